@@ -1,0 +1,3 @@
+//! Tests that drive tallyd from outside, in one binary so that it is linked once.
+
+mod support;

@@ -1,0 +1,5 @@
+//! What the tests share.
+
+mod process;
+
+pub use process::{Tallyd, tallyd};

@@ -1,0 +1,73 @@
+//! The real binary as a child process.
+
+use std::io::{BufRead, BufReader};
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// A command that runs the binary under test.
+pub fn tallyd() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_tallyd"))
+}
+
+/// A server on a port of its own, killed when dropped.
+pub struct Tallyd {
+    pub child: Child,
+    pub address: SocketAddr,
+    log: Arc<Mutex<String>>,
+}
+
+impl Tallyd {
+    pub fn start(flags: &[&str]) -> Tallyd {
+        let mut child = tallyd()
+            .args(["-l", "127.0.0.1:0"])
+            .args(flags)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        let mut lines = stderr.lines().map_while(Result::ok);
+        let mut log = String::new();
+        let address = loop {
+            let line = lines.next();
+            let line = line.unwrap_or_else(|| panic!("the server did not start:\n{log}"));
+            log += &format!("{line}\n");
+            if let Some((_, rest)) = line.split_once("listening on ") {
+                break rest.split(' ').next().unwrap().parse().unwrap();
+            }
+        };
+        let log = Arc::new(Mutex::new(log));
+        let sink = log.clone();
+        std::thread::spawn(move || {
+            lines.for_each(|line| *sink.lock().unwrap() += &format!("{line}\n"));
+        });
+        Tallyd {
+            child,
+            address,
+            log,
+        }
+    }
+
+    /// A connection whose reads fail rather than hang.
+    pub fn connect(&self) -> TcpStream {
+        let stream = TcpStream::connect(self.address).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        stream
+    }
+
+    /// What the server has logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Tallyd {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

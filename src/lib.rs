@@ -1,0 +1,5 @@
+//! A key/value server for counters and events that speaks memcached's protocols.
+//!
+//! `docs/architecture.md` explains the layers. Imports only point down them.
+
+pub mod cli;
