@@ -3,3 +3,4 @@
 //! `docs/architecture.md` explains the layers. Imports only point down them.
 
 pub mod cli;
+pub mod protocol;

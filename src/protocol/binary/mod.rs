@@ -1,0 +1,3 @@
+//! The binary dialect.
+
+pub mod wire;

@@ -1,0 +1,3 @@
+//! The memcached protocols, without I/O: bytes in, bytes out.
+
+pub mod binary;
