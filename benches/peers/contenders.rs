@@ -1,0 +1,108 @@
+//! The servers under test, as data, and which of them are installed.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::dialect::Dialect;
+use crate::options::Options;
+
+pub const TALLYD_CACHE: &str = "tallyd-cache";
+pub const MEMCACHED: &str = "memcached";
+pub const VALKEY: &str = "valkey";
+
+pub const CONTENDERS: &[Contender] = &[
+    Contender {
+        name: TALLYD_CACHE,
+        program: Program::Tallyd,
+        arguments: "--cache -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        dialect: Dialect::Binary,
+    },
+    Contender {
+        name: MEMCACHED,
+        program: Program::OnPath(&["memcached"]),
+        // memcached needs `-u` when started by root, and ignores it otherwise.
+        arguments: "-l 127.0.0.1:{port} -m {megabytes} -t 1 -U 0 -u nobody",
+        dialect: Dialect::Binary,
+    },
+    Contender {
+        name: VALKEY,
+        program: VALKEY_OR_REDIS,
+        // A bare `--save` turns snapshots off.
+        arguments: "--bind 127.0.0.1 --port {port} --dir {dir} --appendonly no --save",
+        dialect: Dialect::Resp,
+    },
+];
+
+const VALKEY_OR_REDIS: Program = Program::OnPath(&["valkey-server", "redis-server"]);
+
+pub struct Contender {
+    pub name: &'static str,
+    program: Program,
+    /// Split at spaces; then `{port}`, `{megabytes}` and `{dir}`, an empty folder, are filled in.
+    pub arguments: &'static str,
+    pub dialect: Dialect,
+}
+
+enum Program {
+    Tallyd,
+    /// The first of these that is installed.
+    OnPath(&'static [&'static str]),
+}
+
+pub struct Installed {
+    pub spec: &'static Contender,
+    pub program: PathBuf,
+}
+
+impl Installed {
+    pub fn name(&self) -> &'static str {
+        self.spec.name
+    }
+
+    pub fn is_tallyd(&self) -> bool {
+        matches!(self.spec.program, Program::Tallyd)
+    }
+}
+
+/// Returns the chosen contenders that are installed, and prints each one's version or absence.
+pub fn find(options: &Options) -> Result<Vec<Installed>> {
+    let mut installed = Vec::new();
+    for spec in CONTENDERS.iter().filter(|spec| options.measures(spec.name)) {
+        let found = match spec.program {
+            Program::Tallyd => {
+                let path = &options.tallyd;
+                let missing = || format!("there is no tallyd at {}", path.display());
+                Ok(first_installed([path.clone()])?.with_context(missing)?)
+            }
+            Program::OnPath(names) => {
+                first_installed(names.iter().map(PathBuf::from))?.ok_or(names)
+            }
+        };
+        match found {
+            Ok((program, version)) => {
+                println!("- {}: {version}", spec.name);
+                installed.push(Installed { spec, program });
+            }
+            Err(names) => println!("- {}: absent, no {} on PATH", spec.name, names.join(" or ")),
+        }
+    }
+    Ok(installed)
+}
+
+/// The first program that exists, with its version.
+fn first_installed(
+    programs: impl IntoIterator<Item = PathBuf>,
+) -> Result<Option<(PathBuf, String)>> {
+    for program in programs {
+        let output = match Command::new(&program).arg("--version").output() {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            result => result.with_context(|| format!("running {}", program.display()))?,
+        };
+        let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        return Ok(Some((program, version)));
+    }
+    Ok(None)
+}

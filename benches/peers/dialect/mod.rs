@@ -1,0 +1,99 @@
+//! The client's side of each wire protocol, cut down to what the workloads send. No I/O.
+//!
+//! It shares no code with tallyd, so a fault in the server's encoding cannot hide here.
+
+mod binary;
+mod resp;
+mod text;
+
+use anyhow::{Context, Result};
+
+use crate::events::Event;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Binary,
+    Text,
+    Resp,
+}
+
+/// What a batch does with each of its events.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    StartCounter,
+    Incr,
+    Add,
+    Set,
+    Get,
+    MultiGet,
+}
+
+#[derive(Debug)]
+pub enum Reply<'a> {
+    /// A hit that names its key; the keys that it skips were misses.
+    KeyedValue(&'a [u8], &'a [u8]),
+    Value(&'a [u8]),
+    Miss,
+    Number(u64),
+    Stored,
+    /// How many replies follow.
+    Count(usize),
+    End,
+}
+
+/// A reply and its length on the wire, or `None` until more bytes arrive.
+type Decoded<'a> = Result<Option<(Reply<'a>, usize)>>;
+
+impl Dialect {
+    pub fn encode(self, verb: Verb, events: &[Event], out: &mut Vec<u8>) {
+        match self {
+            Self::Binary => binary::encode(verb, events, out),
+            Self::Text => text::encode(verb, events, out),
+            Self::Resp => resp::encode(verb, events, out),
+        }
+    }
+
+    /// Decodes the first reply in `input`. Any refusal by the server is an error.
+    #[inline(always)]
+    pub fn decode(self, input: &[u8]) -> Decoded<'_> {
+        match self {
+            Self::Binary => binary::decode(input),
+            Self::Text => text::decode(input),
+            Self::Resp => resp::decode(input),
+        }
+    }
+
+    /// Whether the replies finish with [`Reply::End`] rather than with one for the last event.
+    pub fn marks_end(self, verb: Verb) -> bool {
+        verb == Verb::MultiGet && self != Self::Resp
+    }
+}
+
+/// The first line without its CRLF, and its length with it.
+#[inline]
+fn first_line(input: &[u8]) -> Option<(&[u8], usize)> {
+    let end = memchr::memchr(b'\n', input)?;
+    let line = &input[..=end];
+    Some((line.strip_suffix(b"\r\n").unwrap_or(line), line.len()))
+}
+
+/// The data block at `start` without its CRLF, and the offset after it.
+#[inline]
+fn data_block(input: &[u8], start: usize, len: usize) -> Result<Option<(&[u8], usize)>> {
+    let end = start + len + 2;
+    let Some(block) = input.get(start..end) else {
+        return Ok(None);
+    };
+    let data = block.strip_suffix(b"\r\n");
+    Ok(Some((data.context("no CRLF after a value")?, end)))
+}
+
+#[inline]
+pub fn parse_decimal(digits: &[u8]) -> Result<u64> {
+    let number = str::from_utf8(digits).ok().and_then(|s| s.parse().ok());
+    number.with_context(|| format!("unexpected reply `{}`", digits.escape_ascii()))
+}
+
+fn write_decimal(number: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}

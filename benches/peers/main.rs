@@ -1,0 +1,96 @@
+//! Measures tallyd beside the peers that are installed. `docs/benchmark.md` gives the method.
+//!
+//! Tables go to stdout as Markdown, and progress to stderr.
+
+mod batch;
+mod contenders;
+mod dialect;
+mod events;
+mod load;
+mod options;
+mod report;
+mod server;
+mod targets;
+mod workloads;
+mod zipf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::contenders::Installed;
+use crate::events::Events;
+use crate::options::Options;
+use crate::report::Results;
+use crate::server::{Cores, Server};
+use crate::workloads::{Session, WORKLOADS};
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let cores = Cores::choose(options.server_core, options.load_core)?;
+
+    println!("## Contenders\n");
+    let contenders = contenders::find(&options)?;
+    ensure!(!contenders.is_empty(), "no chosen contender is installed");
+    println!(
+        "\nServer on core {}, load on core {}.",
+        cores.server, cores.load
+    );
+
+    if WORKLOADS.iter().any(|workload| options.runs(workload.name)) {
+        let events = Events::new(options.events);
+        let mut results = Results::default();
+        for round in 0..options.rounds.get() {
+            eprintln!("round {} of {}", round + 1, options.rounds);
+            // A different contender goes first each round, so that drift favours none.
+            for turn in 0..contenders.len() {
+                let contender = &contenders[(round + turn) % contenders.len()];
+                take_turn(contender, &events, cores, &options, &mut results)
+                    .with_context(|| format!("measuring {}", contender.name()))?;
+            }
+        }
+        report::print_events(&results, &contenders, &events, options.rounds.get());
+    }
+
+    let comparisons = zipf::compare(&contenders, cores, &options)?;
+    report::print_hit_ratios(&comparisons);
+    Ok(())
+}
+
+/// Starts a fresh server, fills it, and runs the chosen workloads on it.
+fn take_turn(
+    contender: &Installed,
+    events: &Events,
+    cores: Cores,
+    options: &Options,
+    results: &mut Results,
+) -> Result<()> {
+    let name = contender.name();
+    let server = Server::start(contender, events.ample_megabytes(), cores)?;
+    let session = Session::open(&server, contender.spec.dialect, events)?;
+
+    for workload in WORKLOADS {
+        let wanted = workload.fills() || options.runs(workload.name);
+        if !wanted || !session.supports(workload) {
+            continue;
+        }
+        if options.pause {
+            eprintln!("    press Enter to run {}", workload.name);
+            std::io::stdin().read_line(&mut String::new())?;
+        }
+        let sample = session
+            .run(workload, options.duration)
+            .with_context(|| format!("running {}", workload.name))?;
+        eprintln!(
+            "    {:<20}{:>11.0} a second{:>8.0} ns of server CPU",
+            workload.name,
+            sample.throughput(),
+            sample.server_nanos()
+        );
+        results.add_sample(name, workload.name, sample);
+        if workload.fills() {
+            let bytes = server.resident_bytes()? as f64 / events.count() as f64;
+            results.add_bytes_per_event(name, bytes);
+        }
+    }
+    Ok(())
+}

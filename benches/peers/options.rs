@@ -1,0 +1,94 @@
+//! The command line: what follows `cargo bench --`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use crate::contenders::CONTENDERS;
+use crate::workloads::WORKLOADS;
+use crate::zipf::MIXES;
+
+/// Measures tallyd beside memcached and Valkey or Redis.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --")]
+pub struct Options {
+    /// Servers to measure, separated by commas [default: all that are installed]
+    #[arg(short, long, value_delimiter = ',', value_parser = contender_names())]
+    contenders: Vec<String>,
+
+    /// Workloads to run, separated by commas [default: all]
+    #[arg(short, long, value_delimiter = ',', value_parser = workload_names())]
+    workloads: Vec<String>,
+
+    /// Turns for each server, each on a fresh process
+    #[arg(short, long, default_value = "3")]
+    pub rounds: NonZeroUsize,
+
+    /// Events to store, rounded up to a multiple of 16,000
+    #[arg(short, long, default_value = "2000000")]
+    pub events: NonZeroUsize,
+
+    /// How long each workload after the ingest runs
+    #[arg(short = 's', long = "seconds", value_name = "SECONDS")]
+    #[arg(default_value = "1", value_parser = parse_seconds)]
+    pub duration: Duration,
+
+    /// Gets in a Zipf run; the first half warms the cache
+    #[arg(long, default_value = "6000000")]
+    pub zipf_gets: NonZeroUsize,
+
+    /// memcached's -m in a Zipf run
+    #[arg(long, default_value = "64")]
+    pub zipf_megabytes: u64,
+
+    /// The tallyd to measure, such as a build with debug symbols [default: this build]
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_tallyd"), hide_default_value = true)]
+    pub tallyd: PathBuf,
+
+    /// The core for every thread of the server [default: the first allowed]
+    #[arg(long)]
+    pub server_core: Option<usize>,
+
+    /// The core for the load [default: the last allowed]
+    #[arg(long)]
+    pub load_core: Option<usize>,
+
+    /// Wait for Enter before each event workload, to attach a profiler
+    #[arg(long)]
+    pub pause: bool,
+
+    /// Cargo passes this to every benchmark.
+    #[arg(long = "bench", hide = true)]
+    _bench: bool,
+}
+
+impl Options {
+    pub fn measures(&self, contender: &str) -> bool {
+        is_chosen(&self.contenders, contender)
+    }
+
+    pub fn runs(&self, workload: &str) -> bool {
+        is_chosen(&self.workloads, workload)
+    }
+}
+
+fn is_chosen(chosen: &[String], name: &str) -> bool {
+    chosen.is_empty() || chosen.iter().any(|choice| choice == name)
+}
+
+fn contender_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(CONTENDERS.iter().map(|contender| contender.name))
+}
+
+fn workload_names() -> PossibleValuesParser {
+    let events = WORKLOADS.iter().map(|workload| workload.name);
+    PossibleValuesParser::new(events.chain(MIXES.iter().map(|mix| mix.name)))
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
