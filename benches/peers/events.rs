@@ -56,6 +56,7 @@ impl Event {
         out.extend_from_slice(AFTER_TEXT);
     }
 
+    #[inline(always)]
     pub fn has_value(&self, value: &[u8]) -> bool {
         let text = || {
             value
@@ -118,7 +119,7 @@ impl Events {
         64 + ((WRITERS * self.spare().end * AMPLE_BYTES_PER_EVENT) >> 20) as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, writer: usize, position: usize) -> Event {
         let mut key = *KEY_TEMPLATE;
         key[WRITER_FIELD].copy_from_slice(&self.writers[writer]);
@@ -131,7 +132,7 @@ impl Events {
     }
 
     /// One of the [`count`](Self::count) events of the fill.
-    #[inline]
+    #[inline(always)]
     pub fn nth(&self, index: usize) -> Event {
         self.at(index % WRITERS, index / WRITERS)
     }

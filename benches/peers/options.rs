@@ -38,7 +38,7 @@ pub struct Options {
     pub duration: Duration,
 
     /// Gets in a Zipf run; the first half warms the cache
-    #[arg(long, default_value = "6000000")]
+    #[arg(long, default_value = "4000000")]
     pub zipf_gets: NonZeroUsize,
 
     /// memcached's -m in a Zipf run
