@@ -3,4 +3,6 @@
 //! `docs/architecture.md` explains the layers. Imports only point down them.
 
 pub mod cli;
+pub mod client;
+pub mod events;
 pub mod protocol;

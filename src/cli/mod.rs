@@ -1,5 +1,10 @@
 //! The command line: the server's flags and the subcommands.
 
+mod connect;
+mod counts;
+mod ingest;
+mod last;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,11 +18,21 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Store JSON records from files or a pipe as events
+    Ingest(ingest::Args),
+    /// Print a day's event counts by the hour
+    Counts(counts::Args),
+    /// Print the newest events of an hour or a day
+    Last(last::Args),
+}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome: anyhow::Result<ExitCode> = match cli.command {
+        Some(Command::Ingest(args)) => ingest::run(args),
+        Some(Command::Counts(args)) => counts::run(args),
+        Some(Command::Last(args)) => last::run(args),
         None => Ok(ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

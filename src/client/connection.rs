@@ -1,0 +1,116 @@
+//! The socket: how it is opened, and how requests and replies cross it.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::{Error, Fault};
+
+const READ_LEN: usize = 64 * 1024;
+
+/// Everything needed to reach a server.
+#[derive(Clone, Debug)]
+pub struct ConnectOptions {
+    /// `HOST:PORT`.
+    pub server: String,
+    /// The longest wait for the server to accept, take or send anything.
+    pub timeout: Duration,
+}
+
+impl ConnectOptions {
+    fn dial(&self) -> io::Result<TcpStream> {
+        let mut outcome = Err(io::Error::other("the name has no address"));
+        for address in self.server.to_socket_addrs()? {
+            outcome = TcpStream::connect_timeout(&address, self.timeout);
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        let stream = outcome?;
+        stream.set_nodelay(true)?;
+        stream.set_nonblocking(true)?;
+        Ok(stream)
+    }
+
+    fn error(&self, fault: Fault) -> Error {
+        let server = self.server.clone();
+        Error { server, fault }
+    }
+}
+
+pub(super) struct Connection {
+    options: ConnectOptions,
+    stream: TcpStream,
+    chunk: Vec<u8>,
+    input: BytesMut,
+}
+
+impl Connection {
+    pub fn open(options: &ConnectOptions) -> Result<Connection, Error> {
+        let stream = options.dial();
+        Ok(Connection {
+            stream: stream.map_err(|error| options.error(Fault::Connect(error)))?,
+            options: options.clone(),
+            chunk: vec![0; READ_LEN],
+            input: BytesMut::new(),
+        })
+    }
+
+    /// Sends `requests`, passing what arrives to `consume` until it returns true.
+    ///
+    /// Reading and writing take turns. A server stops reading from a client that leaves its
+    /// replies unread, so writing everything first would deadlock on a long pipeline.
+    pub fn exchange(
+        &mut self,
+        requests: &[u8],
+        consume: impl FnMut(&mut BytesMut) -> Result<bool, Fault>,
+    ) -> Result<(), Error> {
+        self.pump(requests, consume)
+            .map_err(|fault| self.options.error(fault))
+    }
+
+    fn pump(
+        &mut self,
+        mut unsent: &[u8],
+        mut consume: impl FnMut(&mut BytesMut) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        loop {
+            if !unsent.is_empty() {
+                let sent = unless_blocked(self.stream.write(unsent))?;
+                unsent = &unsent[sent.unwrap_or(0)..];
+            }
+            self.wait(!unsent.is_empty())?;
+            match unless_blocked(self.stream.read(&mut self.chunk))? {
+                None => continue,
+                Some(0) => return Err(Fault::Closed),
+                Some(len) => self.input.extend_from_slice(&self.chunk[..len]),
+            }
+            if consume(&mut self.input)? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn wait(&self, has_unsent: bool) -> Result<(), Fault> {
+        let mut events = PollFlags::POLLIN;
+        events.set(PollFlags::POLLOUT, has_unsent);
+        let timeout = PollTimeout::try_from(self.options.timeout).unwrap_or(PollTimeout::MAX);
+        match poll(&mut [PollFd::new(self.stream.as_fd(), events)], timeout) {
+            Ok(0) => Err(Fault::Timeout(self.options.timeout)),
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(errno) => Err(Fault::Io(errno.into())),
+        }
+    }
+}
+
+fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,86 @@
+//! The two things the binary protocol cannot do: read an expiry, and set one only if the item
+//! has not changed. Keys must be free of spaces and control bytes.
+
+use super::connection::Connection;
+use super::{ConnectOptions, Error, Fault};
+
+/// No reply to these requests comes near this length.
+const MAX_LINE_LEN: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetime {
+    /// `None` if the item never expires.
+    pub seconds_left: Option<u64>,
+    pub cas: u64,
+}
+
+/// A connection of its own, since a connection's first byte fixes its protocol.
+pub struct MetaClient {
+    connection: Connection,
+}
+
+impl MetaClient {
+    pub fn connect(options: &ConnectOptions) -> Result<MetaClient, Error> {
+        Connection::open(options).map(|connection| MetaClient { connection })
+    }
+
+    /// Each key's lifetime, or `None` where it is absent.
+    pub fn lifetimes(&mut self, keys: &[&str]) -> Result<Vec<Option<Lifetime>>, Error> {
+        let requests = keys.iter().map(|key| format!("mg {key} t c\r\n"));
+        self.run(requests, |words| match words {
+            ["EN"] => Some(None),
+            ["HD", ttl, cas] => Some(Some(Lifetime {
+                seconds_left: match ttl.strip_prefix('t')? {
+                    "-1" => None,
+                    seconds => Some(seconds.parse().ok()?),
+                },
+                cas: cas.strip_prefix('c')?.parse().ok()?,
+            })),
+            _ => None,
+        })
+    }
+
+    /// Gives `expiry` to each counter that still has the CAS beside it, and says which did.
+    ///
+    /// Unlike a touch, adding zero changes the CAS, so of two racing callers one fails.
+    pub fn set_counter_expiries(
+        &mut self,
+        counters: &[(&str, u64)],
+        expiry: u32,
+    ) -> Result<Vec<bool>, Error> {
+        let requests = counters
+            .iter()
+            .map(|(key, cas)| format!("ma {key} D0 C{cas} T{expiry}\r\n"));
+        self.run(requests, |words| match words {
+            ["HD"] => Some(true),
+            ["EX" | "NF" | "NS"] => Some(false),
+            _ => None,
+        })
+    }
+
+    fn run<T>(
+        &mut self,
+        requests: impl ExactSizeIterator<Item = String>,
+        parse: impl Fn(&[&str]) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let count = requests.len();
+        let mut replies = Vec::with_capacity(count);
+        if count == 0 {
+            return Ok(replies);
+        }
+        let requests: String = requests.collect();
+        self.connection.exchange(requests.as_bytes(), |input| {
+            while let Some(end) = memchr::memchr(b'\n', input) {
+                let line = input.split_to(end + 1);
+                let line = String::from_utf8_lossy(line.trim_ascii());
+                let reply = parse(&line.split(' ').collect::<Vec<_>>());
+                replies.push(reply.ok_or_else(|| Fault::NotMeta(line.into()))?);
+            }
+            if input.len() > MAX_LINE_LEN {
+                return Err(Fault::NotMeta(String::from_utf8_lossy(&input[..40]).into()));
+            }
+            Ok(replies.len() >= count)
+        })?;
+        Ok(replies)
+    }
+}

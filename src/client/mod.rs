@@ -1,0 +1,171 @@
+//! A small blocking client that pipelines the binary protocol.
+
+mod connection;
+mod meta;
+mod pipeline;
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+
+pub use connection::ConnectOptions;
+pub use meta::{Lifetime, MetaClient};
+pub use pipeline::Pipeline;
+
+use crate::protocol::binary::wire::{HEADER_LEN, Header, Opcode, REPLY_MAGIC, Status};
+use connection::Connection;
+
+/// The largest reply accepted: memcached's ceiling for `-I`, and room for a key.
+const MAX_BODY_LEN: u32 = (1 << 30) + 1024;
+
+/// A failure after which the connection is of no more use.
+#[derive(Debug, thiserror::Error)]
+#[error("{server}: {fault}")]
+pub struct Error {
+    pub server: String,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    #[error("no answer for {0:?}")]
+    Timeout(Duration),
+    #[error("the server closed the connection")]
+    Closed,
+    #[error("the connection failed: {0}")]
+    Io(#[from] io::Error),
+    #[error("the answer is not in memcached's binary protocol")]
+    NotBinary,
+    #[error("the answer {0:?} is not in the meta protocol of memcached 1.6")]
+    NotMeta(String),
+    #[error("the server requires a login")]
+    LoginRequired,
+}
+
+/// The server's answer to one request.
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    status: u16,
+    pub cas: u64,
+    pub value: Bytes,
+}
+
+impl Reply {
+    pub fn is(&self, status: Status) -> bool {
+        self.status == status as u16
+    }
+
+    /// The counter's new value, if this answers a successful increment or decrement.
+    pub fn number(&self) -> Option<u64> {
+        let bytes = self.value[..].try_into().ok()?;
+        self.is(Status::Success).then(|| u64::from_be_bytes(bytes))
+    }
+
+    /// Why the request failed, safe to print.
+    pub fn refusal(&self) -> String {
+        match Status::from_repr(self.status) {
+            Some(Status::OutOfMemory) => "the server is out of memory".into(),
+            Some(Status::TooLarge) => "too large for the server's item limit (-I)".into(),
+            Some(Status::NotANumber) => "its value is not a number".into(),
+            _ => {
+                let text = String::from_utf8_lossy(&self.value);
+                format!("the server answered {text:?} (status {:#04x})", self.status)
+            }
+        }
+    }
+}
+
+pub struct Client {
+    connection: Connection,
+}
+
+impl Client {
+    pub fn connect(options: &ConnectOptions) -> Result<Client, Error> {
+        Connection::open(options).map(|connection| Client { connection })
+    }
+
+    /// Runs the requests and returns one slot for each, empty where a quiet one had no reply.
+    pub fn run(&mut self, pipeline: Pipeline) -> Result<Vec<Option<Reply>>, Error> {
+        let mut replies = vec![None; pipeline.len()];
+        self.stream(pipeline, |index, reply| replies[index] = Some(reply))?;
+        Ok(replies)
+    }
+
+    /// Runs the requests and hands over each reply, with its request's index, as it arrives.
+    pub fn stream(
+        &mut self,
+        pipeline: Pipeline,
+        mut on_reply: impl FnMut(usize, Reply),
+    ) -> Result<(), Error> {
+        let count = pipeline.len();
+        if count == 0 {
+            return Ok(());
+        }
+        self.connection.exchange(&pipeline.finish(), |input| {
+            while let Some((header, reply)) = take_reply(input)? {
+                match header.opaque as usize {
+                    _ if reply.is(Status::AuthError) => return Err(Fault::LoginRequired),
+                    _ if header.opcode == Opcode::Noop as u8 => return Ok(true),
+                    index if index < count => on_reply(index, reply),
+                    _ => return Err(Fault::NotBinary),
+                }
+            }
+            Ok(false)
+        })
+    }
+
+    /// The Unix time on the clock by which the server expires items.
+    pub fn server_time(&mut self) -> Result<Option<u64>, Error> {
+        let mut pipeline = Pipeline::default();
+        pipeline.stats();
+        let mut time = None;
+        self.connection.exchange(&pipeline.finish(), |input| {
+            while let Some((header, mut body)) = take_packet(input)? {
+                if header.opcode == Opcode::Noop as u8 {
+                    return Ok(true);
+                }
+                if body.split_to(header.key_len.into()) == "time" {
+                    time = parse_number(&body);
+                }
+            }
+            Ok(false)
+        })?;
+        Ok(time)
+    }
+}
+
+/// Reads a stored number. memcached pads one with spaces after a decrement.
+pub fn parse_number(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value.trim_ascii()).ok()?.parse().ok()
+}
+
+fn take_reply(input: &mut BytesMut) -> Result<Option<(Header, Reply)>, Fault> {
+    Ok(take_packet(input)?.map(|(header, mut value)| {
+        value.advance(header.key_len.into());
+        let Header { status, cas, .. } = header;
+        (header, Reply { status, cas, value })
+    }))
+}
+
+/// Removes one packet, if all of it has arrived, and returns its header and its key and value.
+fn take_packet(input: &mut BytesMut) -> Result<Option<(Header, Bytes)>, Fault> {
+    if input.first().is_some_and(|&magic| magic != REPLY_MAGIC) {
+        return Err(Fault::NotBinary);
+    }
+    let Some(header) = input.first_chunk().map(Header::decode) else {
+        return Ok(None);
+    };
+    if header.value_len().is_none() || header.body_len > MAX_BODY_LEN {
+        return Err(Fault::NotBinary);
+    }
+    let len = HEADER_LEN + header.body_len as usize;
+    if input.len() < len {
+        return Ok(None);
+    }
+    let mut body = input.split_to(len).freeze();
+    body.advance(HEADER_LEN + usize::from(header.extras_len));
+    Ok(Some((header, body)))
+}

@@ -1,0 +1,77 @@
+//! Binary requests, encoded to be sent together. Each one's opaque is its index.
+
+use bytes::BufMut;
+
+use crate::protocol::binary::wire::{DO_NOT_CREATE, Header, Opcode, REQUEST_MAGIC};
+
+#[derive(Default)]
+pub struct Pipeline {
+    bytes: Vec<u8>,
+    count: u32,
+}
+
+impl Pipeline {
+    /// Quiet: a miss has no reply.
+    pub fn get(&mut self, key: &str) {
+        self.push(Opcode::GetQ, 0, &[], key, &[]);
+    }
+
+    /// Reads an item and sets its expiry. Quiet: a miss has no reply.
+    pub fn get_and_touch(&mut self, key: &str, expiry: u32) {
+        self.push(Opcode::GatQ, 0, &expiry.to_be_bytes(), key, &[]);
+    }
+
+    /// Quiet: a success has no reply.
+    pub fn add(&mut self, key: &str, value: &[u8], expiry: u32) {
+        let mut flags_and_expiry = [0; 8];
+        flags_and_expiry[4..].copy_from_slice(&expiry.to_be_bytes());
+        self.push(Opcode::AddQ, 0, &flags_and_expiry, key, value);
+    }
+
+    /// Adds to a counter. An absent one starts from 0 and gets `expiry`.
+    pub fn increment(&mut self, key: &str, delta: u64, expiry: u32) {
+        self.push(Opcode::Increment, 0, &arithmetic(delta, expiry), key, &[]);
+    }
+
+    /// Subtracts from a counter if it still has this CAS. Quiet: a success has no reply.
+    pub fn decrement_if_unchanged(&mut self, key: &str, delta: u64, cas: u64) {
+        let extras = arithmetic(delta, DO_NOT_CREATE);
+        self.push(Opcode::DecrementQ, cas, &extras, key, &[]);
+    }
+
+    pub(super) fn stats(&mut self) {
+        self.push(Opcode::Stat, 0, &[], "", &[]);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.count as usize
+    }
+
+    /// Ends with a noop, whose reply shows that every quiet request has run.
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.push(Opcode::Noop, 0, &[], "", &[]);
+        self.bytes
+    }
+
+    fn push(&mut self, opcode: Opcode, cas: u64, extras: &[u8], key: &str, value: &[u8]) {
+        let header = Header {
+            magic: REQUEST_MAGIC,
+            opcode: opcode as u8,
+            opaque: self.count,
+            cas,
+            ..Header::default()
+        };
+        header.write(extras, key.as_bytes(), value, &mut self.bytes);
+        self.count += 1;
+    }
+}
+
+fn arithmetic(delta: u64, expiry: u32) -> [u8; 20] {
+    let initial = delta;
+    let mut extras = [0; 20];
+    let mut rest = &mut extras[..];
+    rest.put_u64(delta);
+    rest.put_u64(initial);
+    rest.put_u32(expiry);
+    extras
+}

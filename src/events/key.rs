@@ -1,0 +1,217 @@
+//! The key scheme: `TYPE::YYYYMMDDHH::counter` and `TYPE::YYYYMMDDHH::NUMBER`. No I/O.
+//!
+//! Keys are read from the right, so a type may itself hold `::`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+use percent_encoding::{percent_decode_str, percent_encode_byte};
+
+/// What a 250-byte key leaves for the escaped type beside the hour and the largest number.
+pub const MAX_TYPE_LEN: usize = 250 - "::YYYYMMDDHH::18446744073709551615".len();
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    #[error("the type is empty")]
+    EmptyType,
+    #[error("the type takes {0} bytes in a key, and the limit is {MAX_TYPE_LEN}")]
+    LongType(usize),
+    #[error("expected a UTC hour as YYYYMMDDHH, such as 2015062216")]
+    Hour,
+    #[error("expected a UTC day as YYYY-MM-DD, such as 2015-06-22")]
+    Day,
+}
+
+/// A type's name as it stands in keys: `%`, white space and control characters are
+/// percent-encoded, so the key can be typed into the text protocol.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EventType(String);
+
+impl EventType {
+    /// The name with the escape undone.
+    pub fn name(&self) -> String {
+        percent_decode_str(&self.0).decode_utf8_lossy().into()
+    }
+}
+
+impl FromStr for EventType {
+    type Err = KeyError;
+
+    fn from_str(name: &str) -> Result<EventType, KeyError> {
+        let mut escaped = String::with_capacity(name.len());
+        for c in name.chars() {
+            if c == '%' || c.is_whitespace() || c.is_control() {
+                escaped.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
+            } else {
+                escaped.push(c);
+            }
+        }
+        match escaped.len() {
+            0 => Err(KeyError::EmptyType),
+            1..=MAX_TYPE_LEN => Ok(EventType(escaped)),
+            len => Err(KeyError::LongType(len)),
+        }
+    }
+}
+
+/// A UTC day in the years 0 to 9999.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Day(Date);
+
+impl FromStr for Day {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Day, KeyError> {
+        // A date with a time and an offset parses too, but may be another day in UTC.
+        let date = text
+            .parse()
+            .ok()
+            .filter(|_| text.len() <= "YYYY-MM-DD".len());
+        date.map(Day).ok_or(KeyError::Day)
+    }
+}
+
+impl fmt::Display for Day {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A UTC hour, written `YYYYMMDDHH`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Hour {
+    day: Day,
+    of_day: u8,
+}
+
+impl Hour {
+    /// `None` before the year 0, which a key cannot hold.
+    pub fn containing(time: Timestamp) -> Option<Hour> {
+        let utc = Offset::UTC.to_datetime(time);
+        (utc.year() >= 0).then(|| Hour {
+            day: Day(utc.date()),
+            of_day: utc.hour() as u8,
+        })
+    }
+}
+
+impl FromStr for Hour {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Hour, KeyError> {
+        if text.len() != 10 || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(KeyError::Hour);
+        }
+        match (text[..8].parse(), text[8..].parse()) {
+            (Ok(day), Ok(of_day @ 0..24)) => Ok(Hour { day, of_day }),
+            _ => Err(KeyError::Hour),
+        }
+    }
+}
+
+impl fmt::Display for Hour {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{:02}", self.day.0.strftime("%Y%m%d"), self.of_day)
+    }
+}
+
+/// The events of one type in one hour, which share a counter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Series {
+    pub event_type: EventType,
+    pub hour: Hour,
+}
+
+impl Series {
+    /// The type's 24 series on that day, earliest first.
+    pub fn of_day(event_type: &EventType, day: Day) -> Vec<Series> {
+        let series = |of_day| Series {
+            event_type: event_type.clone(),
+            hour: Hour { day, of_day },
+        };
+        (0..24).map(series).collect()
+    }
+
+    pub fn keys(&self) -> Keys {
+        Keys(format!("{}::{}::counter", self.event_type.0, self.hour))
+    }
+
+    /// The series whose counter has exactly this key, if there is one.
+    pub fn from_counter_key(key: &[u8]) -> Option<Series> {
+        let key = str::from_utf8(key).ok()?;
+        let (escaped, hour) = key.strip_suffix("::counter")?.rsplit_once("::")?;
+        let name = percent_decode_str(escaped).decode_utf8().ok()?;
+        let event_type: EventType = name.parse().ok()?;
+        let hour = hour.parse().ok()?;
+        (event_type.0 == escaped).then_some(Series { event_type, hour })
+    }
+}
+
+/// The keys of one series.
+#[derive(Clone, Debug)]
+pub struct Keys(String);
+
+impl Keys {
+    pub fn counter(&self) -> &str {
+        &self.0
+    }
+
+    pub fn event(&self, number: u64) -> String {
+        let prefix = &self.0[..self.0.len() - "counter".len()];
+        [prefix, itoa::Buffer::new().format(number)].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn series(name: &str) -> Series {
+        Series {
+            event_type: name.parse().unwrap(),
+            hour: "2015062216".parse().unwrap(),
+        }
+    }
+
+    #[test]
+    fn types_are_escaped_reversibly() {
+        for (name, escaped) in [
+            ("RouterError", "RouterError"),
+            ("Link Down", "Link%20Down"),
+            ("Link%20Down", "Link%2520Down"),
+            ("a\r\n\u{9b}", "a%0D%0A%C2%9B"),
+            ("Café::2015062216:", "Café::2015062216:"),
+        ] {
+            let keys = series(name).keys();
+            assert_eq!(keys.counter(), format!("{escaped}::2015062216::counter"));
+            assert_eq!(keys.event(293), format!("{escaped}::2015062216::293"));
+            let parsed = Series::from_counter_key(keys.counter().as_bytes()).unwrap();
+            assert_eq!(parsed.event_type.name(), name);
+            assert_eq!(parsed, series(name));
+        }
+    }
+
+    #[test]
+    fn other_keys_are_not_counters() {
+        for key in [
+            "a::2015062216::1",
+            "a::2015062224::counter",
+            "a::2015023016::counter",
+            "::2015062216::counter",
+            "a b::2015062216::counter",
+            "%41::2015062216::counter",
+        ] {
+            assert_eq!(Series::from_counter_key(key.as_bytes()), None, "{key}");
+        }
+    }
+
+    #[test]
+    fn the_longest_type_fills_a_key() {
+        assert_eq!(series(&"x".repeat(216)).keys().event(u64::MAX).len(), 250);
+        let longer = "x".repeat(217).parse::<EventType>();
+        assert_eq!(longer, Err(KeyError::LongType(217)));
+    }
+}
