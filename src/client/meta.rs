@@ -40,22 +40,20 @@ impl MetaClient {
         })
     }
 
-    /// Gives `expiry` to each counter that still has the CAS beside it, and says which did.
+    /// Gives `expiry` to each counter that still has the CAS beside it.
     ///
     /// Unlike a touch, adding zero changes the CAS, so of two racing callers one fails.
-    pub fn set_counter_expiries(
+    pub fn offer_counter_expiry(
         &mut self,
         counters: &[(&str, u64)],
         expiry: u32,
-    ) -> Result<Vec<bool>, Error> {
+    ) -> Result<(), Error> {
         let requests = counters
             .iter()
             .map(|(key, cas)| format!("ma {key} D0 C{cas} T{expiry}\r\n"));
-        self.run(requests, |words| match words {
-            ["HD"] => Some(true),
-            ["EX" | "NF" | "NS"] => Some(false),
-            _ => None,
-        })
+        let is_outcome =
+            |words: &[&str]| matches!(words, ["HD" | "EX" | "NF" | "NS"]).then_some(());
+        self.run(requests, is_outcome).map(drop)
     }
 
     fn run<T>(

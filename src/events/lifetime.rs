@@ -4,7 +4,7 @@
 //! A writer that decided from an older reading therefore fails and reads again, and no race
 //! shortens an expiry.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Error;
 use crate::client::{Client, ConnectOptions, MetaClient, Pipeline};
@@ -16,10 +16,11 @@ pub(super) const MAX_ATTEMPTS: usize = 10_000;
 const NEVER: u32 = 0;
 
 /// Absolute expiries for the events of one batch and for their counters.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Expiries {
     pub event: u32,
     pub counter: u32,
+    counted_at: Instant,
 }
 
 pub(super) enum Retention {
@@ -41,7 +42,11 @@ impl Retention {
     /// Counts from the server's clock: by a client's slow one, events could be born expired.
     pub fn expiries(&self, client: &mut Client) -> Result<Expiries, Error> {
         let Retention::For { seconds, .. } = *self else {
-            return Ok(Expiries::default());
+            return Ok(Expiries {
+                event: NEVER,
+                counter: NEVER,
+                counted_at: Instant::now(),
+            });
         };
         let now = client.server_time()?.ok_or(Error::NoServerTime)?;
         let event = now.saturating_add(seconds);
@@ -51,6 +56,7 @@ impl Retention {
         Ok(Expiries {
             counter: counter.map_err(|_| Error::ExpiryTooLate)? as u32,
             event: event as u32,
+            counted_at: Instant::now(),
         })
     }
 
@@ -63,46 +69,67 @@ impl Retention {
     ) -> Result<Vec<&'k str>, Error> {
         let mut gone = Vec::new();
         for _ in 0..MAX_ATTEMPTS {
-            let mut short = Vec::new();
-            let extended = match self {
+            counters = match self {
+                Retention::Forever => make_permanent(client, &counters, &mut gone)?,
                 Retention::For { seconds, meta } => {
-                    let enough = *seconds + CLOCK_ERROR;
-                    for (&key, lifetime) in counters.iter().zip(meta.lifetimes(&counters)?) {
-                        match lifetime.map(|found| (found.seconds_left, found.cas)) {
-                            None => gone.push(key),
-                            Some((Some(left), cas)) if left < enough => short.push((key, cas)),
-                            Some(_) => {}
-                        }
-                    }
-                    meta.set_counter_expiries(&short, expiries.counter)?
-                }
-                // Nothing is longer than forever, so there is no expiry to read first.
-                Retention::Forever => {
-                    let mut touches = Pipeline::default();
-                    for key in &counters {
-                        touches.get_and_touch(key, NEVER);
-                    }
-                    let mut confirmations = Pipeline::default();
-                    for (&key, reply) in counters.iter().zip(client.run(touches)?) {
-                        let Some(reply) = reply else {
-                            gone.push(key);
-                            continue;
-                        };
-                        confirmations.decrement_if_unchanged(key, 0, reply.cas);
-                        short.push((key, reply.cas));
-                    }
-                    let refusals = client.run(confirmations)?;
-                    refusals.iter().map(Option::is_none).collect()
+                    let elapsed = expiries.counted_at.elapsed().as_secs();
+                    let enough = (*seconds + CLOCK_ERROR).saturating_sub(elapsed);
+                    prolong(meta, &counters, enough, expiries.counter, &mut gone)?
                 }
             };
-            let outcomes = short.into_iter().zip(extended);
-            counters = outcomes
-                .filter_map(|((key, _), extended)| (!extended).then_some(key))
-                .collect();
             if counters.is_empty() {
                 return Ok(gone);
             }
         }
         Err(Error::Contended(counters[0].into()))
     }
+}
+
+/// Gives `expiry` to the counters with less than `enough` seconds left, and returns them to be
+/// read again: memcached 1.6.18 at times confirms the write but keeps the old expiry.
+fn prolong<'k>(
+    meta: &mut MetaClient,
+    counters: &[&'k str],
+    enough: u64,
+    expiry: u32,
+    gone: &mut Vec<&'k str>,
+) -> Result<Vec<&'k str>, Error> {
+    let mut short = Vec::new();
+    for (&key, lifetime) in counters.iter().zip(meta.lifetimes(counters)?) {
+        match lifetime.map(|found| (found.seconds_left, found.cas)) {
+            None => gone.push(key),
+            Some((Some(left), cas)) if left < enough => short.push((key, cas)),
+            Some(_) => {}
+        }
+    }
+    meta.offer_counter_expiry(&short, expiry)?;
+    Ok(short.into_iter().map(|(key, _)| key).collect())
+}
+
+/// Nothing is longer than forever, so there is no expiry to read first. Returns the counters
+/// that changed before the touch was confirmed.
+fn make_permanent<'k>(
+    client: &mut Client,
+    counters: &[&'k str],
+    gone: &mut Vec<&'k str>,
+) -> Result<Vec<&'k str>, Error> {
+    let mut touches = Pipeline::default();
+    for key in counters {
+        touches.get_and_touch(key, NEVER);
+    }
+    let mut touched = Vec::new();
+    let mut confirmations = Pipeline::default();
+    for (&key, reply) in counters.iter().zip(client.run(touches)?) {
+        match reply {
+            None => gone.push(key),
+            Some(reply) => {
+                confirmations.decrement_if_unchanged(key, 0, reply.cas);
+                touched.push(key);
+            }
+        }
+    }
+    let outcomes = touched.into_iter().zip(client.run(confirmations)?);
+    Ok(outcomes
+        .filter_map(|(key, refusal)| refusal.map(|_| key))
+        .collect())
 }

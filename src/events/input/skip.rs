@@ -2,7 +2,8 @@
 //!
 //! Its brackets cannot be trusted, so layout decides: the record ends before the next line that
 //! is indented no further than its first. In an array, where records can share a line, it also
-//! ends before a `,{` outside any array of its own. Neither rule takes a nested object for a record.
+//! ends before a `,{` outside any array of its own.
+//! Both rules pass over the objects nested in it, which must not become events.
 
 #[derive(Default)]
 pub(super) struct Skip {
