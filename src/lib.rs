@@ -4,5 +4,8 @@
 
 pub mod cli;
 pub mod client;
+pub mod engine;
 pub mod events;
 pub mod protocol;
+pub mod server;
+pub mod store;

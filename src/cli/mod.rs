@@ -4,6 +4,9 @@ mod connect;
 mod counts;
 mod ingest;
 mod last;
+mod options;
+mod serve;
+mod size;
 
 use std::process::ExitCode;
 
@@ -11,10 +14,17 @@ use clap::{Parser, Subcommand};
 
 /// A key/value server for counters and events that speaks memcached's protocols.
 #[derive(Parser)]
-#[command(name = "tallyd", version, args_conflicts_with_subcommands = true)]
+#[command(
+    name = "tallyd",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    options: options::Options,
 }
 
 #[derive(Subcommand)]
@@ -33,7 +43,7 @@ pub fn main() -> ExitCode {
         Some(Command::Ingest(args)) => ingest::run(args),
         Some(Command::Counts(args)) => counts::run(args),
         Some(Command::Last(args)) => last::run(args),
-        None => Ok(ExitCode::SUCCESS),
+        None => serve::run(cli.options),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("tallyd: {error:#}");

@@ -1,3 +1,49 @@
 //! The binary dialect.
 
+mod decode;
+mod reply;
+mod run;
 pub mod wire;
+
+use super::Next;
+use super::pipeline::Dialect;
+use super::service::Client;
+use crate::store::Key;
+use decode::Request;
+
+#[derive(Default)]
+pub(super) struct Binary {
+    /// What is left of a body that is being thrown away.
+    skipping: u64,
+}
+
+impl Dialect for Binary {
+    type Request<'a> = Request<'a>;
+    type Framing = u64;
+
+    fn framing(&mut self) -> &mut u64 {
+        &mut self.skipping
+    }
+
+    #[inline(always)]
+    fn decode<'a>(
+        skipping: &mut u64,
+        input: &'a [u8],
+        client: &Client,
+    ) -> Option<(Request<'a>, usize)> {
+        decode::decode(skipping, input, client)
+    }
+
+    #[inline(always)]
+    fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>> {
+        match request {
+            Request::OnItem(_, key) => Some(*key),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
+        run::run(request, client, out)
+    }
+}

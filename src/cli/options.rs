@@ -1,0 +1,158 @@
+//! The server's options. Those that memcached has keep its names and meanings.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgAction, Args};
+
+use super::size;
+use crate::engine::{Config, WhenFull};
+use crate::protocol::Settings;
+use crate::server::Endpoint;
+
+#[derive(Args)]
+pub struct Options {
+    /// Be a cache, as memcached is: evict when memory is full
+    #[arg(long)]
+    pub cache: bool,
+
+    /// TCP port
+    #[arg(short, long, default_value_t = 11211)]
+    port: u16,
+
+    /// Addresses to listen on, each HOST or HOST:PORT; repeat it or use commas
+    #[arg(
+        short,
+        long,
+        value_name = "ADDRESS",
+        value_delimiter = ',',
+        default_value = "127.0.0.1"
+    )]
+    listen: Vec<String>,
+
+    /// Listen on this Unix socket instead of TCP
+    #[arg(short = 's', long, value_name = "PATH")]
+    unix_socket: Option<PathBuf>,
+
+    /// The Unix socket's permissions, in octal
+    #[arg(short = 'a', long, value_name = "MODE", default_value = "700", value_parser = octal_mode)]
+    unix_mask: u32,
+
+    /// Only 0 is accepted: there is no UDP
+    #[arg(short = 'U', long, value_name = "0", value_parser = ["0"], hide_possible_values = true)]
+    udp_port: Option<String>,
+
+    /// Memory for items and tables, in megabytes or with a unit
+    /// [default: 75% of the container's or host's; 64m with --cache]
+    #[arg(short, long, value_name = "SIZE", value_parser = size::megabytes)]
+    memory_limit: Option<usize>,
+
+    /// With --cache, refuse writes when memory is full instead of evicting
+    #[arg(short = 'M', long)]
+    disable_evictions: bool,
+
+    /// The largest value, in bytes or with a unit, from 1k to 1g [default: 20m; 1m with --cache]
+    #[arg(short = 'I', long, value_name = "SIZE", value_parser = size::bytes)]
+    max_item_size: Option<usize>,
+
+    /// The most connections at once
+    #[arg(short, long, value_name = "COUNT", default_value = "1024")]
+    conn_limit: NonZeroUsize,
+
+    /// Worker threads [default: one for each core]
+    #[arg(short, long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Refuse flush_all
+    #[arg(short = 'F', long)]
+    disable_flush_all: bool,
+
+    /// Log more; repeat it for more still
+    #[arg(short, long, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+impl Options {
+    pub fn engine_config(&self) -> Result<Config> {
+        let mut config = if self.cache {
+            Config::cache()
+        } else {
+            Config::store()
+        };
+        if let Some(limit) = self.memory_limit {
+            config.memory_limit = limit;
+        } else if !self.cache {
+            config.memory_limit = machine_memory() / 4 * 3;
+        }
+        config.max_value = self.max_item_size.unwrap_or(config.max_value);
+        ensure!(
+            (1 << 10..=1 << 30).contains(&config.max_value),
+            "-I must be from 1k to 1g"
+        );
+        if self.disable_evictions {
+            config.when_full = WhenFull::Refuse;
+        }
+        config.flush_enabled = !self.disable_flush_all;
+        Ok(config)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Settings {
+            threads: self.threads.map_or_else(cores, usize::from),
+            max_connections: self.conn_limit.get(),
+            port: if self.unix_socket.is_some() {
+                0
+            } else {
+                self.port
+            },
+            interfaces: self.unix_socket.is_none().then(|| self.listen.join(",")),
+            unix_socket: self.unix_socket.as_ref().map(|p| p.display().to_string()),
+            unix_mask: self.unix_mask,
+            verbosity: self.verbose,
+        }
+    }
+
+    pub fn endpoints(&self) -> Result<Vec<Endpoint>> {
+        if let Some(path) = self.unix_socket.clone() {
+            let mode = self.unix_mask;
+            return Ok(vec![Endpoint::Unix { path, mode }]);
+        }
+        ensure!(
+            self.port != 0,
+            "-p 0 turns TCP off, so it needs a Unix socket: give -s PATH"
+        );
+        let mut addresses = Vec::new();
+        for listen in &self.listen {
+            let resolved = resolve(listen.trim(), self.port);
+            addresses.extend(resolved.with_context(|| format!("cannot listen on {listen:?}"))?);
+        }
+        addresses.sort();
+        addresses.dedup();
+        Ok(addresses.into_iter().map(Endpoint::Tcp).collect())
+    }
+}
+
+fn resolve(listen: &str, port: u16) -> std::io::Result<Vec<SocketAddr>> {
+    Ok(match listen.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) => vec![(ip, port).into()],
+        Err(_) if listen.contains(':') => listen.to_socket_addrs()?.collect(),
+        Err(_) => (listen, port).to_socket_addrs()?.collect(),
+    })
+}
+
+fn octal_mode(text: &str) -> Result<u32, &'static str> {
+    let mode = u32::from_str_radix(text, 8).ok();
+    mode.filter(|&mode| mode <= 0o777)
+        .ok_or("expected octal permissions, such as 700 or 0770")
+}
+
+/// The container's memory limit if there is one, and otherwise the host's memory.
+fn machine_memory() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let container = system.cgroup_limits().map(|limits| limits.total_memory);
+    container.unwrap_or(system.total_memory()) as usize
+}

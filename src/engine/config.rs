@@ -1,0 +1,51 @@
+//! The engine's settings.
+
+const MIB: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Refuses what would silently lose a value.
+    Store,
+    /// Does what memcached does, even where that loses a value.
+    Cache,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    Refuse,
+    Evict,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub mode: Mode,
+    /// In bytes, for items and tables together.
+    pub memory_limit: usize,
+    pub max_value: usize,
+    pub when_full: WhenFull,
+    pub flush_enabled: bool,
+}
+
+impl Config {
+    /// A data store's defaults. The caller knows the machine, and sets the memory limit.
+    pub fn store() -> Config {
+        Config {
+            mode: Mode::Store,
+            memory_limit: 1024 * MIB,
+            max_value: 20 * MIB,
+            when_full: WhenFull::Refuse,
+            flush_enabled: true,
+        }
+    }
+
+    /// memcached's defaults.
+    pub fn cache() -> Config {
+        Config {
+            mode: Mode::Cache,
+            memory_limit: 64 * MIB,
+            max_value: MIB,
+            when_full: WhenFull::Evict,
+            flush_enabled: true,
+        }
+    }
+}

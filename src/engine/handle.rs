@@ -1,0 +1,127 @@
+//! One client's way into the engine.
+
+use std::sync::Arc;
+
+use super::bucket::Bucket;
+use super::counters::Counters;
+use super::entry::Entry;
+use super::{Engine, Mode, Refusal, Stat, Ttl, WhenFull};
+use crate::store::{Expiry, Item, Key, Partition};
+
+pub struct Handle {
+    pub(super) engine: Arc<Engine>,
+    pub(super) bucket: Arc<Bucket>,
+    counters: Arc<Counters>,
+    pub(super) now: u32,
+}
+
+impl Handle {
+    pub fn new(engine: Arc<Engine>) -> Handle {
+        let mut handle = Handle {
+            bucket: engine.bucket.clone(),
+            counters: engine.counters.join(),
+            now: 0,
+            engine,
+        };
+        handle.tick();
+        handle
+    }
+
+    /// Reads the clock. The commands that follow all run as of this moment.
+    #[inline]
+    pub fn tick(&mut self) {
+        self.now = self.engine.now();
+        self.bucket.catch_up(&self.engine, self.now);
+    }
+
+    pub fn now(&self) -> u32 {
+        self.now
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    #[inline]
+    pub fn note(&self, stat: Stat) {
+        self.counters.add(stat, 1);
+    }
+
+    #[inline]
+    pub fn note_amount(&self, stat: Stat, amount: usize) {
+        self.counters.add(stat, amount as u64);
+    }
+
+    /// Starts loading the memory that commands on `keys` will need. The cache misses of a batch
+    /// then overlap instead of following one another.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        for key in keys.clone() {
+            self.bucket.lock(key.partition()).prefetch_slot(key);
+        }
+        for key in keys {
+            self.bucket.lock(key.partition()).prefetch_item(key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn expiry(&self, ttl: Ttl) -> Result<Expiry, Refusal> {
+        if ttl.is_overlong_duration() && self.engine.config.mode == Mode::Store {
+            return Err(Refusal::OverlongDuration);
+        }
+        Ok(ttl.expiry(self.now))
+    }
+
+    /// Runs `command` on the key's entry, and again if it ran out of memory and room was made.
+    #[inline]
+    pub(super) fn update<T>(
+        &self,
+        key: Key,
+        mut command: impl FnMut(&mut Entry) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        loop {
+            let mut entry = Entry::open(self, key);
+            let outcome = command(&mut entry);
+            let Err(Refusal::OutOfMemory) = outcome else {
+                return outcome;
+            };
+            // Room is found in other partitions, so this one's lock has to go first.
+            if !self.make_room(entry.close()) {
+                self.note(Stat::StoreNoMemory);
+                return outcome;
+            }
+        }
+    }
+
+    #[cold]
+    fn make_room(&self, bytes: usize) -> bool {
+        let config = &self.engine.config;
+        bytes <= config.memory_limit
+            && match config.when_full {
+                WhenFull::Refuse => self.sweep_for(bytes),
+                WhenFull::Evict => self.evict_for(bytes),
+            }
+    }
+
+    /// Takes an item out of its partition, for whatever reason, and gives back its memory.
+    pub(super) fn unlink(&self, partition: &mut Partition, index: usize) -> Item {
+        let before = partition.footprint();
+        let item = partition.remove(index);
+        self.engine.memory.settle(before, partition.footprint());
+        item
+    }
+
+    #[cold]
+    pub(super) fn reclaim(&self, partition: &mut Partition, index: usize) {
+        self.note(Stat::Reclaimed);
+        if !self.unlink(partition, index).was_fetched() {
+            self.note(Stat::ExpiredUnfetched);
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.engine.counters.leave(&self.counters);
+    }
+}

@@ -1,0 +1,37 @@
+//! The memory limit. What is in use always equals the sum of the partitions' footprints, plus
+//! the reservations of writes in progress.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Aligned so that its changes do not push read-only neighbours out of other cores' caches.
+#[repr(align(64))]
+pub struct Memory {
+    used: AtomicUsize,
+    limit: usize,
+}
+
+impl Memory {
+    pub fn new(limit: usize) -> Memory {
+        let used = AtomicUsize::new(0);
+        Memory { used, limit }
+    }
+
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.used.load(Relaxed) + bytes <= self.limit
+    }
+
+    /// Takes `bytes` if they fit. Nothing always fits.
+    #[inline]
+    pub fn reserve(&self, bytes: usize) -> bool {
+        let add = |used| Some(used + bytes).filter(|&total| total <= self.limit);
+        bytes == 0 || self.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Records that something which was charged `charged` bytes now takes `actual`.
+    #[inline]
+    pub fn settle(&self, charged: usize, actual: usize) {
+        if charged != actual {
+            self.used.fetch_add(actual.wrapping_sub(charged), Relaxed);
+        }
+    }
+}

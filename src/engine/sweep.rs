@@ -1,0 +1,73 @@
+//! Giving back the memory of expired items that nobody reads.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+
+use super::read::SCAN_STEP;
+use super::{Engine, Handle};
+use crate::store::{Expiry, PARTITIONS, Position};
+
+#[derive(Default)]
+pub struct Sweeper {
+    /// The partition where the next search for room starts.
+    hand: AtomicUsize,
+    /// The time of the last whole sweep. Until the clock moves on, another would find nothing.
+    swept_at: AtomicU32,
+}
+
+impl Engine {
+    /// Removes every expired item, and returns how many there were.
+    pub fn sweep(self: &Arc<Engine>) -> usize {
+        let handle = Handle::new(self.clone());
+        let removed = (0..PARTITIONS).map(|p| handle.sweep_partition(p)).sum();
+        self.sweeper.swept_at.store(handle.now, Relaxed);
+        removed
+    }
+}
+
+impl Handle {
+    /// Removes expired items until `bytes` fit, and returns whether they do.
+    pub(super) fn sweep_for(&self, bytes: usize) -> bool {
+        let Engine {
+            sweeper, memory, ..
+        } = &*self.engine;
+        if sweeper.swept_at.load(Relaxed) != self.now {
+            let start = sweeper.hand.load(Relaxed);
+            for partition in (start..start + PARTITIONS).map(|p| p % PARTITIONS) {
+                if self.sweep_partition(partition) > 0 && memory.has_room_for(bytes) {
+                    sweeper.hand.store(partition + 1, Relaxed);
+                    return true;
+                }
+            }
+            sweeper.swept_at.store(self.now, Relaxed);
+        }
+        memory.has_room_for(bytes)
+    }
+
+    fn sweep_partition(&self, index: usize) -> usize {
+        let mut from = self.bucket.lock(index).begin_sweep(self.now).then_some(0);
+        let mut expired = Vec::new();
+        let mut removed = 0;
+        while let Some(hash) = from {
+            let mut partition = self.bucket.lock(index);
+            let mut first_expiry = Expiry::NEVER;
+            let items;
+            (items, from) = partition.scan(hash, SCAN_STEP);
+            for item in items {
+                if item.expiry().has_passed(self.now) {
+                    expired.push(item.version());
+                } else {
+                    first_expiry = first_expiry.min(item.expiry());
+                }
+            }
+            partition.expect_expiry(first_expiry);
+            removed += expired.len();
+            for version in expired.drain(..) {
+                if let Position::Occupied(index) = partition.find_version(version) {
+                    self.reclaim(&mut partition, index);
+                }
+            }
+        }
+        removed
+    }
+}

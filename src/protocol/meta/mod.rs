@@ -1,0 +1,209 @@
+//! The meta commands, which arrive as lines of the text dialect.
+
+mod flags;
+mod reply;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::service::Client;
+use super::stats::yes_or_no;
+use super::text::reply::{self as text, BAD_FORMAT, Failure};
+use super::text::{Body, Line, Verb, words};
+use crate::engine::{
+    Count, Fetch, Handle, Invalidate, Lease, Refusal, Stat, Step, Store, StoreMode,
+};
+use crate::store::{Key, MAX_KEY_LEN};
+use flags::Flags;
+use reply::{Facts, Reply};
+
+type Outcome = Result<(), Failure>;
+
+pub(super) fn run(line: &Line, client: &Client, out: &mut Vec<u8>) {
+    client.handle.note(Stat::CmdMeta);
+    if let Err(failure) = run_checked(line, &client.handle, out) {
+        failure.report(false, client, out);
+    }
+}
+
+fn run_checked(line: &Line, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+    let sent_key = line.key.ok_or(BAD_FORMAT)?;
+    let mut words = line.words;
+    if line.verb == Verb::MetaSet {
+        let len = words.next().and_then(words::unsigned::<i32>);
+        len.ok_or(BAD_FORMAT)?;
+    }
+    let flags = Flags::parse(words).map_err(|message| match line.verb {
+        Verb::MetaArithmetic => "CLIENT_ERROR invalid or duplicate flag",
+        _ => message,
+    })?;
+    let mut decoded;
+    let key = if flags.has(b'b') {
+        decoded = [0; MAX_KEY_LEN];
+        let len = BASE64_STANDARD.decode_slice(sent_key.bytes(), &mut decoded);
+        let key = len.ok().and_then(|len| Key::new(&decoded[..len]));
+        key.ok_or("CLIENT_ERROR error decoding key")?
+    } else {
+        sent_key
+    };
+    let mut reply = Reply {
+        flags: &flags,
+        sent_key: sent_key.bytes(),
+        now: handle.now(),
+        out,
+    };
+    let outcome = match line.verb {
+        Verb::MetaGet => get(key, &flags, handle, &mut reply),
+        Verb::MetaSet => set(key, &flags, line.body, handle, &mut reply),
+        Verb::MetaDelete => delete(key, &flags, handle, &mut reply),
+        Verb::MetaArithmetic => count(key, &flags, handle, &mut reply),
+        _ => debug(key, handle, &mut reply),
+    };
+    let code = match outcome {
+        Err(Failure::Refused(Refusal::NotFound)) => b"NF",
+        Err(Failure::Refused(Refusal::CasMismatch)) => b"EX",
+        Err(Failure::Refused(Refusal::Exists | Refusal::NotStored)) => b"NS",
+        outcome => return outcome,
+    };
+    let cas = (line.verb == Verb::MetaSet).then_some(0);
+    reply.status(
+        code,
+        &Facts {
+            cas,
+            ..Facts::default()
+        },
+    );
+    Ok(())
+}
+
+fn get(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+    let fetch = Fetch {
+        touch: flags.ttl,
+        peek: flags.has(b'u'),
+        lease: Some(Lease {
+            create: flags.create,
+            if_expiring_before: flags.recache,
+            new_cas: flags.new_cas,
+        }),
+    };
+    let outcome = handle.fetch(key, fetch, |item, fetched| {
+        let facts = Facts {
+            cas: Some(item.cas()),
+            size: Some(item.value().len()),
+            expiries: Some((fetched.old_expiry, item.expiry())),
+            item: Some(item),
+            won_lease: fetched.won_lease,
+        };
+        // A client that names the CAS it holds is spared the value it already has.
+        if flags.has(b'v') && flags.if_cas != Some(item.cas()) {
+            reply.value(item.value(), &facts);
+        } else {
+            reply.status(b"HD", &facts);
+        }
+    });
+    match outcome {
+        Err(Refusal::NotFound) => reply.unless_quiet(b"EN", &Facts::default()),
+        outcome => outcome?,
+    }
+    Ok(())
+}
+
+fn set(key: Key, flags: &Flags, body: Body, handle: &Handle, reply: &mut Reply) -> Outcome {
+    let mode = match flags.mode {
+        None | Some(b'S') => StoreMode::Set,
+        Some(b'E') => StoreMode::Add,
+        Some(b'R') => StoreMode::Replace,
+        Some(b'A') => StoreMode::Append,
+        Some(b'P') => StoreMode::Prepend,
+        Some(_) => return Err("CLIENT_ERROR invalid mode for ms M token".into()),
+    };
+    let extends = matches!(mode, StoreMode::Append | StoreMode::Prepend);
+    let create = flags.create.filter(|_| extends);
+    let store = Store {
+        mode,
+        value: body.value(key, mode, handle)?,
+        flags: flags.client_flags,
+        ttl: create.or(flags.ttl).unwrap_or_default(),
+        if_cas: flags.if_cas.filter(|_| mode != StoreMode::Add),
+        accept_older_cas: flags.has(b'I'),
+        create: create.is_some(),
+        new_cas: flags.new_cas,
+    };
+    let stored = match handle.store(key, store) {
+        Err(Refusal::NotFound) if store.if_cas.is_none() => Err(Refusal::NotStored),
+        outcome => outcome,
+    }?;
+    let facts = Facts {
+        cas: Some(stored.cas),
+        size: Some(stored.value_len),
+        ..Facts::default()
+    };
+    reply.unless_quiet(b"HD", &facts);
+    Ok(())
+}
+
+fn delete(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+    let invalidate = Invalidate {
+        empty: flags.has(b'x'),
+        mark_stale: flags.has(b'I'),
+        flags: flags.client_flags,
+        touch: flags.ttl,
+        if_cas: flags.if_cas,
+        new_cas: flags.new_cas,
+    };
+    if invalidate.empty || invalidate.mark_stale {
+        handle.invalidate(key, invalidate)?;
+    } else {
+        handle.delete(key, flags.if_cas)?;
+    }
+    reply.unless_quiet(b"HD", &Facts::default());
+    Ok(())
+}
+
+fn count(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+    let delta = flags.delta.unwrap_or(1);
+    let count = Count {
+        step: match flags.mode {
+            None | Some(b'I' | b'+') => Step::Up(delta),
+            Some(b'D' | b'-') => Step::Down(delta),
+            Some(_) => return Err("CLIENT_ERROR invalid mode for ma M token".into()),
+        },
+        create: flags.create.map(|ttl| (flags.initial, ttl)),
+        touch: flags.ttl,
+        if_cas: flags.if_cas.filter(|&cas| cas != 0),
+        new_cas: flags.new_cas,
+    };
+    let counted = handle.count(key, count)?;
+    let facts = Facts {
+        cas: Some(counted.cas),
+        expiries: Some((counted.old_expiry, counted.expiry)),
+        ..Facts::default()
+    };
+    if flags.has(b'v') && !flags.has(b'q') {
+        let mut digits = itoa::Buffer::new();
+        reply.value(digits.format(counted.number).as_bytes(), &facts);
+    } else {
+        reply.unless_quiet(b"HD", &facts);
+    }
+    Ok(())
+}
+
+fn debug(key: Key, handle: &Handle, reply: &mut Reply) -> Outcome {
+    let description = handle.inspect(key, |item| {
+        format!(
+            " exp={} la={} cas={} fetch={} cls=1 size={}",
+            item.expiry().seconds_left(reply.now).map_or(-1, i64::from),
+            reply.now.saturating_sub(item.accessed()),
+            item.cas(),
+            yes_or_no(item.was_fetched()),
+            item.footprint(),
+        )
+    });
+    match description {
+        Some(text) => text::block(
+            &[b"ME ", reply.sent_key, text.as_bytes()].concat(),
+            reply.out,
+        ),
+        None => text::line("EN", reply.out),
+    }
+    Ok(())
+}

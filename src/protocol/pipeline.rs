@@ -1,0 +1,104 @@
+//! The loop that every dialect runs in: decode a window of requests, prefetch their items, and
+//! run them in order.
+
+use arrayvec::ArrayVec;
+
+use super::service::Client;
+use crate::store::Key;
+
+/// Enough cache misses in flight to keep the memory system busy.
+const WINDOW: usize = 32;
+
+/// Running pauses once this much output is waiting, so a client that does not read is held back.
+const OUTPUT_LIMIT: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// How many bytes of the input must not be passed again.
+    pub consumed: usize,
+    pub next: Next,
+}
+
+/// What to do once the output has been sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Read,
+    /// Let other clients have a turn, then run again without waiting for input.
+    Again,
+    Close,
+}
+
+pub(super) trait Dialect {
+    type Request<'a>;
+    /// The decoder's state. It is copied with each request, so that running can stop anywhere
+    /// in a window.
+    type Framing: Copy;
+
+    fn framing(&mut self) -> &mut Self::Framing;
+
+    /// The next request and its length, or `None` if more input is needed.
+    fn decode<'a>(
+        framing: &mut Self::Framing,
+        input: &'a [u8],
+        client: &Client,
+    ) -> Option<(Self::Request<'a>, usize)>;
+
+    /// The item that a request is about. One with none ends its window, as it may change how the
+    /// rest is to be read.
+    fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>>;
+
+    /// Returns [`Next::Read`] to go on.
+    fn run(&mut self, request: &Self::Request<'_>, client: &mut Client, out: &mut Vec<u8>) -> Next;
+}
+
+pub(super) fn run<D: Dialect>(
+    dialect: &mut D,
+    client: &mut Client,
+    input: &[u8],
+    out: &mut Vec<u8>,
+) -> Progress {
+    let mut consumed = 0;
+    let mut window = ArrayVec::<_, WINDOW>::new();
+    loop {
+        let (mut framing, mut end) = (*dialect.framing(), consumed);
+        let mut needs_input = false;
+        while !window.is_full() {
+            let Some((request, len)) = D::decode(&mut framing, &input[end..], client) else {
+                needs_input = true;
+                break;
+            };
+            end += len;
+            let is_last = D::key(&request).is_none();
+            window.push((request, framing, end));
+            if is_last {
+                break;
+            }
+        }
+        if window.len() > 1 {
+            let keys = window.iter().filter_map(|(request, ..)| D::key(request));
+            client.handle.prefetch(keys);
+        }
+        for (request, framing, end) in &window {
+            (*dialect.framing(), consumed) = (*framing, *end);
+            let next = match dialect.run(request, client, out) {
+                Next::Read if out.len() < OUTPUT_LIMIT => continue,
+                Next::Read => Next::Again,
+                next => next,
+            };
+            return Progress { consumed, next };
+        }
+        if needs_input {
+            *dialect.framing() = framing;
+            let next = Next::Read;
+            return Progress { consumed, next };
+        }
+        window.clear();
+    }
+}
+
+/// Takes what `input` holds of the `left` bytes that are to be thrown away.
+pub(super) fn skip(left: &mut u64, input: &[u8]) -> Option<usize> {
+    let len = (*left).min(input.len() as u64);
+    *left -= len;
+    (len > 0).then_some(len as usize)
+}

@@ -1,0 +1,56 @@
+//! One connection's conversation. Its first byte picks the dialect.
+
+use std::sync::Arc;
+
+use super::binary::{Binary, wire::REQUEST_MAGIC};
+use super::service::Client;
+use super::text::Text;
+use super::{Next, Progress, Service, pipeline};
+use crate::engine::Stat;
+
+/// A browser can be made to send a TLS handshake here with lines of a page's choosing in it.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+pub struct Session {
+    client: Client,
+    speaking: Speaking,
+}
+
+enum Speaking {
+    NotYet,
+    Binary(Binary),
+    Text(Text),
+}
+
+impl Session {
+    pub fn new(service: Arc<Service>) -> Session {
+        Session {
+            client: Client::new(service),
+            speaking: Speaking::NotYet,
+        }
+    }
+
+    /// Runs the complete requests at the start of `input`, appending their replies to `output`.
+    pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> Progress {
+        let client = &mut self.client;
+        client.handle.tick();
+        let already_written = output.len();
+        let progress = loop {
+            let stop = |next| Progress { consumed: 0, next };
+            self.speaking = match (&mut self.speaking, input.first()) {
+                (Speaking::Binary(binary), _) => {
+                    break pipeline::run(binary, client, input, output);
+                }
+                (Speaking::Text(text), _) => break text.resume(client, input, output),
+                (Speaking::NotYet, None) => break stop(Next::Read),
+                (Speaking::NotYet, Some(&TLS_HANDSHAKE)) => break stop(Next::Close),
+                (Speaking::NotYet, Some(&REQUEST_MAGIC)) => Speaking::Binary(Binary::default()),
+                (Speaking::NotYet, Some(_)) => Speaking::Text(Text::default()),
+            };
+        };
+        let handle = &client.handle;
+        handle.note_amount(Stat::BytesRead, progress.consumed);
+        handle.note_amount(Stat::BytesWritten, output.len() - already_written);
+        progress
+    }
+}

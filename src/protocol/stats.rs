@@ -1,0 +1,141 @@
+//! The `stats` reports, under memcached's names.
+//!
+//! There are no slabs, so every item is reported as being in class 1.
+
+use std::fmt::Display;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeVal;
+use strum::IntoEnumIterator;
+
+use super::{MEMCACHED_VERSION, Service};
+use crate::engine::{Stat, WhenFull};
+
+#[derive(Default)]
+pub struct Report(pub Vec<(String, String)>);
+
+impl Report {
+    fn add(&mut self, name: impl Display, value: impl Display) {
+        self.0.push((name.to_string(), value.to_string()));
+    }
+}
+
+/// `None` if there is no such group.
+pub fn report(service: &Service, group: &[u8]) -> Option<Report> {
+    let mut report = Report::default();
+    match group {
+        b"" => general(service, &mut report),
+        b"settings" => settings(service, &mut report),
+        b"items" => items(service, &mut report),
+        b"slabs" => slabs(service, &mut report),
+        b"sizes" => report.add("sizes_status", "disabled"),
+        b"reset" => service.engine.reset_totals(),
+        _ => return None,
+    }
+    Some(report)
+}
+
+fn general(service: &Service, report: &mut Report) {
+    let engine = &service.engine;
+    let (now, totals, usage) = (engine.now(), engine.totals(), engine.usage());
+    report.add("pid", std::process::id());
+    report.add("uptime", now.saturating_sub(service.started));
+    report.add("time", now);
+    report.add("version", MEMCACHED_VERSION);
+    report.add("tallyd_version", env!("CARGO_PKG_VERSION"));
+    report.add("pointer_size", usize::BITS);
+    if let Ok(cpu) = getrusage(UsageWho::RUSAGE_SELF) {
+        let seconds = |time: TimeVal| format!("{}.{:06}", time.tv_sec(), time.tv_usec());
+        report.add("rusage_user", seconds(cpu.user_time()));
+        report.add("rusage_system", seconds(cpu.system_time()));
+    }
+    report.add("threads", service.settings.threads);
+    report.add("max_connections", service.settings.max_connections);
+    report.add("curr_connections", service.connections());
+    report.add("connection_structures", service.connections());
+    let is_accepting = service.connections() < service.settings.max_connections;
+    report.add("accepting_conns", u8::from(is_accepting));
+    report.add("limit_maxbytes", engine.config().memory_limit);
+    report.add("bytes", usage.item_bytes);
+    report.add("hash_bytes", usage.table_bytes);
+    report.add("curr_items", usage.items);
+    report.add("cmd_get", totals[Stat::GetHits] + totals[Stat::GetMisses]);
+    let touches = totals[Stat::TouchHits] + totals[Stat::TouchMisses];
+    report.add("cmd_touch", touches);
+    for stat in Stat::iter() {
+        report.add(<&str>::from(stat), totals[stat]);
+    }
+}
+
+fn settings(service: &Service, report: &mut Report) {
+    let (settings, config) = (&service.settings, service.engine.config());
+    let or_null = |text: &Option<String>| {
+        let text = text.as_deref().unwrap_or("NULL");
+        super::text::printable(text.as_bytes()).into_owned()
+    };
+    let evicts = config.when_full == WhenFull::Evict;
+    report.add("maxbytes", config.memory_limit);
+    report.add("maxconns", settings.max_connections);
+    report.add("tcpport", settings.port);
+    report.add("udpport", 0);
+    report.add("inter", or_null(&settings.interfaces));
+    report.add("verbosity", settings.verbosity);
+    report.add("evictions", if evicts { "on" } else { "off" });
+    report.add("domain_socket", or_null(&settings.unix_socket));
+    report.add("umask", format_args!("{:o}", settings.unix_mask));
+    report.add("shutdown_command", "no");
+    report.add("num_threads", settings.threads);
+    report.add("cas_enabled", "yes");
+    report.add("binding_protocol", "auto-negotiate");
+    report.add("item_size_max", config.max_value);
+    report.add("maxconns_fast", "yes");
+    report.add("flush_enabled", yes_or_no(config.flush_enabled));
+    report.add("dump_enabled", "yes");
+    report.add("idle_timeout", 0);
+}
+
+fn items(service: &Service, report: &mut Report) {
+    let (totals, usage) = (service.engine.totals(), service.engine.usage());
+    if usage.items == 0 {
+        return;
+    }
+    report.add("items:1:number", usage.items);
+    report.add("items:1:mem_requested", usage.item_bytes);
+    for (name, stat) in [
+        ("evicted", Stat::Evictions),
+        ("outofmemory", Stat::StoreNoMemory),
+        ("reclaimed", Stat::Reclaimed),
+        ("expired_unfetched", Stat::ExpiredUnfetched),
+        ("evicted_unfetched", Stat::EvictedUnfetched),
+    ] {
+        report.add(format_args!("items:1:{name}"), totals[stat]);
+    }
+}
+
+fn slabs(service: &Service, report: &mut Report) {
+    let (totals, usage) = (service.engine.totals(), service.engine.usage());
+    if let Some(mean_size) = usage.item_bytes.checked_div(usage.items) {
+        report.add("1:chunk_size", mean_size);
+        report.add("1:total_chunks", usage.items);
+        report.add("1:used_chunks", usage.items);
+        report.add("1:free_chunks", 0);
+        for stat in [
+            Stat::GetHits,
+            Stat::CmdSet,
+            Stat::DeleteHits,
+            Stat::IncrHits,
+            Stat::DecrHits,
+            Stat::CasHits,
+            Stat::CasBadval,
+            Stat::TouchHits,
+        ] {
+            report.add(format_args!("1:{}", <&str>::from(stat)), totals[stat]);
+        }
+    }
+    report.add("active_slabs", u8::from(usage.items > 0));
+    report.add("total_malloced", usage.item_bytes + usage.table_bytes);
+}
+
+pub fn yes_or_no(answer: bool) -> &'static str {
+    if answer { "yes" } else { "no" }
+}

@@ -1,0 +1,89 @@
+//! Running the text commands that are about the server or the whole bucket.
+
+use super::Text;
+use super::decode::Admin;
+use super::listing::Listing;
+use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
+use super::words::{self, Words};
+use crate::engine::Ttl;
+use crate::protocol::service::Client;
+use crate::protocol::{MEMCACHED_VERSION, Next, stats};
+
+impl Text {
+    pub(super) fn administer(
+        &mut self,
+        command: Admin,
+        mut words: Words,
+        client: &mut Client,
+        out: &mut Vec<u8>,
+    ) -> Next {
+        let noreply = matches!(command, Admin::FlushAll | Admin::Verbosity) && words.take_noreply();
+        // No command takes more than three, so a fourth is enough to refuse.
+        let words: Vec<_> = words.take(4).collect();
+        if command == Admin::Quit && words.is_empty() {
+            return Next::Close;
+        }
+        match answer(command, &words, client) {
+            Ok(Answer::Lines(_)) if noreply => {}
+            Ok(Answer::Lines(lines)) => lines.lines().for_each(|line| reply::line(line, out)),
+            Ok(Answer::Listing(listing)) => {
+                self.listing = Some(Box::new(listing));
+                return Next::Again;
+            }
+            Err(failure) => failure.report(noreply, client, out),
+        }
+        Next::Read
+    }
+}
+
+enum Answer {
+    Lines(String),
+    Listing(Listing),
+}
+
+fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer, Failure> {
+    let lines = match (command, words) {
+        (Admin::MetaNoop, _) => "MN".to_owned(),
+        (Admin::Version, _) => format!("VERSION {MEMCACHED_VERSION}"),
+        (Admin::Help, _) => format!("{}END", include_str!("help.txt")),
+        (Admin::Verbosity, [level]) => {
+            words::unsigned::<u32>(level).ok_or(BAD_FORMAT)?;
+            "OK".to_owned()
+        }
+        (Admin::FlushAll, [] | [_]) => {
+            let delay = words.first().map_or(Some(Ttl(0)), |word| words::ttl(word));
+            client.handle.flush(delay.ok_or(BAD_EXPTIME)?)?;
+            "OK".to_owned()
+        }
+        (Admin::Keys, [] | [_] | [_, _]) => {
+            let prefix = words.first().copied().unwrap_or_default();
+            return Listing::keys(prefix, words.get(1).copied()).map(Answer::Listing);
+        }
+        (Admin::LruCrawler, [b"metadump", classes]) => {
+            let is_ours = |class: &[u8]| matches!(class, b"all" | b"hash" | b"1");
+            if classes.split(|&byte| byte == b',').any(is_ours) {
+                return Ok(Answer::Listing(Listing::metadump()));
+            }
+            "END".to_owned()
+        }
+        (Admin::Stats, [b"cachedump", class, limit]) => {
+            let class = words::unsigned(class).ok_or(BAD_FORMAT)?;
+            let limit = words::unsigned(limit).ok_or(BAD_FORMAT)?;
+            match class {
+                1u32 => return Ok(Answer::Listing(Listing::cachedump(limit))),
+                64.. => return Err("CLIENT_ERROR Illegal slab id".into()),
+                _ => "END".to_owned(),
+            }
+        }
+        (Admin::Stats, [b"cachedump", ..]) => return Err("CLIENT_ERROR bad command line".into()),
+        (Admin::Stats, [] | [_]) => {
+            let group = words.first().copied().unwrap_or_default();
+            let report = stats::report(&client.service, group).ok_or(UNKNOWN)?;
+            let lines = report.0.iter();
+            let lines = lines.map(|(name, value)| format!("STAT {name} {value}\n"));
+            lines.collect::<String>() + if group == b"reset" { "RESET" } else { "END" }
+        }
+        _ => return Err(UNKNOWN.into()),
+    };
+    Ok(Answer::Lines(lines))
+}

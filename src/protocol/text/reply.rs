@@ -1,0 +1,88 @@
+//! Writing text replies.
+
+use crate::engine::{Refusal, Stat};
+use crate::protocol::service::Client;
+use crate::store::Item;
+
+pub const UNKNOWN: &str = "ERROR";
+pub const BAD_FORMAT: &str = "CLIENT_ERROR bad command line format";
+pub const BAD_EXPTIME: &str = "CLIENT_ERROR invalid exptime argument";
+pub const BAD_CHUNK: &str = "CLIENT_ERROR bad data chunk";
+
+/// Why a command is answered with an error.
+#[derive(Clone, Copy)]
+pub enum Failure {
+    /// With the whole line to send.
+    Invalid(&'static str),
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Failure {
+        Failure::Refused(refusal)
+    }
+}
+
+impl From<&'static str> for Failure {
+    fn from(line: &'static str) -> Failure {
+        Failure::Invalid(line)
+    }
+}
+
+impl Failure {
+    #[cold]
+    pub fn report(self, noreply: bool, client: &Client, out: &mut Vec<u8>) {
+        let message = match self {
+            Failure::Invalid(line) => {
+                client.handle.note(Stat::BadRequests);
+                line.to_owned()
+            }
+            Failure::Refused(refusal @ (Refusal::TooLarge | Refusal::OutOfMemory)) => {
+                format!("SERVER_ERROR {refusal}")
+            }
+            Failure::Refused(refusal) => format!("CLIENT_ERROR {refusal}"),
+        };
+        if !noreply {
+            return line(&message, out);
+        }
+        client.handle.note(Stat::NoreplyErrors);
+        if client.service.may_warn() {
+            tracing::warn!("a write sent with noreply failed: {message}");
+        }
+    }
+}
+
+#[inline]
+pub fn line(text: &str, out: &mut Vec<u8>) {
+    block(text.as_bytes(), out);
+}
+
+#[inline(always)]
+pub fn block(bytes: &[u8], out: &mut Vec<u8>) {
+    out.reserve(bytes.len() + 2);
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(b"\r\n");
+}
+
+/// Appends `prefix` and then `number`.
+#[inline(always)]
+pub fn number(prefix: &[u8], number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(prefix);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+#[inline(always)]
+pub fn value(item: &Item, with_cas: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(b"VALUE ");
+    out.extend_from_slice(item.key());
+    match item.flags() {
+        0 => out.extend_from_slice(b" 0"),
+        flags => number(b" ", flags, out),
+    }
+    number(b" ", item.value().len() as u32, out);
+    if with_cas {
+        number(b" ", item.cas(), out);
+    }
+    out.extend_from_slice(b"\r\n");
+    block(item.value(), out);
+}

@@ -1,0 +1,181 @@
+//! Accepting connections and dealing them to the workers.
+
+use std::fmt;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::runtime;
+use tokio::sync::watch;
+
+use super::connection;
+use crate::engine::{Handle, Stat};
+use crate::protocol::{Service, Session};
+
+const BACKLOG: i32 = 4096;
+/// After a failed accept, which usually means that file descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    Tcp(SocketAddr),
+    Unix { path: PathBuf, mode: u32 },
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Endpoint::Tcp(address) => address.fmt(f),
+            Endpoint::Unix { path, .. } => path.display().fmt(f),
+        }
+    }
+}
+
+pub enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener, PathBuf),
+}
+
+impl Listener {
+    pub fn bind(endpoint: &Endpoint) -> io::Result<Listener> {
+        match endpoint {
+            Endpoint::Tcp(address) => bind_tcp(*address).map(Listener::Tcp),
+            Endpoint::Unix { path, mode } => {
+                bind_unix(path, *mode).map(|listener| Listener::Unix(listener, path.clone()))
+            }
+        }
+        .map_err(|error| {
+            let message = format!("cannot listen on {endpoint}: {error}");
+            io::Error::new(error.kind(), message)
+        })
+    }
+
+    pub fn address(&self) -> Option<SocketAddr> {
+        match self {
+            Listener::Tcp(listener) => listener.local_addr().ok(),
+            Listener::Unix(..) => None,
+        }
+    }
+
+    pub async fn run(self, dealer: Arc<Dealer>, mut stop: watch::Receiver<bool>) {
+        // Cloned before the signal is seen here, so that late connections see it too.
+        let for_connections = stop.clone();
+        loop {
+            tokio::select! {
+                accepted = self.accept(&dealer, &for_connections) => if let Err(error) = accepted {
+                    if dealer.service.may_warn() {
+                        tracing::warn!("cannot accept a connection: {error}");
+                    }
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                },
+                _ = stop.changed() => return,
+            }
+        }
+    }
+
+    async fn accept(&self, dealer: &Dealer, stop: &watch::Receiver<bool>) -> io::Result<()> {
+        match self {
+            Listener::Tcp(listener) => {
+                let (stream, peer) = listener.accept().await?;
+                tracing::debug!(%peer, "accepted a connection");
+                stream.set_nodelay(true)?;
+                // Without it, a client whose host vanished would keep its place for ever.
+                socket2::SockRef::from(&stream).set_keepalive(true)?;
+                dealer.deal(stream.into_std()?, TcpStream::from_std, stop.clone());
+            }
+            Listener::Unix(listener, _) => {
+                let (stream, _) = listener.accept().await?;
+                dealer.deal(stream.into_std()?, UnixStream::from_std, stop.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Listener::Unix(_, path) = self {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        // So that `0.0.0.0` and `::` can both be given.
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    TcpListener::from_std(socket.into())
+}
+
+fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
+        fs::remove_file(path)?;
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    // Before listening, so that nobody can connect under the default permissions.
+    fs::set_permissions(path, Permissions::from_mode(mode))?;
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    UnixListener::from_std(socket.into())
+}
+
+pub struct Dealer {
+    service: Arc<Service>,
+    workers: Vec<runtime::Handle>,
+    dealt: AtomicUsize,
+}
+
+impl Dealer {
+    pub fn new(service: Arc<Service>, workers: Vec<runtime::Handle>) -> Dealer {
+        Dealer {
+            service,
+            workers,
+            dealt: AtomicUsize::new(0),
+        }
+    }
+
+    /// Hands `socket` to the next worker, which joins it to its own event loop with `register`.
+    fn deal<Raw, Stream>(
+        &self,
+        mut socket: Raw,
+        register: fn(Raw) -> io::Result<Stream>,
+        stop: watch::Receiver<bool>,
+    ) where
+        Raw: Write + Send + 'static,
+        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let service = &self.service;
+        if service.connections() >= service.settings.max_connections {
+            Handle::new(service.engine.clone()).note(Stat::RejectedConnections);
+            if service.may_warn() {
+                tracing::warn!("turning connections away; raise the limit with -c");
+            }
+            let _ = socket.write(b"ERROR Too many open connections\r\n");
+            return;
+        }
+        let session = Session::new(service.clone());
+        let worker = &self.workers[self.dealt.fetch_add(1, Relaxed) % self.workers.len()];
+        worker.spawn(async move {
+            let served = async { connection::serve(register(socket)?, session, stop).await };
+            if let Err(error) = served.await {
+                tracing::debug!("lost a connection: {error}");
+            }
+        });
+    }
+}

@@ -1,0 +1,326 @@
+//! An item: one allocation behind one word.
+//!
+//! The allocation is a [`Header`], the key, the value and, only if they are not zero, the flags.
+//! The word holds its address and [`HASH_BITS`] bits of the key's hash, so a table can search
+//! and grow without reading items. All of the crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, handle_alloc_error};
+use std::num::NonZeroU64;
+use std::{ptr, slice};
+
+use mimalloc::MiMalloc;
+
+use super::{Expiry, Key};
+
+/// Addresses have 48 bits, of which the alignment leaves the low four zero.
+const ALIGN: usize = 16;
+const ADDRESS_BITS: u32 = 44;
+pub(super) const HASH_BITS: u32 = u64::BITS - ADDRESS_BITS;
+
+const HEADER_LEN: usize = size_of::<Header>();
+const FLAGS_LEN: usize = size_of::<u32>();
+const CACHE_LINE: usize = 64;
+
+// The bits of `Header::state`.
+const HITS: u8 = 0b111;
+const FETCHED: u8 = 1 << 3;
+const STALE: u8 = 1 << 4;
+const LEASED: u8 = 1 << 5;
+const HAS_FLAGS: u8 = 1 << 6;
+
+#[repr(C, packed)]
+struct Header {
+    cas: u64,
+    expiry: Expiry,
+    accessed: u32,
+    value_len: u32,
+    key_len: u8,
+    state: u8,
+}
+
+/// What a write gives an item besides its key and value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attributes {
+    pub cas: u64,
+    pub flags: u32,
+    pub expiry: Expiry,
+    /// Invalidated through the meta protocol, but still served.
+    pub stale: bool,
+}
+
+/// Names an item, as last written, without copying its key. Older versions compare less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    cas: u64,
+    word: NonZeroU64,
+}
+
+impl Version {
+    pub(super) fn hash(self) -> u32 {
+        (self.word.get() >> ADDRESS_BITS) as u32
+    }
+}
+
+/// Invariant: the word owns a live allocation whose first `self.len()` bytes are initialised
+/// as the header describes.
+pub struct Item(NonZeroU64);
+
+impl Item {
+    #[inline]
+    pub fn new(key: Key, value: &[u8], attributes: Attributes, now: u32) -> Item {
+        let layout = layout(len(key.bytes().len(), value.len(), attributes.flags != 0));
+        // SAFETY: the size includes a header, so it is not zero.
+        let start = unsafe { MiMalloc.alloc(layout) };
+        if start.is_null() {
+            handle_alloc_error(layout);
+        }
+        let address = (start.expose_provenance() / ALIGN) as u64;
+        assert!(address >> ADDRESS_BITS == 0, "an address above 48 bits");
+        // SAFETY: `layout` was sized for these parts, and nothing else refers to the allocation.
+        unsafe { fill(start, key, value, attributes, now) };
+        let word = u64::from(key.hash()) << ADDRESS_BITS | address;
+        Item(NonZeroU64::new(word).expect("the address is not null"))
+    }
+
+    /// Replaces the contents in place if they need an allocation of the same size, as a counter's
+    /// nearly always do. Returns whether it did.
+    #[inline]
+    pub fn overwrite(&mut self, key: Key, value: &[u8], attributes: Attributes, now: u32) -> bool {
+        let new_len = len(key.bytes().len(), value.len(), attributes.flags != 0);
+        if layout(new_len) != layout(self.len()) {
+            return false;
+        }
+        let hits = self.header().state & HITS;
+        // SAFETY: the allocation has the size these parts need, and `&mut self` rules out any
+        // other reference into it, `key` and `value` included.
+        unsafe { fill(self.start(), key, value, attributes, now) };
+        self.header_mut().state |= hits;
+        true
+    }
+
+    /// The memory that such an item takes, the allocator's rounding included.
+    #[inline]
+    pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
+        mimalloc::good_size(layout(len(key.bytes().len(), value.len(), flags != 0)).size())
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        mimalloc::good_size(layout(self.len()).size())
+    }
+
+    #[inline]
+    pub fn hash(&self) -> u32 {
+        (self.0.get() >> ADDRESS_BITS) as u32
+    }
+
+    pub fn version(&self) -> Version {
+        let (cas, word) = (self.cas(), self.0);
+        Version { cas, word }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        // SAFETY: the key follows the header.
+        unsafe { self.bytes(HEADER_LEN, self.header().key_len.into()) }
+    }
+
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        let header = self.header();
+        let offset = HEADER_LEN + usize::from(header.key_len);
+        // SAFETY: the value follows the key.
+        unsafe { self.bytes(offset, header.value_len as usize) }
+    }
+
+    #[inline]
+    pub fn flags(&self) -> u32 {
+        if !self.is(HAS_FLAGS) {
+            return 0;
+        }
+        // SAFETY: with `HAS_FLAGS` set, the flags are the item's last bytes.
+        let bytes = unsafe { self.bytes(self.len() - FLAGS_LEN, FLAGS_LEN) };
+        u32::from_ne_bytes(bytes.try_into().expect("four bytes"))
+    }
+
+    #[inline]
+    pub fn cas(&self) -> u64 {
+        self.header().cas
+    }
+
+    #[inline]
+    pub fn expiry(&self) -> Expiry {
+        self.header().expiry
+    }
+
+    #[inline]
+    pub fn attributes(&self) -> Attributes {
+        Attributes {
+            cas: self.cas(),
+            flags: self.flags(),
+            expiry: self.expiry(),
+            stale: self.is(STALE),
+        }
+    }
+
+    /// Changes everything in `attributes` but the flags, whose presence fixes the size.
+    pub(super) fn amend(&mut self, attributes: Attributes) {
+        self.header_mut().cas = attributes.cas;
+        self.header_mut().expiry = attributes.expiry;
+        self.set(STALE, attributes.stale);
+    }
+
+    /// The Unix time of the last read or write.
+    pub fn accessed(&self) -> u32 {
+        self.header().accessed
+    }
+
+    /// Whether it has been read since it was written.
+    pub fn was_fetched(&self) -> bool {
+        self.is(FETCHED)
+    }
+
+    /// Whether a meta client has been told to refresh it.
+    pub fn is_leased(&self) -> bool {
+        self.is(LEASED)
+    }
+
+    pub fn set_leased(&mut self, leased: bool) {
+        self.set(LEASED, leased);
+    }
+
+    /// Recent reads, up to seven.
+    pub fn hits(&self) -> u8 {
+        self.header().state & HITS
+    }
+
+    #[inline]
+    pub fn note_read(&mut self, now: u32) {
+        let state = (self.header().state + u8::from(self.hits() < HITS)) | FETCHED;
+        // Writing only on a change keeps a hot item's cache line shared between cores.
+        if state != self.header().state || self.accessed() != now {
+            self.header_mut().state = state;
+            self.header_mut().accessed = now;
+        }
+    }
+
+    pub fn forget_a_hit(&mut self) {
+        self.header_mut().state -= u8::from(self.hits() > 0);
+    }
+
+    /// Starts loading the header and the start of the key.
+    #[inline]
+    pub fn prefetch_header(&self) {
+        prefetch(self.start());
+    }
+
+    /// Starts loading as much as a typical event takes.
+    #[inline]
+    pub fn prefetch(&self) {
+        for line in 0..3 {
+            prefetch(self.start().wrapping_add(line * CACHE_LINE));
+        }
+    }
+
+    #[inline]
+    fn is(&self, bit: u8) -> bool {
+        self.header().state & bit != 0
+    }
+
+    fn set(&mut self, bit: u8, on: bool) {
+        let state = &mut self.header_mut().state;
+        *state = if on { *state | bit } else { *state & !bit };
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        let header = self.header();
+        let (key_len, value_len) = (header.key_len.into(), header.value_len as usize);
+        len(key_len, value_len, self.is(HAS_FLAGS))
+    }
+
+    #[inline]
+    fn start(&self) -> *mut u8 {
+        let address = self.0.get() & ((1 << ADDRESS_BITS) - 1);
+        ptr::with_exposed_provenance_mut(address as usize * ALIGN)
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the allocation starts with a header and lives as long as `self`.
+        unsafe { &*self.start().cast() }
+    }
+
+    #[inline]
+    fn header_mut(&mut self) -> &mut Header {
+        // SAFETY: as in `header`, and `&mut self` makes the reference unique.
+        unsafe { &mut *self.start().cast() }
+    }
+
+    /// # Safety
+    /// `offset + len` must not exceed `self.len()`.
+    #[inline]
+    unsafe fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        // SAFETY: the range is initialised, and cannot change while `self` is borrowed.
+        unsafe { slice::from_raw_parts(self.start().add(offset), len) }
+    }
+}
+
+impl Drop for Item {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: it came from this allocator, and `overwrite` never changes the layout.
+        unsafe { MiMalloc.dealloc(self.start(), layout(self.len())) }
+    }
+}
+
+#[inline]
+fn len(key_len: usize, value_len: usize, has_flags: bool) -> usize {
+    HEADER_LEN + key_len + value_len + if has_flags { FLAGS_LEN } else { 0 }
+}
+
+#[inline]
+fn layout(len: usize) -> Layout {
+    Layout::from_size_align(len.next_multiple_of(ALIGN), ALIGN).expect("a value under 4 GiB")
+}
+
+/// # Safety
+/// `start` must be valid for writing an item of these parts, and must overlap none of them.
+#[inline]
+unsafe fn fill(start: *mut u8, key: Key, value: &[u8], attributes: Attributes, now: u32) {
+    let key = key.bytes();
+    let has_flags = attributes.flags != 0;
+    let header = Header {
+        cas: attributes.cas,
+        expiry: attributes.expiry,
+        accessed: now,
+        value_len: value.len().try_into().expect("a value under 4 GiB"),
+        key_len: key.len() as u8,
+        state: (u8::from(has_flags) * HAS_FLAGS) | (u8::from(attributes.stale) * STALE),
+    };
+    // SAFETY: the writes add up to `len` of the parts, which the caller vouches for.
+    unsafe {
+        start.cast::<Header>().write(header);
+        let key_start = start.add(HEADER_LEN);
+        key_start.copy_from_nonoverlapping(key.as_ptr(), key.len());
+        let value_start = key_start.add(key.len());
+        value_start.copy_from_nonoverlapping(value.as_ptr(), value.len());
+        if has_flags {
+            let flags_start = value_start.add(value.len()).cast::<u32>();
+            flags_start.write_unaligned(attributes.flags);
+        }
+    }
+}
+
+/// Asks the processor to load the cache line at `address`. Does nothing except on x86-64.
+#[inline]
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and never faults whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
+}

@@ -1,0 +1,66 @@
+//! A key, hashed once for everything that follows.
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::LazyLock;
+
+use foldhash::quality::RandomState;
+
+use super::item::HASH_BITS;
+
+pub const MAX_KEY_LEN: usize = 250;
+pub const PARTITIONS: usize = 1024;
+
+/// Seeded at random, so that no fixed set of keys can pile up in one spot of a table.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    bytes: &'a [u8],
+    hash: u32,
+    partition: u32,
+}
+
+impl<'a> Key<'a> {
+    /// `None` if `bytes` is empty or longer than [`MAX_KEY_LEN`].
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Option<Key<'a>> {
+        if bytes.is_empty() || bytes.len() > MAX_KEY_LEN {
+            return None;
+        }
+        let mut hasher = HASHER.build_hasher();
+        hasher.write(bytes);
+        Some(Key {
+            bytes,
+            hash: (hasher.finish() >> (u64::BITS - HASH_BITS)) as u32,
+            // Couchbase's clients route by this formula.
+            partition: (crc32fast::hash(bytes) >> 16) & 0x7fff,
+        })
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn hash(&self) -> u32 {
+        self.hash
+    }
+
+    #[inline]
+    pub fn partition(&self) -> usize {
+        self.partition as usize % PARTITIONS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partitions_match_those_of_couchbase_clients() {
+        for (key, partition) in [("hello", 528), ("user::1234", 495), ("Zürich", 779)] {
+            assert_eq!(Key::new(key.as_bytes()).unwrap().partition(), partition);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Items and the partitions that hold them. Nothing here knows what a command means.
+
+mod expiry;
+mod item;
+mod key;
+mod partition;
+mod table;
+
+pub use expiry::Expiry;
+pub use item::{Attributes, Item, Version};
+pub use key::{Key, MAX_KEY_LEN, PARTITIONS};
+pub use partition::Partition;
+pub use table::Position;
