@@ -2,4 +2,5 @@
 
 mod events;
 mod events_expiry;
+mod server;
 mod support;

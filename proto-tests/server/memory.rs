@@ -1,0 +1,108 @@
+//! What happens at `-m`, and how memory comes back.
+
+use super::eventually;
+use super::telnet::Telnet;
+use crate::support::Tallyd;
+
+const LIMIT: usize = 8 << 20;
+const VALUE_SIZE: usize = 4000;
+const OUT_OF_MEMORY: &str = "SERVER_ERROR out of memory storing object";
+
+fn value(number: usize) -> String {
+    format!("{number:0VALUE_SIZE$}")
+}
+
+/// Stores `prefix0`, `prefix1`, ... until one is refused, and returns how many went in.
+fn fill(client: &mut Telnet, prefix: &str) -> usize {
+    for number in 0..=LIMIT / VALUE_SIZE {
+        let reply = client.set(&format!("{prefix}{number}"), &value(number));
+        if reply != "STORED" {
+            assert_eq!(reply, OUT_OF_MEMORY);
+            return number;
+        }
+    }
+    panic!("more was stored than the limit allows");
+}
+
+#[test]
+fn a_full_server_refuses_writes_and_drops_nothing() {
+    for flags in [&["-m", "8"][..], &["-m", "8", "--cache", "-M"]] {
+        let server = Tallyd::start(flags);
+        let mut client = Telnet::to(&server);
+        client.set("counter", "1");
+        let stored = fill(&mut client, "k");
+        assert!(stored * VALUE_SIZE > LIMIT / 2, "only {stored} fitted");
+
+        let large = "x".repeat(500_000);
+        assert_eq!(client.set("k0", &large), OUT_OF_MEMORY);
+        for number in 0..stored {
+            assert_eq!(client.get(&format!("k{number}")), Some(value(number)));
+        }
+        assert_eq!(client.ask("incr counter 1"), "2");
+        assert_eq!(client.stat("evictions"), 0);
+        assert!(client.stat("bytes") <= LIMIT as u64);
+    }
+}
+
+#[test]
+fn deleting_or_flushing_makes_room() {
+    let server = Tallyd::start(&["-m", "8"]);
+    let mut client = Telnet::to(&server);
+    let stored = fill(&mut client, "k");
+    for number in 0..100 {
+        assert_eq!(client.ask(&format!("delete k{number}")), "DELETED");
+    }
+    assert!(fill(&mut client, "n") >= 90);
+
+    assert_eq!(client.ask("flush_all"), "OK");
+    eventually("flushed items are freed", || client.stat("curr_items") == 0);
+    assert!(fill(&mut client, "f") >= stored * 9 / 10);
+}
+
+#[test]
+fn a_cache_evicts_what_is_not_read() {
+    let server = Tallyd::start(&["-m", "8", "--cache"]);
+    let mut client = Telnet::to(&server);
+    let written = 3 * LIMIT / VALUE_SIZE;
+    client.set("hot", "kept");
+    for number in 0..written {
+        assert_eq!(client.set(&format!("k{number}"), &value(number)), "STORED");
+        assert_eq!(client.get("hot").unwrap(), "kept");
+    }
+    let (items, evictions) = (client.stat("curr_items"), client.stat("evictions"));
+    assert_eq!(items + evictions, written as u64 + 1);
+    let held = items as usize * VALUE_SIZE;
+    assert!((LIMIT / 2..LIMIT).contains(&held), "{items} items");
+}
+
+#[test]
+fn expired_items_give_their_memory_back_unread() {
+    let server = Tallyd::start(&["-m", "8"]);
+    let mut client = Telnet::to(&server);
+    client.set("lasting", "v");
+    let stored = fill(&mut client, "k");
+    for number in 0..stored {
+        assert_eq!(client.ask(&format!("touch k{number} 1")), "TOUCHED");
+    }
+
+    eventually("expired items are freed", || client.stat("curr_items") == 1);
+    assert!(client.stat("bytes") < LIMIT as u64 / 10);
+    assert!(fill(&mut client, "n") >= stored * 9 / 10);
+    assert_eq!(client.get("lasting").unwrap(), "v");
+}
+
+#[test]
+fn a_write_refused_under_noreply_is_logged_at_a_limited_rate() {
+    const REFUSED: usize = 1000;
+    let server = Tallyd::start(&["-m", "8"]);
+    let mut client = Telnet::to(&server);
+    fill(&mut client, "k");
+    let lines = || server.log().matches("noreply").count();
+    assert_eq!(lines(), 0);
+
+    let request = format!("set more 0 0 {VALUE_SIZE} noreply\r\n{}\r\n", value(0));
+    client.send(request.repeat(REFUSED));
+    assert_eq!(client.ask("mn"), "MN");
+    eventually("the refusal is logged", || lines() > 0);
+    assert!(lines() < REFUSED / 10);
+}
