@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
@@ -19,14 +20,12 @@ use crate::server::{Endpoint, Server};
 /// File descriptors needed besides one for each connection.
 const SPARE_FILES: usize = 64;
 
-#[tokio::main(flavor = "current_thread")]
-pub async fn run(options: Options) -> Result<ExitCode> {
+pub fn run(options: Options) -> Result<ExitCode> {
     start_logging(options.verbose);
     let (config, settings) = (options.engine_config()?, options.settings());
     let endpoints = options.endpoints()?;
     allow_open_files(settings.max_connections + 4 * settings.threads + SPARE_FILES);
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let wait_for_stop = catch_stop_signals()?;
 
     let description = format!(
         "as {}; {} at {} of memory",
@@ -51,15 +50,28 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         tracing::info!("listening on {endpoint} {description}");
     }
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    wait_for_stop();
     tracing::info!("stopping");
     drop(server);
     // The system takes the memory back far sooner than freeing each item would.
     std::mem::forget(engine);
     Ok(ExitCode::SUCCESS)
+}
+
+/// Catches SIGTERM and SIGINT from now on. The function returned waits for either.
+fn catch_stop_signals() -> io::Result<impl FnOnce()> {
+    let runtime = runtime::Builder::new_current_thread().enable_io().build()?;
+    let _context = runtime.enter();
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        })
+    })
 }
 
 fn start_logging(verbosity: u8) {
