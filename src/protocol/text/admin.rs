@@ -50,6 +50,7 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
             words::unsigned::<u32>(level).ok_or(BAD_FORMAT)?;
             "OK".to_owned()
         }
+        (Admin::Verbosity, []) => return Err(BAD_FORMAT.into()),
         (Admin::FlushAll, [] | [_]) => {
             let delay = words.first().map_or(Some(Ttl(0)), |word| words::ttl(word));
             client.handle.flush(delay.ok_or(BAD_EXPTIME)?)?;

@@ -207,7 +207,13 @@ impl Framing {
             return Some((Request::Fatal(None), 0));
         }
         let request = match verb {
+            None if Words(text).next().is_none() => Request::Invalid(BAD_FORMAT),
             None => Request::Invalid(UNKNOWN),
+            Some(verb) if text.starts_with(b" ") => {
+                let declared = words.next().and_then(|_key| body_len(verb, words));
+                let (_, len) = self.body(declared, input, line_len, client)?;
+                return Some((Request::Invalid(UNKNOWN), len));
+            }
             Some(Verb::Admin(admin)) => Request::Admin(admin, words),
             Some(Verb::Get { with_cas, touches }) => {
                 match retrieval(&mut words, with_cas, touches) {
@@ -222,7 +228,7 @@ impl Framing {
                 }
             }
             Some(verb) => match words.next() {
-                None => Request::Invalid(UNKNOWN),
+                None => Request::Invalid(BAD_FORMAT),
                 Some(key) => {
                     let (body, len) = self.body(body_len(verb, words), input, line_len, client)?;
                     let line = Line {
@@ -296,7 +302,7 @@ fn is_http(verb: Option<Verb>, mut words: Words) -> bool {
 fn retrieval(words: &mut Words, with_cas: bool, touches: bool) -> Result<Retrieval, &'static str> {
     let touch = touches.then(|| words.next()).flatten();
     if words.0.iter().all(|&byte| byte == b' ') {
-        return Err(UNKNOWN);
+        return Err(BAD_FORMAT);
     }
     let touch = touch.map(|word| words::ttl(word).ok_or(BAD_EXPTIME));
     if words.any_longer_than(MAX_KEY_LEN) {

@@ -1,7 +1,7 @@
 //! Running the text commands that are about items.
 
 use super::decode::{Framing, Request, Retrieval};
-use super::reply::{self, BAD_CHUNK, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
+use super::reply::{self, BAD_CHUNK, BAD_EXPTIME, BAD_FORMAT, Failure};
 use super::words::{self, Words};
 use super::{Body, Line, Text, Verb};
 use crate::engine::{Count, Fetch, Handle, Refusal, Stat, Step, Store, StoreMode};
@@ -98,7 +98,7 @@ fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {
 type Outcome = Result<(), Failure>;
 
 fn store(line: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
-    let mut next = || words.next().ok_or(UNKNOWN);
+    let mut next = || words.next().ok_or(BAD_FORMAT);
     let (flags, ttl, len) = (next()?, next()?, next()?);
     let (mode, if_cas) = match line.verb {
         Verb::Store(mode) => (mode, None),
@@ -175,7 +175,6 @@ fn touch(_: &Line, key: Key, words: Words, handle: &Handle, out: &mut Vec<u8>) -
 fn only_word(mut words: Words<'_>) -> Result<&[u8], Failure> {
     match (words.next(), words.next()) {
         (Some(word), None) => Ok(word),
-        (Some(_), Some(_)) => Err(BAD_FORMAT.into()),
-        (None, _) => Err(UNKNOWN.into()),
+        _ => Err(BAD_FORMAT.into()),
     }
 }
