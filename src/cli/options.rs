@@ -98,15 +98,14 @@ impl Options {
         Ok(config)
     }
 
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self, endpoints: &[Endpoint]) -> Settings {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Settings {
             threads: self.threads.map_or_else(cores, usize::from),
             max_connections: self.conn_limit.get(),
-            port: if self.unix_socket.is_some() {
-                0
-            } else {
-                self.port
+            port: match endpoints {
+                [Endpoint::Tcp(address), ..] => address.port(),
+                _ => 0,
             },
             interfaces: self.unix_socket.is_none().then(|| self.listen.join(",")),
             unix_socket: self.unix_socket.as_ref().map(|p| p.display().to_string()),

@@ -22,8 +22,8 @@ const SPARE_FILES: usize = 64;
 
 pub fn run(options: Options) -> Result<ExitCode> {
     start_logging(options.verbose);
-    let (config, settings) = (options.engine_config()?, options.settings());
-    let endpoints = options.endpoints()?;
+    let (config, endpoints) = (options.engine_config()?, options.endpoints()?);
+    let settings = options.settings(&endpoints);
     allow_open_files(settings.max_connections + 4 * settings.threads + SPARE_FILES);
     let wait_for_stop = catch_stop_signals()?;
 

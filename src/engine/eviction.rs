@@ -1,9 +1,10 @@
 //! Choosing what a full cache drops.
 //!
 //! Each round samples items across partitions and drops those with the fewest recent reads,
-//! oldest first. That keeps popular items better than LRU does, and needs no list pointers in
-//! the items.
+//! the large and long unused first. That keeps popular items better than LRU does, and needs no
+//! list pointers in the items.
 
+use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Handle, Stat};
@@ -28,7 +29,8 @@ struct Candidate {
     is_live: bool,
     is_new: bool,
     hits: u8,
-    accessed: u32,
+    /// Bytes times seconds since the last use.
+    waste: Reverse<u64>,
     version: Version,
     partition: usize,
 }
@@ -59,11 +61,12 @@ impl Handle {
             for item in partition.sample(SLOTS_PER_PARTITION) {
                 // The CAS counts writes, so it tells an item's age more finely than the clock.
                 let age = last_cas.saturating_sub(item.cas());
+                let idle = self.now.saturating_sub(item.accessed());
                 candidates.push(Candidate {
                     is_live: !item.expiry().has_passed(self.now),
                     is_new: age < cache_len / PROTECTED_FRACTION,
                     hits: item.hits(),
-                    accessed: item.accessed(),
+                    waste: Reverse((u64::from(idle) + 1) * item.footprint() as u64),
                     version: item.version(),
                     partition: index,
                 });

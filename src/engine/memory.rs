@@ -3,6 +3,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::store::pages;
+
+/// Huge pages start once this much is in use, if the limit leaves room for their rounding.
+const HUGE_PAGES_FROM: usize = 8 << 20;
+const HUGE_PAGES_MIN_LIMIT: usize = 256 << 20;
+
 /// Aligned so that its changes do not push read-only neighbours out of other cores' caches.
 #[repr(align(64))]
 pub struct Memory {
@@ -23,8 +29,17 @@ impl Memory {
     /// Takes `bytes` if they fit. Nothing always fits.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> bool {
+        if bytes == 0 {
+            return true;
+        }
         let add = |used| Some(used + bytes).filter(|&total| total <= self.limit);
-        bytes == 0 || self.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+        let Ok(before) = self.used.fetch_update(Relaxed, Relaxed, add) else {
+            return false;
+        };
+        if (before..before + bytes).contains(&HUGE_PAGES_FROM) {
+            pages::allow_huge(self.limit >= HUGE_PAGES_MIN_LIMIT);
+        }
+        true
     }
 
     /// Records that something which was charged `charged` bytes now takes `actual`.

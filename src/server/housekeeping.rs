@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crate::engine::Engine;
+use crate::store::pages;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// Resting this many times as long as it worked keeps it under a tenth of one core.
@@ -25,8 +26,7 @@ impl Housekeeper {
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 let start = Instant::now();
                 engine.sweep();
-                // Hands freed pages back to the system even if no thread allocates again.
-                mimalloc::collect(true);
+                pages::release();
                 rest = SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);
             }
         })?;

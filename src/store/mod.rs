@@ -3,6 +3,7 @@
 mod expiry;
 mod item;
 mod key;
+pub mod pages;
 mod partition;
 mod table;
 
