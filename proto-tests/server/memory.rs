@@ -106,3 +106,29 @@ fn a_write_refused_under_noreply_is_logged_at_a_limited_rate() {
     eventually("the refusal is logged", || lines() > 0);
     assert!(lines() < REFUSED / 10);
 }
+
+#[test]
+fn pages_pinned_by_a_few_survivors_are_reused_for_another_size() {
+    const LIMIT: usize = 24 << 20;
+    let server = Tallyd::start(&["-m", "24"]);
+    let mut client = Telnet::to(&server);
+    let item = |size: usize, n: usize| (format!("{size}:{n}"), format!("{n:0size$}"));
+    let sizes = [400, 1500, 6000, 30_000];
+    let count = |size| LIMIT / 2 / size;
+    for size in sizes {
+        for (key, value) in (0..count(size)).map(|n| item(size, n)) {
+            client.send(format!("set {key} 7 0 {size} noreply\r\n{value}\r\n"));
+        }
+        let held: usize = client.stats("slabs")["total_malloced"].parse().unwrap();
+        assert!(held < LIMIT, "{held} bytes are held with values of {size}");
+        for n in (0..count(size)).filter(|n| n % 8 != 0) {
+            client.send(format!("delete {size}:{n} noreply\r\n"));
+        }
+    }
+    for size in sizes {
+        for (key, value) in (0..count(size)).step_by(8).map(|n| item(size, n)) {
+            let expected = [format!("VALUE {key} 7 {size}"), value];
+            assert_eq!(client.list(&format!("get {key}")), expected);
+        }
+    }
+}

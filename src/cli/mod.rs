@@ -39,7 +39,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     // Before much is allocated. The engine turns them on when its data has grown.
-    crate::store::pages::allow_huge(false);
+    crate::store::heap::allow_huge_pages(false);
     let cli = Cli::parse();
     let outcome: anyhow::Result<ExitCode> = match cli.command {
         Some(Command::Ingest(args)) => ingest::run(args),

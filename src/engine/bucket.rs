@@ -6,7 +6,7 @@ use std::{array, mem, thread};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Engine;
-use crate::store::{Expiry, PARTITIONS, Partition, pages};
+use crate::store::{Expiry, PARTITIONS, Partition, heap};
 
 /// More items than this are freed on a thread of their own after a flush.
 const FREED_IN_PLACE: usize = 10_000;
@@ -90,7 +90,7 @@ impl Bucket {
         if old.iter().map(Partition::item_count).sum::<usize>() > FREED_IN_PLACE {
             thread::spawn(move || {
                 drop(old);
-                pages::release();
+                heap::release_free_memory();
             });
         }
     }

@@ -6,7 +6,7 @@ use super::bucket::Bucket;
 use super::counters::Counters;
 use super::entry::Entry;
 use super::{Engine, Mode, Refusal, Stat, Ttl, WhenFull};
-use crate::store::{Expiry, Item, Key, Partition};
+use crate::store::{Expiry, Item, Key, Partition, heap};
 
 pub struct Handle {
     pub(super) engine: Arc<Engine>,
@@ -82,11 +82,15 @@ impl Handle {
         loop {
             let mut entry = Entry::open(self, key);
             let outcome = command(&mut entry);
+            // What follows works on other partitions, so this one's lock has to go first.
+            let memory_wanted = entry.close();
             let Err(Refusal::OutOfMemory) = outcome else {
+                if let growth @ 1.. = heap::take_growth() {
+                    self.engine.defragment(growth);
+                }
                 return outcome;
             };
-            // Room is found in other partitions, so this one's lock has to go first.
-            if !self.make_room(entry.close()) {
+            if !self.make_room(memory_wanted) {
                 self.note(Stat::StoreNoMemory);
                 return outcome;
             }

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::store::pages;
+use crate::store::heap;
 
 /// Huge pages start once this much is in use, if the limit leaves room for their rounding.
 const HUGE_PAGES_FROM: usize = 8 << 20;
@@ -37,7 +37,7 @@ impl Memory {
             return false;
         };
         if (before..before + bytes).contains(&HUGE_PAGES_FROM) {
-            pages::allow_huge(self.limit >= HUGE_PAGES_MIN_LIMIT);
+            heap::allow_huge_pages(self.limit >= HUGE_PAGES_MIN_LIMIT);
         }
         true
     }

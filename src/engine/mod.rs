@@ -8,6 +8,7 @@ mod clock;
 mod command;
 mod config;
 mod counters;
+mod defragment;
 mod entry;
 mod eviction;
 mod handle;

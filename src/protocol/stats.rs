@@ -10,6 +10,7 @@ use strum::IntoEnumIterator;
 
 use super::{MEMCACHED_VERSION, Service};
 use crate::engine::{Stat, WhenFull};
+use crate::store::heap;
 
 #[derive(Default)]
 pub struct Report(pub Vec<(String, String)>);
@@ -116,9 +117,10 @@ fn slabs(service: &Service, report: &mut Report) {
     let (totals, usage) = (service.engine.totals(), service.engine.usage());
     if let Some(mean_size) = usage.item_bytes.checked_div(usage.items) {
         report.add("1:chunk_size", mean_size);
-        report.add("1:total_chunks", usage.items);
+        let holes = heap::hole_bytes() / mean_size;
+        report.add("1:total_chunks", usage.items + holes);
         report.add("1:used_chunks", usage.items);
-        report.add("1:free_chunks", 0);
+        report.add("1:free_chunks", holes);
         for stat in [
             Stat::GetHits,
             Stat::CmdSet,
@@ -133,7 +135,8 @@ fn slabs(service: &Service, report: &mut Report) {
         }
     }
     report.add("active_slabs", u8::from(usage.items > 0));
-    report.add("total_malloced", usage.item_bytes + usage.table_bytes);
+    let used = usage.item_bytes + usage.table_bytes;
+    report.add("total_malloced", used + heap::hole_bytes());
 }
 
 pub fn yes_or_no(answer: bool) -> &'static str {

@@ -1,4 +1,4 @@
-//! The thread that reclaims expired items.
+//! The thread that reclaims expired items and the holes that they leave.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crate::engine::Engine;
-use crate::store::pages;
+use crate::store::heap;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// Resting this many times as long as it worked keeps it under a tenth of one core.
@@ -26,7 +26,8 @@ impl Housekeeper {
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 let start = Instant::now();
                 engine.sweep();
-                pages::release();
+                engine.defragment(usize::MAX);
+                heap::release_free_memory();
                 rest = SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);
             }
         })?;

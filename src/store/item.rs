@@ -1,24 +1,22 @@
 //! An item: one allocation behind one word.
 //!
-//! The allocation is a [`Header`], the key, the value and, only if they are not zero, the flags.
-//! The word holds its address and [`HASH_BITS`] bits of the key's hash, so a table can search
-//! and grow without reading items. All of the crate's `unsafe` is here.
+//! The allocation is a [`Header`], the key's length, the key, the value and, only if they are
+//! not zero, the flags. The word holds its address and [`HASH_BITS`] bits of the key's hash, so
+//! a table can search and grow without reading items.
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, handle_alloc_error};
 use std::num::NonZeroU64;
 use std::{ptr, slice};
 
-use mimalloc::MiMalloc;
-
+use super::heap::{self, ALIGN, KEY_OFFSET};
 use super::{Expiry, Key};
 
 /// Addresses have 48 bits, of which the alignment leaves the low four zero.
-const ALIGN: usize = 16;
 const ADDRESS_BITS: u32 = 44;
 pub(super) const HASH_BITS: u32 = u64::BITS - ADDRESS_BITS;
 
-const HEADER_LEN: usize = size_of::<Header>();
+const KEY_START: usize = KEY_OFFSET + 1;
+const _: () = assert!(size_of::<Header>() == KEY_OFFSET);
 const FLAGS_LEN: usize = size_of::<u32>();
 const CACHE_LINE: usize = 64;
 
@@ -35,7 +33,6 @@ struct Header {
     expiry: Expiry,
     accessed: u32,
     value_len: u32,
-    key_len: u8,
     state: u8,
 }
 
@@ -69,45 +66,49 @@ pub struct Item(NonZeroU64);
 impl Item {
     #[inline]
     pub fn new(key: Key, value: &[u8], attributes: Attributes, now: u32) -> Item {
-        let layout = layout(len(key.bytes().len(), value.len(), attributes.flags != 0));
-        // SAFETY: the size includes a header, so it is not zero.
-        let start = unsafe { MiMalloc.alloc(layout) };
-        if start.is_null() {
-            handle_alloc_error(layout);
-        }
-        let address = (start.expose_provenance() / ALIGN) as u64;
-        assert!(address >> ADDRESS_BITS == 0, "an address above 48 bits");
-        // SAFETY: `layout` was sized for these parts, and nothing else refers to the allocation.
-        unsafe { fill(start, key, value, attributes, now) };
-        let word = u64::from(key.hash()) << ADDRESS_BITS | address;
-        Item(NonZeroU64::new(word).expect("the address is not null"))
+        let len = len(key.bytes().len(), value.len(), attributes.flags != 0);
+        let mut item = Item::allocate(len, key.bytes(), key.hash());
+        // SAFETY: it was sized for these parts.
+        unsafe { item.fill(value, attributes, now) };
+        item
     }
 
     /// Replaces the contents in place if they need an allocation of the same size, as a counter's
     /// nearly always do. Returns whether it did.
     #[inline]
-    pub fn overwrite(&mut self, key: Key, value: &[u8], attributes: Attributes, now: u32) -> bool {
-        let new_len = len(key.bytes().len(), value.len(), attributes.flags != 0);
-        if layout(new_len) != layout(self.len()) {
+    pub fn overwrite(&mut self, value: &[u8], attributes: Attributes, now: u32) -> bool {
+        let len = len(self.key().len(), value.len(), attributes.flags != 0);
+        if heap::size_for(len) != self.footprint() {
             return false;
         }
-        let hits = self.header().state & HITS;
-        // SAFETY: the allocation has the size these parts need, and `&mut self` rules out any
-        // other reference into it, `key` and `value` included.
-        unsafe { fill(self.start(), key, value, attributes, now) };
+        let hits = self.hits();
+        // SAFETY: the allocation has the size that these parts need.
+        unsafe { self.fill(value, attributes, now) };
         self.header_mut().state |= hits;
         true
+    }
+
+    /// Moves to a new allocation, if the present one is at `address`.
+    pub fn move_from(&mut self, address: usize) {
+        if self.start().addr() != address {
+            return;
+        }
+        let mut moved = Item::allocate(self.len(), self.key(), self.hash());
+        // SAFETY: it was sized for the same parts.
+        unsafe { moved.fill(self.value(), self.attributes(), self.accessed()) };
+        moved.header_mut().state = self.header().state;
+        *self = moved;
     }
 
     /// The memory that such an item takes, the allocator's rounding included.
     #[inline]
     pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
-        mimalloc::good_size(layout(len(key.bytes().len(), value.len(), flags != 0)).size())
+        heap::size_for(len(key.bytes().len(), value.len(), flags != 0))
     }
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        mimalloc::good_size(layout(self.len()).size())
+        heap::size_for(self.len())
     }
 
     #[inline]
@@ -122,16 +123,15 @@ impl Item {
 
     #[inline]
     pub fn key(&self) -> &[u8] {
-        // SAFETY: the key follows the header.
-        unsafe { self.bytes(HEADER_LEN, self.header().key_len.into()) }
+        // SAFETY: the heap wrote the key's length, and the key after it.
+        unsafe { self.bytes(KEY_START, self.bytes(KEY_OFFSET, 1)[0].into()) }
     }
 
     #[inline]
     pub fn value(&self) -> &[u8] {
-        let header = self.header();
-        let offset = HEADER_LEN + usize::from(header.key_len);
+        let len = self.header().value_len as usize;
         // SAFETY: the value follows the key.
-        unsafe { self.bytes(offset, header.value_len as usize) }
+        unsafe { self.bytes(KEY_START + self.key().len(), len) }
     }
 
     #[inline]
@@ -235,9 +235,43 @@ impl Item {
 
     #[inline]
     fn len(&self) -> usize {
-        let header = self.header();
-        let (key_len, value_len) = (header.key_len.into(), header.value_len as usize);
-        len(key_len, value_len, self.is(HAS_FLAGS))
+        len(self.key().len(), self.value().len(), self.is(HAS_FLAGS))
+    }
+
+    /// An item with only its key in place. It must be filled before anything else is done.
+    #[inline]
+    fn allocate(len: usize, key: &[u8], hash: u32) -> Item {
+        let address = (heap::allocate(len, key).expose_provenance() / ALIGN) as u64;
+        assert!(address >> ADDRESS_BITS == 0, "an address above 48 bits");
+        let word = u64::from(hash) << ADDRESS_BITS | address;
+        Item(NonZeroU64::new(word).expect("the address is not null"))
+    }
+
+    /// Writes everything but the key, which the heap may be reading.
+    ///
+    /// # Safety
+    /// The allocation must have the size that the heap gives to an item of these parts.
+    #[inline]
+    unsafe fn fill(&mut self, value: &[u8], attributes: Attributes, now: u32) {
+        let has_flags = attributes.flags != 0;
+        let header = Header {
+            cas: attributes.cas,
+            expiry: attributes.expiry,
+            accessed: now,
+            value_len: value.len().try_into().expect("a value under 4 GiB"),
+            state: (u8::from(has_flags) * HAS_FLAGS) | (u8::from(attributes.stale) * STALE),
+        };
+        // SAFETY: the caller vouches for the size, and `&mut self` rules out any other reference
+        // into the allocation, `value` included.
+        unsafe {
+            self.start().cast::<Header>().write(header);
+            let value_start = self.start().add(KEY_START + self.key().len());
+            value_start.copy_from_nonoverlapping(value.as_ptr(), value.len());
+            if has_flags {
+                let flags_start = value_start.add(value.len()).cast::<u32>();
+                flags_start.write_unaligned(attributes.flags);
+            }
+        }
     }
 
     #[inline]
@@ -270,47 +304,14 @@ impl Item {
 impl Drop for Item {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: it came from this allocator, and `overwrite` never changes the layout.
-        unsafe { MiMalloc.dealloc(self.start(), layout(self.len())) }
+        // SAFETY: it came from the heap, and `overwrite` never changes the size that it needs.
+        unsafe { heap::free(self.start(), self.len()) }
     }
 }
 
 #[inline]
 fn len(key_len: usize, value_len: usize, has_flags: bool) -> usize {
-    HEADER_LEN + key_len + value_len + if has_flags { FLAGS_LEN } else { 0 }
-}
-
-#[inline]
-fn layout(len: usize) -> Layout {
-    Layout::from_size_align(len.next_multiple_of(ALIGN), ALIGN).expect("a value under 4 GiB")
-}
-
-/// # Safety
-/// `start` must be valid for writing an item of these parts, and must overlap none of them.
-#[inline]
-unsafe fn fill(start: *mut u8, key: Key, value: &[u8], attributes: Attributes, now: u32) {
-    let key = key.bytes();
-    let has_flags = attributes.flags != 0;
-    let header = Header {
-        cas: attributes.cas,
-        expiry: attributes.expiry,
-        accessed: now,
-        value_len: value.len().try_into().expect("a value under 4 GiB"),
-        key_len: key.len() as u8,
-        state: (u8::from(has_flags) * HAS_FLAGS) | (u8::from(attributes.stale) * STALE),
-    };
-    // SAFETY: the writes add up to `len` of the parts, which the caller vouches for.
-    unsafe {
-        start.cast::<Header>().write(header);
-        let key_start = start.add(HEADER_LEN);
-        key_start.copy_from_nonoverlapping(key.as_ptr(), key.len());
-        let value_start = key_start.add(key.len());
-        value_start.copy_from_nonoverlapping(value.as_ptr(), value.len());
-        if has_flags {
-            let flags_start = value_start.add(value.len()).cast::<u32>();
-            flags_start.write_unaligned(attributes.flags);
-        }
-    }
+    KEY_START + key_len + value_len + if has_flags { FLAGS_LEN } else { 0 }
 }
 
 /// Asks the processor to load the cache line at `address`. Does nothing except on x86-64.

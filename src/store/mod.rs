@@ -1,9 +1,9 @@
 //! Items and the partitions that hold them. Nothing here knows what a command means.
 
 mod expiry;
+pub mod heap;
 mod item;
 mod key;
-pub mod pages;
 mod partition;
 mod table;
 

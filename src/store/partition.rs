@@ -70,7 +70,7 @@ impl Partition {
         match position {
             Position::Occupied(index) => {
                 let item = self.table.get_mut(index);
-                if !item.overwrite(key, value, attributes, now) {
+                if !item.overwrite(value, attributes, now) {
                     self.item_bytes -= item.footprint();
                     *item = Item::new(key, value, attributes, now);
                     self.item_bytes += item.footprint();

@@ -1,0 +1,28 @@
+//! Moving items out of sparse pages, so that resident memory follows what is stored.
+
+use super::Engine;
+use crate::store::heap::Evacuation;
+use crate::store::{Key, Position};
+
+impl Engine {
+    /// Frees pages until `bytes` are freed or few holes are left. No lock may be held.
+    #[cold]
+    pub fn defragment(&self, mut bytes: usize) {
+        while bytes > 0
+            && let Some(evacuation) = Evacuation::begin()
+        {
+            evacuation.for_each_item(|address, key| {
+                let key = Key::new(key).expect("a stored key");
+                let mut partition = self.bucket.lock(key.partition());
+                if let Position::Occupied(index) = partition.find(key) {
+                    partition.get_mut(index).move_from(address);
+                }
+            });
+            match evacuation.finish() {
+                // What is left belongs to a flush that is still being freed.
+                0 => return,
+                freed => bytes = bytes.saturating_sub(freed),
+            }
+        }
+    }
+}
