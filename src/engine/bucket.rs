@@ -1,12 +1,16 @@
 //! A keyspace: its partitions, each behind a lock, and flushing.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::{array, mem, thread};
 
+use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Engine;
-use crate::store::{Expiry, PARTITIONS, Partition, heap};
+use crate::store::{Expiry, ItemHint, Key, PARTITIONS, Partition, SlotHint, heap};
+
+/// Enough cache misses in flight to keep the memory system busy.
+pub const MAX_PREFETCH: usize = 32;
 
 /// More items than this are freed on a thread of their own after a flush.
 const FREED_IN_PLACE: usize = 10_000;
@@ -18,6 +22,8 @@ struct Shard(Mutex<Partition>);
 
 pub struct Bucket {
     shards: Box<[Shard; PARTITIONS]>,
+    /// A [`SlotHint`] for each partition.
+    hints: Box<[AtomicU64; PARTITIONS]>,
     /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
     flush_at: AtomicU32,
 }
@@ -33,6 +39,7 @@ impl Bucket {
     pub fn new() -> Bucket {
         Bucket {
             shards: Box::new(array::from_fn(|_| Shard::default())),
+            hints: Box::new([const { AtomicU64::new(0) }; PARTITIONS]),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
         }
     }
@@ -40,6 +47,24 @@ impl Bucket {
     #[inline]
     pub fn lock(&self, partition: usize) -> MutexGuard<'_, Partition> {
         self.shards[partition].0.lock()
+    }
+
+    /// Prefetches come in bursts with no locking between them, since taking a lock waits for the
+    /// address translations that are under way.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        for key in keys.clone() {
+            SlotHint(self.hints[key.partition()].load(Relaxed)).prefetch(key);
+        }
+        let mut items = ArrayVec::<_, MAX_PREFETCH>::new();
+        for key in keys.take(MAX_PREFETCH) {
+            let (partition, hint) = (self.lock(key.partition()), &self.hints[key.partition()]);
+            if hint.load(Relaxed) != partition.slot_hint().0 {
+                hint.store(partition.slot_hint().0, Relaxed);
+            }
+            items.extend(partition.item_hint(key));
+        }
+        items.into_iter().for_each(ItemHint::prefetch);
     }
 
     pub fn usage(&self) -> Usage {

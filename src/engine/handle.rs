@@ -56,12 +56,7 @@ impl Handle {
     /// then overlap instead of following one another.
     #[inline]
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
-        for key in keys.clone() {
-            self.bucket.lock(key.partition()).prefetch_slot(key);
-        }
-        for key in keys {
-            self.bucket.lock(key.partition()).prefetch_item(key);
-        }
+        self.bucket.prefetch(keys);
     }
 
     #[inline]

@@ -20,7 +20,7 @@ mod write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use bucket::Usage;
+pub use bucket::{MAX_PREFETCH, Usage};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use command::*;
 pub use config::{Config, Mode, WhenFull};

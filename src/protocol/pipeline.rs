@@ -4,10 +4,8 @@
 use arrayvec::ArrayVec;
 
 use super::service::Client;
+use crate::engine::MAX_PREFETCH;
 use crate::store::Key;
-
-/// Enough cache misses in flight to keep the memory system busy.
-const WINDOW: usize = 32;
 
 /// Running pauses once this much output is waiting, so a client that does not read is held back.
 const OUTPUT_LIMIT: usize = 64 * 1024;
@@ -58,7 +56,7 @@ pub(super) fn run<D: Dialect>(
     out: &mut Vec<u8>,
 ) -> Progress {
     let mut consumed = 0;
-    let mut window = ArrayVec::<_, WINDOW>::new();
+    let mut window = ArrayVec::<_, MAX_PREFETCH>::new();
     loop {
         let (mut framing, mut end) = (*dialect.framing(), consumed);
         let mut needs_input = false;

@@ -59,6 +59,18 @@ impl Version {
     }
 }
 
+/// Where an item was. It can outlive the partition's lock, as it is only ever prefetched.
+#[derive(Clone, Copy)]
+pub struct ItemHint(usize);
+
+impl ItemHint {
+    /// Starts loading as much as a typical event takes.
+    #[inline]
+    pub fn prefetch(self) {
+        (0..3).for_each(|line| prefetch(self.0 + line * CACHE_LINE));
+    }
+}
+
 /// Invariant: the word owns a live allocation whose first `self.len()` bytes are initialised
 /// as the header describes.
 pub struct Item(NonZeroU64);
@@ -212,15 +224,12 @@ impl Item {
     /// Starts loading the header and the start of the key.
     #[inline]
     pub fn prefetch_header(&self) {
-        prefetch(self.start());
+        prefetch(self.start().addr());
     }
 
-    /// Starts loading as much as a typical event takes.
     #[inline]
-    pub fn prefetch(&self) {
-        for line in 0..3 {
-            prefetch(self.start().wrapping_add(line * CACHE_LINE));
-        }
+    pub fn hint(&self) -> ItemHint {
+        ItemHint(self.start().addr())
     }
 
     #[inline]
@@ -316,12 +325,12 @@ fn len(key_len: usize, value_len: usize, has_flags: bool) -> usize {
 
 /// Asks the processor to load the cache line at `address`. Does nothing except on x86-64.
 #[inline]
-pub(super) fn prefetch<T>(address: *const T) {
+pub(super) fn prefetch(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, and never faults whatever the address.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        _mm_prefetch::<_MM_HINT_T0>(ptr::without_provenance(address));
     }
     let _ = address;
 }

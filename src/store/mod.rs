@@ -8,7 +8,7 @@ mod partition;
 mod table;
 
 pub use expiry::Expiry;
-pub use item::{Attributes, Item, Version};
+pub use item::{Attributes, Item, ItemHint, Version};
 pub use key::{Key, MAX_KEY_LEN, PARTITIONS};
 pub use partition::Partition;
-pub use table::Position;
+pub use table::{Position, SlotHint};

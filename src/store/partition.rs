@@ -1,7 +1,7 @@
 //! One of a bucket's partitions: a table, and totals that every change keeps true.
 
 use super::table::Table;
-use super::{Attributes, Expiry, Item, Key, Position, Version};
+use super::{Attributes, Expiry, Item, ItemHint, Key, Position, SlotHint, Version};
 
 #[derive(Default)]
 pub struct Partition {
@@ -132,12 +132,16 @@ impl Partition {
     }
 
     #[inline]
-    pub fn prefetch_slot(&self, key: Key) {
-        self.table.prefetch_slot(key.hash());
+    pub fn slot_hint(&self) -> SlotHint {
+        self.table.hint()
     }
 
+    /// The item that is most likely the key's, found without reading any.
     #[inline]
-    pub fn prefetch_item(&self, key: Key) {
-        self.table.prefetch_item(key.hash());
+    pub fn item_hint(&self, key: Key) -> Option<ItemHint> {
+        match self.table.find_by(key.hash(), |_| true) {
+            Position::Occupied(index) => Some(self.get(index).hint()),
+            Position::Vacant(_) => None,
+        }
     }
 }

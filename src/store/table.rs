@@ -8,7 +8,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::item::{HASH_BITS, prefetch};
-use super::{Item, Key};
+use super::{Item, Key, heap};
 
 const MIN_SLOTS: usize = 4;
 /// Probes never wrap around, so up to this many slots at the end are nobody's home.
@@ -19,6 +19,26 @@ const MAX_OVERFLOW: usize = 48;
 pub enum Position {
     Occupied(usize),
     Vacant(usize),
+}
+
+/// Where a table's slots were when it was last looked at, in one word that can be kept outside
+/// its lock. A stale hint only wastes a prefetch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SlotHint(pub u64);
+
+const HINT_ALIGN: usize = 32;
+const HINT_HOME_BITS: u32 = 21;
+const HINT_HOMES: u64 = (1 << HINT_HOME_BITS) - 1;
+
+impl SlotHint {
+    #[inline]
+    pub fn prefetch(self, key: Key) {
+        let slots = (self.0 >> HINT_HOME_BITS) as usize * HINT_ALIGN;
+        let home = slots + footprint(home(key.hash(), self.0 & HINT_HOMES));
+        prefetch(home);
+        // A probe often runs on into the next cache line.
+        prefetch(home + footprint(4));
+    }
 }
 
 #[derive(Default)]
@@ -142,23 +162,14 @@ impl Table {
     }
 
     #[inline]
-    pub fn prefetch_slot(&self, hash: u32) {
-        let home = self.slots.as_ptr().wrapping_add(self.home(hash));
-        prefetch(home);
-        // A probe often runs on into the next cache line.
-        prefetch(home.wrapping_add(4));
-    }
-
-    #[inline]
-    pub fn prefetch_item(&self, hash: u32) {
-        if let Position::Occupied(index) = self.find_by(hash, |_| true) {
-            self.get(index).prefetch();
-        }
+    pub fn hint(&self) -> SlotHint {
+        let address = (self.slots.as_ptr().addr() / HINT_ALIGN) as u64;
+        SlotHint(address << HINT_HOME_BITS | u64::from(self.homes) & HINT_HOMES)
     }
 
     #[inline]
     fn home(&self, hash: u32) -> usize {
-        ((u64::from(hash) * u64::from(self.homes)) >> HASH_BITS) as usize
+        home(hash, self.homes.into())
     }
 
     /// The first slot from `hash`'s home that does not hold a smaller hash.
@@ -181,6 +192,7 @@ impl Table {
 
     #[cold]
     fn resize(&mut self, size: usize) {
+        let old_footprint = self.footprint();
         self.homes = homes(size) as u32;
         let mut slots = Vec::new();
         slots.reserve_exact(size);
@@ -195,6 +207,7 @@ impl Table {
             next_free = index + 1;
         }
         self.slots = slots.into_boxed_slice();
+        heap::note_abandoned(old_footprint);
     }
 }
 
@@ -205,6 +218,11 @@ fn next_size(size: usize) -> usize {
     } else {
         size.next_power_of_two().max(MIN_SLOTS)
     }
+}
+
+#[inline]
+fn home(hash: u32, homes: u64) -> usize {
+    ((u64::from(hash) * homes) >> HASH_BITS) as usize
 }
 
 #[inline]

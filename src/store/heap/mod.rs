@@ -18,6 +18,7 @@ use mimalloc::MiMalloc;
 use parking_lot::Mutex;
 
 use classes::{CLASSES, COUNT};
+pub(super) use pages::note_abandoned;
 pub use pages::{allow_huge_pages, release_free_memory};
 use slab::{PAGE_HEADER_LEN, Slab};
 

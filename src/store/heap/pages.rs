@@ -4,6 +4,7 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous};
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use super::classes::{MAX_PAGE, MIN_PAGE};
 const CHUNK: usize = 16 << 20;
 /// Free pages of one size stay resident up to this many bytes, to save faulting them in again.
 const KEPT_WARM: usize = 512 << 10;
+const RELEASE_AFTER: usize = 2 << 20;
 const SIZES: usize = (MAX_PAGE / MIN_PAGE).ilog2() as usize + 1;
 
 /// The addresses of the free pages of one size.
@@ -104,4 +106,14 @@ pub fn allow_huge_pages(allowed: bool) {
 /// otherwise do only when it is next busy.
 pub fn release_free_memory() {
     mimalloc::collect(true);
+}
+
+/// Notes memory freed in a size that will not be asked for again. Tables all outgrow a size at
+/// about the same time, which would otherwise leave a twentieth of the data set lying unused.
+pub(in crate::store) fn note_abandoned(bytes: usize) {
+    static ABANDONED: AtomicUsize = AtomicUsize::new(0);
+    if ABANDONED.fetch_add(bytes, Relaxed) >= RELEASE_AFTER {
+        ABANDONED.store(0, Relaxed);
+        release_free_memory();
+    }
 }
