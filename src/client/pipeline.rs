@@ -33,6 +33,12 @@ impl Pipeline {
         self.push(Opcode::Increment, 0, &arithmetic(delta, expiry), key, &[]);
     }
 
+    /// Adds to a counter if it still has this CAS. Quiet: a success has no reply.
+    pub fn increment_if_unchanged(&mut self, key: &str, delta: u64, cas: u64) {
+        let extras = arithmetic(delta, DO_NOT_CREATE);
+        self.push(Opcode::IncrementQ, cas, &extras, key, &[]);
+    }
+
     /// Subtracts from a counter if it still has this CAS. Quiet: a success has no reply.
     pub fn decrement_if_unchanged(&mut self, key: &str, delta: u64, cas: u64) {
         let extras = arithmetic(delta, DO_NOT_CREATE);

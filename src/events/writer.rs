@@ -14,6 +14,8 @@ use crate::protocol::binary::wire::Status;
 
 /// How long a counter that was found in order goes unchecked. This also bounds the set of them.
 const TRUST_PERIOD: Duration = Duration::from_secs(1);
+/// The most numbers looked at in one step of moving a counter past its old events.
+const MAX_LOOKAHEAD: u64 = 4096;
 
 /// Events to store, each with a tag by which a refusal names it.
 pub struct Batch<T> {
@@ -76,6 +78,8 @@ struct Run<T> {
     numbers: Vec<u64>,
     /// Rounds in which the counter gave no numbers.
     failures: usize,
+    /// Numbers that turned out to be taken.
+    passed: u64,
 }
 
 pub struct Writer {
@@ -107,6 +111,7 @@ impl Writer {
             events,
             numbers: Vec::new(),
             failures: 0,
+            passed: 0,
         });
         let mut runs: Vec<_> = runs.collect();
         let mut outcome = Outcome {
@@ -220,10 +225,38 @@ impl Writer {
         let mut is_free = (0..).map(|index| !taken.contains(&index));
         for run in &mut doubtful {
             run.numbers.retain(|_| is_free.next() == Some(true));
+            run.passed += (run.events.len() - run.numbers.len()) as u64;
             if run.numbers.len() == run.events.len() {
                 self.trusted.insert(run.keys.counter().into());
+            } else if run.numbers.is_empty() {
+                self.skip_old_events(run)?;
             }
         }
+        Ok(())
+    }
+
+    /// Moves a counter past the events just above it, in steps that double. A lone event would
+    /// otherwise need a round for each of them.
+    fn skip_old_events<T>(&mut self, run: &mut Run<T>) -> Result<(), Error> {
+        let Some((last, cas)) = self.read_counter(run.keys.counter())? else {
+            return Ok(());
+        };
+        let mut ahead = Pipeline::default();
+        for number in (last..=u64::MAX)
+            .skip(1)
+            .take(run.passed.min(MAX_LOOKAHEAD) as usize)
+        {
+            ahead.get(&run.keys.event(number));
+        }
+        let mut taken = 0;
+        self.client.stream(ahead, |index, reply| {
+            taken += u64::from(index as u64 == taken && reply.is(Status::Success));
+        })?;
+        run.passed += taken;
+        // If another writer has moved the counter, adding to it could pass over free numbers.
+        let mut write = Pipeline::default();
+        write.increment_if_unchanged(run.keys.counter(), taken, cas);
+        self.client.run(write)?;
         Ok(())
     }
 
@@ -273,16 +306,22 @@ impl Writer {
 
     /// Keeps refused events out of the count, if no later number has been handed out.
     fn return_numbers(&mut self, counter: &str, first: u64, last: u64) -> Result<(), Error> {
-        let mut read = Pipeline::default();
-        read.get(counter);
-        if let [Some(reply)] = &self.client.run(read)?[..]
-            && parse_number(&reply.value) == Some(last)
-            && reply.cas != 0
+        if let Some((number, cas)) = self.read_counter(counter)?
+            && number == last
         {
             let mut write = Pipeline::default();
-            write.decrement_if_unchanged(counter, last - first + 1, reply.cas);
+            write.decrement_if_unchanged(counter, last - first + 1, cas);
             self.client.run(write)?;
         }
         Ok(())
+    }
+
+    /// A counter's number and CAS, if it has both.
+    fn read_counter(&mut self, counter: &str) -> Result<Option<(u64, u64)>, Error> {
+        let mut read = Pipeline::default();
+        read.get(counter);
+        let reply = self.client.run(read)?.pop().flatten();
+        let reply = reply.filter(|reply| reply.cas != 0);
+        Ok(reply.and_then(|reply| Some((parse_number(&reply.value)?, reply.cas))))
     }
 }
