@@ -132,3 +132,40 @@ fn pages_pinned_by_a_few_survivors_are_reused_for_another_size() {
         }
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn large_survivors_pin_only_their_own_memory() {
+    const LIMIT: usize = 64 << 20;
+    let server = Tallyd::start(&["-m", "64", "-t", "4"]);
+    let peak_resident = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()));
+        let status = status.unwrap();
+        let mut words = status.split_whitespace().skip_while(|&w| w != "VmHWM:");
+        words.nth(1).unwrap().parse::<usize>().unwrap() << 10
+    };
+    let mut clients = [(); 4].map(|()| Telnet::to(&server));
+    let at_start = peak_resident();
+    let item = |size: usize, n: usize| {
+        let value = format!("{n:08}").repeat((size + n % 5 * 3000) / 8);
+        (format!("{size}:{n}"), value)
+    };
+    let sizes = [70_000, 150_000, 300_000, 90_000, 500_000, 30_000];
+    let count = |size| LIMIT / 2 / size;
+    for size in sizes {
+        for n in 0..count(size) {
+            let (key, value) = item(size, n);
+            assert_eq!(clients[n % 3].set(&key, &value), "STORED");
+        }
+        for n in (0..count(size)).filter(|n| n % 8 != 0) {
+            assert_eq!(clients[3].ask(&format!("delete {size}:{n}")), "DELETED");
+        }
+    }
+    let grown = peak_resident() - at_start;
+    assert!(grown < LIMIT + LIMIT / 4, "it grew by {grown} bytes");
+    for size in sizes {
+        for (key, value) in (0..count(size)).step_by(8).map(|n| item(size, n)) {
+            assert!(clients[0].get(&key) == Some(value), "{key} has changed");
+        }
+    }
+}

@@ -4,17 +4,17 @@
 //! survivors pin its pages and resident memory drifts far above the limit. Here a slot holds its
 //! item's key at a fixed offset, written once under the slab's lock. An [`Evacuation`] can so
 //! list a sparse page's keys, and the engine then moves each item under its partition's lock.
-//! Items too large for a slot have pages of their own anyway, and come from mimalloc.
+//! Items too large for a slot have pages of their own, and never need to move.
 #![allow(unsafe_code)]
 
 mod classes;
+mod large;
 mod pages;
 mod slab;
 
-use std::alloc::{GlobalAlloc, Layout, handle_alloc_error};
+use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use mimalloc::MiMalloc;
 use parking_lot::Mutex;
 
 use classes::{CLASSES, COUNT};
@@ -45,7 +45,7 @@ static GROWTH: AtomicUsize = AtomicUsize::new(0);
 pub(super) fn size_for(len: usize) -> usize {
     match classes::index_for(len) {
         Some(index) => CLASSES[index].slot,
-        None => mimalloc::good_size(len),
+        None => large::size_for(len),
     }
 }
 
@@ -69,14 +69,8 @@ pub(super) fn allocate(len: usize, key: &[u8]) -> *mut u8 {
         }
         return write_key(slab.take_slot(&CLASSES[index]));
     }
-    let layout = large_layout(len);
-    GROWTH.fetch_add(layout.size(), Relaxed);
-    // SAFETY: the size is not zero.
-    let start = unsafe { MiMalloc.alloc(layout) };
-    if start.is_null() {
-        handle_alloc_error(layout);
-    }
-    write_key(start)
+    GROWTH.fetch_add(len, Relaxed);
+    write_key(ptr::with_exposed_provenance_mut(large::take(len)))
 }
 
 /// # Safety
@@ -84,17 +78,13 @@ pub(super) fn allocate(len: usize, key: &[u8]) -> *mut u8 {
 /// must not be used again.
 #[inline]
 pub(super) unsafe fn free(start: *mut u8, len: usize) {
-    // SAFETY: the same size leads to the same slab, or the same layout.
+    // SAFETY: the same size leads to the same slab, or the same large block.
     unsafe {
         match classes::index_for(len) {
             Some(index) => SLABS[index].0.lock().free_slot(&CLASSES[index], start),
-            None => MiMalloc.dealloc(start, large_layout(len)),
+            None => large::give_back(start.addr(), len),
         }
     }
-}
-
-fn large_layout(len: usize) -> Layout {
-    Layout::from_size_align(size_for(len), ALIGN).expect("a value under 4 GiB")
 }
 
 /// How many bytes the heap has grown by since the last call. Writers that compact as much again

@@ -10,9 +10,10 @@ use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous};
 use parking_lot::Mutex;
 
 use super::classes::{MAX_PAGE, MIN_PAGE};
+use super::large;
 
 /// Address space is mapped in aligned chunks of this size, and never unmapped.
-const CHUNK: usize = 16 << 20;
+pub(super) const CHUNK: usize = 16 << 20;
 /// Free pages of one size stay resident up to this many bytes, to save faulting them in again.
 const KEPT_WARM: usize = 512 << 10;
 const RELEASE_AFTER: usize = 2 << 20;
@@ -69,15 +70,20 @@ pub(super) unsafe fn give_back(page: usize, size: usize) {
     pool.cold.push(page);
 }
 
-fn map_chunk() -> Range<usize> {
-    // Twice the size, so that an aligned chunk lies within it. The rest is never touched.
-    let len = NonZeroUsize::new(2 * CHUNK).expect("not zero");
+/// The address of `len` new bytes, which become resident as they are touched.
+pub(super) fn map(len: usize) -> usize {
+    let len = NonZeroUsize::new(len).expect("not zero");
     let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
     let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
     // SAFETY: a new mapping at an address of the kernel's choosing disturbs no other.
     let mapping = unsafe { mmap_anonymous(None, len, protection, flags) };
     let mapping = mapping.unwrap_or_else(|_| handle_alloc_error(Layout::new::<[u8; CHUNK]>()));
-    let start = mapping.as_ptr().expose_provenance().next_multiple_of(CHUNK);
+    mapping.as_ptr().expose_provenance()
+}
+
+fn map_chunk() -> Range<usize> {
+    // Twice the size, so that an aligned chunk lies within it. The rest is never touched.
+    let start = map(2 * CHUNK).next_multiple_of(CHUNK);
     #[cfg(target_os = "linux")]
     // SAFETY: this advice changes no contents.
     unsafe {
@@ -88,7 +94,7 @@ fn map_chunk() -> Range<usize> {
 
 /// # Safety
 /// The range must be mapped, and its contents not needed if `advice` discards them.
-unsafe fn advise(start: usize, len: usize, advice: MmapAdvise) {
+pub(super) unsafe fn advise(start: usize, len: usize, advice: MmapAdvise) {
     let start = NonNull::new(ptr::with_exposed_provenance_mut(start)).expect("a mapped address");
     // SAFETY: left to the caller. Advice that is not taken costs only memory or speed.
     let _ = unsafe { madvise(start, len, advice) };
@@ -102,9 +108,10 @@ pub fn allow_huge_pages(allowed: bool) {
     let _ = allowed;
 }
 
-/// Returns what tables, buffers and large items have freed, which their allocator would
-/// otherwise do only when it is next busy.
+/// Returns what tables, buffers and large items have freed, which would otherwise wait until
+/// their allocators are next busy.
 pub fn release_free_memory() {
+    large::cool_to(0);
     mimalloc::collect(true);
 }
 
