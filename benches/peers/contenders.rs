@@ -9,11 +9,27 @@ use anyhow::{Context, Result};
 use crate::dialect::Dialect;
 use crate::options::Options;
 
+pub const TALLYD: &str = "tallyd";
+pub const TALLYD_EVERYSEC: &str = "tallyd-everysec";
 pub const TALLYD_CACHE: &str = "tallyd-cache";
 pub const MEMCACHED: &str = "memcached";
 pub const VALKEY: &str = "valkey";
+pub const VALKEY_ALWAYS: &str = "valkey-always";
+pub const VALKEY_EVERYSEC: &str = "valkey-everysec";
 
 pub const CONTENDERS: &[Contender] = &[
+    Contender {
+        name: TALLYD,
+        program: Program::Tallyd,
+        arguments: "--data-dir {dir} -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        dialect: Dialect::Binary,
+    },
+    Contender {
+        name: TALLYD_EVERYSEC,
+        program: Program::Tallyd,
+        arguments: "--data-dir {dir} --fsync everysec -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        dialect: Dialect::Binary,
+    },
     Contender {
         name: TALLYD_CACHE,
         program: Program::Tallyd,
@@ -32,6 +48,20 @@ pub const CONTENDERS: &[Contender] = &[
         program: VALKEY_OR_REDIS,
         // A bare `--save` turns snapshots off.
         arguments: "--bind 127.0.0.1 --port {port} --dir {dir} --appendonly no --save",
+        dialect: Dialect::Resp,
+    },
+    Contender {
+        name: VALKEY_ALWAYS,
+        program: VALKEY_OR_REDIS,
+        arguments: "--bind 127.0.0.1 --port {port} --dir {dir} --appendonly yes \
+                    --appendfsync always --save",
+        dialect: Dialect::Resp,
+    },
+    Contender {
+        name: VALKEY_EVERYSEC,
+        program: VALKEY_OR_REDIS,
+        arguments: "--bind 127.0.0.1 --port {port} --dir {dir} --appendonly yes \
+                    --appendfsync everysec --save",
         dialect: Dialect::Resp,
     },
 ];
@@ -60,6 +90,11 @@ pub struct Installed {
 impl Installed {
     pub fn name(&self) -> &'static str {
         self.spec.name
+    }
+
+    /// Valkey's log plays no part in a read, so its reads are measured once, without it.
+    pub fn runs_reads(&self) -> bool {
+        ![VALKEY_ALWAYS, VALKEY_EVERYSEC].contains(&self.name())
     }
 
     pub fn is_tallyd(&self) -> bool {

@@ -8,6 +8,7 @@ mod dialect;
 mod events;
 mod load;
 mod options;
+mod recovery;
 mod report;
 mod server;
 mod targets;
@@ -51,6 +52,8 @@ fn main() -> Result<()> {
         report::print_events(&results, &contenders, &events, options.rounds.get());
     }
 
+    report::print_recoveries(&recovery::measure(&contenders, cores, &options)?);
+
     let comparisons = zipf::compare(&contenders, cores, &options)?;
     report::print_hit_ratios(&comparisons);
     Ok(())
@@ -70,9 +73,11 @@ fn take_turn(
 
     for workload in WORKLOADS {
         let wanted = workload.fills() || options.runs(workload.name);
-        if !wanted || !session.supports(workload) {
+        let applies = session.supports(workload) && (workload.writes() || contender.runs_reads());
+        if !wanted || !applies {
             continue;
         }
+        server.wait_for_children()?;
         if options.pause {
             eprintln!("    press Enter to run {}", workload.name);
             std::io::stdin().read_line(&mut String::new())?;

@@ -9,6 +9,7 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
 use crate::contenders::CONTENDERS;
+use crate::recovery::RECOVERY;
 use crate::workloads::WORKLOADS;
 use crate::zipf::MIXES;
 
@@ -36,6 +37,10 @@ pub struct Options {
     #[arg(short = 's', long = "seconds", value_name = "SECONDS")]
     #[arg(default_value = "1", value_parser = parse_seconds)]
     pub duration: Duration,
+
+    /// Events to recover, rounded up to a multiple of 16,000
+    #[arg(long, default_value = "10000000")]
+    pub recovery_events: NonZeroUsize,
 
     /// Gets in a Zipf run; the first half warms the cache
     #[arg(long, default_value = "4000000")]
@@ -86,7 +91,8 @@ fn contender_names() -> PossibleValuesParser {
 
 fn workload_names() -> PossibleValuesParser {
     let events = WORKLOADS.iter().map(|workload| workload.name);
-    PossibleValuesParser::new(events.chain(MIXES.iter().map(|mix| mix.name)))
+    let mixes = MIXES.iter().map(|mix| mix.name);
+    PossibleValuesParser::new(events.chain([RECOVERY]).chain(mixes))
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {

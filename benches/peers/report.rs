@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::contenders::Installed;
+use crate::contenders::{Installed, TALLYD, VALKEY_ALWAYS};
 use crate::events::{Events, WRITERS};
 use crate::load::Sample;
+use crate::recovery::{Recovery, Restart};
 use crate::targets::{MAX_BYTES_PER_EVENT, RATIOS, Ratio};
 use crate::workloads::WORKLOADS;
 use crate::zipf::{Comparison, MEBIBYTE, Outcome};
@@ -110,6 +111,42 @@ pub fn print_events(results: &Results, contenders: &[Installed], events: &Events
         &["Work", "Measure", "Server", "Against"],
         &["Times better", "Target"],
         RATIOS.iter().filter_map(|ratio| results.ratio_row(ratio)),
+    );
+}
+
+pub fn print_recoveries(recoveries: &[Recovery]) {
+    let seconds = |restart: &Restart| restart.elapsed.as_secs_f64();
+    let peer = recoveries.iter().find(|r| r.contender == VALKEY_ALWAYS);
+    let row = |recovery: &Recovery| {
+        let figure = |read: fn(&Restart) -> f64| median(recovery.restarts.iter().map(read));
+        let times = sorted(recovery.restarts.iter().map(seconds));
+        let times_better = peer
+            .filter(|_| recovery.contender == TALLYD)
+            .map(|peer| median(peer.restarts.iter().map(seconds)) / figure(seconds));
+        vec![
+            recovery.contender.into(),
+            whole(recovery.events as f64),
+            format!("{:.2}", figure(seconds)),
+            format!("{:.2}–{:.2}", times[0], times[times.len() - 1]),
+            format!("{:.2}", figure(|restart| restart.server_cpu.as_secs_f64())),
+            whole(figure(|restart| restart.resident_bytes as f64) / MEBIBYTE),
+            times_better.map_or_else(String::new, |ratio| format!("{ratio:.2}")),
+            times_better.map_or_else(String::new, |ratio| verdict("above 1", ratio > 1.0)),
+        ]
+    };
+    print_table(
+        "Recovery",
+        &["Server"],
+        &[
+            "Events",
+            "Seconds",
+            "Range",
+            "Server CPU seconds",
+            "Resident MiB",
+            "Times better",
+            "Target",
+        ],
+        recoveries.iter().map(row),
     );
 }
 

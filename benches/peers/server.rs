@@ -1,6 +1,7 @@
 //! A server process: started on its own core, watched from outside, and killed when dropped.
 
 use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -8,13 +9,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{Signal, kill};
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use procfs::process::{Process, Stat, all_processes};
 use tempfile::TempDir;
 
 use crate::contenders::Installed;
+use crate::dialect::Dialect;
 
-const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for any recovery or log rewrite; it only prevents a hang.
+const PATIENCE: Duration = Duration::from_secs(600);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 #[derive(Clone, Copy)]
@@ -46,12 +52,15 @@ fn pin_this_thread(core: usize) -> Result<()> {
 
 pub struct Server {
     pub address: SocketAddr,
+    dialect: Dialect,
+    cores: Cores,
+    command: Command,
     process: Child,
     scratch: TempDir,
 }
 
 impl Server {
-    /// Returns once the server accepts connections, with the caller pinned to the load's core.
+    /// Returns once the server answers, with the caller pinned to the load's core.
     pub fn start(contender: &Installed, megabytes: u64, cores: Cores) -> Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         // Under `target`, because the system's temporary folder may be in memory.
@@ -67,60 +76,133 @@ impl Server {
                 .replace("{dir}", &data.to_string_lossy())
         });
 
-        // The child inherits this affinity, and so does every thread that it starts.
-        pin_this_thread(cores.server)?;
-        let process = Command::new(&contender.program)
-            .args(arguments)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()?;
+        let mut command = Command::new(&contender.program);
+        command.args(arguments).stdin(Stdio::null());
+        command.stdout(log.try_clone()?).stderr(log);
+
         let mut server = Self {
             address,
-            process,
+            dialect: contender.spec.dialect,
+            cores,
+            process: spawn(&mut command, cores)?,
+            command,
             scratch,
         };
-        pin_this_thread(cores.load)?;
-
-        server.wait_until_listening()?;
-        let (name, pid) = (contender.name(), server.process.id());
-        eprintln!("  {name}: pid {pid} on {address}");
+        server.wait_until_answering()?;
+        eprintln!("  {}: pid {} on {address}", contender.name(), server.pid());
         Ok(server)
     }
 
-    fn wait_until_listening(&mut self) -> Result<()> {
+    /// Returns the time from the new process's start to its first answer.
+    pub fn kill_and_restart(&mut self) -> Result<Duration> {
+        self.kill()?;
         let started = Instant::now();
-        while TcpStream::connect(self.address).is_err() {
-            ensure!(
-                self.process.try_wait()?.is_none() && started.elapsed() < START_TIMEOUT,
-                "the server did not start. Its output:\n{}",
-                fs::read_to_string(self.scratch.path().join("log"))?
-            );
-            thread::sleep(Duration::from_millis(5));
+        self.process = spawn(&mut self.command, self.cores)?;
+        self.wait_until_answering()?;
+        Ok(started.elapsed())
+    }
+
+    fn kill(&mut self) -> Result<()> {
+        if self.process.try_wait()?.is_none() {
+            // Stopped, it can neither fork another child nor reap one.
+            kill(self.pid(), Signal::SIGSTOP)?;
+            for child in self.children()? {
+                kill(Pid::from_raw(child.pid), Signal::SIGKILL)?;
+            }
+            self.process.kill()?;
+            self.process.wait()?;
         }
         Ok(())
     }
 
-    /// User and kernel time of all the server's threads so far.
+    fn wait_until_answering(&mut self) -> Result<()> {
+        let started = Instant::now();
+        while !self.answers().unwrap_or(false) {
+            ensure!(
+                self.process.try_wait()?.is_none() && started.elapsed() < PATIENCE,
+                "the server did not start. Its output:\n{}",
+                fs::read_to_string(self.scratch.path().join("log"))?
+            );
+            thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
+    /// An open port is not enough: Valkey listens while it loads, and refuses commands.
+    fn answers(&self) -> io::Result<bool> {
+        let (request, expected) = self.dialect.probe();
+        let mut socket = TcpStream::connect(self.address)?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.write_all(request.as_bytes())?;
+        let mut reply = String::new();
+        BufReader::new(socket).read_line(&mut reply)?;
+        Ok(reply == expected)
+    }
+
+    /// Lets a forked rewrite of the log finish, so that it does not slow what is measured next.
+    pub fn wait_for_children(&self) -> Result<()> {
+        let started = Instant::now();
+        while !self.children()?.is_empty() {
+            ensure!(started.elapsed() < PATIENCE, "a forked child never ended");
+            thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
+    /// User and kernel time so far of all the server's threads, and of the children it forked.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let pid = Pid::from_raw(self.process.id().try_into()?);
-        Ok(ClockId::pid_cpu_clock_id(pid)?.now()?.into())
+        let own: Duration = ClockId::pid_cpu_clock_id(self.pid())?.now()?.into();
+        let ticks = self.ticks_of_children()?;
+        Ok(own + Duration::from_secs(ticks) / procfs::ticks_per_second().try_into()?)
+    }
+
+    fn ticks_of_children(&self) -> Result<u64> {
+        let of_reaped = || -> Result<u64> {
+            let stat = self.watch()?.stat()?;
+            Ok((stat.cutime + stat.cstime).try_into()?)
+        };
+        loop {
+            let reaped = of_reaped()?;
+            let running: u64 = self.children()?.iter().map(|c| c.utime + c.stime).sum();
+            // A child reaped in between would be in neither figure.
+            if of_reaped()? == reaped {
+                return Ok(reaped + running);
+            }
+        }
+    }
+
+    fn children(&self) -> Result<Vec<Stat>> {
+        let all = all_processes()?.filter_map(|process| process.ok()?.stat().ok());
+        Ok(all
+            .filter(|stat| stat.ppid == self.pid().as_raw())
+            .collect())
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))
-            .context("the server has exited")?;
-        Ok(kibibytes.trim().parse::<u64>()? * 1024)
+        let kibibytes = self.watch()?.status()?.vmrss;
+        Ok(kibibytes.context("the server has exited")? * 1024)
+    }
+
+    fn watch(&self) -> Result<Process> {
+        Ok(Process::new(self.pid().as_raw())?)
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().cast_signed())
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // These fail only if the server is already gone.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        // This fails only if the server is already gone.
+        let _ = self.kill();
     }
+}
+
+fn spawn(command: &mut Command, cores: Cores) -> Result<Child> {
+    // The child inherits this affinity, and so does every thread or process that it starts.
+    pin_this_thread(cores.server)?;
+    let process = command.spawn()?;
+    pin_this_thread(cores.load)?;
+    Ok(process)
 }

@@ -12,9 +12,11 @@ use crate::events::{EVENTS_PER_HOUR, Event, Events, WRITERS};
 use crate::load::{Load, Operation, Sample};
 use crate::server::Server;
 
+pub const INGEST: Workload = Workload::new("ingest", Pattern::Fill, 32);
+
 /// In running order: the fill comes first, and later writes follow the reads.
 pub const WORKLOADS: &[Workload] = &[
-    Workload::new("ingest", Pattern::Fill, 32),
+    INGEST,
     Workload::new("last-ten", Pattern::Neighbours, 10),
     Workload::new("neighbours", Pattern::Neighbours, 300),
     Workload::new("random", Pattern::Random, 100),
@@ -61,6 +63,10 @@ impl Workload {
         self.pattern == Pattern::Fill
     }
 
+    pub fn writes(&self) -> bool {
+        self.operation() == Operation::Ingest
+    }
+
     fn operation(&self) -> Operation {
         match self.pattern {
             Pattern::Fill | Pattern::Append => Operation::Ingest,
@@ -87,11 +93,29 @@ impl<'a> Session<'a> {
         };
         let hours = (0..events.spare().end).step_by(EVENTS_PER_HOUR);
         load.run(server, in_order(events, hours, 32))?;
-        Ok(Self {
+        Ok(Self::resume(server, dialect, events))
+    }
+
+    /// For a server that was opened before it restarted.
+    pub fn resume(server: &'a Server, dialect: Dialect, events: &'a Events) -> Self {
+        Self {
             server,
             dialect,
             events,
-        })
+        }
+    }
+
+    /// Reads back a hundredth of the fill, counting from each writer's very last event.
+    pub fn check_sample(&self) -> Result<()> {
+        let load = Load {
+            dialect: self.dialect,
+            connections: WRITERS,
+            operation: Operation::Only(Verb::MultiGet),
+            time_limit: None,
+        };
+        let positions = self.events.filled().rev().step_by(100);
+        load.run(self.server, in_order(self.events, positions, 100))?;
+        Ok(())
     }
 
     pub fn supports(&self, workload: &Workload) -> bool {

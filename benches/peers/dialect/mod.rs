@@ -63,6 +63,14 @@ impl Dialect {
         }
     }
 
+    /// A get of a key that is never stored, and the line that a server with its data loaded answers.
+    pub fn probe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Binary | Self::Text => ("get probe\r\n", "END\r\n"),
+            Self::Resp => ("GET probe\r\n", "$-1\r\n"),
+        }
+    }
+
     /// Whether the replies finish with [`Reply::End`] rather than with one for the last event.
     pub fn marks_end(self, verb: Verb) -> bool {
         verb == Verb::MultiGet && self != Self::Resp
