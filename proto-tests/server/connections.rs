@@ -6,9 +6,7 @@ use std::net::Shutdown;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::eventually;
-use super::telnet::Telnet;
-use crate::support::Tallyd;
+use crate::support::{Tallyd, Telnet, eventually};
 
 /// A figure from /proc/PID/status, in MiB.
 #[cfg(target_os = "linux")]

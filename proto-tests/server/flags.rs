@@ -6,8 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
 
-use super::telnet::Telnet;
-use crate::support::{Tallyd, tallyd};
+use crate::support::{Tallyd, Telnet, tallyd};
 
 const MIB: u64 = 1 << 20;
 

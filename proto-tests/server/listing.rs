@@ -3,8 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 
-use super::telnet::Telnet;
-use crate::support::Tallyd;
+use crate::support::{Tallyd, Telnet};
 
 /// In order, so that a sorted listing can be compared with it.
 const HOSTILE_KEYS: [&[u8]; 6] = [

@@ -1,8 +1,6 @@
 //! What happens at `-m`, and how memory comes back.
 
-use super::eventually;
-use super::telnet::Telnet;
-use crate::support::Tallyd;
+use crate::support::{Tallyd, Telnet, eventually};
 
 const LIMIT: usize = 8 << 20;
 const VALUE_SIZE: usize = 4000;

@@ -2,9 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::eventually;
-use super::telnet::Telnet;
-use crate::support::Tallyd;
+use crate::support::{Tallyd, Telnet, eventually};
 
 #[test]
 fn commands_are_counted_until_a_reset() {

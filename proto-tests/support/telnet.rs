@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-use crate::support::Tallyd;
+use super::Tallyd;
 
 pub struct Telnet<S = TcpStream>(pub BufReader<S>);
 
