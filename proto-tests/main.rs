@@ -1,6 +1,7 @@
 //! Tests that drive tallyd from outside, in one binary so that it is linked once.
 
 mod concurrency;
+mod crash;
 mod events;
 mod events_expiry;
 mod model;

@@ -6,6 +6,7 @@ pub mod cli;
 pub mod client;
 pub mod engine;
 pub mod events;
+pub mod log;
 pub mod protocol;
 pub mod server;
 pub mod store;

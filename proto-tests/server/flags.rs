@@ -23,7 +23,11 @@ struct Listening(Child);
 
 impl Listening {
     fn start(flags: &[&str]) -> Listening {
-        let child = tallyd().args(flags).stderr(Stdio::piped()).spawn();
+        let child = tallyd()
+            .arg("--cache")
+            .args(flags)
+            .stderr(Stdio::piped())
+            .spawn();
         let mut server = Listening(child.unwrap());
         let mut log = BufReader::new(server.0.stderr.as_mut().unwrap()).lines();
         assert!(log.any(|line| line.unwrap().contains("listening on ")));
@@ -98,7 +102,7 @@ fn a_bad_value_is_refused_by_name() {
     ] {
         // Were the value accepted, this socket's missing directory would still end the run.
         let flags = ["-s", "/nonexistent/tallyd.sock", flag, value];
-        let output = tallyd().args(flags).output().unwrap();
+        let output = tallyd().arg("--cache").args(flags).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success());
         let named = message.contains(&format!("'{value}'"));
@@ -122,7 +126,11 @@ fn it_listens_on_the_port_given() {
 fn a_port_in_use_is_named() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    let output = tallyd().args(["-l", &address]).output().unwrap();
+    let output = tallyd()
+        .arg("--cache")
+        .args(["-l", &address])
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains(&address));
 }
@@ -149,7 +157,11 @@ fn the_unix_socket_has_its_mask_and_survives_a_crash() {
 fn the_unix_socket_never_replaces_a_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "precious").unwrap();
-    let output = tallyd().arg("-s").arg(file.path()).output().unwrap();
+    let output = tallyd()
+        .args(["--cache", "-s"])
+        .arg(file.path())
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "precious");
 }

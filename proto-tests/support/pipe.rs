@@ -30,7 +30,7 @@ impl Pipe {
             written.append(&mut output);
             match progress.next {
                 Next::Read => break,
-                Next::Again => {}
+                Next::Again | Next::Later => {}
                 Next::Close => self.closed = true,
             }
         }

@@ -6,6 +6,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 /// A command that runs the binary under test.
 pub fn tallyd() -> Command {
     Command::new(env!("CARGO_BIN_EXE_tallyd"))
@@ -16,11 +18,15 @@ pub struct Tallyd {
     pub child: Child,
     pub address: SocketAddr,
     log: Arc<Mutex<String>>,
+    /// Its working directory, which holds the default data folder.
+    _scratch: TempDir,
 }
 
 impl Tallyd {
     pub fn start(flags: &[&str]) -> Tallyd {
+        let scratch = TempDir::new().unwrap();
         let mut child = tallyd()
+            .current_dir(&scratch)
             .args(["-l", "127.0.0.1:0"])
             .args(flags)
             .stderr(Stdio::piped())
@@ -46,6 +52,7 @@ impl Tallyd {
             child,
             address,
             log,
+            _scratch: scratch,
         }
     }
 

@@ -1,5 +1,6 @@
 //! The command line: the server's flags and the subcommands.
 
+mod check;
 mod connect;
 mod counts;
 mod ingest;
@@ -35,6 +36,8 @@ enum Command {
     Counts(counts::Args),
     /// Print the newest events of an hour or a day
     Last(last::Args),
+    /// Verify a data folder, or repair it
+    Check(check::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
         Some(Command::Ingest(args)) => ingest::run(args),
         Some(Command::Counts(args)) => counts::run(args),
         Some(Command::Last(args)) => last::run(args),
+        Some(Command::Check(args)) => check::run(args),
         None => serve::run(cli.options),
     };
     outcome.unwrap_or_else(|error| {

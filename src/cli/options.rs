@@ -5,17 +5,36 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::{ArgAction, Args};
+use clap::{ArgAction, Args, ValueEnum};
 
 use super::size;
 use crate::engine::{Config, WhenFull};
+use crate::log::Fsync;
 use crate::protocol::Settings;
 use crate::server::Endpoint;
 
+pub const DEFAULT_DATA_DIR: &str = "./tallyd-data";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FsyncOption {
+    /// Once it is synced to disk; survives a power cut
+    Always,
+    /// Once the system has it; survives kill -9, but a power cut loses up to a second
+    Everysec,
+}
+
 #[derive(Args)]
 pub struct Options {
-    /// Be a cache, as memcached is: evict when memory is full
-    #[arg(long)]
+    /// Where the data is kept
+    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_DATA_DIR)]
+    pub data_dir: PathBuf,
+
+    /// When a write is answered
+    #[arg(long, value_name = "WHEN", default_value = "always")]
+    fsync: FsyncOption,
+
+    /// Be a cache, as memcached is: use no disk, and evict when memory is full
+    #[arg(long, conflicts_with_all = ["data_dir", "fsync"])]
     pub cache: bool,
 
     /// TCP port
@@ -75,6 +94,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// `None` for a cache.
+    pub fn fsync(&self) -> Option<Fsync> {
+        (!self.cache).then_some(match self.fsync {
+            FsyncOption::Always => Fsync::Always,
+            FsyncOption::Everysec => Fsync::EverySecond,
+        })
+    }
+
     pub fn engine_config(&self) -> Result<Config> {
         let mut config = if self.cache {
             Config::cache()

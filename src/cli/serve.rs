@@ -1,11 +1,13 @@
 //! Running the server until it is told to stop.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Instant;
 
-use anyhow::Result;
-use indicatif::HumanBytes;
+use anyhow::{Context, Result};
+use indicatif::{HumanBytes, HumanCount};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,7 +15,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use super::options::Options;
-use crate::engine::{Engine, SystemClock, WhenFull};
+use crate::engine::{Config, Engine, SystemClock, WhenFull};
+use crate::log::{Folder, Fsync, Log};
 use crate::protocol::Service;
 use crate::server::{Endpoint, Server};
 
@@ -25,14 +28,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let (config, endpoints) = (options.engine_config()?, options.endpoints()?);
     let settings = options.settings(&endpoints);
     allow_open_files(settings.max_connections + 4 * settings.threads + SPARE_FILES);
-    let wait_for_stop = catch_stop_signals()?;
 
     let description = format!(
         "as {}; {} at {} of memory",
-        if options.cache {
-            "a cache"
-        } else {
-            "a memory-only store"
+        match options.fsync() {
+            Some(Fsync::Always) => "a data store with --fsync always",
+            Some(Fsync::EverySecond) => "a data store with --fsync everysec",
+            None => "a cache",
         },
         match config.when_full {
             WhenFull::Evict => "evicts",
@@ -40,7 +42,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
         },
         HumanBytes(config.memory_limit as u64),
     );
-    let engine = Engine::new(config, Arc::new(SystemClock));
+    let engine = match options.fsync() {
+        Some(fsync) => recover(config, &options.data_dir, fsync)
+            .with_context(|| format!("data folder {}", options.data_dir.display()))?,
+        None => Engine::new(config, Arc::new(SystemClock)),
+    };
+    // Recovery can be interrupted anywhere, so until now a signal may simply end the process.
+    let wait_for_stop = catch_stop_signals()?;
     let server = Server::start(Service::new(engine.clone(), settings), &endpoints)?;
     let tcp = server.addresses().iter().copied().map(Endpoint::Tcp);
     let unix = endpoints
@@ -53,9 +61,20 @@ pub fn run(options: Options) -> Result<ExitCode> {
     wait_for_stop();
     tracing::info!("stopping");
     drop(server);
+    let sealed = engine.log().map_or(Ok(()), Log::seal);
     // The system takes the memory back far sooner than freeing each item would.
     std::mem::forget(engine);
+    sealed.context("the log could not be sealed")?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn recover(config: Config, path: &Path, fsync: Fsync) -> Result<Arc<Engine>> {
+    let (folder, start) = (Folder::create(path)?, Instant::now());
+    tracing::info!("keeping data in {}", folder.location().display());
+    let engine = Engine::recover(config, Arc::new(SystemClock), Arc::new(folder), fsync)?;
+    let items = HumanCount(engine.usage().items as u64);
+    tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
+    Ok(engine)
 }
 
 /// Catches SIGTERM and SIGINT from now on. The function returned waits for either.

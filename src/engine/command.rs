@@ -1,5 +1,6 @@
 //! The commands and their outcomes, free of any dialect.
 
+use crate::log::Shortage;
 use crate::store::Expiry;
 
 /// An expiry as clients send it: 0 for never, seconds up to 30 days, else a Unix time.
@@ -51,6 +52,23 @@ pub enum Refusal {
     OverlongDuration,
     #[error("flush_all not allowed")]
     FlushDisabled,
+    #[error("out of disk space: the disk is full")]
+    DiskFull,
+    #[error("the disk failed; writes are refused until a restart")]
+    DiskFailed,
+    /// Never sent to a client: the command is run again once the log has caught up.
+    #[error("the log is busy")]
+    Busy,
+}
+
+impl From<Shortage> for Refusal {
+    fn from(shortage: Shortage) -> Refusal {
+        match shortage {
+            Shortage::Busy => Refusal::Busy,
+            Shortage::DiskFull => Refusal::DiskFull,
+            Shortage::Failed => Refusal::DiskFailed,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

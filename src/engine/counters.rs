@@ -33,6 +33,7 @@ pub enum Stat {
     TouchMisses,
     StoreTooLarge,
     StoreNoMemory,
+    StoreNoDisk,
     BytesRead,
     BytesWritten,
     TotalItems,

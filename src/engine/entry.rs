@@ -1,10 +1,13 @@
 //! The commit path: every change that a command makes to an item goes through an [`Entry`].
 //!
-//! Each change first reserves what it needs, so a refusal leaves everything as it was.
+//! A change reserves its memory and takes its place in the log before it is applied, so a refusal
+//! leaves everything as it was. All that happens under the partition's lock, so the log has each
+//! key's changes in their true order.
 
 use parking_lot::MutexGuard;
 
 use super::{Handle, Refusal};
+use crate::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
 use crate::store::{Attributes, Item, Key, Partition, Position};
 
 /// A key's place in its locked partition. An expired item is never seen through it.
@@ -34,6 +37,9 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     pub fn open(handle: &'a Handle, key: Key<'a>) -> Entry<'a> {
         let mut partition = handle.bucket.lock(key.partition());
+        if partition.unsettled.latest() > handle.safe {
+            handle.depend_on(partition.unsettled.latest_for(key.hash()));
+        }
         let mut position = partition.find(key);
         let mut found_expired = false;
         if let Position::Occupied(index) = position
@@ -99,10 +105,13 @@ impl<'a> Entry<'a> {
             return Err(Refusal::OutOfMemory);
         }
         attributes.cas = self.assign(cas);
+        let appended = self.append(Kind::Put, attributes, value, Priority::Write);
+        let appended = appended.inspect_err(|_| engine.memory.settle(growth, 0))?;
         let charged = self.partition.footprint() + growth;
         let index = (self.partition).put(self.position, self.key, value, attributes, *now);
         self.position = Position::Occupied(index);
         engine.memory.settle(charged, self.partition.footprint());
+        self.finish(appended);
         Ok(attributes.cas)
     }
 
@@ -112,17 +121,90 @@ impl<'a> Entry<'a> {
             return Err(Refusal::NotFound);
         };
         attributes.cas = self.assign(cas);
+        let value = self.partition.get(index).value();
+        let appended = self.append(Kind::Put, attributes, value, Priority::Write)?;
         self.partition.amend(index, attributes);
+        self.finish(appended);
         Ok(())
     }
 
     /// Removes the item, if there is one, and returns the CAS of the removal.
     pub fn remove(&mut self) -> Result<u64, Refusal> {
+        let attributes = Attributes {
+            cas: self.assign(NewCas::Next),
+            ..Attributes::default()
+        };
         if let Position::Occupied(index) = self.position {
+            let appended = self.append(Kind::Delete, attributes, b"", Priority::Delete)?;
             self.handle.unlink(&mut self.partition, index);
             self.position = self.partition.find(self.key);
+            self.finish(appended);
         }
-        Ok(self.assign(NewCas::Next))
+        Ok(attributes.cas)
+    }
+
+    /// For compaction: logs the item as it is, unless that has been done in this `lap` or it no
+    /// longer has the CAS of the record being dropped. Returns the bytes copied.
+    pub fn log_again(mut self, cas: Option<u64>, lap: bool) -> Result<usize, Refusal> {
+        let Position::Occupied(index) = self.position else {
+            return Ok(0);
+        };
+        let item = self.partition.get(index);
+        if item.lap() == lap || cas.is_some_and(|cas| cas != item.cas()) {
+            return Ok(0);
+        }
+        let size = RECORD_HEADER_LEN + item.key().len() + item.value().len();
+        self.append(
+            Kind::Put,
+            item.attributes(),
+            item.value(),
+            Priority::Compaction,
+        )?;
+        self.partition.changes += 1;
+        self.partition.get_mut(index).set_lap(lap);
+        Ok(size)
+    }
+
+    #[inline]
+    fn append(
+        &self,
+        kind: Kind,
+        attributes: Attributes,
+        value: &[u8],
+        priority: Priority,
+    ) -> Result<Option<Appended>, Refusal> {
+        let Handle { engine, bucket, .. } = self.handle;
+        let Some(log) = engine.log() else {
+            return Ok(None);
+        };
+        let record = Record {
+            kind,
+            keyspace: bucket.keyspace,
+            sequence: engine.first_cas + self.partition.changes + 1,
+            attributes,
+            key: self.key.bytes(),
+            value,
+        };
+        let appended = log.append(&record, priority).map_err(Refusal::from);
+        if priority != Priority::Compaction
+            && let Err(refusal) = appended
+        {
+            self.handle.note_refusal(refusal);
+        }
+        appended.map(Some)
+    }
+
+    /// Completes a change that has been applied.
+    #[inline]
+    fn finish(&mut self, appended: Option<Appended>) {
+        self.partition.changes += 1;
+        if let Some(Appended { lsn, lap }) = appended {
+            (self.partition.unsettled).note_write(self.key.hash(), lsn, self.handle.safe);
+            self.handle.depend_on(lsn);
+            if let Some(item) = self.item() {
+                item.set_lap(lap);
+            }
+        }
     }
 
     #[inline]

@@ -1,11 +1,13 @@
 //! One client's way into the engine.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::bucket::Bucket;
 use super::counters::Counters;
 use super::entry::Entry;
 use super::{Engine, Mode, Refusal, Stat, Ttl, WhenFull};
+use crate::log::{Log, Lsn};
 use crate::store::{Expiry, Item, Key, Partition, heap};
 
 pub struct Handle {
@@ -13,6 +15,11 @@ pub struct Handle {
     pub(super) bucket: Arc<Bucket>,
     counters: Arc<Counters>,
     pub(super) now: u32,
+    /// How far the log was safe at the last tick.
+    pub(super) safe: Lsn,
+    /// The last record that any outcome so far has made or revealed.
+    depends_on: Cell<Lsn>,
+    must_retry: Cell<bool>,
 }
 
 impl Handle {
@@ -21,6 +28,9 @@ impl Handle {
             bucket: engine.bucket.clone(),
             counters: engine.counters.join(),
             now: 0,
+            safe: 0,
+            depends_on: Cell::new(0),
+            must_retry: Cell::new(false),
             engine,
         };
         handle.tick();
@@ -31,7 +41,34 @@ impl Handle {
     #[inline]
     pub fn tick(&mut self) {
         self.now = self.engine.now();
+        self.safe = self.engine.log().map_or(0, Log::safe);
         self.bucket.catch_up(&self.engine, self.now);
+    }
+
+    /// The record that must be safe before the outcomes so far are passed on to the client.
+    #[inline]
+    pub fn awaited(&self) -> Option<Lsn> {
+        Some(self.depends_on.get()).filter(|&lsn| lsn > self.safe)
+    }
+
+    #[inline]
+    pub(super) fn depend_on(&self, lsn: Lsn) {
+        self.depends_on.set(self.depends_on.get().max(lsn));
+    }
+
+    /// Whether a command has met [`Refusal::Busy`] since this was last asked.
+    #[inline]
+    pub fn take_retry(&self) -> bool {
+        self.must_retry.take()
+    }
+
+    #[cold]
+    pub(super) fn note_refusal(&self, refusal: Refusal) {
+        match refusal {
+            Refusal::Busy => self.must_retry.set(true),
+            Refusal::DiskFull | Refusal::DiskFailed => self.note(Stat::StoreNoDisk),
+            _ => {}
+        }
     }
 
     pub fn now(&self) -> u32 {
@@ -104,10 +141,8 @@ impl Handle {
 
     /// Takes an item out of its partition, for whatever reason, and gives back its memory.
     pub(super) fn unlink(&self, partition: &mut Partition, index: usize) -> Item {
-        let before = partition.footprint();
-        let item = partition.remove(index);
-        self.engine.memory.settle(before, partition.footprint());
-        item
+        self.engine
+            .change(partition, |partition| partition.remove(index))
     }
 
     #[cold]

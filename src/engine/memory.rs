@@ -22,8 +22,12 @@ impl Memory {
         Memory { used, limit }
     }
 
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
     pub fn has_room_for(&self, bytes: usize) -> bool {
-        self.used.load(Relaxed) + bytes <= self.limit
+        self.used() + bytes <= self.limit
     }
 
     /// Takes `bytes` if they fit. Nothing always fits.
@@ -36,9 +40,7 @@ impl Memory {
         let Ok(before) = self.used.fetch_update(Relaxed, Relaxed, add) else {
             return false;
         };
-        if (before..before + bytes).contains(&HUGE_PAGES_FROM) {
-            heap::allow_huge_pages(self.limit >= HUGE_PAGES_MIN_LIMIT);
-        }
+        self.note_change(before, before + bytes);
         true
     }
 
@@ -46,7 +48,15 @@ impl Memory {
     #[inline]
     pub fn settle(&self, charged: usize, actual: usize) {
         if charged != actual {
-            self.used.fetch_add(actual.wrapping_sub(charged), Relaxed);
+            let before = self.used.fetch_add(actual.wrapping_sub(charged), Relaxed);
+            self.note_change(before, before + actual - charged);
+        }
+    }
+
+    #[inline]
+    fn note_change(&self, before: usize, after: usize) {
+        if (before..after).contains(&HUGE_PAGES_FROM) {
+            heap::allow_huge_pages(self.limit >= HUGE_PAGES_MIN_LIMIT);
         }
     }
 }

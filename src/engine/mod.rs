@@ -6,6 +6,7 @@
 mod bucket;
 mod clock;
 mod command;
+mod compaction;
 mod config;
 mod counters;
 mod defragment;
@@ -14,6 +15,7 @@ mod eviction;
 mod handle;
 mod memory;
 mod read;
+mod recovery;
 mod sweep;
 mod write;
 
@@ -23,11 +25,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub use bucket::{MAX_PREFETCH, Usage};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use command::*;
+pub use compaction::Compactor;
 pub use config::{Config, Mode, WhenFull};
 pub use counters::{Stat, Totals};
 pub use handle::Handle;
 pub use read::Cursor;
 
+use crate::log::Log;
+use crate::store::Partition;
 use bucket::Bucket;
 use counters::Registry;
 use memory::Memory;
@@ -37,8 +42,10 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     bucket: Arc<Bucket>,
     memory: Memory,
-    /// Starts from the clock in nanoseconds and counts writes, which come far more slowly. So
-    /// it stays ahead of the values given out before a restart.
+    log: Option<Log>,
+    /// The clock at the start in nanoseconds, or more if the log says that has been used. CAS
+    /// values and each partition's sequence numbers count up from it.
+    first_cas: u64,
     last_cas: AtomicU64,
     counters: Registry,
     sweeper: sweep::Sweeper,
@@ -46,17 +53,30 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// An engine that keeps its items in memory alone.
     pub fn new(config: Config, clock: Arc<dyn Clock>) -> Arc<Engine> {
-        Arc::new(Engine {
+        Arc::new(Engine::empty(config, clock))
+    }
+
+    fn empty(config: Config, clock: Arc<dyn Clock>) -> Engine {
+        let first_cas = clock.since_epoch().as_nanos() as u64;
+        Engine {
             bucket: Arc::new(Bucket::new()),
             memory: Memory::new(config.memory_limit),
-            last_cas: AtomicU64::new(clock.since_epoch().as_nanos() as u64),
+            log: None,
+            first_cas,
+            last_cas: AtomicU64::new(first_cas),
             counters: Registry::default(),
             sweeper: Default::default(),
             evictor: Default::default(),
             config,
             clock,
-        })
+        }
+    }
+
+    #[inline]
+    pub fn log(&self) -> Option<&Log> {
+        self.log.as_ref()
     }
 
     pub fn config(&self) -> &Config {
@@ -78,6 +98,15 @@ impl Engine {
 
     pub fn reset_totals(&self) {
         self.counters.reset();
+    }
+
+    /// Makes a change that needs no reservation, and accounts for its memory.
+    #[inline]
+    fn change<T>(&self, partition: &mut Partition, change: impl FnOnce(&mut Partition) -> T) -> T {
+        let before = partition.footprint();
+        let outcome = change(partition);
+        self.memory.settle(before, partition.footprint());
+        outcome
     }
 
     #[inline]

@@ -94,6 +94,7 @@ impl Handle {
     /// once every item that exists throughout.
     pub fn scan(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
         let partition = self.bucket.lock(from.partition);
+        self.depend_on(partition.unsettled.latest());
         let (items, next) = partition.scan(from.hash, SCAN_STEP);
         let live = items.filter(|item| !item.expiry().has_passed(self.now));
         live.for_each(visit);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use super::read::SCAN_STEP;
 use super::{Engine, Handle};
 use crate::store::{Expiry, PARTITIONS, Position};
@@ -13,6 +15,8 @@ pub struct Sweeper {
     hand: AtomicUsize,
     /// The time of the last whole sweep. Until the clock moves on, another would find nothing.
     swept_at: AtomicU32,
+    /// Held for one partition, so that a search for room waits for what another is freeing.
+    busy: Mutex<()>,
 }
 
 impl Engine {
@@ -45,6 +49,7 @@ impl Handle {
     }
 
     fn sweep_partition(&self, index: usize) -> usize {
+        let _alone = self.engine.sweeper.busy.lock();
         let mut from = self.bucket.lock(index).begin_sweep(self.now).then_some(0);
         let mut expired = Vec::new();
         let mut removed = 0;

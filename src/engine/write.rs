@@ -12,17 +12,18 @@ impl Handle {
         if store.value.len() > self.engine.config.max_value {
             return Err(self.refuse_oversize(key, store.mode));
         }
-        self.note(Stat::CmdSet);
         let outcome = self.update(key, |entry| match store.mode {
             StoreMode::Append | StoreMode::Prepend => self.extend(entry, &store),
             _ => self.replace(entry, &store),
         });
         match (outcome, store.if_cas) {
+            (Err(Refusal::Busy), _) => return outcome,
             (Ok(_), Some(_)) => self.note(Stat::CasHits),
             (Err(Refusal::NotFound), Some(_)) => self.note(Stat::CasMisses),
             (Err(Refusal::CasMismatch), _) => self.note(Stat::CasBadval),
             _ => {}
         }
+        self.note(Stat::CmdSet);
         outcome.inspect(|_| self.note(Stat::TotalItems))
     }
 
@@ -171,15 +172,18 @@ impl Handle {
 
     /// Empties the bucket after `delay`, of whatever it holds by then.
     pub fn flush(&self, delay: Ttl) -> Result<(), Refusal> {
-        self.note(Stat::CmdFlush);
-        if !self.engine.config.flush_enabled {
-            return Err(Refusal::FlushDisabled);
-        }
-        let time = match delay {
-            Ttl(0) => Expiry::PAST,
-            delay => self.expiry(delay)?,
+        let time = match self.expiry(delay)? {
+            time if delay == Ttl(0) || time.has_passed(self.now) => Expiry::PAST,
+            time => time,
         };
-        self.bucket.flush(&self.engine, time, self.now);
+        let outcome = match self.engine.config.flush_enabled {
+            true => self.bucket.flush(&self.engine, time),
+            false => Err(Refusal::FlushDisabled),
+        };
+        if outcome != Err(Refusal::Busy) {
+            self.note(Stat::CmdFlush);
+        }
+        self.depend_on(outcome.inspect_err(|&refusal| self.note_refusal(refusal))?);
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! The loop that every dialect runs in: decode a window of requests, prefetch their items, and
 //! run them in order.
 
+use std::mem;
+
 use arrayvec::ArrayVec;
 
 use super::service::Client;
@@ -23,6 +25,8 @@ pub enum Next {
     Read,
     /// Let other clients have a turn, then run again without waiting for input.
     Again,
+    /// As `Again`, but after a pause: the log has to catch up before the next request can run.
+    Later,
     Close,
 }
 
@@ -77,8 +81,17 @@ pub(super) fn run<D: Dialect>(
             client.handle.prefetch(keys);
         }
         for (request, framing, end) in &window {
-            (*dialect.framing(), consumed) = (*framing, *end);
-            let next = match dialect.run(request, client, out) {
+            let (framing_before, out_before) =
+                (mem::replace(dialect.framing(), *framing), out.len());
+            let next = dialect.run(request, client, out);
+            if client.handle.take_retry() {
+                *dialect.framing() = framing_before;
+                out.truncate(out_before);
+                let next = Next::Later;
+                return Progress { consumed, next };
+            }
+            consumed = *end;
+            let next = match next {
                 Next::Read if out.len() < OUTPUT_LIMIT => continue,
                 Next::Read => Next::Again,
                 next => next,

@@ -7,6 +7,7 @@ use super::service::Client;
 use super::text::Text;
 use super::{Next, Progress, Service, pipeline};
 use crate::engine::Stat;
+use crate::log::Lsn;
 
 /// A browser can be made to send a TLS handshake here with lines of a page's choosing in it.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -28,6 +29,11 @@ impl Session {
             client: Client::new(service),
             speaking: Speaking::NotYet,
         }
+    }
+
+    /// The record that must be safe in the log before the output so far is sent.
+    pub fn awaited(&self) -> Option<Lsn> {
+        self.client.handle.awaited()
     }
 
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.

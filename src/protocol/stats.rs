@@ -60,6 +60,12 @@ fn general(service: &Service, report: &mut Report) {
     report.add("bytes", usage.item_bytes);
     report.add("hash_bytes", usage.table_bytes);
     report.add("curr_items", usage.items);
+    if let Some(log) = engine.log() {
+        let space = log.space();
+        report.add("log_bytes", space.used());
+        report.add("log_reserved_bytes", space.room);
+        report.add("log_segments", space.segments);
+    }
     report.add("cmd_get", totals[Stat::GetHits] + totals[Stat::GetMisses]);
     let touches = totals[Stat::TouchHits] + totals[Stat::TouchMisses];
     report.add("cmd_touch", touches);
@@ -135,8 +141,8 @@ fn slabs(service: &Service, report: &mut Report) {
         }
     }
     report.add("active_slabs", u8::from(usage.items > 0));
-    let used = usage.item_bytes + usage.table_bytes;
-    report.add("total_malloced", used + heap::hole_bytes());
+
+    report.add("total_malloced", usage.memory() + heap::hole_bytes());
 }
 
 pub fn yes_or_no(answer: bool) -> &'static str {

@@ -10,15 +10,20 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 
 use super::buffers;
-use crate::protocol::{Next, Session};
+use super::relay::Relay;
+use crate::protocol::{Next, Progress, Session};
 
 /// Closing a socket with unread input resets it, which can destroy replies still on their way.
 /// So input is thrown away for this long first.
 const LINGER: Duration = Duration::from_millis(500);
 
+/// Before running again a request that found the log busy. That is rare and brief.
+const RETRY_PAUSE: Duration = Duration::from_millis(1);
+
 pub async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     mut session: Session,
+    relay: &Relay,
     stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
     let is_stopping = || !matches!(stop.has_changed(), Ok(false));
@@ -41,7 +46,7 @@ pub async fn serve(
             return Ok(());
         }
         let may_have_more = input.len() == input.capacity();
-        if answer(&mut stream, &mut session, &mut input).await? == Next::Close {
+        if answer(&mut stream, &mut session, relay, &mut input).await? == Next::Close {
             break;
         }
         if is_stopping() && input.is_empty() {
@@ -75,20 +80,36 @@ fn poll_read(
 async fn answer(
     stream: &mut (impl AsyncWrite + Unpin),
     session: &mut Session,
+    relay: &Relay,
     input: &mut Vec<u8>,
 ) -> io::Result<Next> {
-    let mut consumed = 0;
+    let mut start = 0;
     loop {
         let mut output = buffers::take();
-        let progress = session.run(&input[consumed..], &mut output);
-        consumed += progress.consumed;
+        let Progress { consumed, next } = session.run(&input[start..], &mut output);
+        start += consumed;
+        if matches!(next, Next::Read | Next::Close) {
+            input.drain(..start);
+            buffers::narrow(input);
+        }
+        if let Some(lsn) = session.awaited() {
+            relay.request_write();
+            // After quiet writes, it is the next reply that waits, or the close.
+            if !output.is_empty() || next == Next::Close {
+                buffers::narrow(&mut output);
+                relay.wait_until_safe(lsn).await?;
+            }
+        }
         stream.write_all(&output).await?;
         stream.flush().await?;
         buffers::give_back(output);
-        if progress.next != Next::Again {
-            input.drain(..consumed);
-            return Ok(progress.next);
+        match next {
+            Next::Read | Next::Close => return Ok(next),
+            Next::Again => tokio::task::yield_now().await,
+            Next::Later => {
+                relay.request_write();
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
         }
-        tokio::task::yield_now().await;
     }
 }

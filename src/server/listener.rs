@@ -17,6 +17,7 @@ use tokio::runtime;
 use tokio::sync::watch;
 
 use super::connection;
+use super::relay::Relay;
 use crate::engine::{Handle, Stat};
 use crate::protocol::{Service, Session};
 
@@ -139,12 +140,12 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
 
 pub struct Dealer {
     service: Arc<Service>,
-    workers: Vec<runtime::Handle>,
+    workers: Vec<(runtime::Handle, Arc<Relay>)>,
     dealt: AtomicUsize,
 }
 
 impl Dealer {
-    pub fn new(service: Arc<Service>, workers: Vec<runtime::Handle>) -> Dealer {
+    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dealer {
         Dealer {
             service,
             workers,
@@ -172,9 +173,11 @@ impl Dealer {
             return;
         }
         let session = Session::new(service.clone());
-        let worker = &self.workers[self.dealt.fetch_add(1, Relaxed) % self.workers.len()];
+        let (worker, relay) = &self.workers[self.dealt.fetch_add(1, Relaxed) % self.workers.len()];
+        let relay = relay.clone();
         worker.spawn(async move {
-            let served = async { connection::serve(register(socket)?, session, stop).await };
+            let served =
+                async { connection::serve(register(socket)?, session, &relay, stop).await };
             if let Err(error) = served.await {
                 tracing::debug!("lost a connection: {error}");
             }

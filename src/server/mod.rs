@@ -7,6 +7,8 @@ mod buffers;
 mod connection;
 mod housekeeping;
 mod listener;
+mod relay;
+mod storage;
 
 use std::io;
 use std::net::SocketAddr;
@@ -21,6 +23,8 @@ use crate::protocol::Service;
 use housekeeping::Housekeeper;
 pub use listener::Endpoint;
 use listener::{Dealer, Listener};
+use relay::Relay;
+use storage::Storage;
 
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
 const GRACE: Duration = Duration::from_secs(3);
@@ -32,6 +36,7 @@ pub struct Server {
     stop: watch::Sender<bool>,
     workers: Vec<JoinHandle<()>>,
     _housekeeper: Housekeeper,
+    _storage: Storage,
 }
 
 impl Server {
@@ -49,9 +54,14 @@ impl Server {
             stop: watch::Sender::new(false),
             workers: Vec::new(),
             _housekeeper: Housekeeper::start(service.engine.clone())?,
+            _storage: Storage::start(service.engine.clone())?,
         };
-        let workers = runtimes.iter().map(|runtime| runtime.handle().clone());
-        let dealer = Arc::new(Dealer::new(service, workers.collect()));
+        let workers = runtimes.iter().map(|runtime| {
+            let relay = Relay::new(service.engine.clone());
+            runtime.spawn(relay.clone().run());
+            (runtime.handle().clone(), relay)
+        });
+        let dealer = Arc::new(Dealer::new(service.clone(), workers.collect()));
         for listener in listeners {
             runtimes[0].spawn(listener.run(dealer.clone(), server.stop.subscribe()));
         }

@@ -26,6 +26,7 @@ const FETCHED: u8 = 1 << 3;
 const STALE: u8 = 1 << 4;
 const LEASED: u8 = 1 << 5;
 const HAS_FLAGS: u8 = 1 << 6;
+const LAP: u8 = 1 << 7;
 
 #[repr(C, packed)]
 struct Header {
@@ -200,6 +201,16 @@ impl Item {
 
     pub fn set_leased(&mut self, leased: bool) {
         self.set(LEASED, leased);
+    }
+
+    /// The lap of the log's compaction in which it was last logged.
+    pub fn lap(&self) -> bool {
+        self.is(LAP)
+    }
+
+    #[inline]
+    pub fn set_lap(&mut self, lap: bool) {
+        self.set(LAP, lap);
     }
 
     /// Recent reads, up to seven.

@@ -6,6 +6,7 @@ mod item;
 mod key;
 mod partition;
 mod table;
+mod unsettled;
 
 pub use expiry::Expiry;
 pub use item::{Attributes, Item, ItemHint, Version};

@@ -1,16 +1,21 @@
 //! One of a bucket's partitions: a table, and totals that every change keeps true.
 
 use super::table::Table;
+use super::unsettled::Unsettled;
 use super::{Attributes, Expiry, Item, ItemHint, Key, Position, SlotHint, Version};
 
 #[derive(Default)]
 pub struct Partition {
     table: Table,
     item_bytes: usize,
+    data_bytes: usize,
     /// No item expires sooner, so until then a sweep can pass this partition by.
     first_expiry: Expiry,
     /// The hash at which the next sample starts.
     hand: u32,
+    /// How many changes it has had since the start.
+    pub changes: u64,
+    pub unsettled: Unsettled,
 }
 
 impl Partition {
@@ -20,6 +25,28 @@ impl Partition {
 
     pub fn item_bytes(&self) -> usize {
         self.item_bytes
+    }
+
+    /// The length of all keys and values.
+    pub fn data_bytes(&self) -> usize {
+        self.data_bytes
+    }
+
+    pub fn table_footprint_for(item_count: usize) -> usize {
+        Table::footprint_for(item_count)
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.table.shrink_to_fit();
+    }
+
+    /// Empties it, and returns its contents to be dropped elsewhere.
+    pub fn take_items(&mut self) -> Partition {
+        let empty = Partition {
+            changes: self.changes,
+            ..Partition::default()
+        };
+        std::mem::replace(self, empty)
     }
 
     /// The memory that its items and table take.
@@ -70,6 +97,7 @@ impl Partition {
         match position {
             Position::Occupied(index) => {
                 let item = self.table.get_mut(index);
+                self.data_bytes = self.data_bytes - item.value().len() + value.len();
                 if !item.overwrite(value, attributes, now) {
                     self.item_bytes -= item.footprint();
                     *item = Item::new(key, value, attributes, now);
@@ -80,6 +108,7 @@ impl Partition {
             Position::Vacant(index) => {
                 let item = Item::new(key, value, attributes, now);
                 self.item_bytes += item.footprint();
+                self.data_bytes += key.bytes().len() + value.len();
                 self.table.insert(index, item)
             }
         }
@@ -94,6 +123,7 @@ impl Partition {
     pub fn remove(&mut self, index: usize) -> Item {
         let item = self.table.remove(index);
         self.item_bytes -= item.footprint();
+        self.data_bytes -= item.key().len() + item.value().len();
         item
     }
 

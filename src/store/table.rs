@@ -116,10 +116,7 @@ impl Table {
     }
 
     pub fn shrink_to_fit(&mut self) {
-        let mut size = 0;
-        while capacity(size) < self.len() {
-            size = next_size(size);
-        }
+        let size = size_for(self.len());
         if size < self.slots.len() {
             self.resize(size);
         }
@@ -149,6 +146,11 @@ impl Table {
     #[inline]
     pub fn footprint(&self) -> usize {
         footprint(self.slots.len())
+    }
+
+    /// The footprint of the smallest table that holds `len` items.
+    pub fn footprint_for(len: usize) -> usize {
+        footprint(size_for(len))
     }
 
     /// How much the next insert adds to the footprint.
@@ -209,6 +211,14 @@ impl Table {
         self.slots = slots.into_boxed_slice();
         heap::note_abandoned(old_footprint);
     }
+}
+
+fn size_for(len: usize) -> usize {
+    let mut size = 0;
+    while capacity(size) < len {
+        size = next_size(size);
+    }
+    size
 }
 
 /// Sizes go 4, 6, 8, 12, 16: each is one of the allocator's own, and doubling would waste more.

@@ -58,6 +58,10 @@ impl<'a> Reply<'a> {
             }
             Refusal::TooLarge => self.error(Status::TooLarge, "Too large."),
             Refusal::OutOfMemory => self.error(Status::OutOfMemory, "Out of memory"),
+            Refusal::DiskFull => self.error(Status::OutOfMemory, &refusal.to_string()),
+            Refusal::DiskFailed | Refusal::Busy => {
+                self.error(Status::TemporaryFailure, &refusal.to_string())
+            }
             Refusal::OverlongDuration => self.error(Status::Invalid, &refusal.to_string()),
             Refusal::FlushDisabled => self.error(Status::AuthError, &refusal.to_string()),
         }

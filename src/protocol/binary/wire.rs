@@ -59,6 +59,7 @@ pub enum Status {
     AuthError = 0x20,
     UnknownCommand = 0x81,
     OutOfMemory = 0x82,
+    TemporaryFailure = 0x86,
 }
 
 /// The fixed start of every packet. Extras, key and value follow, in that order.

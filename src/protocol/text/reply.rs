@@ -37,7 +37,13 @@ impl Failure {
                 client.handle.note(Stat::BadRequests);
                 line.to_owned()
             }
-            Failure::Refused(refusal @ (Refusal::TooLarge | Refusal::OutOfMemory)) => {
+            Failure::Refused(Refusal::Busy) => return,
+            Failure::Refused(
+                refusal @ (Refusal::TooLarge
+                | Refusal::OutOfMemory
+                | Refusal::DiskFull
+                | Refusal::DiskFailed),
+            ) => {
                 format!("SERVER_ERROR {refusal}")
             }
             Failure::Refused(refusal) => format!("CLIENT_ERROR {refusal}"),

@@ -1,0 +1,227 @@
+//! Crashing a fake disk at every step, under the real engine and log.
+//!
+//! After each step that changes the disk, a copy of it loses power and another loses only its
+//! process. Each must recover to some point in the history that includes every answered write.
+//! `CRASH_SEEDS=500` tries more seeds.
+
+mod fake_disk;
+mod revealing;
+mod workload;
+
+use std::sync::{Arc, Mutex};
+
+use tallyd::engine::{Handle, Refusal, Store, Ttl};
+use tallyd::log::{self, Fsync, Lsn};
+use tallyd::store::Key;
+
+use fake_disk::{FakeDisk, Faults, Image};
+use workload::{Items, START, Workload, items_in, recover};
+
+const MODES: [Fsync; 2] = [Fsync::Always, Fsync::EverySecond];
+/// Recovery is itself crashed at every step, after one in this many crashes.
+const CRASHES_PER_CRASHED_RECOVERY: u32 = 12;
+
+fn seeds() -> impl Iterator<Item = (u64, Fsync)> {
+    let count = std::env::var("CRASH_SEEDS").map_or(2, |count| count.parse().unwrap());
+    (0..count).map(|seed| (seed, MODES[seed as usize % 2]))
+}
+
+/// Recovers `image`, and returns its items and the disk after each step of that recovery.
+fn recovered(image: Image, now: u32, faults: Faults) -> Result<(Items, Vec<Image>), String> {
+    let disk = FakeDisk::new(image, faults);
+    let steps = Arc::new(Mutex::new(Vec::new()));
+    let seen = steps.clone();
+    disk.state().observer = Box::new(move |image| seen.lock().unwrap().push(image.clone()));
+    let engine = recover(&disk, now, Fsync::Always).map_err(|error| error.to_string())?;
+    let steps = std::mem::take(&mut *steps.lock().unwrap());
+    Ok((items_in(&engine), steps))
+}
+
+fn check_prefix(workload: &Workload, items: &Items, now: u32, promised: Lsn) -> Result<(), String> {
+    let answered = workload
+        .history
+        .iter()
+        .rposition(|(lsn, _)| *lsn <= promised);
+    let mut allowed = workload.history[answered.unwrap()..].iter();
+    match allowed.any(|(_, model)| model.items_at(now) == *items) {
+        true => Ok(()),
+        false => Err(format!("not a prefix that reaches record {promised}")),
+    }
+}
+
+/// Crashes the disk at each step since the last call.
+fn crash_each_step(workload: &mut Workload) -> Result<(), String> {
+    let faults = Faults {
+        syncs_before_failure: None,
+        ..workload.disk.state().faults
+    };
+    let mut random = workload.random.fork();
+    for moment in workload.take_moments() {
+        let (now, cut) = (moment.now, moment.image.after_power_cut(&mut random));
+        for (image, promised) in [(cut, moment.synced), (moment.image, moment.safe)] {
+            let (items, steps) = recovered(image, now, faults)?;
+            check_prefix(workload, &items, now, promised)?;
+            if random.u32(..CRASHES_PER_CRASHED_RECOVERY) > 0 {
+                continue;
+            }
+            for step in &steps {
+                let (again, _) = recovered(step.after_power_cut(&mut random), now, faults)?;
+                check_prefix(workload, &again, now, moment.synced)?;
+            }
+            let served = steps.last().unwrap().after_power_cut(&mut random);
+            if recovered(served, now, faults)?.0 != items {
+                return Err("what recovery served was not synced".to_owned());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn run(workload: &mut Workload, steps: usize) -> Result<(), String> {
+    (0..steps).try_for_each(|_| {
+        workload.step();
+        crash_each_step(workload)
+    })
+}
+
+#[test]
+fn a_crash_at_any_step_keeps_every_answered_write() {
+    for (seed, fsync) in seeds() {
+        let mut workload = Workload::new(seed, fsync, Faults::default());
+        assert_eq!(run(&mut workload, 700), Ok(()), "seed {seed}");
+        let sealed = workload.log().seal();
+        assert_eq!(crash_each_step(&mut workload), Ok(()), "seed {seed}");
+        sealed.unwrap();
+        let names = log::Disk::list(&workload.disk).unwrap();
+        let was_compacted = !names.contains(&"segment-0000000003.log".to_owned());
+        assert!(was_compacted, "seed {seed}: {names:?}");
+    }
+}
+
+#[test]
+fn that_test_fails_when_any_kind_of_sync_is_removed() {
+    for name in ["segment", "manifest", "."] {
+        let faults = Faults {
+            removed_sync: Some(name),
+            ..Faults::default()
+        };
+        let mut workload = Workload::new(0, Fsync::Always, faults);
+        assert!(run(&mut workload, 700).is_err(), "without syncing {name}");
+    }
+}
+
+#[test]
+fn a_crash_while_making_a_new_folder_leaves_an_empty_one() {
+    let (_, steps) = recovered(Image::default(), START, Faults::default()).unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
+    for step in steps.iter().cycle().take(4 * steps.len()) {
+        let image = step.after_power_cut(&mut random);
+        let (items, _) = recovered(image, START, Faults::default()).unwrap();
+        assert_eq!(items, Items::new());
+    }
+}
+
+#[test]
+fn after_a_failed_sync_nothing_more_is_safe() {
+    for (seed, fsync) in seeds() {
+        for syncs in 0..12 {
+            let mut workload = Workload::new(seed * 100 + syncs as u64, fsync, Faults::default());
+            (0..200).for_each(|_| workload.step());
+            workload.disk.state().faults.syncs_before_failure = Some(syncs);
+            while !workload.log().has_failed() {
+                workload.take_moments();
+                workload.step();
+            }
+            assert_eq!(crash_each_step(&mut workload), Ok(()), "seed {seed}");
+            let safe = workload.log().safe();
+            (0..50).for_each(|_| workload.step());
+            assert_eq!(workload.set("k", 1, Ttl(0)), Err(Refusal::DiskFailed));
+            assert_eq!(workload.log().safe(), safe);
+
+            // A restart reads from the system's cache what the failed sync never wrote.
+            let (image, now) = (workload.disk.state().image.clone(), workload.engine.now());
+            let (served, steps) = recovered(image, now, Faults::default()).unwrap();
+            let image = steps.last().unwrap().after_power_cut(&mut workload.random);
+            assert!(recovered(image, now, Faults::default()).unwrap().0 == served);
+        }
+    }
+}
+
+#[test]
+fn a_disk_that_fills_and_empties_loses_nothing() {
+    for (seed, fsync) in seeds() {
+        let mut workload = Workload::new(seed, fsync, Faults::default());
+        for free in [Some(20_000), Some(500), Some(0), None] {
+            let used = workload.disk.state().image.used();
+            let taken = free.map_or(0, |free| FakeDisk::CAPACITY - used - free);
+            workload.disk.state().faults.taken = taken;
+            assert_eq!(run(&mut workload, 100), Ok(()), "seed {seed}");
+        }
+        workload.settle();
+        assert_eq!(workload.set("k", 100, Ttl(0)), Ok(()));
+    }
+}
+
+#[test]
+fn a_full_disk_can_be_emptied_by_deleting() {
+    let mut workload = Workload::new(0, Fsync::Always, Faults::default());
+    let patiently = |workload: &mut Workload, command: &dyn Fn(&mut Workload) -> _| loop {
+        workload.history.drain(..workload.history.len() - 1);
+        match command(workload) {
+            Err(Refusal::Busy) => workload.settle(),
+            outcome => return outcome,
+        }
+    };
+    let fill = |workload: &mut Workload, prefix: &str| {
+        let set = |n| patiently(workload, &|w| w.set(&format!("{prefix}{n}"), 300, Ttl(0)));
+        let outcomes = (0..)
+            .map(set)
+            .enumerate()
+            .find(|(_, outcome)| outcome.is_err());
+        let (stored, outcome) = outcomes.unwrap();
+        assert_eq!(outcome, Err(Refusal::DiskFull));
+        stored
+    };
+    let stored = fill(&mut workload, "old");
+    assert!(stored * 300 > FakeDisk::CAPACITY / 2);
+    // The newest, so that compaction has to get through all the others first.
+    for n in stored / 2..stored {
+        assert_eq!(
+            patiently(&mut workload, &|w| w.delete(&format!("old{n}"))),
+            Ok(())
+        );
+    }
+    workload.settle();
+    assert!(fill(&mut workload, "new") > stored / 3);
+}
+
+#[test]
+fn no_cas_repeats_when_writes_are_lost_and_the_clock_steps_back() {
+    let mut workload = Workload::new(0, Fsync::EverySecond, Faults::default());
+    let before = workload.disk.state().image.clone();
+    (0..100).for_each(|_| workload.step());
+    let disk = FakeDisk::new(before, Faults::default());
+    let handle = Handle::new(recover(&disk, START - 86_400, Fsync::Always).unwrap());
+    let stored = handle.store(Key::new(b"k").unwrap(), Store::default());
+    assert!(stored.unwrap().cas > workload.highest_cas);
+}
+
+#[test]
+fn compaction_rewrites_a_segment_that_has_rotted_from_memory() {
+    let mut workload = Workload::new(0, Fsync::Always, Faults::default());
+    for n in 0..300 {
+        let name = if n < 10 {
+            format!("cold{n}")
+        } else {
+            "hot".to_owned()
+        };
+        workload.set(&name, 100, Ttl(0)).unwrap();
+        workload.log().write().unwrap();
+    }
+    let oldest = log::Disk::open(&workload.disk, "segment-0000000001.log").unwrap();
+    oldest.write(200, b"rot").unwrap();
+    workload.settle();
+    let image = workload.disk.state().image.clone();
+    let (items, _) = recovered(image, START, Faults::default()).unwrap();
+    assert!(items == workload.history.last().unwrap().1.items_at(START));
+}

@@ -1,0 +1,47 @@
+//! Which replies wait for the disk.
+
+use tallyd::log::Fsync;
+use tallyd::protocol::{Service, Session, Settings};
+
+use super::fake_disk::{FakeDisk, Faults, Image};
+use super::workload::{START, recover};
+
+#[test]
+fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
+    let disk = FakeDisk::new(Image::default(), Faults::default());
+    let engine = recover(&disk, START, Fsync::Always).unwrap();
+    let service = Service::new(engine.clone(), Settings::default());
+    let waits = |request: &str| {
+        let mut session = Session::new(service.clone());
+        session.run(request.replace('\n', "\r\n").as_bytes(), &mut Vec::new());
+        session.awaited().is_some()
+    };
+    let sync = || engine.log().unwrap().write().unwrap();
+
+    assert!(waits("set old 0 0 1\n1\nset gone 0 0 1\n1\n"));
+    sync();
+    assert!(waits("set new 0 0 1 noreply\n1\nversion\n"));
+    assert!(waits("delete gone\n"));
+    let revealing = [
+        "get new\n",
+        "get gone\n",
+        "mg new s\n",
+        "add new 0 0 1\n2\n",
+        "cas new 0 0 1 7\n2\n",
+        "incr gone 1\n",
+    ];
+    for request in revealing {
+        assert!(waits(request), "{request}");
+    }
+    // Some of these share a partition with the unsafe writes.
+    for n in 0..3000 {
+        assert!(!waits(&format!("get old absent{n}\n")));
+    }
+    sync();
+    for request in revealing {
+        assert!(!waits(request), "{request}");
+    }
+
+    assert!(waits("flush_all\n"));
+    assert!(waits("get old\n"));
+}

@@ -1,0 +1,239 @@
+//! Random commands and background steps on a fake disk, beside a model of what should be stored.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use tallyd::engine::{
+    Compactor, Config, Count, Cursor, Engine, Fetch, Handle, ManualClock, Refusal, Step, Store, Ttl,
+};
+use tallyd::log::{Fsync, Log, Lsn, OpenError};
+use tallyd::store::{Attributes, Expiry, Key};
+
+use super::fake_disk::{FakeDisk, Faults, Image};
+
+pub const START: u32 = 1_700_000_000;
+const KEYS: u32 = 24;
+
+pub type Items = BTreeMap<Vec<u8>, (Vec<u8>, Attributes)>;
+
+#[derive(Clone, Default)]
+pub struct Model {
+    items: Items,
+    flush_at: Expiry,
+}
+
+impl Model {
+    pub fn items_at(&self, now: u32) -> Items {
+        let mut items = self.items.clone();
+        items.retain(|_, (_, a)| !a.expiry.min(self.flush_at).has_passed(now));
+        items
+    }
+}
+
+/// The disk after one step, and what had been promised by then.
+pub struct Moment {
+    pub image: Image,
+    pub now: u32,
+    pub synced: Lsn,
+    pub safe: Lsn,
+}
+
+pub fn recover(disk: &FakeDisk, now: u32, fsync: Fsync) -> Result<Arc<Engine>, OpenError> {
+    let clock = Arc::new(ManualClock::new(now));
+    Engine::recover(Config::store(), clock, Arc::new(disk.clone()), fsync)
+}
+
+pub fn items_in(engine: &Arc<Engine>) -> Items {
+    let (handle, mut items) = (Handle::new(engine.clone()), Items::new());
+    let mut cursor = Some(Cursor::default());
+    while let Some(from) = cursor {
+        cursor = handle.scan(from, |item| {
+            items.insert(
+                item.key().to_vec(),
+                (item.value().to_vec(), item.attributes()),
+            );
+        });
+    }
+    items
+}
+
+pub struct Workload {
+    pub disk: FakeDisk,
+    pub engine: Arc<Engine>,
+    pub random: Rng,
+    /// The model after each change, with the record that must be safe before it is answered.
+    pub history: Vec<(Lsn, Model)>,
+    pub highest_cas: u64,
+    moments: Arc<Mutex<Vec<Moment>>>,
+    clock: Arc<ManualClock>,
+    handle: Handle,
+    compactor: Compactor,
+}
+
+impl Workload {
+    pub fn new(seed: u64, fsync: Fsync, faults: Faults) -> Workload {
+        let disk = FakeDisk::new(Image::default(), faults);
+        let clock = Arc::new(ManualClock::new(START));
+        let engine = Engine::recover(
+            Config::store(),
+            clock.clone(),
+            Arc::new(disk.clone()),
+            fsync,
+        );
+        let engine = engine.unwrap();
+        let moments = Arc::new(Mutex::new(Vec::new()));
+        let (seen, observed) = (moments.clone(), Arc::downgrade(&engine));
+        disk.state().observer = Box::new(move |image| {
+            let engine = observed.upgrade().unwrap();
+            let log = engine.log().unwrap();
+            seen.lock().unwrap().push(Moment {
+                image: image.clone(),
+                now: engine.now(),
+                synced: log.synced(),
+                safe: log.safe(),
+            });
+        });
+        Workload {
+            random: Rng::with_seed(seed),
+            history: vec![(0, Model::default())],
+            highest_cas: 0,
+            handle: Handle::new(engine.clone()),
+            compactor: Compactor::new(engine.clone()),
+            disk,
+            engine,
+            moments,
+            clock,
+        }
+    }
+
+    pub fn log(&self) -> &Log {
+        self.engine.log().unwrap()
+    }
+
+    pub fn take_moments(&self) -> Vec<Moment> {
+        std::mem::take(&mut self.moments.lock().unwrap())
+    }
+
+    /// Errors are the log's own business: what matters is what it then calls safe.
+    pub fn step(&mut self) {
+        match self.random.u32(..100) {
+            0..60 => drop(self.command()),
+            60..75 => drop(self.log().write()),
+            75..77 => drop(self.log().sync()),
+            77..79 => drop(self.log().tick()),
+            79..81 => self.clock.advance(1),
+            _ => drop(self.compactor.step()),
+        }
+    }
+
+    /// Lets the background work run until it has nothing left to do.
+    pub fn settle(&mut self) {
+        self.log().tick().unwrap();
+        while self.compactor.step().unwrap_or(false) {}
+        self.log().tick().unwrap();
+    }
+
+    fn command(&mut self) -> Result<(), Refusal> {
+        // Low numbers come up far more often, so the other keys stay in old segments.
+        let most = self.random.u32(1..=KEYS);
+        let name = format!("key{}", self.random.u32(..most));
+        let ttl = Ttl(*self.random.choice(&[0, 0, 0, 0, 2, 10, 100, -1]).unwrap());
+        match self.random.u32(..200) {
+            0 => self.flush(Ttl(0)),
+            1..3 => self.flush(Ttl(ttl.0 + 8)),
+            3..25 => self.delete(&name),
+            25..50 => self.touch(&name, ttl),
+            50..90 => self.increment(),
+            _ => {
+                let len = self.random.usize(..200);
+                self.set(&name, len, ttl)
+            }
+        }
+    }
+
+    pub fn set(&mut self, name: &str, len: usize, ttl: Ttl) -> Result<(), Refusal> {
+        let value: Vec<_> = (0..len).map(|_| self.random.u8(..)).collect();
+        let store = Store {
+            value: &value,
+            flags: self.random.u32(..3),
+            ttl,
+            ..Store::default()
+        };
+        self.change(name, |handle, key, model| {
+            let attributes = Attributes {
+                cas: handle.store(key, store)?.cas,
+                flags: store.flags,
+                expiry: ttl.expiry(handle.now()),
+                stale: false,
+            };
+            model.items.insert(name.into(), (value.clone(), attributes));
+            Ok(())
+        })
+    }
+
+    pub fn delete(&mut self, name: &str) -> Result<(), Refusal> {
+        self.change(name, |handle, key, model| {
+            handle.delete(key, None)?;
+            model.items.remove(name.as_bytes()).unwrap();
+            Ok(())
+        })
+    }
+
+    fn touch(&mut self, name: &str, ttl: Ttl) -> Result<(), Refusal> {
+        let fetch = Fetch {
+            touch: Some(ttl),
+            ..Fetch::default()
+        };
+        self.change(name, |handle, key, model| {
+            handle.fetch(key, fetch, |_, _| ())?;
+            model.items.get_mut(name.as_bytes()).unwrap().1.expiry = ttl.expiry(handle.now());
+            Ok(())
+        })
+    }
+
+    fn increment(&mut self) -> Result<(), Refusal> {
+        let count = Count {
+            create: Some((1, Ttl(0))),
+            ..Count::by(Step::Up(1))
+        };
+        self.change("counter", |handle, key, model| {
+            let counted = handle.count(key, count)?;
+            let attributes = Attributes {
+                cas: counted.cas,
+                ..Attributes::default()
+            };
+            let digits = counted.number.to_string().into_bytes();
+            model.items.insert("counter".into(), (digits, attributes));
+            Ok(())
+        })
+    }
+
+    fn flush(&mut self, delay: Ttl) -> Result<(), Refusal> {
+        self.change("unused", |handle, _, model| {
+            handle.flush(delay)?;
+            match delay {
+                Ttl(0) => *model = Model::default(),
+                delay => model.flush_at = delay.expiry(handle.now()),
+            }
+            Ok(())
+        })
+    }
+
+    fn change(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&Handle, Key, &mut Model) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        self.handle.tick();
+        let (last_lsn, mut model) = self.history.last().unwrap().clone();
+        if model.flush_at.has_passed(self.handle.now()) {
+            model = Model::default();
+        }
+        change(&self.handle, Key::new(name.as_bytes()).unwrap(), &mut model)?;
+        let cas_values = model.items.values().map(|(_, attributes)| attributes.cas);
+        self.highest_cas = cas_values.fold(self.highest_cas, u64::max);
+        (self.history).push((self.handle.awaited().unwrap_or(last_lsn), model));
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Why a data folder does not open. Each message says what to do.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::FORMAT_VERSION;
+
+const ADVICE: &str = "Restore the folder from a backup, or run `tallyd check --repair` to save \
+                      what is left; it keeps the originals";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("it is in use by another process. Stop that one, or give another --data-dir")]
+    InUse,
+    #[error("{} is damaged at offset {offset}: {what}. {ADVICE}", file.display())]
+    Damaged {
+        file: PathBuf,
+        offset: u64,
+        what: &'static str,
+    },
+    #[error("{} is missing. {ADVICE}", file.display())]
+    Missing { file: PathBuf },
+    #[error(
+        "{} has, at offset {offset}, a newer format than version {FORMAT_VERSION}, which this \
+         release reads. Upgrade tallyd",
+        file.display()
+    )]
+    NewerFormat { file: PathBuf, offset: u64 },
+    #[error(
+        "its data needs {mebibytes} MiB of memory, which is more than -m allows. Nothing was dropped: \
+         start with -m {mebibytes} or more"
+    )]
+    TooLittleMemory { mebibytes: usize },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

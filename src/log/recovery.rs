@@ -1,0 +1,213 @@
+//! Opening a log: first read it all without changing anything, then make it ready for writes.
+//!
+//! | Found | Done |
+//! | --- | --- |
+//! | A fault in the last segment that no batch or manifest says was synced | A torn tail: set aside and cleared |
+//! | Any other fault, a missing segment or manifest, a newer format | The start stops |
+//! | A segment before the first, or an empty one after the last | Left over from a crash: deleted |
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::disk::{for_each_block, is_out_of_space, keep_copy};
+use super::manifest::{self, Manifest};
+use super::queue::{Queue, Space};
+use super::segment::{self, BadHeader, SEGMENT_HEADER_LEN, VERSION_OFFSET};
+use super::writer::Files;
+use super::{Disk, File, Fsync, Log, OpenError, Reader, Records};
+
+/// What reading a whole log found.
+pub struct Survey {
+    manifest: Manifest,
+    is_new: bool,
+    /// How much of each segment is intact.
+    sizes: Vec<u64>,
+    /// How much of the last is known to have been synced.
+    synced: u64,
+    torn_tail: Range<u64>,
+}
+
+impl Survey {
+    /// Every CAS that has been given out is below this.
+    pub fn cas_limit(&self) -> u64 {
+        self.manifest.cas_limit
+    }
+
+    /// Whether the folder has never held a log.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    pub fn segment_sizes(&self) -> &[u64] {
+        &self.sizes
+    }
+
+    /// The name of the last segment and the bytes in it that a crash left unfinished, if any.
+    pub fn torn_tail(&self) -> Option<(String, Range<u64>)> {
+        let name = segment::name(self.manifest.last);
+        (!self.torn_tail.is_empty()).then(|| (name, self.torn_tail.clone()))
+    }
+}
+
+/// Checks the whole log and passes each batch to `visit`, with the share of segments done.
+pub fn survey(disk: &dyn Disk, mut visit: impl FnMut(Records, f64)) -> Result<Survey, OpenError> {
+    let present = segment::list(disk)?;
+    let manifest = read_manifest(disk);
+    let is_lost = matches!(
+        manifest,
+        Err(OpenError::Missing { .. } | OpenError::Damaged { .. })
+    );
+    let is_new = is_lost && present.is_empty();
+    let manifest = if is_new { Manifest::fresh() } else { manifest? };
+    let numbers = manifest.first..=manifest.last;
+    if let Some(number) = numbers.clone().find(|n| present.binary_search(n).is_err()) {
+        let file = disk.path(&segment::name(number));
+        return Err(OpenError::Missing { file });
+    }
+    for &number in present.iter().filter(|&&number| number > manifest.last) {
+        let reader = Reader::open(disk, manifest.segment(number))?;
+        if reader.end_of_data()? > SEGMENT_HEADER_LEN {
+            return Err(reader.damage(0, "it is newer than the manifest"));
+        }
+    }
+
+    let mut survey = Survey {
+        manifest,
+        is_new,
+        sizes: Vec::new(),
+        synced: manifest.synced,
+        torn_tail: 0..0,
+    };
+    for number in numbers {
+        let done = (number - manifest.first) as f64 / (manifest.last + 1 - manifest.first) as f64;
+        let mut reader = Reader::open(disk, manifest.segment(number))?;
+        reader.check_header()?;
+        while let Some(records) = reader.next_batch()? {
+            visit(records, done);
+        }
+        survey.sizes.push(reader.offset);
+        if number < manifest.last {
+            reader.check_closed()?;
+            continue;
+        }
+        survey.synced = survey.synced.max(reader.last.map_or(0, |last| last.synced));
+        let mut from = reader.offset;
+        while let Some((offset, header)) = reader.find_header(from)? {
+            survey.synced = survey.synced.max(header.synced);
+            from = offset + 1;
+        }
+        if survey.synced > reader.offset {
+            return Err(reader.damage_at_fault());
+        }
+        survey.torn_tail = reader.offset..reader.end_of_data()?;
+    }
+    Ok(survey)
+}
+
+pub(super) fn read_manifest(disk: &dyn Disk) -> Result<Manifest, OpenError> {
+    let file = disk.path(manifest::NAME);
+    let manifest = match disk.open(manifest::NAME) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(OpenError::Missing { file });
+        }
+        opened => Manifest::read(&*opened?)?,
+    };
+    manifest.map_err(|problem| match problem {
+        BadHeader::Damaged => OpenError::Damaged {
+            file,
+            offset: 0,
+            what: "both of its copies are unreadable",
+        },
+        BadHeader::Newer => OpenError::NewerFormat {
+            file,
+            offset: VERSION_OFFSET,
+        },
+    })
+}
+
+impl Log {
+    /// Syncs what `survey` found, so that nothing served from it can be lost later.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        mut survey: Survey,
+        fsync: Fsync,
+        cas_limit: u64,
+    ) -> io::Result<Log> {
+        let mut manifest = survey.manifest;
+        let manifest_file = if survey.is_new {
+            let file = disk.create(manifest::NAME)?;
+            manifest.write(&*file)?;
+            file
+        } else {
+            disk.open(manifest::NAME)?
+        };
+        // A process that was killed may have left any of these in the system's cache alone.
+        manifest_file.sync()?;
+        disk.sync()?;
+        let head = if let Some(size) = survey.sizes.pop() {
+            manifest.synced = size;
+            settle_head(&*disk, &survey, size)?
+        } else {
+            manifest.last = manifest.first;
+            manifest.segment(manifest.last).create(&*disk)?
+        };
+        manifest.cas_limit = cas_limit;
+        manifest.write(&*manifest_file)?;
+        for number in segment::list(&*disk)? {
+            if !(manifest.first..=manifest.last).contains(&number) {
+                disk.remove(&segment::name(number))?;
+            }
+        }
+
+        let mut queue = Queue::default();
+        queue.space = Space::on_disk_of(disk.capacity()?);
+        let log = Log {
+            fsync,
+            queue: Mutex::new(queue),
+            files: Mutex::new(Files::new(
+                disk,
+                (manifest, manifest_file),
+                survey.sizes,
+                head,
+            )),
+            syncing: Mutex::default(),
+            written: 0.into(),
+            synced: 0.into(),
+            has_failed: false.into(),
+            progress: Default::default(),
+            wake_writer: Default::default(),
+            wake_syncer: Default::default(),
+            wake_compactor: Default::default(),
+        };
+        log.count_segments(&log.files.lock());
+        log.write()?;
+        Ok(log)
+    }
+}
+
+/// Cuts the last segment to its intact `size`, and syncs it.
+fn settle_head(disk: &dyn Disk, survey: &Survey, size: u64) -> io::Result<Box<dyn File>> {
+    let name = segment::name(survey.manifest.last);
+    let head = disk.open(&name)?;
+    if let Some((_, tail)) = survey.torn_tail() {
+        // Frees the space that was set aside, which on a full disk makes room for the copy.
+        head.truncate(tail.end)?;
+        let kept = match keep_copy(disk, &*head, tail.clone(), &format!("{name}.torn")) {
+            Ok(path) => format!("set aside in {}", path.display()),
+            Err(error) if is_out_of_space(&error) => "dropped for lack of space".to_owned(),
+            Err(error) => return Err(error),
+        };
+        let (len, start) = (tail.end - tail.start, tail.start);
+        tracing::warn!("{name} had a torn tail of {len} bytes at offset {start}; it was {kept}");
+    }
+    head.truncate(size)?;
+    // After a failed sync the system's cache can hold pages that it will never write by itself.
+    for_each_block(&*head, survey.synced..size, |offset, block| {
+        head.write(offset, block)
+    })?;
+    head.sync()?;
+    Ok(head)
+}

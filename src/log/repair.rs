@@ -1,0 +1,243 @@
+//! Saving what can be saved from a damaged folder.
+//!
+//! Each damaged segment is copied aside and then replaced by one that holds its intact records.
+//! Every step can be repeated, so a repair that is interrupted can be run again.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::disk::{BLOCK, keep_copy};
+use super::manifest::{self, Manifest};
+use super::recovery::read_manifest;
+use super::segment::{
+    self, BATCH_HEADER_LEN, BadHeader, BatchHeader, SEGMENT_HEADER_LEN, SegmentId,
+};
+use super::{Disk, File, OpenError, Reader, Record, record};
+
+/// Above this, a CAS was chosen by a client rather than by the clock.
+const HIGHEST_CLOCK_CAS: u64 = 1 << 63;
+/// How far past the highest CAS that survives the lost ones are taken to reach.
+const CAS_MARGIN: u64 = 1 << 40;
+
+#[derive(Default)]
+pub struct Repair {
+    pub losses: Vec<Loss>,
+    /// Copies of the files that were replaced.
+    pub originals: Vec<PathBuf>,
+}
+
+pub enum Loss {
+    Segment(PathBuf),
+    /// With the key that the first record there appears to have.
+    Bytes(PathBuf, Range<u64>, Option<Vec<u8>>),
+    /// Whatever followed this offset.
+    End(PathBuf, u64),
+    Manifest,
+}
+
+pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
+    let mut repair = Repair::default();
+    let present = segment::list(disk)?;
+    let found = match read_manifest(disk) {
+        Ok(manifest) => Some(manifest),
+        Err(OpenError::Missing { .. } | OpenError::Damaged { .. }) => None,
+        Err(error) => return Err(error),
+    };
+    let mut manifest = found.map_or_else(|| guess_manifest(disk, &present), Ok)?;
+    if let Some(&last) = present.last().filter(|&&last| last > manifest.last) {
+        (manifest.last, manifest.synced) = (last, SEGMENT_HEADER_LEN);
+    }
+    repair
+        .losses
+        .extend(found.is_none().then_some(Loss::Manifest));
+
+    let mut highest_cas = 0;
+    for number in manifest.first..=manifest.last {
+        let (id, name) = (manifest.segment(number), segment::name(number));
+        let promised = (number == manifest.last).then_some(manifest.synced);
+        let reader = present.contains(&number).then(|| Reader::open(disk, id));
+        let mut reader = reader.transpose()?;
+        if let Some(reader) = &mut reader
+            && is_intact(reader, promised, &mut highest_cas)?
+        {
+            continue;
+        }
+        let temporary = format!("{name}.repairing");
+        let mut copy = Rewrite::start(disk.create(&temporary)?, id)?;
+        if let Some(mut reader) = reader {
+            salvage(
+                &mut reader,
+                promised,
+                &mut copy,
+                disk.path(&name),
+                &mut repair.losses,
+            )?;
+            let stem = format!("{name}.damaged");
+            (repair.originals).push(keep_copy(disk, &*reader.file, 0..reader.size, &stem)?);
+        } else {
+            repair.losses.push(Loss::Segment(disk.path(&name)));
+        }
+        highest_cas = highest_cas.max(copy.highest_cas);
+        let size = copy.finish()?;
+        disk.rename(&temporary, &name)?;
+        disk.sync()?;
+        manifest.synced = promised.map_or(manifest.synced, |_| size);
+    }
+
+    if found.is_none() {
+        manifest.cas_limit = highest_cas + CAS_MARGIN;
+    }
+    if found != Some(manifest) {
+        if let Ok(old) = disk.open(manifest::NAME) {
+            let copy = keep_copy(disk, &*old, 0..old.size()?, "manifest.damaged")?;
+            repair.originals.push(copy);
+        }
+        manifest.write(&*disk.create("manifest.repairing")?)?;
+        disk.rename("manifest.repairing", manifest::NAME)?;
+        disk.sync()?;
+    }
+    Ok(repair)
+}
+
+fn guess_manifest(disk: &dyn Disk, present: &[u64]) -> Result<Manifest, OpenError> {
+    let mut manifest = Manifest::fresh();
+    manifest.first = present.first().copied().unwrap_or(manifest.first);
+    for &number in present {
+        let name = segment::name(number);
+        match SegmentId::read(&*disk.open(&name)?)? {
+            Ok(SegmentId { marker, .. }) => return Ok(Manifest { marker, ..manifest }),
+            Err(BadHeader::Damaged | BadHeader::Newer) => {}
+        }
+    }
+    Ok(manifest)
+}
+
+/// `promised` is how much of the last segment must be there, and `None` for any other.
+fn is_intact(
+    reader: &mut Reader,
+    promised: Option<u64>,
+    highest_cas: &mut u64,
+) -> Result<bool, OpenError> {
+    match reader.check_header() {
+        Err(OpenError::Damaged { .. }) => return Ok(false),
+        outcome => outcome?,
+    }
+    while let Some(records) = reader.next_batch()? {
+        *highest_cas = records.map(clock_cas).fold(*highest_cas, u64::max);
+    }
+    Ok(match promised {
+        Some(promised) => reader.offset >= promised && reader.end_of_data()? == reader.offset,
+        None => reader.check_closed().is_ok(),
+    })
+}
+
+fn clock_cas(record: Record) -> u64 {
+    Some(record.attributes.cas)
+        .filter(|&cas| cas < HIGHEST_CLOCK_CAS)
+        .unwrap_or(0)
+}
+
+/// Copies every record whose checksum holds, stepping over damage a byte at a time.
+fn salvage(
+    reader: &mut Reader,
+    promised: Option<u64>,
+    copy: &mut Rewrite,
+    path: PathBuf,
+    losses: &mut Vec<Loss>,
+) -> Result<(), OpenError> {
+    reader.offset = SEGMENT_HEADER_LEN;
+    let (id, data_end) = (copy.id, reader.end_of_data()? as usize);
+    let bytes = reader.bytes(0, reader.size as usize)?;
+    let (mut offset, mut damage_start, mut is_closed) = (SEGMENT_HEADER_LEN as usize, None, false);
+    let mut report = |range: Range<usize>| {
+        let key = Record::decode(&bytes[range.start..]).map(|record| record.key.to_vec());
+        let key = key.filter(|key| !key.is_empty());
+        losses.push(Loss::Bytes(
+            path.clone(),
+            range.start as u64..range.end as u64,
+            key,
+        ));
+    };
+    while offset < data_end {
+        let rest = &bytes[offset..];
+        let size = if let Some(header) = BatchHeader::decode(rest, id, offset as u64) {
+            is_closed = header.closes;
+            BATCH_HEADER_LEN
+        } else if let Some(record) = Record::decode(rest).filter(is_plausible)
+            && let Some(size) = record::intact_size(rest, id.marker)
+        {
+            copy.push(record)?;
+            is_closed = false;
+            size
+        } else {
+            damage_start.get_or_insert(offset);
+            offset += 1;
+            continue;
+        };
+        damage_start.take().inspect(|&start| report(start..offset));
+        offset += size;
+    }
+    damage_start.inspect(|&start| report(start..offset));
+    if promised.map_or(!is_closed, |promised| (offset as u64) < promised) {
+        losses.push(Loss::End(path, offset as u64));
+    }
+    Ok(())
+}
+
+/// Spares most false starts the cost of a checksum over the megabytes that they claim.
+fn is_plausible(record: &Record) -> bool {
+    record.value.len() < BLOCK / 16 || record.keyspace < 1 << 20 && record.sequence >> 56 != 0
+}
+
+/// A segment being written afresh.
+struct Rewrite {
+    file: Box<dyn File>,
+    id: SegmentId,
+    offset: u64,
+    records: Vec<u8>,
+    highest_cas: u64,
+}
+
+impl Rewrite {
+    fn start(file: Box<dyn File>, id: SegmentId) -> Result<Rewrite, OpenError> {
+        file.write(0, &id.header())?;
+        Ok(Rewrite {
+            file,
+            id,
+            offset: SEGMENT_HEADER_LEN,
+            records: Vec::new(),
+            highest_cas: 0,
+        })
+    }
+
+    fn push(&mut self, record: Record) -> Result<(), OpenError> {
+        self.highest_cas = self.highest_cas.max(clock_cas(record));
+        record.encode(&mut self.records);
+        if self.records.len() >= BLOCK {
+            self.write_batch(false)?;
+        }
+        Ok(())
+    }
+
+    fn write_batch(&mut self, closes: bool) -> Result<(), OpenError> {
+        record::add_checksums(&mut self.records, self.id.marker);
+        let header = BatchHeader {
+            synced: self.offset,
+            records_len: self.records.len() as u32,
+            closes,
+        };
+        for part in [&header.encode(self.id, self.offset)[..], &self.records] {
+            self.file.write(self.offset, part)?;
+            self.offset += part.len() as u64;
+        }
+        self.records.clear();
+        Ok(())
+    }
+
+    /// Returns the segment's size.
+    fn finish(mut self) -> Result<u64, OpenError> {
+        self.write_batch(true)?;
+        self.file.sync()?;
+        Ok(self.offset)
+    }
+}

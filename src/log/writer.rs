@@ -1,0 +1,442 @@
+//! Moving the queue to the disk: writing, syncing, allocating, and opening and dropping segments.
+//!
+//! Only the newest segment, the head, can hold anything unsynced, so a crash leaves a prefix.
+//! Running out of space is waited out. Any other error is final.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::{io, mem};
+
+use rustix::io::Errno;
+
+use super::disk::is_out_of_space;
+use super::manifest::Manifest;
+use super::queue::Queue;
+use super::segment::{self, BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
+use super::{Disk, File, Fsync, Log, Lsn, Priority, Reader, record};
+
+/// A sync is cheaper over blocks that have been written before. That is worth writing twice for
+/// only when batches are small.
+const SMALL_BATCH: usize = 16 << 10;
+static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
+/// Syncing at least this often keeps the sync that closes a segment short.
+const MAX_UNSYNCED: u64 = 4 << 20;
+/// Nothing reads the log soon, so its pages are dropped from memory in steps of this size.
+const UNCACHE_STEP: u64 = 2 << 20;
+const MAX_SPARE_BUFFER: usize = 1 << 20;
+
+pub struct Head {
+    id: SegmentId,
+    file: Box<dyn File>,
+    synced: AtomicU64,
+}
+
+pub struct Files {
+    disk: Arc<dyn Disk>,
+    manifest: Manifest,
+    manifest_file: Box<dyn File>,
+    /// The sizes of the segments before the head, oldest first.
+    closed: VecDeque<u64>,
+    head: Arc<Head>,
+    /// Offsets in the head.
+    written: u64,
+    zeroed: u64,
+    allocated: u64,
+    /// Where the head's last record ends, until a later batch says that it is synced.
+    unmarked: Option<u64>,
+    /// A batch taken from the queue and not yet written, and its last record.
+    batch: Vec<u8>,
+    batch_lsn: Lsn,
+    /// What failed for want of space or file descriptors is not tried again until the next tick.
+    may_allocate: bool,
+    may_rotate: bool,
+    was_full: bool,
+}
+
+impl Files {
+    /// `head` must be synced, and `manifest.synced` long.
+    pub(super) fn new(
+        disk: Arc<dyn Disk>,
+        (manifest, manifest_file): (Manifest, Box<dyn File>),
+        closed: Vec<u64>,
+        head: Box<dyn File>,
+    ) -> Files {
+        Files {
+            disk,
+            manifest,
+            manifest_file,
+            closed: closed.into(),
+            head: Head::new(&manifest, head),
+            written: manifest.synced,
+            zeroed: 0,
+            allocated: manifest.synced,
+            unmarked: None,
+            batch: Vec::new(),
+            batch_lsn: 0,
+            may_allocate: true,
+            may_rotate: true,
+            was_full: false,
+        }
+    }
+
+    /// Fills in the header of `batch` and writes it at the end of the head.
+    fn write_batch(&mut self, batch: &mut [u8], closes: bool) -> io::Result<()> {
+        let (header_bytes, records) = batch.split_at_mut(BATCH_HEADER_LEN);
+        record::add_checksums(records, self.head.id.marker);
+        let header = BatchHeader {
+            synced: self.head.synced.load(Relaxed),
+            records_len: records.len() as u32,
+            closes,
+        };
+        header_bytes.copy_from_slice(&header.encode(self.head.id, self.written));
+        self.head.file.write(self.written, batch)?;
+        self.written += batch.len() as u64;
+        self.allocated = self.allocated.max(self.written);
+        self.unmarked = match header.records_len {
+            0 => self.unmarked.filter(|&end| end > header.synced),
+            _ => Some(self.written),
+        };
+        Ok(())
+    }
+
+    fn zero_ahead(&mut self) -> io::Result<()> {
+        if self.written + SMALL_BATCH as u64 > self.zeroed {
+            let start = self.zeroed.max(self.written);
+            self.zeroed = self.allocated.min(start + ZEROS.len() as u64).max(start);
+            (self.head.file).write(start, &ZEROS[..(self.zeroed - start) as usize])?;
+        }
+        Ok(())
+    }
+
+    fn truncate_head(&mut self, size: u64) -> io::Result<()> {
+        self.head.file.truncate(size)?;
+        (self.allocated, self.zeroed) = (size, self.zeroed.min(size));
+        Ok(())
+    }
+
+    /// Extends the head to `size`, or as near as the disk allows. Returns whether it got there.
+    fn allocate(&mut self, size: u64, smallest_step: u64) -> io::Result<bool> {
+        let mut step = u64::MAX;
+        while self.allocated < size && step >= smallest_step {
+            let end = size.min(self.allocated.saturating_add(step));
+            match self.head.file.allocate(self.allocated..end) {
+                Ok(()) => self.allocated = end,
+                Err(error) if is_out_of_space(&error) => {
+                    step = (end - self.allocated) / 2;
+                    self.truncate_head(self.allocated)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self.allocated >= size)
+    }
+
+    fn update_manifest(&mut self, change: impl FnOnce(&mut Manifest)) -> io::Result<()> {
+        change(&mut self.manifest);
+        self.manifest.write(&*self.manifest_file)
+    }
+}
+
+impl Head {
+    fn new(manifest: &Manifest, file: Box<dyn File>) -> Arc<Head> {
+        Arc::new(Head {
+            id: manifest.segment(manifest.last),
+            file,
+            synced: AtomicU64::new(manifest.synced),
+        })
+    }
+}
+
+impl Log {
+    /// Makes everything that is queued safe, then sets space aside for what comes next.
+    pub fn write(&self) -> io::Result<()> {
+        self.with_files(|files| {
+            self.drain(files)?;
+            if self.fsync == Fsync::Always {
+                self.sync_head(files)?;
+            } else if files.written >= files.head.synced.load(Relaxed) + MAX_UNSYNCED {
+                self.wake_syncer.raise();
+            }
+            if files.may_rotate && files.written >= self.space().segment_size() {
+                self.rotate(files, false)?;
+            }
+            self.set_space_aside(files)
+        })
+    }
+
+    /// Syncs what has been written, without holding up further writes.
+    pub fn sync(&self) -> io::Result<()> {
+        let (head, offset, lsn) = {
+            let files = self.files.lock();
+            (
+                files.head.clone(),
+                files.written,
+                self.written.load(Relaxed),
+            )
+        };
+        self.sync_up_to(&head, offset, lsn)
+    }
+
+    /// The chores of each half second: syncs, records how far, and looks for space again.
+    pub fn tick(&self) -> io::Result<()> {
+        self.sync()?;
+        self.with_files(|files| {
+            (files.may_allocate, files.may_rotate) = (true, true);
+            self.mark_synced(files)?;
+            self.set_space_aside(files)?;
+            self.queue.lock().wanted = 0;
+            Ok(())
+        })?;
+        self.write()
+    }
+
+    /// Writes and syncs everything, and records that nothing is missing. Appends fail afterwards.
+    pub fn seal(&self) -> io::Result<()> {
+        self.with_files(|files| {
+            self.queue.lock().pause();
+            self.drain_wholly(files)?;
+            files.truncate_head(files.written)?;
+            self.sync_head(files)?;
+            let synced = files.written;
+            files.update_manifest(|manifest| manifest.synced = synced)?;
+            self.has_failed.store(true, Relaxed);
+            Ok(())
+        })
+    }
+
+    /// Promises that no CAS will reach `limit`, if the last promise was below `unless_above`.
+    pub fn raise_cas_limit(&self, unless_above: u64, limit: u64) -> io::Result<()> {
+        self.with_files(|files| match files.manifest.cas_limit > unless_above {
+            true => Ok(()),
+            false => files.update_manifest(|manifest| manifest.cas_limit = limit),
+        })
+    }
+
+    /// Closes the head and flips the lap. Returns the new lap and how many segments precede it,
+    /// or `None` if there is no room for a new head.
+    pub fn start_lap(&self) -> io::Result<Option<(bool, usize)>> {
+        self.with_files(|files| {
+            let has_started = self.rotate(files, true)?;
+            Ok(has_started.then(|| (self.queue.lock().lap, files.closed.len())))
+        })
+    }
+
+    /// There must be a closed segment.
+    pub fn read_oldest(&self) -> io::Result<Reader> {
+        let files = self.files.lock();
+        Reader::open(&*files.disk, files.manifest.segment(files.manifest.first))
+    }
+
+    /// Deletes the oldest segment, once all that has been appended is synced.
+    pub fn drop_oldest(&self) -> io::Result<()> {
+        self.with_files(|files| self.drain(files))?;
+        self.sync()?;
+        let dropped = self.with_files(|files| {
+            if !files.batch.is_empty() {
+                return Ok(None);
+            }
+            self.sync_head(files)?;
+            files.update_manifest(|manifest| manifest.first += 1)?;
+            files.closed.pop_front();
+            Ok(Some((files.disk.clone(), files.manifest.first - 1)))
+        })?;
+        let (disk, number) = dropped.ok_or(io::ErrorKind::StorageFull)?;
+        // Deleting a large file is slow, so writers are not kept waiting for it.
+        disk.remove(&segment::name(number))
+            .inspect_err(|e| self.fail(e))?;
+        self.with_files(|files| {
+            (files.may_allocate, files.may_rotate) = (true, true);
+            self.count_segments(files);
+            self.set_space_aside(files)
+        })
+    }
+
+    /// Writes what is queued. If the disk is full in spite of the allocation, as can happen where
+    /// files are copied on write, the batch is kept for the next try.
+    fn drain(&self, files: &mut Files) -> io::Result<()> {
+        let is_retry = !files.batch.is_empty();
+        if !is_retry {
+            let mut queue = self.queue.lock();
+            mem::swap(&mut queue.batch, &mut files.batch);
+            files.batch_lsn = queue.lsn;
+        }
+        let mut batch = mem::take(&mut files.batch);
+        let outcome = if batch.is_empty() {
+            Ok(())
+        } else {
+            files.write_batch(&mut batch, false)
+        };
+        let is_small = (1..SMALL_BATCH).contains(&batch.len());
+        if outcome.is_ok() {
+            batch.clear();
+            batch.shrink_to(MAX_SPARE_BUFFER);
+            self.written.store(files.batch_lsn, Release);
+        }
+        files.batch = batch;
+        match (outcome, self.fsync) {
+            (Ok(()), _) if is_retry => self.drain(files),
+            (Ok(()), Fsync::EverySecond) => {
+                self.progress.notify_waiters();
+                Ok(())
+            }
+            (Ok(()), Fsync::Always) if is_small => unless_out_of_space(files.zero_ahead()),
+            (outcome, _) => unless_out_of_space(outcome),
+        }
+    }
+
+    fn drain_wholly(&self, files: &mut Files) -> io::Result<()> {
+        self.drain(files)?;
+        match files.batch.is_empty() {
+            true => Ok(()),
+            false => Err(io::ErrorKind::StorageFull.into()),
+        }
+    }
+
+    /// A quiet log would otherwise leave its last batch looking like a tail that may be torn.
+    fn mark_synced(&self, files: &mut Files) -> io::Result<()> {
+        let synced = files.head.synced.load(Relaxed);
+        if files.batch.is_empty() && files.unmarked.is_some_and(|end| end <= synced) {
+            unless_out_of_space(files.write_batch(&mut [0; BATCH_HEADER_LEN], false))?;
+        }
+        Ok(())
+    }
+
+    fn sync_head(&self, files: &Files) -> io::Result<()> {
+        self.sync_up_to(&files.head, files.written, self.written.load(Relaxed))
+    }
+
+    fn sync_up_to(&self, head: &Head, offset: u64, lsn: Lsn) -> io::Result<()> {
+        let _alone = self.syncing.lock();
+        self.check_alive()?;
+        let before = head.synced.load(Relaxed);
+        if offset <= before {
+            return Ok(());
+        }
+        head.file.sync().inspect_err(|error| self.fail(error))?;
+        head.synced.store(offset, Relaxed);
+        self.synced.fetch_max(lsn, Release);
+        self.progress.notify_waiters();
+        let [from, to] = [before, offset].map(|at| at / UNCACHE_STEP * UNCACHE_STEP);
+        if from < to {
+            head.file.uncache(from..to);
+        }
+        Ok(())
+    }
+
+    /// Starts a new head. Returns false, and keeps the old one, if there is no room for it.
+    fn rotate(&self, files: &mut Files, starts_lap: bool) -> io::Result<bool> {
+        // No appends until `set_space_aside`: the old head's room is given up to make the new
+        // one's, and a lap must flip exactly between two segments.
+        self.queue.lock().pause();
+        let id = files.manifest.segment(files.manifest.last + 1);
+        let prepared = self.drain_wholly(files).and_then(|()| {
+            files.truncate_head(files.written + BATCH_HEADER_LEN as u64)?;
+            let file = id.create(&*files.disk)?;
+            files.write_batch(&mut [0; BATCH_HEADER_LEN], true)?;
+            Ok(file)
+        });
+        let is_short = |e: &io::Error| {
+            is_out_of_space(e)
+                || matches!(Errno::from_io_error(e), Some(Errno::MFILE | Errno::NFILE))
+        };
+        let rotated = match prepared {
+            Ok(file) => {
+                self.sync_head(files)?;
+                files.update_manifest(|m| (m.last, m.synced) = (id.number, SEGMENT_HEADER_LEN))?;
+                files.closed.push_back(files.written);
+                files.head = Head::new(&files.manifest, file);
+                (files.written, files.allocated) = (SEGMENT_HEADER_LEN, SEGMENT_HEADER_LEN);
+                (files.zeroed, files.unmarked) = (0, None);
+                self.queue.lock().lap ^= starts_lap;
+                self.count_segments(files);
+                self.wake_compactor.raise();
+                true
+            }
+            // What was drained still has to be answered.
+            Err(error) if is_short(&error) => self.sync_head(files).map(|()| false)?,
+            Err(error) => return Err(error),
+        };
+        (files.may_allocate, files.may_rotate) = (true, rotated);
+        self.set_space_aside(files)?;
+        Ok(rotated)
+    }
+
+    pub(super) fn count_segments(&self, files: &Files) {
+        self.queue.lock().space.set_closed(&files.closed);
+    }
+
+    /// Allocates ahead of the records to come, and tells the queue what it may promise.
+    fn set_space_aside(&self, files: &mut Files) -> io::Result<()> {
+        let head = |files: &Files, queue: &Queue| {
+            files.written + (files.batch.len() + queue.batch.len()) as u64
+        };
+        let (space, wanted) = {
+            let mut queue = self.queue.lock();
+            queue.space.head = head(files, &queue);
+            (queue.space, queue.wanted)
+        };
+        let enough = space.head + space.needed_for(wanted + space.unit / 8, Priority::Write);
+        let mut is_tight = space.is_tight;
+        if files.allocated >= enough {
+            is_tight = false;
+        } else if files.may_allocate {
+            is_tight = !files.allocate(enough + space.unit / 2, space.chunk())?;
+            files.may_allocate = !is_tight;
+        }
+        let mut queue = self.queue.lock();
+        let head = head(files, &queue);
+        let is_stalled = !files.batch.is_empty();
+        let room = if is_stalled {
+            0
+        } else {
+            files.allocated.saturating_sub(head)
+        };
+        queue.resume(head, room, is_tight || is_stalled);
+        let space = queue.space;
+        drop(queue);
+        if space.is_tight {
+            self.wake_compactor.raise();
+        }
+        match (
+            mem::replace(&mut files.was_full, space.is_full()),
+            space.is_full(),
+        ) {
+            (false, true) => tracing::warn!("the disk is full; only reads and deletes are served"),
+            (true, false) => tracing::info!("the disk has room again"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn with_files<T>(&self, work: impl FnOnce(&mut Files) -> io::Result<T>) -> io::Result<T> {
+        let mut files = self.files.lock();
+        self.check_alive()?;
+        work(&mut files).inspect_err(|error| self.fail(error))
+    }
+
+    fn check_alive(&self) -> io::Result<()> {
+        match self.has_failed() {
+            true => Err(io::Error::other("an earlier write to the disk failed")),
+            false => Ok(()),
+        }
+    }
+
+    fn fail(&self, error: &io::Error) {
+        if !self.has_failed.swap(true, Relaxed) {
+            tracing::error!("the disk failed: {error}. Writes are refused until a restart");
+        }
+        self.progress.notify_waiters();
+    }
+}
+
+fn unless_out_of_space(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| {
+        if is_out_of_space(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
