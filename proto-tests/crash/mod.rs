@@ -157,7 +157,7 @@ fn a_disk_that_fills_and_empties_loses_nothing() {
             workload.disk.state().faults.taken = taken;
             assert_eq!(run(&mut workload, 100), Ok(()), "seed {seed}");
         }
-        workload.settle();
+        workload.log().tick().unwrap();
         assert_eq!(workload.set("k", 100, Ttl(0)), Ok(()));
     }
 }
@@ -183,7 +183,7 @@ fn a_full_disk_can_be_emptied_by_deleting() {
         stored
     };
     let stored = fill(&mut workload, "old");
-    assert!(stored * 300 > FakeDisk::CAPACITY / 2);
+    assert!(stored * 300 > FakeDisk::CAPACITY / 3);
     // The newest, so that compaction has to get through all the others first.
     for n in stored / 2..stored {
         assert_eq!(

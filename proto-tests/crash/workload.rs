@@ -129,9 +129,11 @@ impl Workload {
 
     /// Lets the background work run until it has nothing left to do.
     pub fn settle(&mut self) {
-        self.log().tick().unwrap();
-        while self.compactor.step().unwrap_or(false) {}
-        self.log().tick().unwrap();
+        self.log().write().unwrap();
+        let ends = (0..10_000).any(|_| !self.compactor.step().unwrap_or(false));
+        assert!(ends, "compaction goes on for ever");
+        self.log().write().unwrap();
+        self.take_moments();
     }
 
     fn command(&mut self) -> Result<(), Refusal> {

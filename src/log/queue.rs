@@ -58,7 +58,7 @@ pub struct Space {
     pub(super) head: u64,
     /// Allocated, and not yet promised to any record.
     pub room: u64,
-    /// The disk had less than the last allocation asked for.
+    /// The disk has too little for the room that writes need.
     pub is_tight: bool,
 }
 
@@ -106,7 +106,8 @@ impl Space {
         // A copy can land in a segment that is nearly full, making it larger than any so far.
         let largest = self.largest_closed.max(self.head + len);
         let for_compaction = largest + self.segment_size() + self.chunk() + self.copy_overhead;
-        let for_deletes = self.segment_size() / 2;
+        // Enough that by the time it is used up, compaction has something to gain.
+        let for_deletes = self.segment_size() / 2 + self.copy_overhead;
         match priority {
             Priority::Write => len + BOOKKEEPING + for_compaction + for_deletes,
             Priority::Delete => len + BOOKKEEPING + for_compaction,

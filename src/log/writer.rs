@@ -378,13 +378,10 @@ impl Log {
             (queue.space, queue.wanted)
         };
         let enough = space.head + space.needed_for(wanted + space.unit / 8, Priority::Write);
-        let mut is_tight = space.is_tight;
-        if files.allocated >= enough {
-            is_tight = false;
-        } else if files.may_allocate {
-            is_tight = !files.allocate(enough + space.unit / 2, space.chunk())?;
-            files.may_allocate = !is_tight;
+        if files.allocated < enough && files.may_allocate {
+            files.may_allocate = files.allocate(enough + space.unit / 2, space.chunk())?;
         }
+        let is_tight = files.allocated < enough;
         let mut queue = self.queue.lock();
         let head = head(files, &queue);
         let is_stalled = !files.batch.is_empty();
