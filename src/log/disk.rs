@@ -55,9 +55,12 @@ pub(super) fn for_each_block(
 
 /// Where the last byte of `range` that is not zero ends; its start if there is none.
 pub(super) fn end_of_data(file: &dyn File, range: Range<u64>) -> io::Result<u64> {
-    let mut end = range.start;
+    let (mut end, zeros) = (range.start, vec![0; BLOCK]);
     for_each_block(file, range, |offset, block| {
-        if let Some(last) = block.iter().rposition(|&byte| byte != 0) {
+        // Most blocks are space set aside, and comparing is far quicker than searching.
+        if !zeros.starts_with(block)
+            && let Some(last) = block.iter().rposition(|&byte| byte != 0)
+        {
             end = offset + last as u64 + 1;
         }
         Ok(())
