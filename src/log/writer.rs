@@ -197,7 +197,11 @@ impl Log {
         self.with_files(|files| {
             self.queue.lock().pause();
             self.drain_wholly(files)?;
-            files.truncate_head(files.written)?;
+            // The room is kept, or a disk that fills meanwhile would leave none to delete in. A log
+            // of one segment has next to nothing to free.
+            if files.closed.is_empty() {
+                files.truncate_head(files.written)?;
+            }
             self.sync_head(files)?;
             let synced = files.written;
             files.update_manifest(|manifest| manifest.synced = synced)?;
