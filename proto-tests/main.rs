@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod crash;
+mod durability;
 mod events;
 mod events_expiry;
 mod model;

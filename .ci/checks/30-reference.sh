@@ -3,4 +3,4 @@
 source .ci/lib.sh
 
 apt_install memcached
-cargo test --locked -- --ignored
+cargo test --locked -- --ignored --skip full_disk

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,15 +19,21 @@ pub struct Tallyd {
     pub child: Child,
     pub address: SocketAddr,
     log: Arc<Mutex<String>>,
-    /// Its working directory, which holds the default data folder.
-    _scratch: TempDir,
+    /// A working directory of its own, which holds the default data folder.
+    scratch: Option<TempDir>,
 }
 
 impl Tallyd {
     pub fn start(flags: &[&str]) -> Tallyd {
         let scratch = TempDir::new().unwrap();
+        let mut server = Tallyd::start_in(scratch.path(), flags);
+        server.scratch = Some(scratch);
+        server
+    }
+
+    pub fn start_in(working_directory: &Path, flags: &[&str]) -> Tallyd {
         let mut child = tallyd()
-            .current_dir(&scratch)
+            .current_dir(working_directory)
             .args(["-l", "127.0.0.1:0"])
             .args(flags)
             .stderr(Stdio::piped())
@@ -52,7 +59,7 @@ impl Tallyd {
             child,
             address,
             log,
-            _scratch: scratch,
+            scratch: None,
         }
     }
 
