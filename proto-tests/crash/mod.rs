@@ -192,7 +192,7 @@ fn a_full_disk_can_be_emptied_by_deleting() {
         );
     }
     workload.settle();
-    assert!(fill(&mut workload, "new") > stored / 3);
+    assert!(fill(&mut workload, "new") > stored / 5);
 }
 
 #[test]

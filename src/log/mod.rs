@@ -6,6 +6,7 @@
 
 mod disk;
 mod error;
+mod files;
 mod folder;
 mod manifest;
 mod queue;
@@ -52,7 +53,7 @@ pub struct Log {
     fsync: Fsync,
     queue: Mutex<queue::Queue>,
     /// Taken before `queue` or `syncing`, and never by a network thread.
-    files: Mutex<writer::Files>,
+    files: Mutex<files::Files>,
     /// The kernel reports a failed sync only once, so a second one beside it could seem to succeed.
     syncing: Mutex<()>,
     written: AtomicU64,

@@ -13,10 +13,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::disk::{for_each_block, is_out_of_space, keep_copy};
+use super::files::Files;
 use super::manifest::{self, Manifest};
 use super::queue::{Queue, Space};
 use super::segment::{self, BadHeader, SEGMENT_HEADER_LEN, VERSION_OFFSET};
-use super::writer::Files;
 use super::{Disk, File, Fsync, Log, OpenError, Reader, Records};
 
 /// What reading a whole log found.

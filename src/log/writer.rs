@@ -3,151 +3,22 @@
 //! Only the newest segment, the head, can hold anything unsynced, so a crash leaves a prefix.
 //! Running out of space is waited out. Any other error is final.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, mem};
 
 use rustix::io::Errno;
 
 use super::disk::is_out_of_space;
-use super::manifest::Manifest;
+use super::files::{Files, Head, SMALL_BATCH};
 use super::queue::Queue;
-use super::segment::{self, BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
-use super::{Disk, File, Fsync, Log, Lsn, Priority, Reader, record};
+use super::segment::{self, BATCH_HEADER_LEN};
+use super::{Fsync, Log, Lsn, Priority, Reader};
 
-/// A sync is cheaper over blocks that have been written before. That is worth writing twice for
-/// only when batches are small.
-const SMALL_BATCH: usize = 16 << 10;
-static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 /// Syncing at least this often keeps the sync that closes a segment short.
 const MAX_UNSYNCED: u64 = 4 << 20;
 /// Nothing reads the log soon, so its pages are dropped from memory in steps of this size.
 const UNCACHE_STEP: u64 = 2 << 20;
 const MAX_SPARE_BUFFER: usize = 1 << 20;
-
-pub struct Head {
-    id: SegmentId,
-    file: Box<dyn File>,
-    synced: AtomicU64,
-}
-
-pub struct Files {
-    disk: Arc<dyn Disk>,
-    manifest: Manifest,
-    manifest_file: Box<dyn File>,
-    /// The sizes of the segments before the head, oldest first.
-    closed: VecDeque<u64>,
-    head: Arc<Head>,
-    /// Offsets in the head.
-    written: u64,
-    zeroed: u64,
-    allocated: u64,
-    /// Where the head's last record ends, until a later batch says that it is synced.
-    unmarked: Option<u64>,
-    /// A batch taken from the queue and not yet written, and its last record.
-    batch: Vec<u8>,
-    batch_lsn: Lsn,
-    /// What failed for want of space or file descriptors is not tried again until the next tick.
-    may_allocate: bool,
-    may_rotate: bool,
-    was_full: bool,
-}
-
-impl Files {
-    /// `head` must be synced, and `manifest.synced` long.
-    pub(super) fn new(
-        disk: Arc<dyn Disk>,
-        (manifest, manifest_file): (Manifest, Box<dyn File>),
-        closed: Vec<u64>,
-        head: Box<dyn File>,
-    ) -> Files {
-        Files {
-            disk,
-            manifest,
-            manifest_file,
-            closed: closed.into(),
-            head: Head::new(&manifest, head),
-            written: manifest.synced,
-            zeroed: 0,
-            allocated: manifest.synced,
-            unmarked: None,
-            batch: Vec::new(),
-            batch_lsn: 0,
-            may_allocate: true,
-            may_rotate: true,
-            was_full: false,
-        }
-    }
-
-    /// Fills in the header of `batch` and writes it at the end of the head.
-    fn write_batch(&mut self, batch: &mut [u8], closes: bool) -> io::Result<()> {
-        let (header_bytes, records) = batch.split_at_mut(BATCH_HEADER_LEN);
-        record::add_checksums(records, self.head.id.marker);
-        let header = BatchHeader {
-            synced: self.head.synced.load(Relaxed),
-            records_len: records.len() as u32,
-            closes,
-        };
-        header_bytes.copy_from_slice(&header.encode(self.head.id, self.written));
-        self.head.file.write(self.written, batch)?;
-        self.written += batch.len() as u64;
-        self.allocated = self.allocated.max(self.written);
-        self.unmarked = match header.records_len {
-            0 => self.unmarked.filter(|&end| end > header.synced),
-            _ => Some(self.written),
-        };
-        Ok(())
-    }
-
-    fn zero_ahead(&mut self) -> io::Result<()> {
-        if self.written + SMALL_BATCH as u64 > self.zeroed {
-            let start = self.zeroed.max(self.written);
-            self.zeroed = self.allocated.min(start + ZEROS.len() as u64).max(start);
-            (self.head.file).write(start, &ZEROS[..(self.zeroed - start) as usize])?;
-        }
-        Ok(())
-    }
-
-    fn truncate_head(&mut self, size: u64) -> io::Result<()> {
-        self.head.file.truncate(size)?;
-        (self.allocated, self.zeroed) = (size, self.zeroed.min(size));
-        Ok(())
-    }
-
-    /// Extends the head to `size`, or as near as the disk allows. Returns whether it got there.
-    fn allocate(&mut self, size: u64, smallest_step: u64) -> io::Result<bool> {
-        let mut step = u64::MAX;
-        while self.allocated < size && step >= smallest_step {
-            let end = size.min(self.allocated.saturating_add(step));
-            match self.head.file.allocate(self.allocated..end) {
-                Ok(()) => self.allocated = end,
-                Err(error) if is_out_of_space(&error) => {
-                    step = (end - self.allocated) / 2;
-                    self.truncate_head(self.allocated)?;
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(self.allocated >= size)
-    }
-
-    fn update_manifest(&mut self, change: impl FnOnce(&mut Manifest)) -> io::Result<()> {
-        change(&mut self.manifest);
-        self.manifest.write(&*self.manifest_file)
-    }
-}
-
-impl Head {
-    fn new(manifest: &Manifest, file: Box<dyn File>) -> Arc<Head> {
-        Arc::new(Head {
-            id: manifest.segment(manifest.last),
-            file,
-            synced: AtomicU64::new(manifest.synced),
-        })
-    }
-}
 
 impl Log {
     /// Makes everything that is queued safe, then sets space aside for what comes next.
@@ -348,11 +219,7 @@ impl Log {
         let rotated = match prepared {
             Ok(file) => {
                 self.sync_head(files)?;
-                files.update_manifest(|m| (m.last, m.synced) = (id.number, SEGMENT_HEADER_LEN))?;
-                files.closed.push_back(files.written);
-                files.head = Head::new(&files.manifest, file);
-                (files.written, files.allocated) = (SEGMENT_HEADER_LEN, SEGMENT_HEADER_LEN);
-                (files.zeroed, files.unmarked) = (0, None);
+                files.advance(file)?;
                 self.queue.lock().lap ^= starts_lap;
                 self.count_segments(files);
                 self.wake_compactor.raise();

@@ -1,0 +1,148 @@
+//! The log's open files, and how far the newest segment is written and allocated.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::disk::is_out_of_space;
+use super::manifest::Manifest;
+use super::segment::{BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
+use super::{Disk, File, Lsn, record};
+
+/// A sync is cheaper over blocks that have been written before. That is worth writing twice for
+/// only when batches are small.
+pub const SMALL_BATCH: usize = 16 << 10;
+static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
+
+pub struct Head {
+    pub id: SegmentId,
+    pub file: Box<dyn File>,
+    pub synced: AtomicU64,
+}
+
+pub struct Files {
+    pub disk: Arc<dyn Disk>,
+    pub manifest: Manifest,
+    manifest_file: Box<dyn File>,
+    /// The sizes of the segments before the head, oldest first.
+    pub closed: VecDeque<u64>,
+    pub head: Arc<Head>,
+    /// Offsets in the head.
+    pub written: u64,
+    zeroed: u64,
+    pub allocated: u64,
+    /// Where the head's last record ends, until a later batch says that it is synced.
+    pub unmarked: Option<u64>,
+    /// A batch taken from the queue and not yet written, and its last record.
+    pub batch: Vec<u8>,
+    pub batch_lsn: Lsn,
+    /// What failed for want of space or file descriptors is not tried again until the next tick.
+    pub may_allocate: bool,
+    pub may_rotate: bool,
+    pub was_full: bool,
+}
+
+impl Files {
+    /// `head` must be synced, and `manifest.synced` long.
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        (manifest, manifest_file): (Manifest, Box<dyn File>),
+        closed: Vec<u64>,
+        head: Box<dyn File>,
+    ) -> Files {
+        Files {
+            disk,
+            manifest,
+            manifest_file,
+            closed: closed.into(),
+            head: Head::new(&manifest, head),
+            written: manifest.synced,
+            zeroed: 0,
+            allocated: manifest.synced,
+            unmarked: None,
+            batch: Vec::new(),
+            batch_lsn: 0,
+            may_allocate: true,
+            may_rotate: true,
+            was_full: false,
+        }
+    }
+
+    /// Fills in the header of `batch` and writes it at the end of the head.
+    pub fn write_batch(&mut self, batch: &mut [u8], closes: bool) -> io::Result<()> {
+        let (header_bytes, records) = batch.split_at_mut(BATCH_HEADER_LEN);
+        record::add_checksums(records, self.head.id.marker);
+        let header = BatchHeader {
+            synced: self.head.synced.load(Relaxed),
+            records_len: records.len() as u32,
+            closes,
+        };
+        header_bytes.copy_from_slice(&header.encode(self.head.id, self.written));
+        self.head.file.write(self.written, batch)?;
+        self.written += batch.len() as u64;
+        self.allocated = self.allocated.max(self.written);
+        self.unmarked = match header.records_len {
+            0 => self.unmarked.filter(|&end| end > header.synced),
+            _ => Some(self.written),
+        };
+        Ok(())
+    }
+
+    pub fn zero_ahead(&mut self) -> io::Result<()> {
+        if self.written + SMALL_BATCH as u64 > self.zeroed {
+            let start = self.zeroed.max(self.written);
+            self.zeroed = self.allocated.min(start + ZEROS.len() as u64).max(start);
+            (self.head.file).write(start, &ZEROS[..(self.zeroed - start) as usize])?;
+        }
+        Ok(())
+    }
+
+    pub fn truncate_head(&mut self, size: u64) -> io::Result<()> {
+        self.head.file.truncate(size)?;
+        (self.allocated, self.zeroed) = (size, self.zeroed.min(size));
+        Ok(())
+    }
+
+    /// Extends the head to `size`, or as near as the disk allows. Returns whether it got there.
+    pub fn allocate(&mut self, size: u64, smallest_step: u64) -> io::Result<bool> {
+        let mut step = u64::MAX;
+        while self.allocated < size && step >= smallest_step {
+            let end = size.min(self.allocated.saturating_add(step));
+            match self.head.file.allocate(self.allocated..end) {
+                Ok(()) => self.allocated = end,
+                Err(error) if is_out_of_space(&error) => {
+                    step = (end - self.allocated) / 2;
+                    self.truncate_head(self.allocated)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self.allocated >= size)
+    }
+
+    /// Makes `file`, the next segment, the head. The old one must be closed and synced.
+    pub fn advance(&mut self, file: Box<dyn File>) -> io::Result<()> {
+        self.update_manifest(|m| (m.last, m.synced) = (m.last + 1, SEGMENT_HEADER_LEN))?;
+        self.closed.push_back(self.written);
+        self.head = Head::new(&self.manifest, file);
+        (self.written, self.allocated) = (SEGMENT_HEADER_LEN, SEGMENT_HEADER_LEN);
+        (self.zeroed, self.unmarked) = (0, None);
+        Ok(())
+    }
+
+    pub fn update_manifest(&mut self, change: impl FnOnce(&mut Manifest)) -> io::Result<()> {
+        change(&mut self.manifest);
+        self.manifest.write(&*self.manifest_file)
+    }
+}
+
+impl Head {
+    pub fn new(manifest: &Manifest, file: Box<dyn File>) -> Arc<Head> {
+        Arc::new(Head {
+            id: manifest.segment(manifest.last),
+            file,
+            synced: AtomicU64::new(manifest.synced),
+        })
+    }
+}
