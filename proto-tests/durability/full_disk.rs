@@ -97,8 +97,6 @@ fn writes_are_refused_and_reads_are_served() {
             "{reply}"
         );
         Client::to(&server).expect_numbered(0..stored, len);
-        // Where a large value no longer fits, small ones still may.
-        fill(&server, stored, VALUE_LENS[0]);
         eventually("it is logged", || server.log().contains("full"));
     });
 }

@@ -267,10 +267,10 @@ impl Log {
         if space.is_tight {
             self.wake_compactor.raise();
         }
-        match (
-            mem::replace(&mut files.was_full, space.is_full()),
-            space.is_full(),
-        ) {
+        // What clients are writing may be refused while a smaller record would still fit.
+        let is_refusing = space.is_full() || space.room < space.needed_for(wanted, Priority::Write);
+        let is_full = space.is_tight && (is_refusing || files.was_full);
+        match (mem::replace(&mut files.was_full, is_full), is_full) {
             (false, true) => tracing::warn!("the disk is full; only reads and deletes are served"),
             (true, false) => tracing::info!("the disk has room again"),
             _ => {}
