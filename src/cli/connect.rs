@@ -1,32 +1,88 @@
-//! What the subcommands that talk to a server share: its address, and how they print.
+//! What the subcommands that talk to a server share: how they reach it, and how they print.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fs};
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
 use jiff::{Span, SpanRelativeTo};
 
-use crate::client::ConnectOptions;
+use crate::client::{ConnectOptions, Login, Trust};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
     /// The tallyd or memcached server
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:11211")]
+    #[arg(
+        long,
+        env = "TALLYD_SERVER",
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:11211"
+    )]
     server: String,
 
     /// Give up when the server is silent for this long
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    #[arg(long, env = "TALLYD_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
+
+    /// Log in as this user, with the password in TALLYD_PASSWORD or --password-file
+    #[arg(long, env = "TALLYD_USER", value_name = "NAME")]
+    user: Option<String>,
+
+    /// A file that holds the password
+    // Not PathBuf, whose parser refuses the empty variable that a compose file may pass.
+    #[arg(long, env = "TALLYD_PASSWORD_FILE", value_name = "FILE")]
+    password_file: Option<OsString>,
+
+    /// Use TLS, trusting the system's certificate authorities
+    #[arg(long, env = "TALLYD_TLS", value_parser = BoolishValueParser::new())]
+    tls: bool,
+
+    /// Use TLS, trusting only the authorities in this PEM file
+    #[arg(long, env = "TALLYD_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
 }
 
 impl ConnectArgs {
-    pub fn options(&self) -> ConnectOptions {
-        ConnectOptions {
+    pub fn options(&self) -> anyhow::Result<ConnectOptions> {
+        let tls = match &self.tls_ca {
+            Some(path) => Some(Trust::file(path)?),
+            None => self.tls.then(Trust::system).transpose()?,
+        };
+        Ok(ConnectOptions {
             server: self.server.clone(),
             timeout: self.timeout,
-        }
+            login: self.login()?,
+            tls,
+        })
+    }
+
+    /// No flag takes the password itself, since any user of the machine can read a command line.
+    fn login(&self) -> anyhow::Result<Option<Login>> {
+        let Some(user) = self.user.clone().filter(|user| !user.is_empty()) else {
+            return Ok(None);
+        };
+        let password = match self.password_file.as_ref().filter(|path| !path.is_empty()) {
+            Some(path) => {
+                let text = fs::read_to_string(path)
+                    .with_context(|| format!("cannot read the password from {path:?}"))?;
+                text.trim_start_matches('\u{feff}')
+                    .trim_end_matches(['\r', '\n'])
+                    .to_owned()
+            }
+            None => match env::var("TALLYD_PASSWORD") {
+                Ok(password) => password,
+                Err(_) => {
+                    bail!("--user needs a password: set TALLYD_PASSWORD or give --password-file")
+                }
+            },
+        };
+        ensure!(!password.is_empty(), "the password of {user:?} is empty");
+        Ok(Some(Login { user, password }))
     }
 }
 

@@ -46,7 +46,7 @@ struct HourCount {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let series = Series::of_day(&args.event_type, args.day);
-    let mut client = Client::connect(&args.connect.options())?;
+    let mut client = Client::connect(&args.connect.options()?)?;
     let extents = reader::extents(&mut client, &series)?;
     let hours = series
         .iter()

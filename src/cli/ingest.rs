@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn ingest(args: Args, tally: &Mutex<Tally>) -> anyhow::Result<()> {
     let mut ingest = Ingest {
-        writer: Writer::connect(&args.connect.options(), args.ttl)?,
+        writer: Writer::connect(&args.connect.options()?, args.ttl)?,
         classifier: Classifier {
             type_source: match args.event_type {
                 Some(event_type) => TypeSource::Fixed(event_type),

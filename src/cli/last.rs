@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(day) => Series::of_day(&event_type, day),
         None => Vec::from_iter(args.hour.map(|hour| Series { event_type, hour })),
     };
-    let mut client = Client::connect(&args.connect.options())?;
+    let mut client = Client::connect(&args.connect.options()?)?;
     let extents = reader::extents(&mut client, &series)?;
     if extents.iter().all(|extent| extent.count() == 0) {
         note("no events of this type in this period");

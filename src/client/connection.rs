@@ -9,7 +9,8 @@ use bytes::BytesMut;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Error, Fault};
+use super::tls::{Session, Trust};
+use super::{Error, Fault, Login};
 
 const READ_LEN: usize = 64 * 1024;
 
@@ -20,6 +21,9 @@ pub struct ConnectOptions {
     pub server: String,
     /// The longest wait for the server to accept, take or send anything.
     pub timeout: Duration,
+    pub login: Option<Login>,
+    /// Use TLS, with these authorities.
+    pub tls: Option<Trust>,
 }
 
 impl ConnectOptions {
@@ -33,8 +37,23 @@ impl ConnectOptions {
         }
         let stream = outcome?;
         stream.set_nodelay(true)?;
-        stream.set_nonblocking(true)?;
+        stream.set_read_timeout(Some(self.timeout))?;
+        stream.set_write_timeout(Some(self.timeout))?;
         Ok(stream)
+    }
+
+    fn establish(&self) -> Result<(TcpStream, Option<Session>), Fault> {
+        let mut stream = self.dial().map_err(Fault::Connect)?;
+        let handshake = |trust: &Trust| trust.handshake(&self.server, &mut stream);
+        let tls = self.tls.as_ref().map(handshake).transpose();
+        let tls = tls.map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
+                Fault::NotTls
+            }
+            _ => Fault::Handshake(error),
+        })?;
+        stream.set_nonblocking(true)?;
+        Ok((stream, tls))
     }
 
     fn error(&self, fault: Fault) -> Error {
@@ -46,15 +65,17 @@ impl ConnectOptions {
 pub(super) struct Connection {
     options: ConnectOptions,
     stream: TcpStream,
+    tls: Option<Session>,
     chunk: Vec<u8>,
     input: BytesMut,
 }
 
 impl Connection {
     pub fn open(options: &ConnectOptions) -> Result<Connection, Error> {
-        let stream = options.dial();
+        let (stream, tls) = options.establish().map_err(|fault| options.error(fault))?;
         Ok(Connection {
-            stream: stream.map_err(|error| options.error(Fault::Connect(error)))?,
+            stream,
+            tls,
             options: options.clone(),
             chunk: vec![0; READ_LEN],
             input: BytesMut::new(),
@@ -80,19 +101,32 @@ impl Connection {
         mut consume: impl FnMut(&mut BytesMut) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
         loop {
-            if !unsent.is_empty() {
-                let sent = unless_blocked(self.stream.write(unsent))?;
-                unsent = &unsent[sent.unwrap_or(0)..];
-            }
-            self.wait(!unsent.is_empty())?;
+            unsent = &unsent[self.send(unsent)?..];
+            self.wait(!unsent.is_empty() || self.tls.as_ref().is_some_and(Session::has_unsent))?;
             match unless_blocked(self.stream.read(&mut self.chunk))? {
                 None => continue,
                 Some(0) => return Err(Fault::Closed),
-                Some(len) => self.input.extend_from_slice(&self.chunk[..len]),
+                Some(len) => match &mut self.tls {
+                    Some(tls) => tls.decrypt(&self.chunk[..len], &mut self.input)?,
+                    None => self.input.extend_from_slice(&self.chunk[..len]),
+                },
             }
             if consume(&mut self.input)? {
                 return Ok(());
             }
+        }
+    }
+
+    /// Returns how many of the bytes were taken.
+    fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => {
+                let taken = tls.queue(bytes)?;
+                unless_blocked(tls.flush(&mut self.stream))?;
+                Ok(taken)
+            }
+            None if bytes.is_empty() => Ok(0),
+            None => Ok(unless_blocked(self.stream.write(bytes))?.unwrap_or(0)),
         }
     }
 

@@ -1,11 +1,13 @@
 //! The two things the binary protocol cannot do: read an expiry, and set one only if the item
 //! has not changed. Keys must be free of spaces and control bytes.
 
+use bytes::BytesMut;
+
 use super::connection::Connection;
-use super::{ConnectOptions, Error, Fault};
+use super::{ConnectOptions, Error, Fault, TLS_ALERT, login};
 
 /// No reply to these requests comes near this length.
-const MAX_LINE_LEN: usize = 1024;
+const MAX_LINE_LEN: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetime {
@@ -21,7 +23,9 @@ pub struct MetaClient {
 
 impl MetaClient {
     pub fn connect(options: &ConnectOptions) -> Result<MetaClient, Error> {
-        Connection::open(options).map(|connection| MetaClient { connection })
+        let mut connection = Connection::open(options)?;
+        login::text(&mut connection, options.login.as_ref())?;
+        Ok(MetaClient { connection })
     }
 
     /// Each key's lifetime, or `None` where it is absent.
@@ -68,17 +72,27 @@ impl MetaClient {
         }
         let requests: String = requests.collect();
         self.connection.exchange(requests.as_bytes(), |input| {
-            while let Some(end) = memchr::memchr(b'\n', input) {
-                let line = input.split_to(end + 1);
-                let line = String::from_utf8_lossy(line.trim_ascii());
+            while let Some(line) = take_line(input)? {
                 let reply = parse(&line.split(' ').collect::<Vec<_>>());
-                replies.push(reply.ok_or_else(|| Fault::NotMeta(line.into()))?);
-            }
-            if input.len() > MAX_LINE_LEN {
-                return Err(Fault::NotMeta(String::from_utf8_lossy(&input[..40]).into()));
+                replies.push(reply.ok_or_else(|| Fault::not_meta(&line))?);
             }
             Ok(replies.len() >= count)
         })?;
         Ok(replies)
+    }
+}
+
+/// Removes one line, if all of it has arrived.
+pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
+    if input.starts_with(TLS_ALERT) {
+        return Err(Fault::UnexpectedTls);
+    }
+    match memchr::memchr(b'\n', input) {
+        Some(end) => {
+            let line = input.split_to(end + 1);
+            Ok(Some(String::from_utf8_lossy(line.trim_ascii()).into()))
+        }
+        None if input.len() > MAX_LINE_LEN => Err(Fault::not_meta(&String::from_utf8_lossy(input))),
+        None => Ok(None),
     }
 }

@@ -1,8 +1,10 @@
 //! A small blocking client that pipelines the binary protocol.
 
 mod connection;
+mod login;
 mod meta;
 mod pipeline;
+mod tls;
 
 use std::io;
 use std::time::Duration;
@@ -10,14 +12,19 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 
 pub use connection::ConnectOptions;
+pub use login::Login;
 pub use meta::{Lifetime, MetaClient};
 pub use pipeline::Pipeline;
+pub use tls::{Trust, TrustError};
 
 use crate::protocol::binary::wire::{HEADER_LEN, Header, Opcode, REPLY_MAGIC, Status};
 use connection::Connection;
 
 /// The largest reply accepted: memcached's ceiling for `-I`, and room for a key.
 const MAX_BODY_LEN: u32 = (1 << 30) + 1024;
+
+/// How a TLS server begins its complaint about plain text.
+const TLS_ALERT: &[u8] = b"\x15\x03";
 
 /// A failure after which the connection is of no more use.
 #[derive(Debug, thiserror::Error)]
@@ -41,8 +48,22 @@ pub enum Fault {
     NotBinary,
     #[error("the answer {0:?} is not in the meta protocol of memcached 1.6")]
     NotMeta(String),
-    #[error("the server requires a login")]
+    #[error("the server requires a login: give --user, and TALLYD_PASSWORD or --password-file")]
     LoginRequired,
+    #[error("the server refused the name or password of {0:?}")]
+    LoginRefused(String),
+    #[error("the server does not answer in TLS")]
+    NotTls,
+    #[error("the server speaks TLS: give --tls or --tls-ca")]
+    UnexpectedTls,
+    #[error("the TLS handshake failed: {0}")]
+    Handshake(io::Error),
+}
+
+impl Fault {
+    fn not_meta(line: &str) -> Fault {
+        Fault::NotMeta(line.chars().take(80).collect())
+    }
 }
 
 /// The server's answer to one request.
@@ -84,7 +105,11 @@ pub struct Client {
 
 impl Client {
     pub fn connect(options: &ConnectOptions) -> Result<Client, Error> {
-        Connection::open(options).map(|connection| Client { connection })
+        let mut connection = Connection::open(options)?;
+        if let Some(login) = &options.login {
+            login::binary(&mut connection, login)?;
+        }
+        Ok(Client { connection })
     }
 
     /// Runs the requests and returns one slot for each, empty where a quiet one had no reply.
@@ -124,6 +149,9 @@ impl Client {
         let mut time = None;
         self.connection.exchange(&pipeline.finish(), |input| {
             while let Some((header, mut body)) = take_packet(input)? {
+                if header.status == Status::AuthError as u16 {
+                    return Err(Fault::LoginRequired);
+                }
                 if header.opcode == Opcode::Noop as u8 {
                     return Ok(true);
                 }
@@ -152,6 +180,9 @@ fn take_reply(input: &mut BytesMut) -> Result<Option<(Header, Reply)>, Fault> {
 
 /// Removes one packet, if all of it has arrived, and returns its header and its key and value.
 fn take_packet(input: &mut BytesMut) -> Result<Option<(Header, Bytes)>, Fault> {
+    if input.starts_with(TLS_ALERT) {
+        return Err(Fault::UnexpectedTls);
+    }
     if input.first().is_some_and(|&magic| magic != REPLY_MAGIC) {
         return Err(Fault::NotBinary);
     }
