@@ -82,7 +82,7 @@ impl Target for InProcess {
             Delivery::Tcp => {
                 let server = self.server.get_or_insert_with(|| {
                     let any_port = Endpoint::Tcp((Ipv4Addr::LOCALHOST, 0).into());
-                    Server::start(self.service.clone(), &[any_port]).unwrap()
+                    Server::start(self.service.clone(), &[any_port], None).unwrap()
                 });
                 exchange_over_tcp(server.addresses()[0], requests)
             }

@@ -73,6 +73,12 @@ impl Tallyd {
         stream
     }
 
+    pub fn http_address(&self) -> SocketAddr {
+        let log = self.log();
+        let (_, rest) = log.split_once("serving HTTP on ").expect("HTTP is on");
+        rest.split(' ').next().unwrap().parse().unwrap()
+    }
+
     /// What the server has logged so far.
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()

@@ -1,10 +1,12 @@
 //! The command line: the server's flags and the subcommands.
 
+mod access;
 mod check;
 mod connect;
 mod counts;
 mod ingest;
 mod last;
+mod logging;
 mod options;
 mod serve;
 mod size;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args, ValueEnum};
 
+use super::access::Access;
+use super::logging::LogFormat;
 use super::size;
 use crate::engine::{Config, WhenFull};
 use crate::log::Fsync;
@@ -91,6 +93,18 @@ pub struct Options {
     /// Log more; repeat it for more still
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
+
+    /// The form of the log, which goes to standard error
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        env = "TALLYD_LOG_FORMAT"
+    )]
+    pub log_format: LogFormat,
+
+    #[command(flatten)]
+    pub access: Access,
 }
 
 impl Options {
@@ -138,6 +152,7 @@ impl Options {
             unix_socket: self.unix_socket.as_ref().map(|p| p.display().to_string()),
             unix_mask: self.unix_mask,
             verbosity: self.verbose,
+            ..Settings::default()
         }
     }
 

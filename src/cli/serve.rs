@@ -1,6 +1,7 @@
 //! Running the server until it is told to stop.
 
-use std::io::{self, IsTerminal};
+use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,23 +12,36 @@ use indicatif::{HumanBytes, HumanCount};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+use tokio_rustls::TlsAcceptor;
 
+use super::logging;
 use super::options::Options;
 use crate::engine::{Config, Engine, SystemClock, WhenFull};
+use crate::http::{HttpServer, Site};
 use crate::log::{Folder, Fsync, Log};
-use crate::protocol::Service;
+use crate::protocol::{Service, Settings};
 use crate::server::{Endpoint, Server};
 
 /// File descriptors needed besides one for each connection.
 const SPARE_FILES: usize = 64;
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    start_logging(options.verbose);
+    logging::start(options.verbose, options.log_format);
     let (config, endpoints) = (options.engine_config()?, options.endpoints()?);
-    let settings = options.settings(&endpoints);
-    allow_open_files(settings.max_connections + 4 * settings.threads + SPARE_FILES);
+    let access = &options.access;
+    let (users, tls, allowed_hosts) = (access.users()?, access.tls()?, access.allowed_hosts()?);
+    let http_addresses = access.http_addresses(&endpoints, options.cache);
+    if users.is_empty() && !options.cache {
+        let data_addresses = endpoints.iter().filter_map(Endpoint::address);
+        access.check_exposure(data_addresses.chain(http_addresses.clone()))?;
+    }
+    let settings = Settings {
+        users: Arc::new(users),
+        tls: tls.is_some(),
+        ..options.settings(&endpoints)
+    };
+    let connections = settings.max_connections + HttpServer::MAX_CONNECTIONS;
+    allow_open_files(connections + 4 * settings.threads + SPARE_FILES);
 
     let description = format!(
         "as {}; {} at {} of memory",
@@ -49,7 +63,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
     };
     // Recovery can be interrupted anywhere, so until now a signal may simply end the process.
     let wait_for_stop = catch_stop_signals()?;
-    let server = Server::start(Service::new(engine.clone(), settings), &endpoints)?;
+    let service = Service::new(engine.clone(), settings);
+    let site = Site {
+        service: service.clone(),
+        allowed_hosts,
+    };
+    let http = start_http(site, &http_addresses, tls.clone(), access.asks_for_http())?;
+    let server = Server::start(service, &endpoints, tls)?;
     let tcp = server.addresses().iter().copied().map(Endpoint::Tcp);
     let unix = endpoints
         .into_iter()
@@ -60,7 +80,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     wait_for_stop();
     tracing::info!("stopping");
-    drop(server);
+    drop((server, http));
     let sealed = engine.log().map_or(Ok(()), Log::seal);
     // The system takes the memory back far sooner than freeing each item would.
     std::mem::forget(engine);
@@ -93,19 +113,30 @@ fn catch_stop_signals() -> io::Result<impl FnOnce()> {
     })
 }
 
-fn start_logging(verbosity: u8) {
-    let level = match verbosity {
-        0 => LevelFilter::INFO,
-        1 => LevelFilter::DEBUG,
-        _ => LevelFilter::TRACE,
-    };
-    let filter = EnvFilter::builder().with_default_directive(level.into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+fn start_http(
+    site: Site,
+    addresses: &[SocketAddr],
+    tls: Option<TlsAcceptor>,
+    was_asked_for: bool,
+) -> io::Result<Option<HttpServer>> {
+    if addresses.is_empty() {
+        return Ok(None);
+    }
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    match HttpServer::start(site, addresses, tls) {
+        Ok(http) => {
+            for address in http.addresses() {
+                tracing::info!("serving HTTP on {address} ({scheme}://{address}/)");
+            }
+            Ok(Some(http))
+        }
+        // A second server on a machine should need only its own -p and --data-dir.
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse && !was_asked_for => {
+            tracing::warn!("{error}. Going on without HTTP; choose a port with --http-port");
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 fn allow_open_files(needed: usize) {

@@ -34,6 +34,8 @@ pub enum Stat {
     StoreTooLarge,
     StoreNoMemory,
     StoreNoDisk,
+    AuthCmds,
+    AuthErrors,
     BytesRead,
     BytesWritten,
     TotalItems,
@@ -121,6 +123,10 @@ impl Registry {
         let clients = self.0.lock();
         let (now, then) = (clients.since_start(), clients.at_last_reset);
         Totals(std::array::from_fn(|stat| now.0[stat] - then.0[stat]))
+    }
+
+    pub fn totals_since_start(&self) -> Totals {
+        self.0.lock().since_start()
     }
 
     pub fn reset(&self) {

@@ -14,12 +14,17 @@ const HUGE_PAGES_MIN_LIMIT: usize = 256 << 20;
 pub struct Memory {
     used: AtomicUsize,
     limit: usize,
+    /// What the last reservation asked for, if it was refused.
+    refused: AtomicUsize,
 }
 
 impl Memory {
     pub fn new(limit: usize) -> Memory {
-        let used = AtomicUsize::new(0);
-        Memory { used, limit }
+        Memory {
+            used: AtomicUsize::new(0),
+            limit,
+            refused: AtomicUsize::new(0),
+        }
     }
 
     pub fn used(&self) -> usize {
@@ -30,6 +35,12 @@ impl Memory {
         self.used() + bytes <= self.limit
     }
 
+    /// Whether the last write that needed memory was refused, and would be again. With an eighth
+    /// of the memory free, the fault lies with that write.
+    pub fn is_full(&self) -> bool {
+        !self.has_room_for(self.refused.load(Relaxed).min(self.limit / 8))
+    }
+
     /// Takes `bytes` if they fit. Nothing always fits.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> bool {
@@ -38,8 +49,10 @@ impl Memory {
         }
         let add = |used| Some(used + bytes).filter(|&total| total <= self.limit);
         let Ok(before) = self.used.fetch_update(Relaxed, Relaxed, add) else {
+            self.refused.store(bytes, Relaxed);
             return false;
         };
+        self.refused.store(0, Relaxed);
         self.note_change(before, before + bytes);
         true
     }

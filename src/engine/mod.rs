@@ -96,6 +96,23 @@ impl Engine {
         self.counters.totals()
     }
 
+    /// Not affected by [`Engine::reset_totals`].
+    pub fn totals_since_start(&self) -> Totals {
+        self.counters.totals_since_start()
+    }
+
+    /// Why writes are being refused, if they are.
+    pub fn check_writable(&self) -> Result<(), Refusal> {
+        match self.log() {
+            Some(log) if log.has_failed() => Err(Refusal::DiskFailed),
+            Some(log) if log.space().is_tight => Err(Refusal::DiskFull),
+            _ if self.config.when_full == WhenFull::Refuse && self.memory.is_full() => {
+                Err(Refusal::OutOfMemory)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn reset_totals(&self) {
         self.counters.reset();
     }

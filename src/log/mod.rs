@@ -24,6 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::histogram::Histogram;
 pub use disk::{Disk, File};
 pub use error::OpenError;
 pub use folder::Folder;
@@ -61,6 +62,7 @@ pub struct Log {
     has_failed: AtomicBool,
     /// Notified when more is written or synced, and on failure.
     pub progress: Notify,
+    pub sync_latency: Histogram,
     pub wake_writer: Signal,
     pub wake_syncer: Signal,
     pub wake_compactor: Signal,

@@ -178,6 +178,7 @@ impl Log {
             synced: 0.into(),
             has_failed: false.into(),
             progress: Default::default(),
+            sync_latency: Default::default(),
             wake_writer: Default::default(),
             wake_syncer: Default::default(),
             wake_compactor: Default::default(),

@@ -4,6 +4,7 @@
 //! Running out of space is waited out. Any other error is final.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Instant;
 use std::{io, mem};
 
 use rustix::io::Errno;
@@ -189,7 +190,9 @@ impl Log {
         if offset <= before {
             return Ok(());
         }
+        let start = Instant::now();
         head.file.sync().inspect_err(|error| self.fail(error))?;
+        self.sync_latency.record(start.elapsed());
         head.synced.store(offset, Relaxed);
         self.synced.fetch_max(lsn, Release);
         self.progress.notify_waiters();

@@ -4,6 +4,7 @@
 //! decides nothing about what happens to an item.
 
 pub mod binary;
+mod login;
 mod meta;
 mod pipeline;
 mod service;
@@ -11,6 +12,7 @@ mod session;
 mod stats;
 mod text;
 
+pub use login::Admission;
 pub use pipeline::{Next, Progress};
 pub use service::{Service, Settings};
 pub use session::Session;

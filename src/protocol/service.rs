@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use super::Admission;
 use crate::engine::{Engine, Handle, Stat};
+use crate::histogram::Histogram;
+use crate::users::Users;
 
 /// How the server was started.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub threads: usize,
     pub max_connections: usize,
@@ -15,6 +18,8 @@ pub struct Settings {
     pub unix_socket: Option<String>,
     pub unix_mask: u32,
     pub verbosity: u8,
+    pub users: Arc<Users>,
+    pub tls: bool,
 }
 
 impl Default for Settings {
@@ -27,6 +32,8 @@ impl Default for Settings {
             unix_socket: None,
             unix_mask: 0o700,
             verbosity: 0,
+            users: Arc::default(),
+            tls: false,
         }
     }
 }
@@ -34,7 +41,10 @@ impl Default for Settings {
 pub struct Service {
     pub engine: Arc<Engine>,
     pub settings: Settings,
-    pub(super) started: u32,
+    /// As a Unix time.
+    pub started: u32,
+    /// One for each worker.
+    pub latency: Vec<Histogram>,
     connections: AtomicUsize,
     last_warning: AtomicU32,
 }
@@ -43,11 +53,18 @@ impl Service {
     pub fn new(engine: Arc<Engine>, settings: Settings) -> Arc<Service> {
         Arc::new(Service {
             started: engine.now(),
+            latency: (0..settings.threads)
+                .map(|_| Histogram::default())
+                .collect(),
             engine,
             settings,
             connections: AtomicUsize::new(0),
             last_warning: AtomicU32::new(0),
         })
+    }
+
+    pub fn users(&self) -> &Users {
+        &self.settings.users
     }
 
     pub fn connections(&self) -> usize {
@@ -65,6 +82,8 @@ impl Service {
 pub(super) struct Client {
     pub service: Arc<Service>,
     pub handle: Handle,
+    pub admission: Admission,
+    pub failed_logins: u8,
 }
 
 impl Client {
@@ -72,7 +91,12 @@ impl Client {
         let handle = Handle::new(service.engine.clone());
         handle.note(Stat::TotalConnections);
         service.connections.fetch_add(1, Relaxed);
-        Client { service, handle }
+        Client {
+            admission: Admission::new(service.users().is_empty()),
+            failed_logins: 0,
+            service,
+            handle,
+        }
     }
 
     pub fn max_value(&self) -> usize {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::binary::{Binary, wire::REQUEST_MAGIC};
 use super::service::Client;
 use super::text::Text;
-use super::{Next, Progress, Service, pipeline};
+use super::{Admission, Next, Progress, Service, pipeline};
 use crate::engine::Stat;
 use crate::log::Lsn;
 
@@ -29,6 +29,10 @@ impl Session {
             client: Client::new(service),
             speaking: Speaking::NotYet,
         }
+    }
+
+    pub fn admission(&self) -> Admission {
+        self.client.admission.clone()
     }
 
     /// The record that must be safe in the log before the output so far is sent.

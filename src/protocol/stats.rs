@@ -56,6 +56,10 @@ fn general(service: &Service, report: &mut Report) {
     report.add("connection_structures", service.connections());
     let is_accepting = service.connections() < service.settings.max_connections;
     report.add("accepting_conns", u8::from(is_accepting));
+    report.add(
+        "accepting_writes",
+        u8::from(engine.check_writable().is_ok()),
+    );
     report.add("limit_maxbytes", engine.config().memory_limit);
     report.add("bytes", usage.item_bytes);
     report.add("hash_bytes", usage.table_bytes);
@@ -94,6 +98,10 @@ fn settings(service: &Service, report: &mut Report) {
     report.add("num_threads", settings.threads);
     report.add("cas_enabled", "yes");
     report.add("binding_protocol", "auto-negotiate");
+    for name in ["auth_enabled_sasl", "auth_enabled_ascii"] {
+        report.add(name, yes_or_no(!settings.users.is_empty()));
+    }
+    report.add("ssl_enabled", yes_or_no(settings.tls));
     report.add("item_size_max", config.max_value);
     report.add("maxconns_fast", "yes");
     report.add("flush_enabled", yes_or_no(config.flush_enabled));

@@ -4,13 +4,14 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 
 use super::buffers;
 use super::relay::Relay;
+use crate::histogram::Histogram;
 use crate::protocol::{Next, Progress, Session};
 
 /// Closing a socket with unread input resets it, which can destroy replies still on their way.
@@ -24,6 +25,7 @@ pub async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     mut session: Session,
     relay: &Relay,
+    latency: &Histogram,
     stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
     let is_stopping = || !matches!(stop.has_changed(), Ok(false));
@@ -46,10 +48,10 @@ pub async fn serve(
             return Ok(());
         }
         let may_have_more = input.len() == input.capacity();
-        if answer(&mut stream, &mut session, relay, &mut input).await? == Next::Close {
-            break;
-        }
-        if is_stopping() && input.is_empty() {
+        let start = Instant::now();
+        let next = answer(&mut stream, &mut session, relay, &mut input).await?;
+        latency.record(start.elapsed());
+        if next == Next::Close || is_stopping() && input.is_empty() {
             break;
         }
         if may_have_more {

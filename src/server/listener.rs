@@ -2,33 +2,37 @@
 
 use std::fmt;
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::runtime;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
-use super::connection;
-use super::relay::Relay;
-use crate::engine::{Handle, Stat};
-use crate::protocol::{Service, Session};
+use super::dealer::Dealer;
 
 const BACKLOG: i32 = 4096;
 /// After a failed accept, which usually means that file descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
 pub enum Endpoint {
     Tcp(SocketAddr),
     Unix { path: PathBuf, mode: u32 },
+}
+
+impl Endpoint {
+    pub fn address(&self) -> Option<SocketAddr> {
+        match self {
+            Endpoint::Tcp(address) => Some(*address),
+            Endpoint::Unix { .. } => None,
+        }
+    }
 }
 
 impl fmt::Display for Endpoint {
@@ -41,14 +45,17 @@ impl fmt::Display for Endpoint {
 }
 
 pub enum Listener {
-    Tcp(TcpListener),
+    Tcp(TcpListener, Option<TlsAcceptor>),
     Unix(UnixListener, PathBuf),
 }
 
 impl Listener {
-    pub fn bind(endpoint: &Endpoint) -> io::Result<Listener> {
+    /// A Unix socket never uses TLS.
+    pub fn bind(endpoint: &Endpoint, tls: Option<TlsAcceptor>) -> io::Result<Listener> {
         match endpoint {
-            Endpoint::Tcp(address) => bind_tcp(*address).map(Listener::Tcp),
+            Endpoint::Tcp(address) => {
+                bind_tcp(*address).map(|listener| Listener::Tcp(listener, tls))
+            }
             Endpoint::Unix { path, mode } => {
                 bind_unix(path, *mode).map(|listener| Listener::Unix(listener, path.clone()))
             }
@@ -61,7 +68,7 @@ impl Listener {
 
     pub fn address(&self) -> Option<SocketAddr> {
         match self {
-            Listener::Tcp(listener) => listener.local_addr().ok(),
+            Listener::Tcp(listener, _) => listener.local_addr().ok(),
             Listener::Unix(..) => None,
         }
     }
@@ -84,17 +91,22 @@ impl Listener {
 
     async fn accept(&self, dealer: &Dealer, stop: &watch::Receiver<bool>) -> io::Result<()> {
         match self {
-            Listener::Tcp(listener) => {
+            Listener::Tcp(listener, tls) => {
                 let (stream, peer) = listener.accept().await?;
                 tracing::debug!(%peer, "accepted a connection");
                 stream.set_nodelay(true)?;
                 // Without it, a client whose host vanished would keep its place for ever.
                 socket2::SockRef::from(&stream).set_keepalive(true)?;
-                dealer.deal(stream.into_std()?, TcpStream::from_std, stop.clone());
+                dealer.deal(
+                    stream.into_std()?,
+                    TcpStream::from_std,
+                    tls.clone(),
+                    stop.clone(),
+                );
             }
             Listener::Unix(listener, _) => {
                 let (stream, _) = listener.accept().await?;
-                dealer.deal(stream.into_std()?, UnixStream::from_std, stop.clone());
+                dealer.deal(stream.into_std()?, UnixStream::from_std, None, stop.clone());
             }
         }
         Ok(())
@@ -109,7 +121,7 @@ impl Drop for Listener {
     }
 }
 
-fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+pub fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
@@ -136,51 +148,4 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
     socket.listen(BACKLOG)?;
     socket.set_nonblocking(true)?;
     UnixListener::from_std(socket.into())
-}
-
-pub struct Dealer {
-    service: Arc<Service>,
-    workers: Vec<(runtime::Handle, Arc<Relay>)>,
-    dealt: AtomicUsize,
-}
-
-impl Dealer {
-    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dealer {
-        Dealer {
-            service,
-            workers,
-            dealt: AtomicUsize::new(0),
-        }
-    }
-
-    /// Hands `socket` to the next worker, which joins it to its own event loop with `register`.
-    fn deal<Raw, Stream>(
-        &self,
-        mut socket: Raw,
-        register: fn(Raw) -> io::Result<Stream>,
-        stop: watch::Receiver<bool>,
-    ) where
-        Raw: Write + Send + 'static,
-        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
-        let service = &self.service;
-        if service.connections() >= service.settings.max_connections {
-            Handle::new(service.engine.clone()).note(Stat::RejectedConnections);
-            if service.may_warn() {
-                tracing::warn!("turning connections away; raise the limit with -c");
-            }
-            let _ = socket.write(b"ERROR Too many open connections\r\n");
-            return;
-        }
-        let session = Session::new(service.clone());
-        let (worker, relay) = &self.workers[self.dealt.fetch_add(1, Relaxed) % self.workers.len()];
-        let relay = relay.clone();
-        worker.spawn(async move {
-            let served =
-                async { connection::serve(register(socket)?, session, &relay, stop).await };
-            if let Err(error) = served.await {
-                tracing::debug!("lost a connection: {error}");
-            }
-        });
-    }
 }

@@ -5,10 +5,12 @@
 
 mod buffers;
 mod connection;
+mod dealer;
 mod housekeeping;
 mod listener;
 mod relay;
 mod storage;
+mod tls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,16 +20,21 @@ use std::time::Duration;
 
 use tokio::runtime;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 use crate::protocol::Service;
+use dealer::Dealer;
+pub(crate) use dealer::LOGIN_DEADLINE;
 use housekeeping::Housekeeper;
 pub use listener::Endpoint;
-use listener::{Dealer, Listener};
+use listener::Listener;
+pub(crate) use listener::{ACCEPT_PAUSE, bind_tcp};
 use relay::Relay;
 use storage::Storage;
+pub use tls::tls_acceptor;
 
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
-const GRACE: Duration = Duration::from_secs(3);
+pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
 /// A running server. Dropping it finishes the requests in hand and stops it.
 pub struct Server {
@@ -40,13 +47,19 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(service: Arc<Service>, endpoints: &[Endpoint]) -> io::Result<Server> {
+    pub fn start(
+        service: Arc<Service>,
+        endpoints: &[Endpoint],
+        tls: Option<TlsAcceptor>,
+    ) -> io::Result<Server> {
         let runtimes = (0..service.settings.threads)
             .map(|_| runtime::Builder::new_current_thread().enable_all().build())
             .collect::<io::Result<Vec<_>>>()?;
         let listeners = {
             let _context = runtimes[0].enter();
-            let listeners = endpoints.iter().map(Listener::bind);
+            let listeners = endpoints
+                .iter()
+                .map(|endpoint| Listener::bind(endpoint, tls.clone()));
             listeners.collect::<io::Result<Vec<_>>>()?
         };
         let mut server = Server {

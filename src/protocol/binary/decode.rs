@@ -1,6 +1,7 @@
 //! Cutting the input into packets, and checking each against its opcode's shape.
 
 use super::wire::{HEADER_LEN, Header, Opcode, REQUEST_MAGIC};
+use crate::protocol::login::MAX_LOGIN_LEN;
 use crate::protocol::pipeline::skip;
 use crate::protocol::service::Client;
 use crate::store::{Key, MAX_KEY_LEN};
@@ -12,6 +13,8 @@ pub enum Request<'a> {
     Oversize(Packet<'a>, Key<'a>),
     Unknown(Header),
     Malformed(Header),
+    /// It needs a login, and there has been none.
+    Forbidden(Header),
     BadMagic,
     Skipped,
 }
@@ -53,6 +56,9 @@ pub fn decode<'a>(
     }
     let (header_bytes, rest) = input.split_first_chunk()?;
     let header = Header::decode(header_bytes);
+    if !client.admission.is_granted() && !is_open_to_all(&header) {
+        return Some((Request::Forbidden(header), HEADER_LEN));
+    }
     let Some(value_len) = header.value_len() else {
         return Some((Request::Malformed(header), HEADER_LEN));
     };
@@ -86,6 +92,15 @@ pub fn decode<'a>(
     Some((request, HEADER_LEN + body.len()))
 }
 
+fn is_open_to_all(header: &Header) -> bool {
+    use Opcode::*;
+    let opcode = Opcode::from_repr(header.opcode);
+    matches!(
+        opcode,
+        Some(Version | Quit | QuitQ | SaslListMechanisms | SaslAuth | SaslStep)
+    )
+}
+
 enum Subject {
     Item,
     Server,
@@ -107,6 +122,8 @@ fn subject(opcode: Opcode, header: &Header, value_len: usize) -> Option<Subject>
         | (Touch | Gat | GatQ | GatK | GatKQ, 4, 1.., 0) => Some(Subject::Item),
         (Noop | Version | Quit | QuitQ, 0, 0, 0)
         | (Flush | FlushQ, 0 | 4, 0, 0)
+        | (SaslListMechanisms, 0, 0, 0)
+        | (SaslAuth | SaslStep, 0, 1.., 0..=MAX_LOGIN_LEN)
         | (Stat, 0, _, 0) => Some(Subject::Server),
         _ => None,
     }

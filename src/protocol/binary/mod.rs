@@ -3,6 +3,7 @@
 mod decode;
 mod reply;
 mod run;
+mod sasl;
 pub mod wire;
 
 use super::Next;

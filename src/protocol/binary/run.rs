@@ -4,6 +4,7 @@ use bytes::Buf;
 
 use super::decode::{Packet, Request};
 use super::reply::Reply;
+use super::sasl;
 use super::wire::{DO_NOT_CREATE, Opcode, Status};
 use crate::engine::{Count, Fetch, Handle, Refusal, Stat, Step, Store, StoreMode, Ttl};
 use crate::protocol::service::Client;
@@ -32,6 +33,11 @@ pub fn run(request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
         Request::Malformed(header) => {
             handle.note(Stat::BadRequests);
             Reply::to(header, out).error(Status::Invalid, "Invalid arguments");
+            return Next::Close;
+        }
+        Request::Forbidden(header) => {
+            handle.note(Stat::AuthErrors);
+            Reply::to(header, out).error(Status::AuthError, "Auth failure.");
             return Next::Close;
         }
         Request::BadMagic => {
@@ -120,7 +126,7 @@ fn change(packet: Packet, key: Key, handle: &Handle, out: &mut Vec<u8>) {
     }
 }
 
-fn on_server(packet: Packet, client: &Client, out: &mut Vec<u8>) -> Next {
+fn on_server(packet: Packet, client: &mut Client, out: &mut Vec<u8>) -> Next {
     let mut reply = Reply::to(packet.header(), out);
     let (mut extras, key, _) = packet.parts();
     match packet.opcode {
@@ -142,6 +148,9 @@ fn on_server(packet: Packet, client: &Client, out: &mut Vec<u8>) -> Next {
             }
             None => reply.refusal(Refusal::NotFound),
         },
+        Opcode::SaslListMechanisms | Opcode::SaslAuth | Opcode::SaslStep => {
+            return sasl::run(packet, client, &mut reply);
+        }
         Opcode::Quit => {
             reply.success(0, b"");
             return Next::Close;

@@ -42,6 +42,9 @@ pub enum Opcode {
     Touch = 0x1c,
     Gat = 0x1d,
     GatQ = 0x1e,
+    SaslListMechanisms = 0x20,
+    SaslAuth = 0x21,
+    SaslStep = 0x22,
     GatK = 0x23,
     GatKQ = 0x24,
 }

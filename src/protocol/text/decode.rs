@@ -3,9 +3,10 @@
 //! A multiget comes out as one request for each key, so it can pause at any key when the client
 //! is not reading.
 
-use super::reply::{BAD_EXPTIME, BAD_FORMAT, UNKNOWN};
+use super::reply::{BAD_EXPTIME, BAD_FORMAT, NO_LOGIN, UNKNOWN};
 use super::words::{self, Words};
 use crate::engine::{StoreMode, Ttl};
+use crate::protocol::login::MAX_LOGIN_LEN;
 use crate::protocol::pipeline::skip;
 use crate::protocol::service::Client;
 use crate::store::{Key, MAX_KEY_LEN};
@@ -91,6 +92,8 @@ pub enum Request<'a> {
     EndOfGets,
     Line(Line<'a>),
     Admin(Admin, Words<'a>),
+    /// The body of a `set` from a client that has not logged in: a name, a space and a password.
+    Login(&'a [u8]),
     Invalid(&'static str),
     /// Ends the connection, with a last word or none.
     Fatal(Option<&'static str>),
@@ -189,7 +192,7 @@ impl Framing {
         client: &Client,
     ) -> Option<(Request<'a>, usize)> {
         let line_feed = memchr::memchr(b'\n', &input[searched..]).map(|at| searched + at);
-        if let Some(fatal) = overlong(&input[..line_feed.unwrap_or(input.len())]) {
+        if let Some(fatal) = overlong(&input[..line_feed.unwrap_or(input.len())], client) {
             return Some((fatal, 0));
         }
         let Some(line_feed) = line_feed else {
@@ -205,6 +208,9 @@ impl Framing {
         let verb = words.next().and_then(Verb::named);
         if is_http(verb, words) {
             return Some((Request::Fatal(None), 0));
+        }
+        if !client.admission.is_granted() {
+            return self.strangers_line(verb, words, input, line_len, client);
         }
         let request = match verb {
             None if Words(text).next().is_none() => Request::Invalid(BAD_FORMAT),
@@ -244,6 +250,32 @@ impl Framing {
         Some((request, line_len))
     }
 
+    fn strangers_line<'a>(
+        &mut self,
+        verb: Option<Verb>,
+        mut words: Words<'a>,
+        input: &'a [u8],
+        line_len: usize,
+        client: &Client,
+    ) -> Option<(Request<'a>, usize)> {
+        if let Some(Verb::Admin(open @ (Admin::Version | Admin::Quit))) = verb {
+            return Some((Request::Admin(open, words), line_len));
+        }
+        let declared = verb
+            .zip(words.next())
+            .and_then(|(verb, _key)| body_len(verb, words));
+        if declared > Some(MAX_LOGIN_LEN as u64) {
+            return Some((Request::Fatal(Some(NO_LOGIN)), 0));
+        }
+        let (body, len) = self.body(declared, input, line_len, client)?;
+        match (verb, body) {
+            (Some(Verb::Store(StoreMode::Set)), Body::Whole(login)) => {
+                Some((Request::Login(login), len))
+            }
+            _ => Some((Request::Invalid(NO_LOGIN), len)),
+        }
+    }
+
     #[inline(never)]
     fn first_key<'a>(&mut self, keys: &'a [u8], client: &Client) -> Option<(Request<'a>, usize)> {
         self.decode(keys, client)
@@ -275,12 +307,13 @@ impl Framing {
     }
 }
 
-fn overlong(line: &[u8]) -> Option<Request<'static>> {
+fn overlong(line: &[u8], client: &Client) -> Option<Request<'static>> {
     if line.len() <= MAX_JUNK {
         return None;
     }
     match Words(&line[..MAX_JUNK]).next().and_then(Verb::named) {
         None => Some(Request::Fatal(None)),
+        Some(_) if !client.admission.is_granted() => Some(Request::Fatal(Some(NO_LOGIN))),
         Some(_) if line.len() > MAX_LINE => {
             Some(Request::Fatal(Some("CLIENT_ERROR line too long")))
         }

@@ -7,6 +7,7 @@ use crate::store::Item;
 pub const UNKNOWN: &str = "ERROR";
 pub const BAD_FORMAT: &str = "CLIENT_ERROR bad command line format";
 pub const BAD_EXPTIME: &str = "CLIENT_ERROR invalid exptime argument";
+pub const NO_LOGIN: &str = "CLIENT_ERROR unauthenticated";
 pub const BAD_CHUNK: &str = "CLIENT_ERROR bad data chunk";
 
 /// Why a command is answered with an error.

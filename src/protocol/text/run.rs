@@ -25,6 +25,7 @@ impl Text {
             Request::EndOfGets => reply::line("END", out),
             Request::Line(ref line) => run_line(line, client, out),
             Request::Admin(admin, words) => return self.administer(admin, words, client, out),
+            Request::Login(login) => return log_in(login, client, out),
             Request::Invalid(message) => Failure::Invalid(message).report(false, client, out),
             Request::Fatal(last_word) => {
                 client.handle.note(Stat::BadRequests);
@@ -61,6 +62,17 @@ impl Text {
             }
         }
     }
+}
+
+fn log_in(login: &[u8], client: &mut Client, out: &mut Vec<u8>) -> Next {
+    let mut parts = login.splitn(2, |&byte| byte == b' ');
+    let (name, password) = (parts.next(), parts.next());
+    let outcome = client.log_in(name.unwrap_or_default(), password.unwrap_or_default());
+    reply::line(
+        outcome.map_or("CLIENT_ERROR authentication failure", |()| "STORED"),
+        out,
+    );
+    outcome.err().unwrap_or(Next::Read)
 }
 
 fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {

@@ -1,0 +1,107 @@
+//! Who gets an answer: only users, if there are any, and never another site's page.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::Site;
+use crate::engine::{Handle, Stat};
+
+const PROTECTIONS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let has_users = !site.service.users().is_empty();
+    let refusal = if is_from_another_site(headers) {
+        (
+            StatusCode::FORBIDDEN,
+            "Requests from other sites are refused.\n",
+        )
+            .into_response()
+    } else if !has_users && may_be_rebound(headers, &site.allowed_hosts) {
+        let advice = "This host name is not allowed. Use an IP address or localhost, name it \
+                      with --allow-host, or set a password.\n";
+        (StatusCode::FORBIDDEN, advice).into_response()
+    } else if has_users && !logs_in(headers, &site) {
+        let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="tallyd", charset="UTF-8""#)];
+        (StatusCode::UNAUTHORIZED, challenge, "A login is needed.\n").into_response()
+    } else {
+        return next.run(request).await;
+    };
+    // A stranger does not get to keep a connection.
+    ([(CONNECTION, "close")], refusal).into_response()
+}
+
+pub async fn protect(mut response: Response) -> Response {
+    for (name, value) in PROTECTIONS {
+        (response.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn is_from_another_site(headers: &HeaderMap) -> bool {
+    let is_ours = |origin: &HeaderValue| {
+        let origin = origin.to_str().ok().and_then(|text| text.split_once("://"));
+        origin
+            .zip(headers.get(HOST))
+            .is_some_and(|((_, authority), host)| {
+                authority.as_bytes().eq_ignore_ascii_case(host.as_bytes())
+            })
+    };
+    // Images and scripts are fetched with no `Origin`. Following a link is fine.
+    let says = |name, value| headers.get(name).is_some_and(|sent| sent == value);
+    let is_embedded = (says("sec-fetch-site", "cross-site") || says("sec-fetch-site", "same-site"))
+        && !says("sec-fetch-dest", "document");
+    is_embedded || !headers.get_all(ORIGIN).iter().all(is_ours)
+}
+
+/// Whoever controls a DNS name can point it here, and their page then counts as our own.
+fn may_be_rebound(headers: &HeaderMap, allowed: &[String]) -> bool {
+    let is_safe = |host: &HeaderValue| {
+        Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
+            let name = authority.host().trim_end_matches('.');
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || name.eq_ignore_ascii_case("localhost")
+                || allowed
+                    .iter()
+                    .any(|allowed| allowed.eq_ignore_ascii_case(name))
+        })
+    };
+    !headers.get_all(HOST).iter().all(is_safe)
+}
+
+fn logs_in(headers: &HeaderMap, site: &Site) -> bool {
+    let Some(authorization) = headers.get(AUTHORIZATION) else {
+        return false;
+    };
+    let credentials = (authorization.to_str().ok())
+        .and_then(|text| text.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
+        .and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok())
+        .unwrap_or_default();
+    let mut parts = credentials.splitn(2, |&byte| byte == b':');
+    let (name, password) = (parts.next(), parts.next());
+    let users = site.service.users();
+    let is_admitted = users.admits(name.unwrap_or_default(), password.unwrap_or_default());
+    if !is_admitted {
+        Handle::new(site.service.engine.clone()).note(Stat::AuthErrors);
+    }
+    is_admitted
+}

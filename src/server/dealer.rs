@@ -1,0 +1,94 @@
+//! Handing new connections to the workers, within the limits on them.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::runtime;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::connection;
+use super::relay::Relay;
+use crate::engine::{Handle, Stat};
+use crate::protocol::{Admission, Service, Session};
+
+/// How long a connection has to finish its TLS handshake and log in.
+pub const LOGIN_DEADLINE: Duration = Duration::from_secs(10);
+
+pub struct Dealer {
+    pub service: Arc<Service>,
+    workers: Vec<(runtime::Handle, Arc<Relay>)>,
+    dealt: AtomicUsize,
+}
+
+impl Dealer {
+    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dealer {
+        Dealer {
+            service,
+            workers,
+            dealt: AtomicUsize::new(0),
+        }
+    }
+
+    /// Hands `socket` to the next worker, which joins it to its own event loop with `register`.
+    pub fn deal<Raw, Stream>(
+        &self,
+        mut socket: Raw,
+        register: fn(Raw) -> io::Result<Stream>,
+        tls: Option<TlsAcceptor>,
+        stop: watch::Receiver<bool>,
+    ) where
+        Raw: Write + Send + 'static,
+        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let service = self.service.clone();
+        if service.connections() >= service.settings.max_connections {
+            Handle::new(service.engine.clone()).note(Stat::RejectedConnections);
+            if service.may_warn() {
+                tracing::warn!("turning connections away; raise the limit with -c");
+            }
+            let _ = socket.write(b"ERROR Too many open connections\r\n");
+            return;
+        }
+        let session = Session::new(service.clone());
+        let admission = session.admission();
+        let index = self.dealt.fetch_add(1, Relaxed) % self.workers.len();
+        let (worker, relay) = &self.workers[index];
+        let relay = relay.clone();
+        let serve = async move {
+            let (stream, latency) = (register(socket)?, &service.latency[index]);
+            let Some(tls) = tls else {
+                return connection::serve(stream, session, &relay, latency, stop).await;
+            };
+            // Boxed, or every plain connection would be as large as one with TLS.
+            let serve_tls = async {
+                let stream = timeout(LOGIN_DEADLINE, tls.accept(stream)).await??;
+                connection::serve(stream, session, &relay, latency, stop).await
+            };
+            Box::pin(serve_tls).await
+        };
+        worker.spawn(async move {
+            if let Err(error) = unless_login_is_late(admission, serve).await {
+                tracing::debug!("lost a connection: {error}");
+            }
+        });
+    }
+}
+
+async fn unless_login_is_late(
+    admission: Admission,
+    serve: impl Future<Output = io::Result<()>>,
+) -> io::Result<()> {
+    let mut serve = std::pin::pin!(serve);
+    if !admission.is_granted() {
+        match timeout(LOGIN_DEADLINE, &mut serve).await {
+            Err(_) if admission.is_granted() => {}
+            outcome => return outcome?,
+        }
+    }
+    serve.await
+}
