@@ -206,8 +206,8 @@ fn no_cas_repeats_when_writes_are_lost_and_the_clock_steps_back() {
     assert!(stored.unwrap().cas > workload.highest_cas);
 }
 
-#[test]
-fn compaction_rewrites_a_segment_that_has_rotted_from_memory() {
+/// Lets `spoil` at the oldest segment of a running log, and expects compaction to make up for it.
+fn expect_rewritten_from_memory(spoil: fn(&FakeDisk, &str)) {
     let mut workload = Workload::new(0, Fsync::Always, Faults::default());
     for n in 0..300 {
         let name = if n < 10 {
@@ -218,10 +218,22 @@ fn compaction_rewrites_a_segment_that_has_rotted_from_memory() {
         workload.set(&name, 100, Ttl(0)).unwrap();
         workload.log().write().unwrap();
     }
-    let oldest = log::Disk::open(&workload.disk, "segment-0000000001.log").unwrap();
-    oldest.write(200, b"rot").unwrap();
+    spoil(&workload.disk, "segment-0000000001.log");
     workload.settle();
     let image = workload.disk.state().image.clone();
     let (items, _) = recovered(image, START, Faults::default()).unwrap();
     assert!(items == workload.history.last().unwrap().1.items_at(START));
+}
+
+#[test]
+fn compaction_rewrites_a_segment_that_has_rotted_from_memory() {
+    expect_rewritten_from_memory(|disk, name| {
+        let segment = log::Disk::open(disk, name).unwrap();
+        segment.write(200, b"rot").unwrap();
+    });
+}
+
+#[test]
+fn compaction_rewrites_a_segment_that_was_deleted_from_memory() {
+    expect_rewritten_from_memory(|disk, name| log::Disk::remove(disk, name).unwrap());
 }

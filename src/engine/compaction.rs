@@ -65,7 +65,14 @@ impl Compactor {
             (self.lap, self.left_in_lap) = log.start_lap()?.ok_or(io::ErrorKind::StorageFull)?;
         }
         self.is_behind = space.used() > 2 * live + 8 * space.unit;
-        self.oldest = Some(log.read_oldest()?);
+        match log.read_oldest() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                tracing::error!("rewriting the log from memory, because a segment is missing");
+                self.copy_everything(log, &Handle::new(self.engine.clone()))?;
+                self.end_segment(log)?;
+            }
+            reader => self.oldest = Some(reader?),
+        }
         Ok(true)
     }
 
@@ -81,10 +88,7 @@ impl Compactor {
                         self.copy_everything(log, &handle)?;
                     }
                     drop(reader);
-                    handle.bucket.log_again(&self.engine);
-                    log.drop_oldest()?;
-                    self.left_in_lap -= 1;
-                    return Ok(());
+                    return self.end_segment(log);
                 }
             };
             let mut outcome = Ok(());
@@ -98,6 +102,14 @@ impl Compactor {
         }
         log.ration(self.is_behind.then_some(read / READ_PER_RATIONED_BYTE));
         self.oldest = Some(reader);
+        Ok(())
+    }
+
+    /// No item may still depend on the oldest segment.
+    fn end_segment(&mut self, log: &Log) -> io::Result<()> {
+        self.engine.bucket.log_again(&self.engine);
+        log.drop_oldest()?;
+        self.left_in_lap -= 1;
         Ok(())
     }
 

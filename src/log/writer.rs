@@ -120,8 +120,10 @@ impl Log {
         })?;
         let (disk, number) = dropped.ok_or(io::ErrorKind::StorageFull)?;
         // Deleting a large file is slow, so writers are not kept waiting for it.
-        disk.remove(&segment::name(number))
-            .inspect_err(|e| self.fail(e))?;
+        match disk.remove(&segment::name(number)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => outcome.inspect_err(|error| self.fail(error))?,
+        }
         self.with_files(|files| {
             (files.may_allocate, files.may_rotate) = (true, true);
             self.count_segments(files);
