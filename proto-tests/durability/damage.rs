@@ -8,8 +8,8 @@ use memchr::memmem;
 
 use super::client::{Client, numbered, set};
 use super::folder::{Folder, stop};
-use super::{MIB, noise};
-use crate::support::Tallyd;
+use super::{MIB, noise, unix_time};
+use crate::support::{Packet, Tallyd, eventually};
 
 const COUNT: usize = 20;
 const LEN: usize = 200;
@@ -216,4 +216,26 @@ fn repairing_a_sound_folder_changes_nothing() {
     let (sound, report) = folder.check(&["--repair"]);
     assert!(sound, "{report}");
     assert!(folder.contents() == before, "the folder was changed");
+}
+
+#[test]
+fn a_repair_does_not_let_a_delayed_flush_run_twice() {
+    let folder = Folder::new();
+    let server = folder.start(&[]);
+    let mut client = Client::to(&server);
+    client.ok(Packet::request("flush", "").extra(1));
+    let due = unix_time() + 1;
+    eventually("the flush is due", || unix_time() >= due);
+    client.ok(Packet::request("noop", ""));
+    client.ok(numbered(0, LEN));
+    stop(server);
+
+    // The record of the flush itself: kind 3, with no key, value, sequence number or CAS.
+    let (file, _) = locate(&folder, 0);
+    let flush = [&[3][..], &[0; 29]].concat();
+    let offset = memmem::rfind(&fs::read(&file).unwrap(), &flush).unwrap();
+    overwrite(&file, offset as u64, b"rot");
+    let (_, report) = Folder::copy_of(&folder.path).check(&["--repair"]);
+    assert!(report.contains("delayed flush"), "{report}");
+    Client::to(&repair(&folder, &file)).expect_numbered(0..1, LEN);
 }

@@ -69,6 +69,10 @@ fn report(repair: &Repair) {
             Loss::Manifest => {
                 println!("Lost: the manifest. It was rebuilt from the segments here.")
             }
+            Loss::DelayedFlush => println!(
+                "Lost: a delayed flush. It may have run already, so it was called off, and the \
+                 items from before it are kept."
+            ),
             Loss::Segment(file) => println!("Lost: all of {}.", file.display()),
             Loss::End(file, offset) => {
                 println!(

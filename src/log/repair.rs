@@ -3,6 +3,7 @@
 //! Each damaged segment is copied aside and then replaced by one that holds its intact records.
 //! Every step can be repeated, so a repair that is interrupted can be run again.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -12,7 +13,8 @@ use super::recovery::read_manifest;
 use super::segment::{
     self, BATCH_HEADER_LEN, BadHeader, BatchHeader, SEGMENT_HEADER_LEN, SegmentId,
 };
-use super::{Disk, File, OpenError, Reader, Record, record};
+use super::{Disk, File, Kind, OpenError, Reader, Record, record};
+use crate::store::Expiry;
 
 /// Above this, a CAS was chosen by a client rather than by the clock.
 const HIGHEST_CLOCK_CAS: u64 = 1 << 63;
@@ -33,6 +35,31 @@ pub enum Loss {
     /// Whatever followed this offset.
     End(PathBuf, u64),
     Manifest,
+    /// Called off, because what was lost after it may have carried it out or replaced it.
+    DelayedFlush,
+}
+
+/// What the records so far amount to.
+#[derive(Clone, Default)]
+struct History {
+    highest_cas: u64,
+    /// The keyspaces with a delayed flush, and whether the repair has called it off.
+    delayed_flushes: BTreeMap<u32, bool>,
+}
+
+impl History {
+    fn note(&mut self, record: Record) {
+        if record.attributes.cas < HIGHEST_CLOCK_CAS {
+            self.highest_cas = self.highest_cas.max(record.attributes.cas);
+        }
+        match record.kind {
+            Kind::FlushAt if record.attributes.expiry != Expiry::NEVER => {
+                self.delayed_flushes.insert(record.keyspace, false);
+            }
+            Kind::Flush | Kind::FlushAt => drop(self.delayed_flushes.remove(&record.keyspace)),
+            _ => {}
+        }
+    }
 }
 
 pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
@@ -51,19 +78,20 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
         .losses
         .extend(found.is_none().then_some(Loss::Manifest));
 
-    let mut highest_cas = 0;
+    let mut history = History::default();
     for number in manifest.first..=manifest.last {
         let (id, name) = (manifest.segment(number), segment::name(number));
         let promised = (number == manifest.last).then_some(manifest.synced);
         let reader = present.contains(&number).then(|| Reader::open(disk, id));
         let mut reader = reader.transpose()?;
+        let before = history.clone();
         if let Some(reader) = &mut reader
-            && is_intact(reader, promised, &mut highest_cas)?
+            && is_intact(reader, promised, &mut history)?
         {
             continue;
         }
         let temporary = format!("{name}.repairing");
-        let mut copy = Rewrite::start(disk.create(&temporary)?, id)?;
+        let mut copy = Rewrite::start(disk.create(&temporary)?, id, before)?;
         if let Some(mut reader) = reader {
             salvage(
                 &mut reader,
@@ -76,16 +104,20 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
             (repair.originals).push(keep_copy(disk, &*reader.file, 0..reader.size, &stem)?);
         } else {
             repair.losses.push(Loss::Segment(disk.path(&name)));
+            copy.note_gap();
         }
-        highest_cas = highest_cas.max(copy.highest_cas);
+        history = copy.history.clone();
         let size = copy.finish()?;
         disk.rename(&temporary, &name)?;
         disk.sync()?;
         manifest.synced = promised.map_or(manifest.synced, |_| size);
     }
 
+    if history.delayed_flushes.values().any(|&is_off| is_off) {
+        repair.losses.push(Loss::DelayedFlush);
+    }
     if found.is_none() {
-        manifest.cas_limit = highest_cas + CAS_MARGIN;
+        manifest.cas_limit = history.highest_cas + CAS_MARGIN;
     }
     if found != Some(manifest) {
         if let Ok(old) = disk.open(manifest::NAME) {
@@ -116,25 +148,19 @@ fn guess_manifest(disk: &dyn Disk, present: &[u64]) -> Result<Manifest, OpenErro
 fn is_intact(
     reader: &mut Reader,
     promised: Option<u64>,
-    highest_cas: &mut u64,
+    history: &mut History,
 ) -> Result<bool, OpenError> {
     match reader.check_header() {
         Err(OpenError::Damaged { .. }) => return Ok(false),
         outcome => outcome?,
     }
     while let Some(records) = reader.next_batch()? {
-        *highest_cas = records.map(clock_cas).fold(*highest_cas, u64::max);
+        records.for_each(|record| history.note(record));
     }
     Ok(match promised {
         Some(promised) => reader.offset >= promised && reader.end_of_data()? == reader.offset,
         None => reader.check_closed().is_ok(),
     })
-}
-
-fn clock_cas(record: Record) -> u64 {
-    Some(record.attributes.cas)
-        .filter(|&cas| cas < HIGHEST_CLOCK_CAS)
-        .unwrap_or(0)
 }
 
 /// Copies every record whose checksum holds, stepping over damage a byte at a time.
@@ -170,7 +196,10 @@ fn salvage(
             is_closed = false;
             size
         } else {
-            damage_start.get_or_insert(offset);
+            if damage_start.is_none() {
+                damage_start = Some(offset);
+                copy.note_gap();
+            }
             offset += 1;
             continue;
         };
@@ -180,6 +209,7 @@ fn salvage(
     damage_start.inspect(|&start| report(start..offset));
     if promised.map_or(!is_closed, |promised| (offset as u64) < promised) {
         losses.push(Loss::End(path, offset as u64));
+        copy.note_gap();
     }
     Ok(())
 }
@@ -195,28 +225,40 @@ struct Rewrite {
     id: SegmentId,
     offset: u64,
     records: Vec<u8>,
-    highest_cas: u64,
+    history: History,
 }
 
 impl Rewrite {
-    fn start(file: Box<dyn File>, id: SegmentId) -> Result<Rewrite, OpenError> {
+    fn start(file: Box<dyn File>, id: SegmentId, history: History) -> Result<Rewrite, OpenError> {
         file.write(0, &id.header())?;
         Ok(Rewrite {
             file,
             id,
             offset: SEGMENT_HEADER_LEN,
             records: Vec::new(),
-            highest_cas: 0,
+            history,
         })
     }
 
     fn push(&mut self, record: Record) -> Result<(), OpenError> {
-        self.highest_cas = self.highest_cas.max(clock_cas(record));
+        self.history.note(record);
         record.encode(&mut self.records);
         if self.records.len() >= BLOCK {
             self.write_batch(false)?;
         }
         Ok(())
+    }
+
+    /// Records are lost here. If one ended a delayed flush, that flush would run at the next start
+    /// and take everything written since, so it is called off.
+    fn note_gap(&mut self) {
+        for (&keyspace, is_off) in &mut self.history.delayed_flushes {
+            if !std::mem::replace(is_off, true) {
+                let mut record = Record::about(keyspace, Kind::FlushAt);
+                record.attributes.expiry = Expiry::NEVER;
+                record.encode(&mut self.records);
+            }
+        }
     }
 
     fn write_batch(&mut self, closes: bool) -> Result<(), OpenError> {
