@@ -239,3 +239,13 @@ fn a_repair_does_not_let_a_delayed_flush_run_twice() {
     assert!(report.contains("delayed flush"), "{report}");
     Client::to(&repair(&folder, &file)).expect_numbered(0..1, LEN);
 }
+
+#[test]
+fn a_repair_saves_the_records_from_another_folders_manifest() {
+    let (folder, other) = (written(stop), written(stop));
+    fs::copy(other.path.join("manifest"), folder.path.join("manifest")).unwrap();
+    expect_refused(&folder, &locate(&folder, 0).0);
+    let (repaired, report) = folder.check(&["--repair"]);
+    assert!(repaired && report.contains("the manifest"), "{report}");
+    Client::to(&folder.start(&[])).expect_numbered(0..COUNT, LEN);
+}

@@ -10,9 +10,7 @@ use std::path::PathBuf;
 use super::disk::{BLOCK, keep_copy};
 use super::manifest::{self, Manifest};
 use super::recovery::read_manifest;
-use super::segment::{
-    self, BATCH_HEADER_LEN, BadHeader, BatchHeader, SEGMENT_HEADER_LEN, SegmentId,
-};
+use super::segment::{self, BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
 use super::{Disk, File, Kind, OpenError, Reader, Record, record};
 use crate::store::Expiry;
 
@@ -65,12 +63,16 @@ impl History {
 pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
     let mut repair = Repair::default();
     let present = segment::list(disk)?;
+    let markers = markers_of(disk, &present)?;
     let found = match read_manifest(disk) {
-        Ok(manifest) => Some(manifest),
+        // No record would pass its checksum under the marker of another folder's manifest.
+        Ok(manifest) => {
+            Some(manifest).filter(|m| markers.is_empty() || markers.contains(&m.marker))
+        }
         Err(OpenError::Missing { .. } | OpenError::Damaged { .. }) => None,
         Err(error) => return Err(error),
     };
-    let mut manifest = found.map_or_else(|| guess_manifest(disk, &present), Ok)?;
+    let mut manifest = found.unwrap_or_else(|| guess_manifest(&present, &markers));
     if let Some(&last) = present.last().filter(|&&last| last > manifest.last) {
         (manifest.last, manifest.synced) = (last, SEGMENT_HEADER_LEN);
     }
@@ -131,17 +133,23 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
     Ok(repair)
 }
 
-fn guess_manifest(disk: &dyn Disk, present: &[u64]) -> Result<Manifest, OpenError> {
-    let mut manifest = Manifest::fresh();
-    manifest.first = present.first().copied().unwrap_or(manifest.first);
+/// The markers of the segments whose headers are intact.
+fn markers_of(disk: &dyn Disk, present: &[u64]) -> Result<Vec<u64>, OpenError> {
+    let mut markers = Vec::new();
     for &number in present {
-        let name = segment::name(number);
-        match SegmentId::read(&*disk.open(&name)?)? {
-            Ok(SegmentId { marker, .. }) => return Ok(Manifest { marker, ..manifest }),
-            Err(BadHeader::Damaged | BadHeader::Newer) => {}
-        }
+        let id = SegmentId::read(&*disk.open(&segment::name(number))?)?;
+        markers.extend(id.ok().map(|id| id.marker));
     }
-    Ok(manifest)
+    Ok(markers)
+}
+
+fn guess_manifest(present: &[u64], markers: &[u64]) -> Manifest {
+    let fresh = Manifest::fresh();
+    Manifest {
+        marker: markers.first().copied().unwrap_or(fresh.marker),
+        first: present.first().copied().unwrap_or(fresh.first),
+        ..fresh
+    }
 }
 
 /// `promised` is how much of the last segment must be there, and `None` for any other.
