@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` explains the layers. Imports only point down them.
 
+pub mod backup;
 pub mod cli;
 pub mod client;
 pub mod engine;

@@ -4,10 +4,12 @@ mod access;
 mod check;
 mod connect;
 mod counts;
+mod dump;
 mod ingest;
 mod last;
 mod logging;
 mod options;
+mod restore;
 mod serve;
 mod size;
 
@@ -38,6 +40,10 @@ enum Command {
     Counts(counts::Args),
     /// Print the newest events of an hour or a day
     Last(last::Args),
+    /// Write the items of a running tallyd or memcached as JSON Lines
+    Dump(dump::Args),
+    /// Load a dump into a running server
+    Restore(restore::Args),
     /// Verify a data folder, or repair it
     Check(check::Args),
 }
@@ -50,6 +56,8 @@ pub fn main() -> ExitCode {
         Some(Command::Ingest(args)) => ingest::run(args),
         Some(Command::Counts(args)) => counts::run(args),
         Some(Command::Last(args)) => last::run(args),
+        Some(Command::Dump(args)) => dump::run(args),
+        Some(Command::Restore(args)) => restore::run(args),
         Some(Command::Check(args)) => check::run(args),
         None => serve::run(cli.options),
     };

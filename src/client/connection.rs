@@ -56,7 +56,7 @@ impl ConnectOptions {
         Ok((stream, tls))
     }
 
-    fn error(&self, fault: Fault) -> Error {
+    pub(super) fn error(&self, fault: Fault) -> Error {
         let server = self.server.clone();
         Error { server, fault }
     }

@@ -1,6 +1,8 @@
 //! A small blocking client that pipelines the binary protocol.
 
 mod connection;
+mod items;
+mod listing;
 mod login;
 mod meta;
 mod pipeline;
@@ -12,6 +14,8 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 
 pub use connection::ConnectOptions;
+pub use items::{Found, ItemReader, meta_can_name};
+pub use listing::{Listed, Listing};
 pub use login::Login;
 pub use meta::{Lifetime, MetaClient};
 pub use pipeline::Pipeline;
@@ -48,6 +52,12 @@ pub enum Fault {
     NotBinary,
     #[error("the answer {0:?} is not in the meta protocol of memcached 1.6")]
     NotMeta(String),
+    #[error("cannot list the keys: `lru_crawler metadump hash` was answered with {0:?}")]
+    NoListing(String),
+    #[error("the server's stats do not give `{0}`")]
+    NoStat(&'static str),
+    #[error("cannot read an item: {0}")]
+    Unreadable(String),
     #[error("the server requires a login: give --user, and TALLYD_PASSWORD or --password-file")]
     LoginRequired,
     #[error("the server refused the name or password of {0:?}")]
@@ -70,6 +80,7 @@ impl Fault {
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     status: u16,
+    pub flags: u32,
     pub cas: u64,
     pub value: Bytes,
 }
@@ -155,6 +166,7 @@ impl Client {
                 if header.opcode == Opcode::Noop as u8 {
                     return Ok(true);
                 }
+                body.advance(header.extras_len.into());
                 if body.split_to(header.key_len.into()) == "time" {
                     time = parse_number(&body);
                 }
@@ -172,13 +184,25 @@ pub fn parse_number(value: &[u8]) -> Option<u64> {
 
 fn take_reply(input: &mut BytesMut) -> Result<Option<(Header, Reply)>, Fault> {
     Ok(take_packet(input)?.map(|(header, mut value)| {
+        let flags = value
+            .split_to(header.extras_len.into())
+            .try_get_u32()
+            .unwrap_or(0);
         value.advance(header.key_len.into());
         let Header { status, cas, .. } = header;
-        (header, Reply { status, cas, value })
+        (
+            header,
+            Reply {
+                status,
+                flags,
+                cas,
+                value,
+            },
+        )
     }))
 }
 
-/// Removes one packet, if all of it has arrived, and returns its header and its key and value.
+/// Removes one packet, if all of it has arrived, and returns its header and its body.
 fn take_packet(input: &mut BytesMut) -> Result<Option<(Header, Bytes)>, Fault> {
     if input.starts_with(TLS_ALERT) {
         return Err(Fault::UnexpectedTls);
@@ -197,6 +221,6 @@ fn take_packet(input: &mut BytesMut) -> Result<Option<(Header, Bytes)>, Fault> {
         return Ok(None);
     }
     let mut body = input.split_to(len).freeze();
-    body.advance(HEADER_LEN + usize::from(header.extras_len));
+    body.advance(HEADER_LEN);
     Ok(Some((header, body)))
 }

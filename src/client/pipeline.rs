@@ -12,7 +12,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Quiet: a miss has no reply.
-    pub fn get(&mut self, key: &str) {
+    pub fn get(&mut self, key: impl AsRef<[u8]>) {
         self.push(Opcode::GetQ, 0, &[], key, &[]);
     }
 
@@ -23,9 +23,24 @@ impl Pipeline {
 
     /// Quiet: a success has no reply.
     pub fn add(&mut self, key: &str, value: &[u8], expiry: u32) {
-        let mut flags_and_expiry = [0; 8];
-        flags_and_expiry[4..].copy_from_slice(&expiry.to_be_bytes());
-        self.push(Opcode::AddQ, 0, &flags_and_expiry, key, value);
+        self.add_item(key.as_bytes(), value, 0, Some(expiry));
+    }
+
+    /// Quiet: a success has no reply.
+    pub fn add_item(&mut self, key: &[u8], value: &[u8], flags: u32, expiry: Option<u32>) {
+        self.push(Opcode::AddQ, 0, &storage(flags, expiry), key, value);
+    }
+
+    /// Replaces an item if it still has this CAS. Quiet: a success has no reply.
+    pub fn set_if_unchanged(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        flags: u32,
+        expiry: Option<u32>,
+        cas: u64,
+    ) {
+        self.push(Opcode::SetQ, cas, &storage(flags, expiry), key, value);
     }
 
     /// Adds to a counter. An absent one starts from 0 and gets `expiry`.
@@ -59,7 +74,14 @@ impl Pipeline {
         self.bytes
     }
 
-    fn push(&mut self, opcode: Opcode, cas: u64, extras: &[u8], key: &str, value: &[u8]) {
+    fn push(
+        &mut self,
+        opcode: Opcode,
+        cas: u64,
+        extras: &[u8],
+        key: impl AsRef<[u8]>,
+        value: &[u8],
+    ) {
         let header = Header {
             magic: REQUEST_MAGIC,
             opcode: opcode as u8,
@@ -67,9 +89,17 @@ impl Pipeline {
             cas,
             ..Header::default()
         };
-        header.write(extras, key.as_bytes(), value, &mut self.bytes);
+        header.write(extras, key.as_ref(), value, &mut self.bytes);
         self.count += 1;
     }
+}
+
+fn storage(flags: u32, expiry: Option<u32>) -> [u8; 8] {
+    let mut extras = [0; 8];
+    let mut rest = &mut extras[..];
+    rest.put_u32(flags);
+    rest.put_u32(expiry.unwrap_or(0));
+    extras
 }
 
 fn arithmetic(delta: u64, expiry: u32) -> [u8; 20] {

@@ -37,6 +37,7 @@ impl Trust {
         Trust::of(certificates).ok_or_else(|| TrustError::Empty(path.into()))
     }
 
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     fn of(certificates: Vec<CertificateDer>) -> Option<Trust> {
         let mut roots = RootCertStore::empty();
         let (accepted, _) = roots.add_parsable_certificates(certificates);

@@ -1,0 +1,173 @@
+//! Raises counters during a restore. A counter is never lowered, nor its life shortened.
+
+use foldhash::HashMap;
+
+use super::{Error, Item, is_counter_key};
+use crate::client::{Client, Found, ItemReader, Listed, Pipeline, meta_can_name, parse_number};
+use crate::events::key::Hour;
+use crate::protocol::binary::wire::Status;
+
+/// How often a counter may change between a reading and the write before the restore gives up.
+const MAX_ATTEMPTS: usize = 10_000;
+/// The most counters remembered. Forgetting one costs only another look at it.
+const MAX_REMEMBERED: usize = 100_000;
+
+/// The least that a counter must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Floor {
+    number: u64,
+    expires: Option<u32>,
+}
+
+impl Floor {
+    fn max(self, other: Floor) -> Floor {
+        Floor {
+            number: self.number.max(other.number),
+            expires: self.expires.zip(other.expires).map(|(a, b)| a.max(b)),
+        }
+    }
+
+    fn as_counter(self, key: Vec<u8>, flags: u32) -> Item {
+        let value = self.number.to_string().into();
+        Item {
+            key,
+            value,
+            flags,
+            expires: self.expires,
+        }
+    }
+}
+
+pub(super) fn is_counter(item: &Item) -> bool {
+    is_counter_key(&item.key) && parse_number(&item.value).is_some()
+}
+
+/// The counter and the number of an event, if `key` is `TYPE::YYYYMMDDHH::NUMBER`.
+fn counter_of(key: &[u8]) -> Option<(Vec<u8>, u64)> {
+    let (series, digits) = str::from_utf8(key).ok()?.rsplit_once("::")?;
+    series.rsplit_once("::")?.1.parse::<Hour>().ok()?;
+    let number: u64 = digits.parse().ok()?;
+    let counter = format!("{series}::counter");
+    let is_event = number.to_string() == digits && counter.len() <= crate::store::MAX_KEY_LEN;
+    is_event.then(|| (counter.into(), number))
+}
+
+/// Works out from events how high their counters must be. This covers a pipe, where the counters
+/// arrive last or not at all, and a memcached that had evicted a counter but not its events.
+#[derive(Default)]
+pub(super) struct Guard {
+    ensured: HashMap<Vec<u8>, Floor>,
+}
+
+impl Guard {
+    /// The counters to raise before `items` are stored.
+    pub fn counters_for(&mut self, items: &[Item]) -> Vec<Item> {
+        if self.ensured.len() > MAX_REMEMBERED {
+            self.ensured.clear();
+        }
+        let mut needed = HashMap::default();
+        for item in items {
+            let Some((key, number)) = counter_of(&item.key) else {
+                continue;
+            };
+            let known = self.ensured.get(&key).copied();
+            let floor = Floor {
+                number,
+                expires: item.expires,
+            };
+            let floor = known.map_or(floor, |known| known.max(floor));
+            if known != Some(floor) {
+                self.ensured.insert(key.clone(), floor);
+                needed.insert(key, floor);
+            }
+        }
+        needed
+            .into_iter()
+            .map(|(key, floor)| floor.as_counter(key, 0))
+            .collect()
+    }
+}
+
+/// Brings each counter up to the one given. Returns how many had to be written.
+pub(super) fn raise(
+    reader: &mut ItemReader,
+    client: &mut Client,
+    counters: &[Item],
+) -> Result<u64, Error> {
+    let mut pending: Vec<&Item> = counters.iter().collect();
+    let mut written = 0;
+    for _ in 0..MAX_ATTEMPTS {
+        if pending.is_empty() {
+            return Ok(written);
+        }
+        let mut pipeline = Pipeline::default();
+        let mut tried = Vec::new();
+        for (&counter, found) in pending.iter().zip(look_up(reader, &pending)?) {
+            match found {
+                None => {
+                    pipeline.add_item(&counter.key, &counter.value, counter.flags, counter.expires)
+                }
+                Some(found) => match raised(counter, &found) {
+                    Some(new) => pipeline.set_if_unchanged(
+                        &new.key,
+                        &new.value,
+                        new.flags,
+                        new.expires,
+                        found.cas,
+                    ),
+                    None => continue,
+                },
+            }
+            tried.push(counter);
+        }
+        pending.clear();
+        for (counter, reply) in tried.into_iter().zip(client.run(pipeline)?) {
+            match reply {
+                None => written += 1,
+                Some(reply) if reply.is(Status::Exists) || reply.is(Status::NotFound) => {
+                    pending.push(counter)
+                }
+                Some(reply) => return Err(Error::refused(&counter.key, reply.refusal())),
+            }
+        }
+    }
+    match pending.first() {
+        Some(counter) => Err(Error::refused(
+            &counter.key,
+            "it keeps changing under other writers",
+        )),
+        None => Ok(written),
+    }
+}
+
+fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<Found>>, Error> {
+    let listed = counters.iter().map(|counter| Listed {
+        key: counter.key.clone(),
+        // An expiry that cannot be read is taken as never, which shortens no life.
+        expires: counter.expires.filter(|_| meta_can_name(&counter.key)),
+    });
+    let mut found: Vec<_> = counters.iter().map(|_| None).collect();
+    reader.read(&listed.collect::<Vec<_>>(), |index, item| {
+        found[index] = Some(item)
+    })?;
+    Ok(found)
+}
+
+/// What `found` must become, or `None` if it is high enough or is no number.
+fn raised(counter: &Item, found: &Found) -> Option<Item> {
+    let has = Floor {
+        number: parse_number(&found.value)?,
+        expires: found.expires,
+    };
+    let needs = has.max(Floor {
+        number: parse_number(&counter.value)?,
+        expires: counter.expires,
+    });
+    // Some clients tag a number by its flags, and a counter that the guard made has none yet.
+    let flags = if found.flags == 0 {
+        counter.flags
+    } else {
+        found.flags
+    };
+    (needs != has || flags != found.flags).then(|| needs.as_counter(counter.key.clone(), flags))
+}

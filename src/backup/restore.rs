@@ -1,0 +1,117 @@
+//! Loads items in batches. It only adds keys and raises counters, so it can be run again.
+
+use std::mem;
+
+use super::counters::{self, Guard, is_counter};
+use super::{Error, Item};
+use crate::client::{Client, ConnectOptions, ItemReader, Listing, Pipeline};
+use crate::protocol::binary::wire::Status;
+
+/// The size of keys and values at which a batch is sent.
+const BATCH_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub restored: u64,
+    /// Items whose key the server already had.
+    pub kept: u64,
+    pub expired: u64,
+    pub too_large: u64,
+    /// Writes to counters that the dump's own lines did not call for.
+    pub raised_for_events: u64,
+}
+
+pub struct Restorer {
+    options: ConnectOptions,
+    client: Client,
+    reader: ItemReader,
+    guard: Guard,
+    batch: Vec<Item>,
+    batch_bytes: usize,
+    totals: Totals,
+    on_too_large: Box<dyn Fn(Error)>,
+}
+
+impl Restorer {
+    /// An item that is too large goes to `on_too_large`. Any other refusal ends the restore.
+    pub fn connect(
+        options: &ConnectOptions,
+        on_too_large: impl Fn(Error) + 'static,
+    ) -> Result<Restorer, Error> {
+        Ok(Restorer {
+            options: options.clone(),
+            reader: ItemReader::connect(options)?,
+            client: Client::connect(options)?,
+            guard: Guard::default(),
+            batch: Vec::new(),
+            batch_bytes: 0,
+            totals: Totals::default(),
+            on_too_large: Box::new(on_too_large),
+        })
+    }
+
+    pub fn server_has_items(&mut self) -> Result<bool, Error> {
+        // The stat also counts items that have expired or been flushed but not yet removed.
+        Ok(self.reader.stat("curr_items")? > 0
+            && Listing::start(&self.options)?.next_keys()?.is_some())
+    }
+
+    /// How many items the server has dropped to make room, as a cache does without a word.
+    pub fn server_evictions(&mut self) -> Result<u64, Error> {
+        Ok(self.reader.stat("evictions")?)
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    /// Queues an item, and sends the batch if it is full.
+    pub fn push(&mut self, item: Item) -> Result<(), Error> {
+        if item.expires.is_some_and(|time| time <= self.reader.now()) {
+            self.totals.expired += 1;
+            return Ok(());
+        }
+        self.batch_bytes += item.key.len() + item.value.len();
+        self.batch.push(item);
+        if self.batch_bytes >= BATCH_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Sends what is queued. The server has answered for the counters before any event is sent.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.batch_bytes = 0;
+        let (dumped, others): (Vec<_>, Vec<_>) =
+            mem::take(&mut self.batch).into_iter().partition(is_counter);
+        let written = counters::raise(&mut self.reader, &mut self.client, &dumped)?;
+        self.totals.restored += written;
+        self.totals.kept += dumped.len() as u64 - written;
+        let implied = self.guard.counters_for(&others);
+        self.totals.raised_for_events +=
+            counters::raise(&mut self.reader, &mut self.client, &implied)?;
+        self.add(&others)
+    }
+
+    fn add(&mut self, items: &[Item]) -> Result<(), Error> {
+        let mut pipeline = Pipeline::default();
+        for item in items {
+            pipeline.add_item(&item.key, &item.value, item.flags, item.expires);
+        }
+        let mut outcome = Ok(());
+        for (item, reply) in items.iter().zip(self.client.run(pipeline)?) {
+            match reply {
+                None => self.totals.restored += 1,
+                Some(reply) if reply.is(Status::Exists) => self.totals.kept += 1,
+                Some(reply) if reply.is(Status::TooLarge) => {
+                    self.totals.too_large += 1;
+                    (self.on_too_large)(Error::refused(&item.key, reply.refusal()));
+                }
+                Some(reply) => {
+                    outcome = outcome.and(Err(Error::refused(&item.key, reply.refusal())))
+                }
+            }
+        }
+        outcome
+    }
+}

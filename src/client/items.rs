@@ -1,0 +1,248 @@
+//! Reads whole items, with their flags and expiry, whatever bytes their keys hold.
+
+use std::time::Instant;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bytes::{Bytes, BytesMut};
+
+use super::connection::Connection;
+use super::meta::take_line;
+use super::{Client, ConnectOptions, Error, Fault, Listed, MAX_BODY_LEN, Pipeline, login};
+use crate::protocol::binary::wire::Status;
+use crate::store::MAX_KEY_LEN;
+
+/// How far an expiry worked out from the seconds left may be off.
+const CLOCK_ERROR: u32 = 2;
+
+pub struct Found {
+    pub value: Bytes,
+    pub flags: u32,
+    pub cas: u64,
+    /// A Unix time, or `None` for never.
+    pub expires: Option<u32>,
+}
+
+/// Uses the meta protocol, since memcached with `-Y` speaks no binary.
+pub struct ItemReader {
+    options: ConnectOptions,
+    connection: Connection,
+    /// Opened for the first key that no meta command can name.
+    binary: Option<Client>,
+    /// The server's Unix time, and when it was read.
+    clock: (u32, Instant),
+}
+
+impl ItemReader {
+    pub fn connect(options: &ConnectOptions) -> Result<ItemReader, Error> {
+        let mut connection = Connection::open(options)?;
+        login::text(&mut connection, options.login.as_ref())?;
+        let mut reader = ItemReader {
+            options: options.clone(),
+            connection,
+            binary: None,
+            clock: (0, Instant::now()),
+        };
+        let time = reader.stat("time")?.try_into().unwrap_or(u32::MAX);
+        reader.clock = (time, Instant::now());
+        Ok(reader)
+    }
+
+    /// The Unix time by the server's clock. It may lag a second.
+    pub fn now(&self) -> u32 {
+        let (time, read_at) = self.clock;
+        time.saturating_add(read_at.elapsed().as_secs() as u32)
+    }
+
+    pub fn stat(&mut self, name: &'static str) -> Result<u64, Error> {
+        let prefix = format!("STAT {name} ");
+        let mut number = None;
+        self.connection.exchange(b"stats\r\n", |input| {
+            while let Some(line) = take_line(input)? {
+                match line.strip_prefix(&prefix) {
+                    Some(text) => number = text.parse().ok(),
+                    None if line == "END" => return Ok(true),
+                    None if line.starts_with("STAT ") => {}
+                    None => return Err(Fault::not_meta(&line)),
+                }
+            }
+            Ok(false)
+        })?;
+        number.ok_or_else(|| self.options.error(Fault::NoStat(name)))
+    }
+
+    /// Hands over each item that exists, with its index, as it arrives.
+    ///
+    /// Servers give only the seconds left, so where the listed expiry agrees it is used, being
+    /// exact. It is also used for a key that only the binary protocol, which gives none, can name.
+    pub fn read(
+        &mut self,
+        keys: &[Listed],
+        mut on_item: impl FnMut(usize, Found),
+    ) -> Result<(), Error> {
+        let (by_meta, by_binary): (Vec<_>, Vec<_>) =
+            (0..keys.len()).partition(|&index| meta_can_name(&keys[index].key));
+        self.read_by_meta(keys, &by_meta, &mut on_item)?;
+        if by_binary.is_empty() {
+            return Ok(());
+        }
+        let mut pipeline = Pipeline::default();
+        by_binary
+            .iter()
+            .for_each(|&index| pipeline.get(&keys[index].key));
+        let client = match &mut self.binary {
+            Some(client) => client,
+            None => self.binary.insert(Client::connect(&self.options)?),
+        };
+        let mut refusal = None;
+        client.stream(pipeline, |position, reply| {
+            let index = by_binary[position];
+            if !reply.is(Status::Success) {
+                return refusal = Some(reply.refusal());
+            }
+            on_item(
+                index,
+                Found {
+                    flags: reply.flags,
+                    cas: reply.cas,
+                    value: reply.value,
+                    expires: keys[index].expires,
+                },
+            );
+        })?;
+        refusal.map_or(Ok(()), |cause| {
+            Err(self.options.error(Fault::Unreadable(cause)))
+        })
+    }
+
+    fn read_by_meta(
+        &mut self,
+        keys: &[Listed],
+        indexes: &[usize],
+        mut on_item: impl FnMut(usize, Found),
+    ) -> Result<(), Error> {
+        let mut requests = Vec::new();
+        for &index in indexes {
+            // `u` leaves the item's place in the LRU alone.
+            write_command("mg", &keys[index].key, "v f t c u", &mut requests);
+        }
+        let now = self.now();
+        let mut unanswered = indexes.iter().copied();
+        let mut lease_returns = Vec::new();
+        let mut awaiting_value: Option<Hit> = None;
+        requests.extend_from_slice(b"mn\r\n");
+        self.connection.exchange(&requests, |input| {
+            loop {
+                let Some(hit) = &awaiting_value else {
+                    match take_line(input)?.as_deref() {
+                        None => return Ok(false),
+                        Some("MN") if unanswered.len() == 0 => return Ok(true),
+                        Some("EN") => _ = unanswered.next(),
+                        Some(line) => {
+                            awaiting_value =
+                                Some(Hit::parse(line).ok_or_else(|| Fault::not_meta(line))?)
+                        }
+                    }
+                    continue;
+                };
+                let Some(value) = take_block(input, hit.len) else {
+                    return Ok(false);
+                };
+                let index = unanswered.next().ok_or_else(|| Fault::not_meta("VA"))?;
+                if hit.won_lease {
+                    write_command(
+                        "md",
+                        &keys[index].key,
+                        &format!("I C{}", hit.cas),
+                        &mut lease_returns,
+                    );
+                }
+                let expires = hit.seconds_left.map(|left| {
+                    let counted = now.saturating_add(left);
+                    let agrees = |listed: &u32| listed.abs_diff(counted) <= CLOCK_ERROR;
+                    keys[index].expires.filter(agrees).unwrap_or(counted)
+                });
+                on_item(
+                    index,
+                    Found {
+                        value,
+                        flags: hit.flags,
+                        cas: hit.cas,
+                        expires,
+                    },
+                );
+                awaiting_value = None;
+            }
+        })?;
+        self.return_leases(lease_returns)
+    }
+
+    /// The first reader of a stale item is told to refresh it, and all others to wait for that.
+    /// Marking it stale again passes the job to the next reader.
+    fn return_leases(&mut self, mut requests: Vec<u8>) -> Result<(), Error> {
+        if requests.is_empty() {
+            return Ok(());
+        }
+        requests.extend_from_slice(b"mn\r\n");
+        self.connection.exchange(&requests, |input| {
+            while let Some(line) = take_line(input)? {
+                if line == "MN" {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
+    }
+}
+
+/// The line before a value.
+struct Hit {
+    len: usize,
+    flags: u32,
+    seconds_left: Option<u32>,
+    cas: u64,
+    won_lease: bool,
+}
+
+impl Hit {
+    fn parse(line: &str) -> Option<Hit> {
+        let mut words = line.strip_prefix("VA ")?.split(' ');
+        let len: u32 = words
+            .next()?
+            .parse()
+            .ok()
+            .filter(|&len| len <= MAX_BODY_LEN)?;
+        let mut field = |letter| words.next()?.strip_prefix(letter);
+        Some(Hit {
+            len: len as usize,
+            flags: field('f')?.parse().ok()?,
+            seconds_left: match field('t')? {
+                "-1" => None,
+                seconds => Some(seconds.parse().ok()?),
+            },
+            cas: field('c')?.parse().ok()?,
+            won_lease: words.any(|word| word == "W"),
+        })
+    }
+}
+
+fn take_block(input: &mut BytesMut, len: usize) -> Option<Bytes> {
+    let with_crlf = len + 2;
+    (input.len() >= with_crlf).then(|| input.split_to(with_crlf).freeze().slice(..len))
+}
+
+/// Base64 counts against the limit on a key's length, so long keys must go as they are.
+pub fn meta_can_name(key: &[u8]) -> bool {
+    is_one_word(key) || key.len().div_ceil(3) * 4 <= MAX_KEY_LEN
+}
+
+fn is_one_word(key: &[u8]) -> bool {
+    !key.iter().any(|byte| b" \r\n\0".contains(byte))
+}
+
+fn write_command(verb: &str, key: &[u8], flags: &str, out: &mut Vec<u8>) {
+    let encoded = (!is_one_word(key)).then(|| BASE64_STANDARD.encode(key) + " b");
+    let key = encoded.as_ref().map_or(key, String::as_bytes);
+    for part in [verb.as_bytes(), b" ", key, b" ", flags.as_bytes(), b"\r\n"] {
+        out.extend_from_slice(part);
+    }
+}

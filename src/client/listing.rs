@@ -1,0 +1,84 @@
+//! Every key of a server, from `lru_crawler metadump`.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use percent_encoding::percent_decode_str;
+
+use super::connection::Connection;
+use super::meta::take_line;
+use super::{ConnectOptions, Error, Fault, login};
+
+/// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
+const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub key: Vec<u8>,
+    /// A Unix time, or `None` for never.
+    pub expires: Option<u32>,
+}
+
+/// Names every key that exists from its start to its end. It takes up a connection, which the
+/// server fills only as fast as it is read.
+pub struct Listing {
+    connection: Connection,
+    patience: Duration,
+    is_accepted: bool,
+    has_ended: bool,
+}
+
+impl Listing {
+    pub fn start(options: &ConnectOptions) -> Result<Listing, Error> {
+        let mut connection = Connection::open(options)?;
+        login::text(&mut connection, options.login.as_ref())?;
+        Ok(Listing {
+            connection,
+            patience: options.timeout,
+            is_accepted: false,
+            has_ended: false,
+        })
+    }
+
+    /// The keys that one read brings, or `None` after the last.
+    pub fn next_keys(&mut self) -> Result<Option<Vec<Listed>>, Error> {
+        let started = Instant::now();
+        let mut keys = Vec::new();
+        while keys.is_empty() && !self.has_ended {
+            let request = if self.is_accepted { &[] } else { REQUEST };
+            self.connection.exchange(request, |input| {
+                while let Some(line) = take_line(input)? {
+                    if !self.is_accepted && is_busy(&line) && started.elapsed() < self.patience {
+                        sleep(RETRY_PAUSE);
+                        return Ok(true);
+                    }
+                    self.is_accepted = true;
+                    match &line[..] {
+                        "END" => self.has_ended = true,
+                        line => {
+                            keys.push(parse(line).ok_or_else(|| Fault::NoListing(line.into()))?)
+                        }
+                    }
+                }
+                Ok(self.is_accepted)
+            })?;
+        }
+        Ok((!keys.is_empty()).then_some(keys))
+    }
+}
+
+/// memcached has one crawler, which also runs by itself, and cannot list a table that is growing.
+fn is_busy(line: &str) -> bool {
+    line.starts_with("BUSY") || line.starts_with("ERROR locked")
+}
+
+fn parse(line: &str) -> Option<Listed> {
+    let mut words = line.split(' ');
+    let key = percent_decode_str(words.next()?.strip_prefix("key=")?).collect();
+    let expires = match words.find_map(|word| word.strip_prefix("exp="))? {
+        "-1" => None,
+        time => Some(time.parse().ok()?),
+    };
+    Some(Listed { key, expires })
+}
