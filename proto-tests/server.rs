@@ -1,7 +1,10 @@
 //! The server as a process: its flags, limits, statistics and signals.
 
+mod as_memcached;
 mod connections;
 mod flags;
+mod health;
 mod listing;
 mod memory;
 mod stats;
+mod variables;

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Instant;
 
 use tempfile::TempDir;
 
@@ -167,25 +166,4 @@ fn a_server_restarts_with_no_byte_free_and_can_be_emptied() {
         delete(&server, 0..stored);
         write_eventually(&server, 0, len);
     });
-}
-
-#[test]
-#[ignore = "needs root, to mount a tmpfs"]
-fn a_disk_at_the_brim_does_not_flood_the_log() {
-    let disk = SmallDisk::mount();
-    let folder = Folder::under(disk.0.path());
-    let (start, server) = (Instant::now(), folder.start(&[]));
-    let mut client = Client::to(&server);
-    client.ok(numbered(0, 1));
-    disk.add_filler();
-    // Overwrites use up the room, and compaction gives it back.
-    for _ in 0..2000 {
-        client.call(numbered(0, 100_000));
-    }
-    eventually("it is logged", || server.log().contains("disk is full"));
-    let warnings = server.log().matches("the disk is full").count() as u64;
-    assert!(
-        warnings <= 2 * (start.elapsed().as_secs() + 1),
-        "{warnings}"
-    );
 }

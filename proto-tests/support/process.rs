@@ -32,13 +32,14 @@ impl Tallyd {
     }
 
     pub fn start_in(working_directory: &Path, flags: &[&str]) -> Tallyd {
-        let mut child = tallyd()
-            .current_dir(working_directory)
-            .args(["-l", "127.0.0.1:0"])
-            .args(flags)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut command = tallyd();
+        command.current_dir(working_directory);
+        Tallyd::spawn(command.args(["-l", "127.0.0.1:0"]).args(flags))
+    }
+
+    /// For a command that says where to listen and to keep its data.
+    pub fn spawn(command: &mut Command) -> Tallyd {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap());
         let mut lines = stderr.lines().map_while(Result::ok);
         let mut log = String::new();

@@ -36,7 +36,7 @@ pub struct Access {
         env = "TALLYD_TLS_CERT",
         requires = "tls_key"
     )]
-    tls_cert: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
 
     /// The certificate's PEM private key
     #[arg(
@@ -45,7 +45,7 @@ pub struct Access {
         env = "TALLYD_TLS_KEY",
         requires = "tls_cert"
     )]
-    tls_key: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
 
     /// The HTTP port, on the data port's addresses; 0 for none
     /// [default: 8093; none with --cache or -s]

@@ -16,11 +16,11 @@ pub struct Args {
     folder: Option<PathBuf>,
 
     /// The same, as the server takes it
-    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_DATA_DIR, hide_default_value = true)]
+    #[arg(long, env = "TALLYD_DATA_DIR", value_name = "FOLDER", default_value = DEFAULT_DATA_DIR, hide_default_value = true)]
     data_dir: PathBuf,
 
     /// Rebuild damaged files from their intact records, keeping the originals
-    #[arg(long)]
+    #[arg(long, env = "TALLYD_REPAIR")]
     repair: bool,
 }
 

@@ -5,22 +5,51 @@ mod check;
 mod connect;
 mod counts;
 mod dump;
+mod environment;
+mod health;
 mod ingest;
 mod last;
 mod logging;
+mod memcached;
 mod options;
 mod restore;
 mod serve;
 mod size;
 
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+
+use memcached::Memcached;
+use options::Options;
+
+const NAME: &str = "tallyd";
+
+const EXAMPLES: &str = "\
+Examples:
+  Serve 127.0.0.1:11211, with the data in ./tallyd-data:
+    tallyd
+  Serve the network, with a login:
+    tallyd -l 0.0.0.0 -Y users.txt --data-dir /var/lib/tallyd -m 8g
+  Stand in for memcached:
+    tallyd memcached -m 512 -c 4096 -I 5m
+  Store events and count them:
+    tallyd ingest --time-field time events.jsonl
+    tallyd counts RouterError --day 2015-06-22
+
+A flag beats its variable. A switch's variable takes 1, true, yes, 0, false or no.";
 
 /// A key/value server for counters and events that speaks memcached's protocols.
 #[derive(Parser)]
 #[command(
-    name = "tallyd",
+    name = NAME,
+    after_help = EXAMPLES,
     version,
     args_conflicts_with_subcommands = true,
     args_override_self = true
@@ -29,7 +58,7 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    options: options::Options,
+    options: Options,
 }
 
 #[derive(Subcommand)]
@@ -46,23 +75,111 @@ enum Command {
     Restore(restore::Args),
     /// Verify a data folder, or repair it
     Check(check::Args),
+    /// Exit with 0 if a server answers on its data port
+    ///
+    /// Without --server, it asks the server that this container runs or that the TALLYD_*
+    /// variables describe.
+    Health(health::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(tallyd completions bash)")]
+    Completions { shell: Shell },
+}
+
+/// What a command line asks for.
+enum Invocation {
+    Server(Options),
+    Memcached(Memcached),
+    Subcommand(Command, ArgMatches),
+}
+
+impl Invocation {
+    fn parse(mut words: Vec<OsString>) -> Result<Invocation> {
+        // The image's entry point is `tallyd`, and its command may name a program again.
+        if words.get(1).is_some_and(|word| is_own_name(word)) {
+            words.remove(0);
+        }
+        let matches = |command, words| {
+            let matches = environment::apply(command).try_get_matches_from(words);
+            matches.map_err(environment::name_the_variable)
+        };
+        if (words.first()).is_some_and(|word| Path::new(word).ends_with(memcached::NAME)) {
+            words.insert(1, "--cache".into());
+            let matches = matches(memcached::command(), words)?;
+            return Memcached::new(&matches).map(Invocation::Memcached);
+        }
+        let mut cli = Cli::command();
+        if (words.get(1)).is_none_or(|word| cli.find_subcommand(word).is_none()) {
+            return Options::new(&matches(cli, words)?).map(Invocation::Server);
+        }
+        // A mistake in the server's variables is no concern of a subcommand.
+        cli = cli.mut_args(environment::without_variable);
+        let matches = matches(cli, words)?;
+        let (_, own) = matches.subcommand().expect("the first word names one");
+        Ok(Invocation::Subcommand(
+            Command::from_arg_matches(&matches)?,
+            own.clone(),
+        ))
+    }
+
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Invocation::Server(options) => {
+                logging::start(options.verbose, options.log_format);
+                serve::run(options)
+            }
+            Invocation::Memcached(memcached) => memcached.run(),
+            Invocation::Subcommand(command, matches) => match command {
+                Command::Ingest(args) => ingest::run(args),
+                Command::Counts(args) => counts::run(args),
+                Command::Last(args) => last::run(args),
+                Command::Dump(args) => dump::run(args),
+                Command::Restore(args) => restore::run(args),
+                Command::Check(args) => check::run(args),
+                Command::Health(args) => health::run(args, &matches),
+                Command::Completions { shell } => print_completions(shell),
+            },
+        }
+    }
+}
+
+fn is_own_name(word: &OsStr) -> bool {
+    [NAME, memcached::NAME]
+        .iter()
+        .any(|name| Path::new(word).ends_with(name))
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
+    connect::check_output(io::stdout().write_all(&script))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn main() -> ExitCode {
     // Before much is allocated. The engine turns them on when its data has grown.
     crate::store::heap::allow_huge_pages(false);
-    let cli = Cli::parse();
-    let outcome: anyhow::Result<ExitCode> = match cli.command {
-        Some(Command::Ingest(args)) => ingest::run(args),
-        Some(Command::Counts(args)) => counts::run(args),
-        Some(Command::Last(args)) => last::run(args),
-        Some(Command::Dump(args)) => dump::run(args),
-        Some(Command::Restore(args)) => restore::run(args),
-        Some(Command::Check(args)) => check::run(args),
-        None => serve::run(cli.options),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("tallyd: {error:#}");
-        ExitCode::FAILURE
+    let outcome = Invocation::parse(env::args_os().collect()).and_then(Invocation::run);
+    outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
+        Ok(usage) => usage.exit(),
+        Err(error) => {
+            eprintln!("tallyd: {error:#}");
+            ExitCode::FAILURE
+        }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_option_of_the_server_and_check_has_its_variable() {
+        let cli = Cli::command();
+        let check = cli.find_subcommand("check").unwrap();
+        for arg in cli.get_arguments().chain(check.get_arguments()) {
+            let variable = |long: &str| format!("TALLYD_{}", long.to_uppercase().replace('-', "_"));
+            let expected = arg.get_long().map(variable);
+            assert_eq!(arg.get_env(), expected.as_deref().map(OsStr::new));
+        }
+    }
 }

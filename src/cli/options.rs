@@ -1,11 +1,12 @@
 //! The server's options. Those that memcached has keep its names and meanings.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::{ArgAction, Args, ValueEnum};
+use clap::parser::ValueSource;
+use clap::{ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 
 use super::access::Access;
 use super::logging::LogFormat;
@@ -16,6 +17,7 @@ use crate::protocol::Settings;
 use crate::server::Endpoint;
 
 pub const DEFAULT_DATA_DIR: &str = "./tallyd-data";
+pub const EVERY_ADDRESS: &str = "*";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum FsyncOption {
@@ -28,70 +30,82 @@ enum FsyncOption {
 #[derive(Args)]
 pub struct Options {
     /// Where the data is kept
-    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_DATA_DIR)]
+    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_DATA_DIR, env = "TALLYD_DATA_DIR")]
     pub data_dir: PathBuf,
 
     /// When a write is answered
-    #[arg(long, value_name = "WHEN", default_value = "always")]
+    #[arg(
+        long,
+        value_name = "WHEN",
+        default_value = "always",
+        env = "TALLYD_FSYNC"
+    )]
     fsync: FsyncOption,
 
     /// Be a cache, as memcached is: use no disk, and evict when memory is full
-    #[arg(long, conflicts_with_all = ["data_dir", "fsync"])]
+    #[arg(long, env = "TALLYD_CACHE")]
     pub cache: bool,
 
     /// TCP port
-    #[arg(short, long, default_value_t = 11211)]
+    #[arg(short, long, default_value_t = 11211, env = "TALLYD_PORT")]
     port: u16,
 
-    /// Addresses to listen on, each HOST or HOST:PORT; repeat it or use commas
+    /// Addresses to listen on, each HOST or HOST:PORT, where * is every address; repeat it or use commas
     #[arg(
         short,
         long,
         value_name = "ADDRESS",
         value_delimiter = ',',
-        default_value = "127.0.0.1"
+        default_value = "127.0.0.1",
+        env = "TALLYD_LISTEN"
     )]
     listen: Vec<String>,
 
     /// Listen on this Unix socket instead of TCP
-    #[arg(short = 's', long, value_name = "PATH")]
+    #[arg(short = 's', long, value_name = "PATH", env = "TALLYD_UNIX_SOCKET")]
     unix_socket: Option<PathBuf>,
 
     /// The Unix socket's permissions, in octal
-    #[arg(short = 'a', long, value_name = "MODE", default_value = "700", value_parser = octal_mode)]
+    #[arg(short = 'a', long, value_name = "MODE", default_value = "700", value_parser = octal_mode, env = "TALLYD_UNIX_MASK")]
     unix_mask: u32,
 
     /// Only 0 is accepted: there is no UDP
-    #[arg(short = 'U', long, value_name = "0", value_parser = ["0"], hide_possible_values = true)]
+    #[arg(short = 'U', long, value_name = "0", value_parser = ["0"], hide_possible_values = true, env = "TALLYD_UDP_PORT")]
     udp_port: Option<String>,
 
     /// Memory for items and tables, in megabytes or with a unit
     /// [default: 75% of the container's or host's; 64m with --cache]
-    #[arg(short, long, value_name = "SIZE", value_parser = size::megabytes)]
+    #[arg(short, long, value_name = "SIZE", value_parser = size::megabytes, env = "TALLYD_MEMORY_LIMIT")]
     memory_limit: Option<usize>,
 
     /// With --cache, refuse writes when memory is full instead of evicting
-    #[arg(short = 'M', long)]
+    #[arg(short = 'M', long, env = "TALLYD_DISABLE_EVICTIONS")]
     disable_evictions: bool,
 
     /// The largest value, in bytes or with a unit, from 1k to 1g [default: 20m; 1m with --cache]
-    #[arg(short = 'I', long, value_name = "SIZE", value_parser = size::bytes)]
+    #[arg(short = 'I', long, value_name = "SIZE", value_parser = size::bytes, env = "TALLYD_MAX_ITEM_SIZE")]
     max_item_size: Option<usize>,
 
     /// The most connections at once
-    #[arg(short, long, value_name = "COUNT", default_value = "1024")]
+    #[arg(
+        short,
+        long,
+        value_name = "COUNT",
+        default_value = "1024",
+        env = "TALLYD_CONN_LIMIT"
+    )]
     conn_limit: NonZeroUsize,
 
     /// Worker threads [default: one for each core]
-    #[arg(short, long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(short, long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024), env = "TALLYD_THREADS")]
     threads: Option<u16>,
 
     /// Refuse flush_all
-    #[arg(short = 'F', long)]
+    #[arg(short = 'F', long, env = "TALLYD_DISABLE_FLUSH_ALL")]
     disable_flush_all: bool,
 
     /// Log more; repeat it for more still
-    #[arg(short, long, action = ArgAction::Count)]
+    #[arg(short, long, action = ArgAction::Count, value_parser = verbosity, env = "TALLYD_VERBOSE")]
     pub verbose: u8,
 
     /// The form of the log, which goes to standard error
@@ -108,6 +122,24 @@ pub struct Options {
 }
 
 impl Options {
+    /// A flag also beats the variables of other options that would cancel it.
+    pub fn new(matches: &ArgMatches) -> Result<Options> {
+        let is_flag = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
+        let mut options = Options::from_arg_matches(matches)?;
+        if is_flag("data_dir") || is_flag("fsync") {
+            ensure!(
+                !is_flag("cache"),
+                "--data-dir and --fsync cannot be used with --cache or as memcached: a cache \
+                 keeps nothing on disk"
+            );
+            options.cache = false;
+        }
+        if (is_flag("listen") || is_flag("port")) && !is_flag("unix_socket") {
+            options.unix_socket = None;
+        }
+        Ok(options)
+    }
+
     /// `None` for a cache.
     pub fn fsync(&self) -> Option<Fsync> {
         (!self.cache).then_some(match self.fsync {
@@ -177,11 +209,36 @@ impl Options {
 }
 
 fn resolve(listen: &str, port: u16) -> std::io::Result<Vec<SocketAddr>> {
-    Ok(match listen.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(ip) => vec![(ip, port).into()],
-        Err(_) if listen.contains(':') => listen.to_socket_addrs()?.collect(),
-        Err(_) => (listen, port).to_socket_addrs()?.collect(),
-    })
+    if let Ok(ip) = listen.trim_matches(['[', ']']).parse::<IpAddr>() {
+        return Ok(vec![(ip, port).into()]);
+    }
+    let every = |port| {
+        vec![
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+        ]
+    };
+    let mut addresses: Vec<SocketAddr> = match listen.split_once(':') {
+        None if listen == EVERY_ADDRESS => every(port),
+        None => (listen, port).to_socket_addrs()?.collect(),
+        Some((EVERY_ADDRESS, port)) => every(port.parse().map_err(std::io::Error::other)?),
+        Some(_) => listen.to_socket_addrs()?.collect(),
+    };
+    // A name such as localhost has an IPv6 address even in a container that has no IPv6.
+    if addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses
+            .retain(|address| address.is_ipv4() || TcpListener::bind((address.ip(), 0)).is_ok());
+    }
+    Ok(addresses)
+}
+
+/// The variable may hold a count or a switch.
+fn verbosity(text: &str) -> Result<u8, &'static str> {
+    match &*text.to_ascii_lowercase() {
+        "true" | "yes" | "on" => Ok(1),
+        "false" | "no" | "off" => Ok(0),
+        count => count.parse().map_err(|_| "expected 0, 1 or 2"),
+    }
 }
 
 fn octal_mode(text: &str) -> Result<u32, &'static str> {

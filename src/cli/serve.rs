@@ -14,7 +14,6 @@ use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
-use super::logging;
 use super::options::Options;
 use crate::engine::{Config, Engine, SystemClock, WhenFull};
 use crate::http::{HttpServer, Site};
@@ -26,7 +25,6 @@ use crate::server::{Endpoint, Server};
 const SPARE_FILES: usize = 64;
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    logging::start(options.verbose, options.log_format);
     let (config, endpoints) = (options.engine_config()?, options.endpoints()?);
     let access = &options.access;
     let (users, tls, allowed_hosts) = (access.users()?, access.tls()?, access.allowed_hosts()?);

@@ -59,10 +59,6 @@ impl Log {
             self.mark_synced(files)?;
             self.set_space_aside(files)?;
             self.queue.lock().wanted = 0;
-            // Only here, because at the brim compaction makes room many times a second.
-            if !self.space().is_tight && mem::take(&mut files.was_full) {
-                tracing::info!("the disk has room again");
-            }
             Ok(())
         })?;
         self.write()
@@ -278,8 +274,11 @@ impl Log {
         }
         // What clients are writing may be refused while a smaller record would still fit.
         let is_refusing = space.is_full() || space.room < space.needed_for(wanted, Priority::Write);
-        if space.is_tight && is_refusing && !mem::replace(&mut files.was_full, true) {
-            tracing::warn!("the disk is full; only reads and deletes are served");
+        let is_full = space.is_tight && (is_refusing || files.was_full);
+        match (mem::replace(&mut files.was_full, is_full), is_full) {
+            (false, true) => tracing::warn!("the disk is full; only reads and deletes are served"),
+            (true, false) => tracing::info!("the disk has room again"),
+            _ => {}
         }
         Ok(())
     }
