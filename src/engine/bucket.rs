@@ -1,6 +1,9 @@
 //! A keyspace: its partitions, each behind a lock, and flushing.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::iter::Sum;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::{array, thread};
 
 use arrayvec::ArrayVec;
@@ -21,12 +24,21 @@ const FREED_IN_PLACE: usize = 10_000;
 #[repr(align(64))]
 struct Shard(Mutex<Partition>);
 
+struct Shards {
+    partitions: [Shard; PARTITIONS],
+    /// A [`SlotHint`] for each partition.
+    hints: [AtomicU64; PARTITIONS],
+}
+
+const _: () = assert!(size_of::<Shard>() == 128);
+
 pub struct Bucket {
+    pub name: String,
     /// Its number in the log.
     pub keyspace: u32,
-    shards: Box<[Shard; PARTITIONS]>,
-    /// A [`SlotHint`] for each partition.
-    hints: Box<[AtomicU64; PARTITIONS]>,
+    /// Made at the first use, so that an idle bucket costs next to nothing.
+    shards: OnceLock<Box<Shards>>,
+    is_dropped: AtomicBool,
     /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
     flush_at: AtomicU32,
 }
@@ -47,31 +59,68 @@ impl Usage {
     }
 }
 
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Usage>>(parts: I) -> Usage {
+        parts.fold(Usage::default(), |a, b| Usage {
+            items: a.items + b.items,
+            item_bytes: a.item_bytes + b.item_bytes,
+            table_bytes: a.table_bytes + b.table_bytes,
+            data_bytes: a.data_bytes + b.data_bytes,
+        })
+    }
+}
+
 impl Bucket {
-    pub fn new() -> Bucket {
+    pub fn new(keyspace: u32, name: &str) -> Bucket {
         Bucket {
-            keyspace: 0,
-            shards: Box::new(array::from_fn(|_| Shard::default())),
-            hints: Box::new([const { AtomicU64::new(0) }; PARTITIONS]),
+            name: name.to_owned(),
+            keyspace,
+            shards: OnceLock::new(),
+            is_dropped: AtomicBool::new(false),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
         }
     }
 
     #[inline]
+    fn shards(&self) -> &Shards {
+        self.shards.get_or_init(|| {
+            Box::new(Shards {
+                partitions: array::from_fn(|_| Shard::default()),
+                hints: [const { AtomicU64::new(0) }; PARTITIONS],
+            })
+        })
+    }
+
+    #[inline]
     pub fn lock(&self, partition: usize) -> MutexGuard<'_, Partition> {
-        self.shards[partition].0.lock()
+        self.shards().partitions[partition].0.lock()
+    }
+
+    /// The partitions that are worth looking at: all of them, or none if it has never been used.
+    pub fn partitions(&self) -> Range<usize> {
+        0..self.shards.get().map_or(0, |_| PARTITIONS)
+    }
+
+    /// Does not change while a partition is locked.
+    #[inline]
+    pub fn is_dropped(&self) -> bool {
+        self.is_dropped.load(Relaxed)
     }
 
     /// Prefetches come in bursts with no locking between them, since taking a lock waits for the
     /// address translations that are under way.
     #[inline]
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        let Shards { partitions, hints } = self.shards();
         for key in keys.clone() {
-            SlotHint(self.hints[key.partition()].load(Relaxed)).prefetch(key);
+            SlotHint(hints[key.partition()].load(Relaxed)).prefetch(key);
         }
         let mut items = ArrayVec::<_, MAX_PREFETCH>::new();
         for key in keys.take(MAX_PREFETCH) {
-            let (partition, hint) = (self.lock(key.partition()), &self.hints[key.partition()]);
+            let (partition, hint) = (
+                partitions[key.partition()].0.lock(),
+                &hints[key.partition()],
+            );
             if hint.load(Relaxed) != partition.slot_hint().0 {
                 hint.store(partition.slot_hint().0, Relaxed);
             }
@@ -81,15 +130,13 @@ impl Bucket {
     }
 
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        for index in 0..PARTITIONS {
-            let partition = self.lock(index);
-            usage.items += partition.item_count();
-            usage.item_bytes += partition.item_bytes();
-            usage.data_bytes += partition.data_bytes();
-            usage.table_bytes += partition.footprint() - partition.item_bytes();
-        }
-        usage
+        let usage = |partition: MutexGuard<Partition>| Usage {
+            items: partition.item_count(),
+            item_bytes: partition.item_bytes(),
+            table_bytes: partition.footprint() - partition.item_bytes(),
+            data_bytes: partition.data_bytes(),
+        };
+        self.partitions().map(|index| usage(self.lock(index))).sum()
     }
 
     pub fn flush_time(&self) -> Expiry {
@@ -100,14 +147,23 @@ impl Bucket {
     /// that is still to come. Returns the position of its record, if there is a log.
     pub fn flush(&self, engine: &Engine, time: Expiry) -> Result<Lsn, Refusal> {
         let partitions = self.lock_all();
+        if self.is_dropped() {
+            return Err(Refusal::NoSuchBucket);
+        }
         // It frees more than it takes, so it may use what is kept for compaction.
         let lsn = self.log_flush(engine, time, Priority::Compaction)?;
         self.apply_flush(engine, partitions, time, lsn);
         Ok(lsn)
     }
 
-    pub fn replay_flush(&self, engine: &Engine, time: Expiry) {
-        self.apply_flush(engine, self.lock_all(), time, 0);
+    /// Empties it for good.
+    pub fn close(&self, engine: &Engine) -> Result<Lsn, Refusal> {
+        let partitions = self.lock_all();
+        let record = Record::about(self.keyspace, Kind::DropBucket);
+        let lsn = engine.append(&record, Priority::Compaction)?;
+        self.is_dropped.store(true, Relaxed);
+        self.apply_flush(engine, partitions, Expiry::PAST, lsn);
+        Ok(lsn)
     }
 
     /// Carries out a delayed flush if it is due. Call it before using the bucket as of `now`.
@@ -125,16 +181,13 @@ impl Bucket {
 
     /// Logs again what the bucket itself depends on, before an old segment is dropped.
     pub fn log_again(&self, engine: &Engine) {
-        let _no_flush_meanwhile = self.lock(0);
         if self.flush_time() != Expiry::NEVER {
+            let _no_flush_meanwhile = self.lock(0);
             let _ = self.log_flush(engine, self.flush_time(), Priority::Overdraft);
         }
     }
 
     fn log_flush(&self, engine: &Engine, time: Expiry, priority: Priority) -> Result<Lsn, Refusal> {
-        let Some(log) = engine.log() else {
-            return Ok(0);
-        };
         let kind = if time == Expiry::PAST {
             Kind::Flush
         } else {
@@ -142,7 +195,7 @@ impl Bucket {
         };
         let mut record = Record::about(self.keyspace, kind);
         record.attributes.expiry = time;
-        Ok(log.append(&record, priority)?.lsn)
+        engine.append(&record, priority)
     }
 
     /// The only place that holds more than one partition, so there is one lock order.

@@ -56,6 +56,22 @@ pub enum Refusal {
     DiskFull,
     #[error("the disk failed; writes are refused until a restart")]
     DiskFailed,
+    #[error("locked")]
+    Locked,
+    #[error("the item is not locked")]
+    NotLocked,
+    #[error("no such bucket")]
+    NoSuchBucket,
+    #[error("the bucket already exists")]
+    BucketExists,
+    #[error(
+        "a bucket's name has 1 to 100 letters, digits or _ - . % and does not start with a dot"
+    )]
+    BadBucketName,
+    #[error("there can be at most {} buckets", super::MAX_BUCKETS)]
+    TooManyBuckets,
+    #[error("the default bucket cannot be dropped; flush it instead")]
+    DefaultBucket,
     /// Never sent to a client: the command is run again once the log has caught up.
     #[error("the log is busy")]
     Busy,
@@ -87,6 +103,8 @@ pub struct Store<'a> {
     pub value: &'a [u8],
     pub flags: u32,
     pub ttl: Ttl,
+    /// Use `ttl` only for a new item.
+    pub keep_expiry: bool,
     /// Only over the item that has this CAS.
     pub if_cas: Option<u64>,
     /// With an `if_cas` older than the item's, store anyway and mark the item stale.
@@ -142,6 +160,14 @@ pub struct Counted {
     pub old_expiry: Expiry,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Edit {
+    pub ttl: Ttl,
+    /// Use `ttl` only for a new item.
+    pub keep_expiry: bool,
+    pub if_cas: Option<u64>,
+}
+
 /// A delete that leaves the item in place, emptied or marked stale for meta clients.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Invalidate {
@@ -175,6 +201,8 @@ pub struct Lease {
 /// What a [`Fetch`] found, besides the item.
 #[derive(Clone, Copy, Debug)]
 pub struct Fetched {
+    /// The CAS to report, which hides that of a locked item.
+    pub cas: u64,
     /// The expiry before this command set one.
     pub old_expiry: Expiry,
     pub won_lease: bool,

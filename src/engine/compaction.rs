@@ -10,6 +10,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::entry::Entry;
+use super::replay::next_window;
 use super::{Cursor, Engine, Handle, Refusal};
 use crate::log::{Kind, Log, RECORD_HEADER_LEN, Reader, Space};
 use crate::store::Key;
@@ -58,6 +59,8 @@ impl Compactor {
     fn begin_segment(&mut self, log: &Log) -> io::Result<bool> {
         let (space, usage) = (log.space(), self.engine.usage());
         let live = (usage.data_bytes + usage.items * RECORD_HEADER_LEN) as u64;
+        // Each segment may hold a copy of the catalog, which no compaction can save.
+        let live = live + self.engine.catalog.record_bytes() * space.segments;
         if space.used() <= tolerated(live, space) {
             return Ok(false);
         }
@@ -68,7 +71,7 @@ impl Compactor {
         match log.read_oldest() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 tracing::error!("rewriting the log from memory, because a segment is missing");
-                self.copy_everything(log, &Handle::new(self.engine.clone()))?;
+                self.copy_everything(log)?;
                 self.end_segment(log)?;
             }
             reader => self.oldest = Some(reader?),
@@ -77,28 +80,33 @@ impl Compactor {
     }
 
     fn go_on(&mut self, log: &Log, mut reader: Reader) -> io::Result<()> {
-        let handle = Handle::new(self.engine.clone());
+        let mut handle = Handle::new(self.engine.clone());
         let (mut read, chunk) = (0, log.space().chunk());
         while read < chunk {
-            let records = match reader.next_batch() {
+            let mut records = match reader.next_batch() {
                 Ok(Some(records)) => records,
                 end => {
                     if let Err(error) = end.map(drop).and_then(|()| reader.check_closed()) {
                         tracing::error!("rewriting the log from memory, because {error}");
-                        self.copy_everything(log, &handle)?;
+                        self.copy_everything(log)?;
                     }
                     drop(reader);
                     return self.end_segment(log);
                 }
             };
-            let mut outcome = Ok(());
-            handle.engine.for_each_prefetched(records, |record, key| {
-                if let (Ok(()), Kind::Put, Some(key)) = (&outcome, record.kind, key) {
-                    outcome = self.copy(log, &handle, key, Some(record.attributes.cas));
-                }
-            });
-            outcome?;
             read += records.size() as u64;
+            while let Some((keyspace, window)) = next_window(&mut records) {
+                let Some(bucket) = self.engine.catalog.with_keyspace(keyspace) else {
+                    continue;
+                };
+                handle.enter(bucket);
+                let puts = window.iter().filter(|(record, _)| record.kind == Kind::Put);
+                let puts = puts.filter_map(|(record, key)| Some(((*key)?, record.attributes.cas)));
+                handle.prefetch(puts.clone().map(|(key, _)| key));
+                for (key, cas) in puts {
+                    self.copy(log, &handle, key, Some(cas))?;
+                }
+            }
         }
         log.ration(self.is_behind.then_some(read / READ_PER_RATIONED_BYTE));
         self.oldest = Some(reader);
@@ -107,20 +115,24 @@ impl Compactor {
 
     /// No item may still depend on the oldest segment.
     fn end_segment(&mut self, log: &Log) -> io::Result<()> {
-        self.engine.bucket.log_again(&self.engine);
+        self.engine.catalog.log_again(&self.engine);
         log.drop_oldest()?;
         self.left_in_lap -= 1;
         Ok(())
     }
 
     /// Memory holds the truth, so an unreadable segment costs only a lap's copying at once.
-    fn copy_everything(&mut self, log: &Log, handle: &Handle) -> io::Result<()> {
-        let mut cursor = Some(Cursor::default());
-        while let Some(from) = cursor {
-            let mut keys = Vec::new();
-            cursor = handle.scan(from, |item| keys.push(item.key().to_vec()));
-            for key in keys.iter().filter_map(|key| Key::new(key)) {
-                self.copy(log, handle, key, None)?;
+    fn copy_everything(&mut self, log: &Log) -> io::Result<()> {
+        let mut handle = Handle::new(self.engine.clone());
+        for bucket in handle.current_buckets() {
+            handle.enter(bucket);
+            let mut cursor = Some(Cursor::default());
+            while let Some(from) = cursor {
+                let mut keys = Vec::new();
+                cursor = handle.scan(from, |item| keys.push(item.key().to_vec()));
+                for key in keys.iter().filter_map(|key| Key::new(key)) {
+                    self.copy(log, &handle, key, None)?;
+                }
             }
         }
         Ok(())

@@ -11,11 +11,16 @@ impl Engine {
         while bytes > 0
             && let Some(evacuation) = Evacuation::begin()
         {
+            let buckets = self.catalog.all();
             evacuation.for_each_item(|address, key| {
                 let key = Key::new(key).expect("a stored key");
-                let mut partition = self.bucket.lock(key.partition());
-                if let Position::Occupied(index) = partition.find(key) {
-                    partition.get_mut(index).move_from(address);
+                for bucket in buckets.iter().filter(|b| !b.partitions().is_empty()) {
+                    let mut partition = bucket.lock(key.partition());
+                    if let Position::Occupied(index) = partition.find(key)
+                        && partition.get_mut(index).move_from(address)
+                    {
+                        break;
+                    }
                 }
             });
             match evacuation.finish() {

@@ -6,7 +6,7 @@
 
 use parking_lot::MutexGuard;
 
-use super::{Handle, Refusal};
+use super::{HIDDEN_CAS, Handle, Refusal};
 use crate::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
 use crate::store::{Attributes, Item, Key, Partition, Position};
 
@@ -77,9 +77,46 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The item, if there is one and it has the CAS that the client expects.
+    #[inline]
+    pub fn is_locked(&self) -> bool {
+        let now = self.handle.now;
+        matches!(self.position, Position::Occupied(index) if self.partition.is_locked(index, now))
+    }
+
+    /// Refuses to change a locked item for a client that does not have the lock's CAS.
+    #[inline]
+    pub fn check_lock(&mut self, cas: Option<u64>) -> Result<(), Refusal> {
+        match self.is_locked() && self.item().map(|item| item.cas()) != cas {
+            true => Err(Refusal::Locked),
+            false => Ok(()),
+        }
+    }
+
+    pub fn lock_until(&mut self, time: u32) {
+        if let Position::Occupied(index) = self.position {
+            self.partition.lock_item(index, time, self.handle.now);
+        }
+    }
+
+    pub fn unlock(&mut self) {
+        if let Position::Occupied(index) = self.position {
+            self.partition.unlock_item(index);
+        }
+    }
+
+    /// The item and the CAS to tell a reader, if there is an item.
+    #[inline]
+    pub fn readable(&mut self) -> Option<(&mut Item, u64)> {
+        let is_locked = self.is_locked();
+        let item = self.item()?;
+        let cas = if is_locked { HIDDEN_CAS } else { item.cas() };
+        Some((item, cas))
+    }
+
+    /// The item, for changing: if there is one, and it has the CAS that the client expects.
     #[inline]
     pub fn item_with_cas(&mut self, expected: Option<u64>) -> Result<&mut Item, Refusal> {
+        self.check_lock(expected)?;
         match self.item() {
             None => Err(Refusal::NotFound),
             Some(item) if expected.is_some_and(|cas| cas != item.cas()) => {
@@ -97,9 +134,16 @@ impl<'a> Entry<'a> {
         mut attributes: Attributes,
         cas: NewCas,
     ) -> Result<u64, Refusal> {
-        let Handle { engine, now, .. } = self.handle;
-        let size = Item::footprint_of(self.key, value, attributes.flags);
-        let growth = self.partition.growth(self.position, size);
+        let Handle {
+            engine,
+            now,
+            bucket,
+            ..
+        } = self.handle;
+        if bucket.is_dropped() {
+            return Err(Refusal::NoSuchBucket);
+        }
+        let growth = (self.partition).growth(self.position, self.key, value, attributes.flags);
         if !engine.memory.reserve(growth) {
             self.memory_wanted = growth;
             return Err(Refusal::OutOfMemory);
@@ -180,7 +224,7 @@ impl<'a> Entry<'a> {
         let record = Record {
             kind,
             keyspace: bucket.keyspace,
-            sequence: engine.first_cas + self.partition.changes + 1,
+            sequence: self.next_sequence(),
             attributes,
             key: self.key.bytes(),
             value,
@@ -197,6 +241,7 @@ impl<'a> Entry<'a> {
     /// Completes a change that has been applied.
     #[inline]
     fn finish(&mut self, appended: Option<Appended>) {
+        self.handle.sequence.set(self.next_sequence());
         self.partition.changes += 1;
         if let Some(Appended { lsn, lap }) = appended {
             (self.partition.unsettled).note_write(self.key.hash(), lsn, self.handle.safe);
@@ -205,6 +250,11 @@ impl<'a> Entry<'a> {
                 item.set_lap(lap);
             }
         }
+    }
+
+    #[inline]
+    fn next_sequence(&self) -> u64 {
+        self.handle.engine.first_cas + self.partition.changes + 1
     }
 
     #[inline]

@@ -5,8 +5,10 @@
 //! list pointers in the items.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::bucket::Bucket;
 use super::{Handle, Stat};
 use crate::store::{PARTITIONS, Position, Version};
 
@@ -32,47 +34,44 @@ struct Candidate {
     /// Bytes times seconds since the last use.
     waste: Reverse<u64>,
     version: Version,
+    bucket: usize,
     partition: usize,
 }
 
 impl Handle {
     /// Drops items until `bytes` fit. Returns false if there is nothing left to drop.
     pub(super) fn evict_for(&self, bytes: usize) -> bool {
+        let buckets = self.current_buckets();
         while !self.engine.memory.has_room_for(bytes) {
-            let mut candidates = self.sample();
+            let mut candidates = self.sample(&buckets);
             if candidates.is_empty() {
                 return self.engine.memory.has_room_for(bytes);
             }
             let victims = candidates.len().div_ceil(SAMPLED_PER_VICTIM);
             candidates.select_nth_unstable(victims - 1);
-            candidates[..victims].iter().for_each(|c| self.evict(c));
+            candidates[..victims]
+                .iter()
+                .for_each(|c| self.evict(&buckets[c.bucket], c));
         }
         true
     }
 
-    fn sample(&self) -> Vec<Candidate> {
-        let last_cas = self.engine.last_cas.load(Relaxed);
+    fn sample(&self, buckets: &[Arc<Bucket>]) -> Vec<Candidate> {
         let hand = &self.engine.evictor.hand;
         let start = hand.load(Relaxed);
         let mut candidates = Vec::with_capacity(SAMPLE + SLOTS_PER_PARTITION);
         for index in (start..start + PARTITIONS).map(|p| p % PARTITIONS) {
-            let mut partition = self.bucket.lock(index);
-            let cache_len = (partition.item_count() * PARTITIONS) as u64;
-            for item in partition.sample(SLOTS_PER_PARTITION) {
-                // The CAS counts writes, so it tells an item's age more finely than the clock.
-                let age = last_cas.saturating_sub(item.cas());
-                let idle = self.now.saturating_sub(item.accessed());
-                candidates.push(Candidate {
-                    is_live: !item.expiry().has_passed(self.now),
-                    is_new: age < cache_len / PROTECTED_FRACTION,
-                    hits: item.hits(),
-                    waste: Reverse((u64::from(idle) + 1) * item.footprint() as u64),
-                    version: item.version(),
-                    partition: index,
-                });
-                if fastrand::usize(..SAMPLED_PER_VICTIM) == 0 {
-                    item.forget_a_hit();
+            // A bucket is sampled in proportion to its items, or a small one would age faster.
+            let (mut chosen, mut total) = (0, 0);
+            for (number, bucket) in buckets.iter().enumerate() {
+                let items = bucket.lock(index).item_count();
+                total += items;
+                if items > 0 && fastrand::usize(..total) < items {
+                    chosen = number;
                 }
+            }
+            if total > 0 {
+                self.sample_in(&buckets[chosen], (chosen, index), total, &mut candidates);
             }
             if candidates.len() >= SAMPLE {
                 hand.store(index + 1, Relaxed);
@@ -82,8 +81,35 @@ impl Handle {
         candidates
     }
 
-    fn evict(&self, victim: &Candidate) {
-        let mut partition = self.bucket.lock(victim.partition);
+    fn sample_in(
+        &self,
+        bucket: &Bucket,
+        place: (usize, usize),
+        items_here: usize,
+        candidates: &mut Vec<Candidate>,
+    ) {
+        let last_cas = self.engine.last_cas.load(Relaxed);
+        let protected = (items_here * PARTITIONS) as u64 / PROTECTED_FRACTION;
+        for item in bucket.lock(place.1).sample(SLOTS_PER_PARTITION) {
+            let idle = self.now.saturating_sub(item.accessed());
+            candidates.push(Candidate {
+                is_live: !item.expiry().has_passed(self.now),
+                // The CAS counts writes, so it tells an item's age more finely than the clock.
+                is_new: last_cas.saturating_sub(item.cas()) < protected,
+                hits: item.hits(),
+                waste: Reverse((u64::from(idle) + 1) * item.footprint() as u64),
+                version: item.version(),
+                bucket: place.0,
+                partition: place.1,
+            });
+            if fastrand::usize(..SAMPLED_PER_VICTIM) == 0 {
+                item.forget_a_hit();
+            }
+        }
+    }
+
+    fn evict(&self, bucket: &Bucket, victim: &Candidate) {
+        let mut partition = bucket.lock(victim.partition);
         let Position::Occupied(index) = partition.find_version(victim.version) else {
             return;
         };

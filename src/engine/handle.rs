@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::bucket::Bucket;
 use super::counters::Counters;
@@ -9,6 +10,9 @@ use super::entry::Entry;
 use super::{Engine, Mode, Refusal, Stat, Ttl, WhenFull};
 use crate::log::{Log, Lsn};
 use crate::store::{Expiry, Item, Key, Partition, heap};
+
+/// Before running again a command that found the log busy. That is rare and brief.
+pub const RETRY_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Handle {
     pub(super) engine: Arc<Engine>,
@@ -19,18 +23,24 @@ pub struct Handle {
     pub(super) safe: Lsn,
     /// The last record that any outcome so far has made or revealed.
     depends_on: Cell<Lsn>,
+    /// The last record that must be synced too, whatever the mode.
+    must_sync: Cell<Lsn>,
     must_retry: Cell<bool>,
+    /// The sequence number of its last change.
+    pub(super) sequence: Cell<u64>,
 }
 
 impl Handle {
     pub fn new(engine: Arc<Engine>) -> Handle {
         let mut handle = Handle {
-            bucket: engine.bucket.clone(),
+            bucket: engine.catalog.all()[0].clone(),
             counters: engine.counters.join(),
             now: 0,
             safe: 0,
             depends_on: Cell::new(0),
+            must_sync: Cell::new(0),
             must_retry: Cell::new(false),
+            sequence: Cell::new(0),
             engine,
         };
         handle.tick();
@@ -43,12 +53,61 @@ impl Handle {
         self.now = self.engine.now();
         self.safe = self.engine.log().map_or(0, Log::safe);
         self.bucket.catch_up(&self.engine, self.now);
+        if self.bucket.is_dropped() {
+            // A client stays with the name, in case the bucket is made again.
+            let _ = self.select(self.bucket.clone().name.as_bytes());
+        }
     }
 
     /// The record that must be safe before the outcomes so far are passed on to the client.
     #[inline]
     pub fn awaited(&self) -> Option<Lsn> {
         Some(self.depends_on.get()).filter(|&lsn| lsn > self.safe)
+    }
+
+    /// Asks that the outcomes so far also be synced before they are passed on.
+    pub fn require_sync(&self) {
+        self.must_sync.set(self.depends_on.get());
+    }
+
+    /// The record that [`Handle::require_sync`] is still waiting for.
+    #[inline]
+    pub fn awaited_sync(&self) -> Option<Lsn> {
+        let is_unsynced =
+            |&lsn: &Lsn| lsn > 0 && self.engine.log().is_some_and(|log| log.synced() < lsn);
+        Some(self.must_sync.get()).filter(is_unsynced)
+    }
+
+    /// Blocks until the outcomes so far may be passed on. Not for a network thread.
+    pub fn settle(&self) -> Result<(), Refusal> {
+        let Some(log) = self.engine.log() else {
+            return Ok(());
+        };
+        let is_safe = || log.safe() >= self.depends_on.get();
+        if !is_safe() {
+            log.write().map_err(|_| Refusal::DiskFailed)?;
+        }
+        if is_safe() {
+            Ok(())
+        } else {
+            Err(Refusal::DiskFull)
+        }
+    }
+
+    /// Runs `command` until it is not refused as busy. Not for a network thread.
+    pub fn patiently<T>(&self, mut command: impl FnMut() -> T) -> T {
+        loop {
+            let outcome = command();
+            let Some(log) = self.engine.log().filter(|_| self.take_retry()) else {
+                return outcome;
+            };
+            log.wake_writer.raise();
+            std::thread::sleep(RETRY_PAUSE);
+        }
+    }
+
+    pub fn last_sequence(&self) -> u64 {
+        self.sequence.get()
     }
 
     #[inline]
@@ -127,6 +186,18 @@ impl Handle {
                 return outcome;
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn note_if_absent<T>(
+        &self,
+        outcome: Result<T, Refusal>,
+        miss: Stat,
+    ) -> Result<T, Refusal> {
+        if let Err(Refusal::NotFound) = outcome {
+            self.note(miss);
+        }
+        outcome
     }
 
     #[cold]

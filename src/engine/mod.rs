@@ -4,18 +4,22 @@
 //! lock, and change items only through that entry's commit path.
 
 mod bucket;
+mod catalog;
 mod clock;
 mod command;
 mod compaction;
 mod config;
 mod counters;
 mod defragment;
+mod edit;
 mod entry;
 mod eviction;
 mod handle;
+mod lock;
 mod memory;
 mod read;
 mod recovery;
+mod replay;
 mod sweep;
 mod write;
 
@@ -23,24 +27,28 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use bucket::{MAX_PREFETCH, Usage};
+pub use catalog::{DEFAULT_BUCKET, MAX_BUCKETS, check_bucket_name};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use command::*;
 pub use compaction::Compactor;
 pub use config::{Config, Mode, WhenFull};
 pub use counters::{Stat, Totals};
-pub use handle::Handle;
+pub use edit::Edited;
+pub use handle::{Handle, RETRY_PAUSE};
+pub use lock::HIDDEN_CAS;
 pub use read::Cursor;
 
-use crate::log::Log;
+use crate::log::{Log, Lsn, Priority, Record};
 use crate::store::Partition;
 use bucket::Bucket;
+use catalog::Catalog;
 use counters::Registry;
 use memory::Memory;
 
 pub struct Engine {
     config: Config,
     clock: Arc<dyn Clock>,
-    bucket: Arc<Bucket>,
+    catalog: Catalog,
     memory: Memory,
     log: Option<Log>,
     /// The clock at the start in nanoseconds, or more if the log says that has been used. CAS
@@ -61,7 +69,7 @@ impl Engine {
     fn empty(config: Config, clock: Arc<dyn Clock>) -> Engine {
         let first_cas = clock.since_epoch().as_nanos() as u64;
         Engine {
-            bucket: Arc::new(Bucket::new()),
+            catalog: Catalog::new([Bucket::new(0, DEFAULT_BUCKET)], 1),
             memory: Memory::new(config.memory_limit),
             log: None,
             first_cas,
@@ -88,8 +96,9 @@ impl Engine {
         self.clock.since_epoch().as_secs() as u32
     }
 
+    /// Of all buckets.
     pub fn usage(&self) -> Usage {
-        self.bucket.usage()
+        self.catalog.all().iter().map(|bucket| bucket.usage()).sum()
     }
 
     pub fn totals(&self) -> Totals {
@@ -115,6 +124,17 @@ impl Engine {
 
     pub fn reset_totals(&self) {
         self.counters.reset();
+    }
+
+    /// Differs after each restart, when sequence numbers skip ahead.
+    pub fn run_id(&self) -> u64 {
+        self.first_cas
+    }
+
+    /// Logs a record that is not about one item, and returns its position if there is a log.
+    fn append(&self, record: &Record, priority: Priority) -> Result<Lsn, Refusal> {
+        self.log()
+            .map_or(Ok(0), |log| Ok(log.append(record, priority)?.lsn))
     }
 
     /// Makes a change that needs no reservation, and accounts for its memory.

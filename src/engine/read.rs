@@ -5,7 +5,7 @@
 
 use super::entry::{Entry, NewCas};
 use super::{Fetch, Fetched, Handle, Refusal, Stat};
-use crate::store::{Attributes, Expiry, Item, Key, PARTITIONS};
+use crate::store::{Attributes, Expiry, Item, Key, PARTITIONS, Partition};
 
 /// How many slots one step of a scan looks at, and so how long it holds a lock.
 pub(super) const SCAN_STEP: usize = 256;
@@ -17,22 +17,45 @@ pub struct Cursor {
     hash: u32,
 }
 
+impl Cursor {
+    /// `None` if there is no such partition.
+    pub fn start_of(partition: usize) -> Option<Cursor> {
+        (partition < PARTITIONS).then_some(Cursor { partition, hash: 0 })
+    }
+
+    /// `rest` of this partition, or else the next one.
+    fn then(self, rest: Option<Cursor>) -> Option<Cursor> {
+        rest.or(Cursor::start_of(self.partition + 1))
+    }
+}
+
 impl Handle {
+    /// `reply` also gets the CAS to report, which hides that of a locked item.
     #[inline(always)]
-    pub fn get<T>(&self, key: Key, reply: impl FnOnce(&Item) -> T) -> Option<T> {
+    pub fn get<T>(&self, key: Key, reply: impl FnOnce(&Item, u64) -> T) -> Option<T> {
         let mut entry = Entry::open(self, key);
-        let Some(item) = entry.item() else {
+        let Some((item, cas)) = entry.readable() else {
             self.note_miss(&entry, Stat::GetMisses);
             return None;
         };
         self.note(Stat::GetHits);
         item.note_read(self.now);
-        Some(reply(item))
+        Some(reply(item, cas))
     }
 
     /// Looks at an item without counting it as a request or as a use.
     pub fn inspect<T>(&self, key: Key, look: impl FnOnce(&Item) -> T) -> Option<T> {
         Entry::open(self, key).item().map(|item| look(item))
+    }
+
+    /// The item's attributes, with the CAS that a read would report.
+    pub fn describe(&self, key: Key) -> Option<Attributes> {
+        let mut entry = Entry::open(self, key);
+        let (item, cas) = entry.readable()?;
+        Some(Attributes {
+            cas,
+            ..item.attributes()
+        })
     }
 
     /// `reply` sees the item with its new expiry, but before this use is noted.
@@ -49,6 +72,9 @@ impl Handle {
             None => (Stat::GetHits, Stat::GetMisses),
         };
         self.update(key, |entry| {
+            if touch.is_some() {
+                entry.check_lock(None)?;
+            }
             let old = entry.item().map(|item| item.attributes());
             match (old, lease.create, touch) {
                 (None, None, _) => {
@@ -70,12 +96,13 @@ impl Handle {
             }
             self.note(hit);
 
-            let item = entry.item().expect("found or just created");
+            let (item, cas) = entry.readable().expect("found or just created");
             let deadline = lease.if_expiring_before.map(|ttl| ttl.expiry(self.now));
             let needs_refresh = old.is_none_or(|old| {
                 old.stale || deadline.is_some_and(|d| old.expiry < d && d != Expiry::NEVER)
             });
             let fetched = Fetched {
+                cas,
                 old_expiry: old.map_or(Expiry::NEVER, |old| old.expiry),
                 won_lease: fetch.lease.is_some() && needs_refresh && !item.is_leased(),
             };
@@ -93,18 +120,43 @@ impl Handle {
     /// Visits the next few items, and returns where to go on, if anywhere. A whole scan visits
     /// once every item that exists throughout.
     pub fn scan(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
+        self.bucket.partitions().next()?;
+        from.then(self.scan_partition(from, SCAN_STEP, visit))
+    }
+
+    /// Visits the items in the next `slots` slots, and returns where to go on in this partition.
+    pub fn scan_partition(
+        &self,
+        from: Cursor,
+        slots: usize,
+        visit: impl FnMut(&Item),
+    ) -> Option<Cursor> {
         let partition = self.bucket.lock(from.partition);
+        self.visit(&partition, from, partition.scan(from.hash, slots), visit)
+    }
+
+    /// Like [`Handle::scan`], but over only the keys that end in `::counter`, at a cost that does
+    /// not depend on how many other keys there are.
+    pub fn scan_counters(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
+        self.bucket.partitions().next()?;
+        let partition = self.bucket.lock(from.partition);
+        let counters = partition.scan_counters(from.hash, SCAN_STEP);
+        from.then(self.visit(&partition, from, counters, visit))
+    }
+
+    fn visit<'a>(
+        &self,
+        partition: &Partition,
+        from: Cursor,
+        (items, next): (impl IntoIterator<Item = &'a Item>, Option<u32>),
+        visit: impl FnMut(&Item),
+    ) -> Option<Cursor> {
         self.depend_on(partition.unsettled.latest());
-        let (items, next) = partition.scan(from.hash, SCAN_STEP);
-        let live = items.filter(|item| !item.expiry().has_passed(self.now));
+        let live = items
+            .into_iter()
+            .filter(|item| !item.expiry().has_passed(self.now));
         live.for_each(visit);
-        match next {
-            Some(hash) => Some(Cursor { hash, ..from }),
-            None => (from.partition + 1 < PARTITIONS).then_some(Cursor {
-                partition: from.partition + 1,
-                hash: 0,
-            }),
-        }
+        next.map(|hash| Cursor { hash, ..from })
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::bucket::Bucket;
 use super::read::SCAN_STEP;
 use super::{Engine, Handle};
 use crate::store::{Expiry, PARTITIONS, Position};
@@ -23,7 +24,10 @@ impl Engine {
     /// Removes every expired item, and returns how many there were.
     pub fn sweep(self: &Arc<Engine>) -> usize {
         let handle = Handle::new(self.clone());
-        let removed = (0..PARTITIONS).map(|p| handle.sweep_partition(p)).sum();
+        let buckets = handle.current_buckets();
+        let removed = (0..PARTITIONS)
+            .map(|p| handle.sweep_partition(&buckets, p))
+            .sum();
         self.sweeper.swept_at.store(handle.now, Relaxed);
         removed
     }
@@ -36,9 +40,9 @@ impl Handle {
             sweeper, memory, ..
         } = &*self.engine;
         if sweeper.swept_at.load(Relaxed) != self.now {
-            let start = sweeper.hand.load(Relaxed);
+            let (start, buckets) = (sweeper.hand.load(Relaxed), self.current_buckets());
             for partition in (start..start + PARTITIONS).map(|p| p % PARTITIONS) {
-                if self.sweep_partition(partition) > 0 && memory.has_room_for(bytes) {
+                if self.sweep_partition(&buckets, partition) > 0 && memory.has_room_for(bytes) {
                     sweeper.hand.store(partition + 1, Relaxed);
                     return true;
                 }
@@ -48,13 +52,30 @@ impl Handle {
         memory.has_room_for(bytes)
     }
 
-    fn sweep_partition(&self, index: usize) -> usize {
+    /// The buckets that are in use, with any delayed flush that is due carried out.
+    pub(super) fn current_buckets(&self) -> Vec<Arc<Bucket>> {
+        let mut buckets = self.engine.catalog.all().to_vec();
+        buckets.retain(|bucket| !bucket.partitions().is_empty());
+        buckets
+            .iter()
+            .for_each(|bucket| bucket.catch_up(&self.engine, self.now));
+        buckets
+    }
+
+    fn sweep_partition(&self, buckets: &[Arc<Bucket>], index: usize) -> usize {
         let _alone = self.engine.sweeper.busy.lock();
-        let mut from = self.bucket.lock(index).begin_sweep(self.now).then_some(0);
+        buckets
+            .iter()
+            .map(|bucket| self.sweep_in(bucket, index))
+            .sum()
+    }
+
+    fn sweep_in(&self, bucket: &Bucket, index: usize) -> usize {
+        let mut from = bucket.lock(index).begin_sweep(self.now).then_some(0);
         let mut expired = Vec::new();
         let mut removed = 0;
         while let Some(hash) = from {
-            let mut partition = self.bucket.lock(index);
+            let mut partition = bucket.lock(index);
             let mut first_expiry = Expiry::NEVER;
             let items;
             (items, from) = partition.scan(hash, SCAN_STEP);

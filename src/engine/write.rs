@@ -32,7 +32,9 @@ impl Handle {
         self.note(Stat::StoreTooLarge);
         // In a cache, a miss is better than the value that the client meant to replace.
         if self.engine.config.mode == Mode::Cache && mode == StoreMode::Set {
-            let _ = self.update(key, |entry| entry.remove());
+            let _ = self.update(key, |entry| {
+                entry.check_lock(None).and_then(|()| entry.remove())
+            });
         }
         Refusal::TooLarge
     }
@@ -51,6 +53,12 @@ impl Handle {
             ..Attributes::default()
         };
         let mut leased = false;
+        entry.check_lock(store.if_cas)?;
+        if store.keep_expiry
+            && let Some(item) = entry.item()
+        {
+            attributes.expiry = item.expiry();
+        }
         match (entry.item(), store.mode, store.if_cas) {
             (Some(_), StoreMode::Add, _) => return Err(Refusal::Exists),
             (None, StoreMode::Replace, _) | (None, _, Some(_)) => return Err(Refusal::NotFound),
@@ -185,14 +193,6 @@ impl Handle {
         }
         self.depend_on(outcome.inspect_err(|&refusal| self.note_refusal(refusal))?);
         Ok(())
-    }
-
-    #[inline]
-    fn note_if_absent<T>(&self, outcome: Result<T, Refusal>, miss: Stat) -> Result<T, Refusal> {
-        if let Err(Refusal::NotFound) = outcome {
-            self.note(miss);
-        }
-        outcome
     }
 }
 

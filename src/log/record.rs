@@ -20,6 +20,9 @@ pub enum Kind {
     Flush = 3,
     /// The keyspace is to be emptied at the record's expiry.
     FlushAt = 4,
+    /// Gives the keyspace the name in the value.
+    CreateBucket = 5,
+    DropBucket = 6,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -11,15 +11,13 @@ use tokio::sync::watch;
 
 use super::buffers;
 use super::relay::Relay;
+use crate::engine::RETRY_PAUSE;
 use crate::histogram::Histogram;
 use crate::protocol::{Next, Progress, Session};
 
 /// Closing a socket with unread input resets it, which can destroy replies still on their way.
 /// So input is thrown away for this long first.
 const LINGER: Duration = Duration::from_millis(500);
-
-/// Before running again a request that found the log busy. That is rare and brief.
-const RETRY_PAUSE: Duration = Duration::from_millis(1);
 
 pub async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,

@@ -101,16 +101,17 @@ impl Item {
         true
     }
 
-    /// Moves to a new allocation, if the present one is at `address`.
-    pub fn move_from(&mut self, address: usize) {
+    /// Moves to a new allocation, if the present one is at `address`. Returns whether it did.
+    pub fn move_from(&mut self, address: usize) -> bool {
         if self.start().addr() != address {
-            return;
+            return false;
         }
         let mut moved = Item::allocate(self.len(), self.key(), self.hash());
         // SAFETY: it was sized for the same parts.
         unsafe { moved.fill(self.value(), self.attributes(), self.accessed()) };
         moved.header_mut().state = self.header().state;
         *self = moved;
+        true
     }
 
     /// The memory that such an item takes, the allocator's rounding included.

@@ -1,8 +1,23 @@
 //! One of a bucket's partitions: a table, and totals that every change keeps true.
 
+use super::locks::Locks;
 use super::table::Table;
 use super::unsettled::Unsettled;
 use super::{Attributes, Expiry, Item, ItemHint, Key, Position, SlotHint, Version};
+
+/// Keys that end so are listed, so that the console finds them without reading every key. They
+/// are treated like any other.
+pub const COUNTER_SUFFIX: &[u8] = b"::counter";
+/// A hash in a list that may have twice the room it needs.
+const LISTING_FOOTPRINT: usize = 2 * size_of::<u32>();
+
+/// Kept apart, so that a partition fits in two cache lines.
+#[derive(Default)]
+struct SeldomUsed {
+    /// The hashes of the keys that end in [`COUNTER_SUFFIX`], in order.
+    counters: Vec<u32>,
+    locks: Locks,
+}
 
 #[derive(Default)]
 pub struct Partition {
@@ -13,6 +28,10 @@ pub struct Partition {
     first_expiry: Expiry,
     /// The hash at which the next sample starts.
     hand: u32,
+    /// No lock lasts beyond this Unix time.
+    locked_until: u32,
+    counter_count: u32,
+    seldom_used: Option<Box<SeldomUsed>>,
     /// How many changes it has had since the start.
     pub changes: u64,
     pub unsettled: Unsettled,
@@ -52,7 +71,7 @@ impl Partition {
     /// The memory that its items and table take.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.item_bytes + self.table.footprint()
+        self.item_bytes + self.table.footprint() + self.counter_count as usize * LISTING_FOOTPRINT
     }
 
     #[inline]
@@ -74,12 +93,21 @@ impl Partition {
         self.table.get_mut(index)
     }
 
-    /// How much the footprint grows if an item of `size` bytes is put at `position`.
+    /// What an item adds to a partition's footprint, its table aside.
     #[inline]
-    pub fn growth(&self, position: Position, size: usize) -> usize {
+    pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
+        let listing = usize::from(is_counter(key.bytes())) * LISTING_FOOTPRINT;
+        Item::footprint_of(key, value, flags) + listing
+    }
+
+    /// How much the footprint grows if this item is put at its key's `position`.
+    #[inline]
+    pub fn growth(&self, position: Position, key: Key, value: &[u8], flags: u32) -> usize {
         match position {
-            Position::Occupied(index) => size.saturating_sub(self.get(index).footprint()),
-            Position::Vacant(_) => size + self.table.growth(),
+            Position::Occupied(index) => {
+                Item::footprint_of(key, value, flags).saturating_sub(self.get(index).footprint())
+            }
+            Position::Vacant(_) => Partition::footprint_of(key, value, flags) + self.table.growth(),
         }
     }
 
@@ -109,6 +137,9 @@ impl Partition {
                 let item = Item::new(key, value, attributes, now);
                 self.item_bytes += item.footprint();
                 self.data_bytes += key.bytes().len() + value.len();
+                if is_counter(key.bytes()) {
+                    self.change_counters(key.hash(), |list, at| list.insert(at, key.hash()));
+                }
                 self.table.insert(index, item)
             }
         }
@@ -124,7 +155,55 @@ impl Partition {
         let item = self.table.remove(index);
         self.item_bytes -= item.footprint();
         self.data_bytes -= item.key().len() + item.value().len();
+        if is_counter(item.key()) {
+            self.change_counters(item.hash(), |list, at| _ = list.remove(at));
+        }
         item
+    }
+
+    /// Calls `change` with the list, and the first place in it for `hash`.
+    #[cold]
+    fn change_counters(&mut self, hash: u32, change: impl FnOnce(&mut Vec<u32>, usize)) {
+        let list = &mut self.seldom_used.get_or_insert_default().counters;
+        let place = list.partition_point(|&listed| listed < hash);
+        change(list, place);
+        if list.len() < list.capacity() / 4 {
+            list.shrink_to_fit();
+        }
+        self.counter_count = list.len() as u32;
+    }
+
+    /// Like [`Partition::scan`], but only over the keys that end in [`COUNTER_SUFFIX`].
+    pub fn scan_counters(&self, from: u32, count: usize) -> (Vec<&Item>, Option<u32>) {
+        let list = self.seldom_used.as_ref().map_or(&[][..], |s| &s.counters);
+        let rest = &list[list.partition_point(|&hash| hash < from)..];
+        let mut hashes = rest.chunk_by(u32::eq).map(|run| run[0]);
+        let same_hash = |hash| self.table.items(self.table.span(hash, 1).0);
+        let mut items: Vec<_> = hashes.by_ref().take(count).flat_map(same_hash).collect();
+        items.iter().for_each(|item| item.hint().prefetch());
+        items.retain(|item| is_counter(item.key()));
+        (items, hashes.next())
+    }
+
+    #[inline]
+    pub fn is_locked(&self, index: usize, now: u32) -> bool {
+        self.locked_until > now
+            && (self.seldom_used.as_ref())
+                .is_some_and(|s| s.locks.holds(self.get(index).cas(), now))
+    }
+
+    pub fn lock_item(&mut self, index: usize, until: u32, now: u32) {
+        self.locked_until = self.locked_until.max(until);
+        let cas = self.get(index).cas();
+        self.seldom_used
+            .get_or_insert_default()
+            .locks
+            .add(cas, until, now);
+    }
+
+    pub fn unlock_item(&mut self, index: usize) {
+        let cas = self.get(index).cas();
+        self.seldom_used.get_or_insert_default().locks.remove(cas);
     }
 
     /// The items in about `count` slots from hash `from`, and the hash to go on from, if any.
@@ -174,4 +253,9 @@ impl Partition {
             Position::Vacant(_) => None,
         }
     }
+}
+
+#[inline]
+fn is_counter(key: &[u8]) -> bool {
+    key.ends_with(COUNTER_SUFFIX)
 }

@@ -23,8 +23,8 @@ impl<'a> Reply<'a> {
     }
 
     #[inline(always)]
-    pub fn item(&mut self, item: &Item, key: &[u8], value: &[u8]) {
-        self.header.cas = item.cas();
+    pub fn item(&mut self, item: &Item, cas: u64, key: &[u8], value: &[u8]) {
+        self.header.cas = cas;
         (self.header).write(&item.flags().to_be_bytes(), key, value, self.out);
     }
 
@@ -62,7 +62,14 @@ impl<'a> Reply<'a> {
             Refusal::DiskFailed | Refusal::Busy => {
                 self.error(Status::TemporaryFailure, &refusal.to_string())
             }
-            Refusal::OverlongDuration => self.error(Status::Invalid, &refusal.to_string()),
+            Refusal::Locked => self.error(Status::Exists, "Locked"),
+            Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),
+            Refusal::NoSuchBucket => self.error(Status::NoBucket, &refusal.to_string()),
+            Refusal::OverlongDuration
+            | Refusal::BucketExists
+            | Refusal::BadBucketName
+            | Refusal::TooManyBuckets
+            | Refusal::DefaultBucket => self.error(Status::Invalid, &refusal.to_string()),
             Refusal::FlushDisabled => self.error(Status::AuthError, &refusal.to_string()),
         }
     }

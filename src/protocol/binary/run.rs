@@ -53,7 +53,7 @@ pub fn run(request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
 fn get(packet: Packet, key: Key, handle: &Handle, out: &mut Vec<u8>) {
     let mut reply = Reply::to(packet.header(), out);
     let echo = echoed_key(packet.opcode, key);
-    let hit = handle.get(key, |item| reply.item(item, echo, item.value()));
+    let hit = handle.get(key, |item, cas| reply.item(item, cas, echo, item.value()));
     if hit.is_none() {
         miss(packet.opcode, echo, &mut reply);
     }
@@ -100,8 +100,13 @@ fn change(packet: Packet, key: Key, handle: &Handle, out: &mut Vec<u8>) {
                 ..Fetch::default()
             };
             let echo = echoed_key(opcode, key);
-            let outcome = handle.fetch(key, fetch, |item, _| {
-                reply.item(item, echo, if opcode == Touch { b"" } else { item.value() });
+            let outcome = handle.fetch(key, fetch, |item, fetched| {
+                reply.item(
+                    item,
+                    fetched.cas,
+                    echo,
+                    if opcode == Touch { b"" } else { item.value() },
+                );
             });
             if outcome == Err(Refusal::NotFound) {
                 return miss(opcode, echo, &mut reply);

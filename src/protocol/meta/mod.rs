@@ -87,7 +87,7 @@ fn get(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
     };
     let outcome = handle.fetch(key, fetch, |item, fetched| {
         let facts = Facts {
-            cas: Some(item.cas()),
+            cas: Some(fetched.cas),
             size: Some(item.value().len()),
             expiries: Some((fetched.old_expiry, item.expiry())),
             item: Some(item),
@@ -127,6 +127,7 @@ fn set(key: Key, flags: &Flags, body: Body, handle: &Handle, reply: &mut Reply) 
         accept_older_cas: flags.has(b'I'),
         create: create.is_some(),
         new_cas: flags.new_cas,
+        keep_expiry: false,
     };
     let stored = match handle.store(key, store) {
         Err(Refusal::NotFound) if store.if_cas.is_none() => Err(Refusal::NotStored),

@@ -56,6 +56,27 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
             client.handle.flush(delay.ok_or(BAD_EXPTIME)?)?;
             "OK".to_owned()
         }
+        (Admin::Bucket, [name]) => {
+            client
+                .handle
+                .select(name)
+                .map_err(|_| "CLIENT_ERROR no such bucket")?;
+            "OK".to_owned()
+        }
+        (Admin::Bucket, []) => {
+            let mark = |name: &str| {
+                if name == client.handle.bucket_name() {
+                    " selected"
+                } else {
+                    ""
+                }
+            };
+            let names = client.service.engine.bucket_names().into_iter();
+            names
+                .map(|name| format!("BUCKET {name}{}\n", mark(&name)))
+                .collect::<String>()
+                + "END"
+        }
         (Admin::Keys, [] | [_] | [_, _]) => {
             let prefix = words.first().copied().unwrap_or_default();
             return Listing::keys(prefix, words.get(1).copied()).map(Answer::Listing);

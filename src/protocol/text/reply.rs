@@ -42,6 +42,8 @@ impl Failure {
             Failure::Refused(
                 refusal @ (Refusal::TooLarge
                 | Refusal::OutOfMemory
+                | Refusal::Locked
+                | Refusal::NoSuchBucket
                 | Refusal::DiskFull
                 | Refusal::DiskFailed),
             ) => {
@@ -79,7 +81,7 @@ pub fn number(prefix: &[u8], number: impl itoa::Integer, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-pub fn value(item: &Item, with_cas: bool, out: &mut Vec<u8>) {
+pub fn value(item: &Item, cas: Option<u64>, out: &mut Vec<u8>) {
     out.extend_from_slice(b"VALUE ");
     out.extend_from_slice(item.key());
     match item.flags() {
@@ -87,8 +89,8 @@ pub fn value(item: &Item, with_cas: bool, out: &mut Vec<u8>) {
         flags => number(b" ", flags, out),
     }
     number(b" ", item.value().len() as u32, out);
-    if with_cas {
-        number(b" ", item.cas(), out);
+    if let Some(cas) = cas {
+        number(b" ", cas, out);
     }
     out.extend_from_slice(b"\r\n");
     block(item.value(), out);

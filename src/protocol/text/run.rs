@@ -19,7 +19,9 @@ impl Text {
     ) -> Next {
         match *request {
             Request::Get { key, how } if how.touch.is_none() => {
-                (client.handle).get(key, |item| reply::value(item, how.with_cas, out));
+                (client.handle).get(key, |item, cas| {
+                    reply::value(item, how.with_cas.then_some(cas), out)
+                });
             }
             Request::Get { key, how } => return self.get_and_touch(key, how, client, out),
             Request::EndOfGets => reply::line("END", out),
@@ -49,7 +51,9 @@ impl Text {
             ..Fetch::default()
         };
         let handle = &client.handle;
-        match handle.fetch(key, fetch, |item, _| reply::value(item, how.with_cas, out)) {
+        match handle.fetch(key, fetch, |item, fetched| {
+            reply::value(item, how.with_cas.then_some(fetched.cas), out)
+        }) {
             Ok(()) | Err(Refusal::NotFound) => Next::Read,
             Err(refusal) => {
                 // The error ends the reply, so the rest of the line must not run.
