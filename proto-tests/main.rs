@@ -8,4 +8,5 @@ mod events_expiry;
 mod model;
 mod scripts;
 mod server;
+mod subdoc;
 mod support;

@@ -20,6 +20,7 @@ mod memory;
 mod read;
 mod recovery;
 mod replay;
+pub mod subdoc;
 mod sweep;
 mod write;
 

@@ -1,0 +1,285 @@
+//! Changing parts of a document. The changes are made to a copy, so a failure leaves no trace.
+
+use std::num::NonZeroI64;
+use std::ops::Range;
+
+use super::path::{self, Step};
+use super::text::{self, Entry, Place};
+use super::{Fault, MAX_DEPTH};
+use crate::engine::Edited;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mutation {
+    /// Replaces the whole value, JSON or not, with a JSON one.
+    SetWhole,
+    /// Removes the item. It must come last.
+    RemoveWhole,
+    Insert,
+    Upsert,
+    Replace,
+    Remove,
+    Append,
+    Prepend,
+    ArrayInsert,
+    AddUnique,
+    Counter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec<'a> {
+    pub mutation: Mutation,
+    pub path: &'a [u8],
+    pub value: &'a [u8],
+    /// Make any objects that are missing along the path, and a missing array at its end.
+    pub create_parents: bool,
+}
+
+pub struct Mutated {
+    pub document: Edited,
+    /// The index and the new value of each counter.
+    pub counters: Vec<(usize, i64)>,
+}
+
+/// The first spec that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub index: usize,
+    pub fault: Fault,
+}
+
+/// Applies `specs` in order to `document`, or to a new and empty one.
+pub fn mutate(document: Option<&[u8]>, specs: &[Spec]) -> Result<Mutated, Failure> {
+    let mut draft = Draft {
+        text: document.unwrap_or_else(|| empty_root(specs)).to_vec(),
+        is_validated: false,
+    };
+    let mut counters = Vec::new();
+    for (index, spec) in specs.iter().enumerate() {
+        let counter = draft
+            .apply(spec)
+            .map_err(|fault| Failure { index, fault })?;
+        counters.extend(counter.map(|number| (index, number)));
+    }
+    let document = match specs.last().map(|spec| spec.mutation) {
+        Some(Mutation::RemoveWhole) => Edited::Removed,
+        _ => Edited::To(draft.text),
+    };
+    Ok(Mutated { document, counters })
+}
+
+fn empty_root(specs: &[Spec]) -> &'static [u8] {
+    use Mutation::*;
+    match specs.first().map(|spec| (spec.mutation, spec.path)) {
+        Some((Append | Prepend | AddUnique, []) | (_, [b'[', ..])) => b"[]",
+        _ => b"{}",
+    }
+}
+
+struct Draft {
+    text: Vec<u8>,
+    is_validated: bool,
+}
+
+impl Draft {
+    /// Returns the new value of a counter.
+    fn apply(&mut self, spec: &Spec) -> Result<Option<i64>, Fault> {
+        use Mutation::*;
+        let path = path::parse(spec.path)?;
+        match (spec.mutation, path.as_slice()) {
+            (SetWhole, []) => {
+                check_value(spec.value, 0)?;
+                spec.value.clone_into(&mut self.text);
+                self.is_validated = true;
+            }
+            (RemoveWhole, []) => {}
+            (Insert | Upsert, [.., Step::Name(_)]) | (Replace, [_, ..]) => self.put(spec, &path)?,
+            (Remove, [_, ..]) => {
+                let entry = self.find(&path)?.found()?;
+                self.remove(entry);
+            }
+            (Append | Prepend | AddUnique, _) => self.add_to_array(spec, &path)?,
+            (ArrayInsert, [array @ .., Step::Index(index)]) => {
+                self.insert_in_array(spec, array, *index)?;
+            }
+            (Counter, [_, ..]) => return self.count(spec, &path).map(Some),
+            _ => return Err(Fault::PathInvalid),
+        }
+        Ok(None)
+    }
+
+    fn put(&mut self, spec: &Spec, path: &[Step]) -> Result<(), Fault> {
+        let value = check_value(spec.value, path.len())?;
+        match (self.find(path)?, spec.mutation) {
+            (Place::Found(_), Mutation::Insert) => return Err(Fault::PathExists),
+            (place @ Place::Found(_), _) | (place, Mutation::Replace) => {
+                self.splice(place.found()?.value, &[value]);
+            }
+            (place, _) => self.create(place, path, value, spec.create_parents)?,
+        }
+        Ok(())
+    }
+
+    fn add_to_array(&mut self, spec: &Spec, path: &[Step]) -> Result<(), Fault> {
+        let is_unique = spec.mutation == Mutation::AddUnique;
+        if is_unique && text::validate(spec.value) != Some(0) {
+            return Err(Fault::ValueInvalid);
+        }
+        let values = check_list(spec.value, path.len())?;
+        let array = match self.find(path)? {
+            place @ Place::Absent { .. } if spec.create_parents => {
+                return self.create(place, path, &bracketed(values), true);
+            }
+            place => self.array_at(place)?,
+        };
+        if is_unique {
+            self.check_unique(&array, values)?;
+        }
+        let first = (spec.mutation == Mutation::Prepend)
+            .then(|| text::entries(&self.text, &array).next())
+            .flatten();
+        self.add_entries(array, first, values);
+        Ok(())
+    }
+
+    fn check_unique(&self, array: &Range<usize>, value: &[u8]) -> Result<(), Fault> {
+        text::entries(&self.text, array).try_for_each(|entry| match &self.text[entry.value] {
+            element if element == value => Err(Fault::PathExists),
+            element if text::is_container(element) => Err(Fault::PathMismatch),
+            _ => Ok(()),
+        })
+    }
+
+    fn insert_in_array(&mut self, spec: &Spec, path: &[Step], index: usize) -> Result<(), Fault> {
+        let values = check_list(spec.value, path.len())?;
+        let place = self.find(path)?;
+        let array = self.array_at(place)?;
+        let successor = {
+            let mut elements = text::entries(&self.text, &array);
+            if elements.by_ref().take(index).count() < index {
+                return Err(Fault::PathNotFound);
+            }
+            elements.next()
+        };
+        self.add_entries(array, successor, values);
+        Ok(())
+    }
+
+    fn count(&mut self, spec: &Spec, path: &[Step]) -> Result<i64, Fault> {
+        let delta = integer(spec.value).ok().and_then(NonZeroI64::new);
+        let delta = delta.ok_or(Fault::DeltaInvalid)?.get();
+        match self.find(path)? {
+            Place::Found(entry) => {
+                let old = integer(&self.text[entry.value.clone()])?;
+                let new = old.checked_add(delta).ok_or(Fault::ValueInvalid)?;
+                self.splice(entry.value, &[new.to_string().as_bytes()]);
+                Ok(new)
+            }
+            place => {
+                let digits = delta.to_string();
+                self.create(place, path, digits.as_bytes(), spec.create_parents)?;
+                Ok(delta)
+            }
+        }
+    }
+
+    fn find(&mut self, path: &[Step]) -> Result<Place, Fault> {
+        if !self.is_validated {
+            text::validate_document(&self.text)?;
+            self.is_validated = true;
+        }
+        Ok(text::find(&self.text, path))
+    }
+
+    fn array_at(&self, place: Place) -> Result<Range<usize>, Fault> {
+        let value = place.found()?.value;
+        let is_array = self.text[value.start] == b'[';
+        is_array.then_some(value).ok_or(Fault::PathMismatch)
+    }
+
+    /// Adds `value` at the end of a `path` that was not found, but stopped at `place`.
+    fn create(
+        &mut self,
+        place: Place,
+        path: &[Step],
+        value: &[u8],
+        create_parents: bool,
+    ) -> Result<(), Fault> {
+        let Place::Absent {
+            container,
+            steps_left,
+        } = place
+        else {
+            return Err(Fault::PathMismatch);
+        };
+        if steps_left > 1 && !create_parents {
+            return Err(Fault::PathNotFound);
+        }
+        let names = path[path.len() - steps_left..]
+            .iter()
+            .map(|step| match step {
+                Step::Name(name) => Ok(format!("{}:", serde_json::Value::from(name.as_str()))),
+                Step::Index(_) | Step::Last => Err(Fault::PathNotFound),
+            });
+        let opening = names.collect::<Result<Vec<_>, _>>()?.join("{");
+        let closing = "}".repeat(steps_left - 1);
+        let member = [opening.as_bytes(), value, closing.as_bytes()].concat();
+        self.add_entries(container, None, &member);
+        Ok(())
+    }
+
+    /// Puts `entries` before `successor`, or else last.
+    fn add_entries(&mut self, container: Range<usize>, successor: Option<Entry>, entries: &[u8]) {
+        let end = self.text[..container.end - 1].trim_ascii_end().len();
+        match successor {
+            Some(Entry { start, .. }) => self.splice(start..start, &[entries, b","]),
+            None if end == container.start + 1 => self.splice(end..end, &[entries]),
+            None => self.splice(end..end, &[b",", entries]),
+        }
+    }
+
+    /// Takes a comma with it, unless it is the only entry.
+    fn remove(&mut self, entry: Entry) {
+        let before = self.text[..entry.start].trim_ascii_end();
+        let after = self.text[entry.value.end..].trim_ascii_start();
+        let range = match (before, after) {
+            ([kept @ .., b','], _) => kept.len()..entry.value.end,
+            (_, [b',', kept @ ..]) => entry.start..self.text.len() - kept.trim_ascii_start().len(),
+            _ => entry.start..entry.value.end,
+        };
+        self.text.drain(range);
+    }
+
+    fn splice(&mut self, range: Range<usize>, parts: &[&[u8]]) {
+        self.text.splice(range, parts.concat());
+    }
+}
+
+/// Checks a value that is to lie inside `depth` containers, and trims it.
+fn check_value(value: &[u8], depth: usize) -> Result<&[u8], Fault> {
+    if depth + text::validate(value).ok_or(Fault::ValueInvalid)? > MAX_DEPTH {
+        return Err(Fault::ValueTooDeep);
+    }
+    Ok(value.trim_ascii())
+}
+
+/// Checks one or more values, with commas between, for an array inside `depth` containers.
+fn check_list(values: &[u8], depth: usize) -> Result<&[u8], Fault> {
+    check_value(&bracketed(values), depth)?;
+    match values.trim_ascii() {
+        [] => Err(Fault::ValueInvalid),
+        values => Ok(values),
+    }
+}
+
+fn bracketed(values: &[u8]) -> Vec<u8> {
+    [b"[", values, b"]"].concat()
+}
+
+fn integer(text: &[u8]) -> Result<i64, Fault> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return Err(Fault::PathMismatch);
+    }
+    let text = str::from_utf8(text).expect("digits are ASCII");
+    text.parse().map_err(|_| Fault::NumberTooBig)
+}
