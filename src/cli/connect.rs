@@ -1,16 +1,17 @@
 //! What the subcommands that talk to a server share: how they reach it, and how they print.
 
+use std::env;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use jiff::{Span, SpanRelativeTo};
 
+use super::access::read_password;
 use crate::client::{ConnectOptions, Login, Trust};
 
 #[derive(clap::Args)]
@@ -67,13 +68,7 @@ impl ConnectArgs {
             return Ok(None);
         };
         let password = match self.password_file.as_ref().filter(|path| !path.is_empty()) {
-            Some(path) => {
-                let text = fs::read_to_string(path)
-                    .with_context(|| format!("cannot read the password from {path:?}"))?;
-                text.trim_start_matches('\u{feff}')
-                    .trim_end_matches(['\r', '\n'])
-                    .to_owned()
-            }
+            Some(path) => read_password(path.as_ref())?,
             None => match env::var("TALLYD_PASSWORD") {
                 Ok(password) => password,
                 Err(_) => {

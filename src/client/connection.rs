@@ -50,6 +50,8 @@ impl ConnectOptions {
             ErrorKind::WouldBlock | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
                 Fault::NotTls
             }
+            // What `openssl req -x509` makes by default. rustls gives this cause no type.
+            _ if error.to_string().contains("CaUsedAsEndEntity") => Fault::AuthorityAsServer,
             _ => Fault::Handshake(error),
         })?;
         stream.set_nonblocking(true)?;

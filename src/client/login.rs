@@ -5,9 +5,7 @@ use std::fmt;
 use super::connection::Connection;
 use super::meta::take_line;
 use super::{Error, Fault, take_reply};
-use crate::protocol::binary::wire::{Header, REQUEST_MAGIC, Status};
-
-const SASL_AUTH: u8 = 0x21;
+use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC, Status};
 
 #[derive(Clone)]
 pub struct Login {
@@ -25,7 +23,7 @@ impl fmt::Debug for Login {
 pub(super) fn binary(connection: &mut Connection, login: &Login) -> Result<(), Error> {
     let header = Header {
         magic: REQUEST_MAGIC,
-        opcode: SASL_AUTH,
+        opcode: Opcode::SaslAuth as u8,
         ..Header::default()
     };
     let message = format!("\0{}\0{}", login.user, login.password);

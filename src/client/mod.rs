@@ -66,6 +66,10 @@ pub enum Fault {
     NotTls,
     #[error("the server speaks TLS: give --tls or --tls-ca")]
     UnexpectedTls,
+    #[error(
+        "the server's certificate is marked as an authority's; make one with `-addext basicConstraints=CA:FALSE`"
+    )]
+    AuthorityAsServer,
     #[error("the TLS handshake failed: {0}")]
     Handshake(io::Error),
 }
