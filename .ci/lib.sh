@@ -23,7 +23,7 @@ pip_install() {
 }
 
 # with_server tallyd|memcached COMMAND...: runs the command beside an empty server, whose
-# loopback port is in $SERVER_PORT. tallyd is the debug build, which the caller has made.
+# loopback ports are $SERVER_PORT and $HTTP_PORT. tallyd is the debug build, already made.
 # `set -e` does not reach into a command that is a shell function: only its last status counts.
 with_server() (
     server=$1
@@ -46,7 +46,8 @@ with_server() (
     for _ in {1..300}; do
         if port=$(grep -soP "$port_prefix\K\d+(?=\s|$)" "$port_file"); then
             echo "--- $server: $*"
-            SERVER_PORT=$port "$@" && exit
+            http_port=$(grep -oP 'serving HTTP on 127.0.0.1:\K\d+' "$scratch/log") || true
+            SERVER_PORT=$port HTTP_PORT=$http_port "$@" && exit
             break
         fi
         sleep 0.1

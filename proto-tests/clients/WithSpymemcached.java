@@ -8,6 +8,8 @@ import net.spy.memcached.CASResponse;
 import net.spy.memcached.ConnectionFactoryBuilder;
 import net.spy.memcached.ConnectionFactoryBuilder.Protocol;
 import net.spy.memcached.MemcachedClient;
+import net.spy.memcached.auth.AuthDescriptor;
+import net.spy.memcached.auth.PlainCallbackHandler;
 
 /** spymemcached in both protocols. Its binary multiget is getq, matched by opaque. */
 public final class WithSpymemcached {
@@ -16,8 +18,14 @@ public final class WithSpymemcached {
 
   public static void main(String[] args) throws Exception {
     var server = new InetSocketAddress("127.0.0.1", Integer.parseInt(System.getenv("SERVER_PORT")));
-    for (Protocol protocol : Protocol.values()) {
+    String user = System.getenv("TALLYD_USER");
+    // It can log in only in binary.
+    for (Protocol protocol : user == null ? Protocol.values() : new Protocol[] {Protocol.BINARY}) {
       var factory = new ConnectionFactoryBuilder().setProtocol(protocol).setOpTimeout(30_000);
+      if (user != null) {
+        var login = new PlainCallbackHandler(user, System.getenv("TALLYD_PASSWORD"));
+        factory.setAuthDescriptor(new AuthDescriptor(new String[] {"PLAIN"}, login));
+      }
       var client = new MemcachedClient(factory.build(), List.of(server));
       try {
         expect(true, client.flush().get());
