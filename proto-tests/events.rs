@@ -1,7 +1,7 @@
 //! `ingest`, `counts` and `last`, checked against what the text protocol shows.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -39,8 +39,9 @@ impl Ran {
     }
 }
 
-fn spawn(server: impl ToString, command: &str) -> Child {
+pub fn spawn(server: impl ToString, command: &str, variables: &[(&str, &str)]) -> Child {
     tallyd()
+        .envs(variables.iter().copied())
         .args(command.split(' '))
         .args(["--server", &server.to_string()])
         .stdin(Stdio::piped())
@@ -60,7 +61,16 @@ fn finish(child: Child) -> Ran {
 }
 
 pub fn run(server: &Tallyd, command: &str, input: impl AsRef<[u8]>) -> Ran {
-    let mut child = spawn(server.address, command);
+    run_at(server.address, command, &[], input)
+}
+
+pub fn run_at(
+    address: SocketAddr,
+    command: &str,
+    variables: &[(&str, &str)],
+    input: impl AsRef<[u8]>,
+) -> Ran {
+    let mut child = spawn(address, command, variables);
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
     std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
@@ -147,7 +157,7 @@ fn bad_records_and_files_are_named_and_the_rest_go_in() {
 #[test]
 fn an_open_pipe_is_stored_promptly_and_ctrl_c_gives_the_summary() {
     let server = Tallyd::start(&[]);
-    let mut child = spawn(server.address, INGEST);
+    let mut child = spawn(server.address, INGEST, &[]);
     let mut stdin = child.stdin.take().unwrap();
     let deadline = Instant::now() + Duration::from_secs(60);
     for n in 1..=3 {
@@ -285,7 +295,7 @@ fn a_huge_counter_does_not_hang_last() {
 fn a_closed_stdout_is_quiet() {
     let server = Tallyd::start(&[]);
     run(&server, INGEST, lines(0..10_000)).expect(0, &[]);
-    let mut child = spawn(server.address, "last E --hour 2015062216 --all");
+    let mut child = spawn(server.address, "last E --hour 2015062216 --all", &[]);
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next();
     assert_eq!(first.unwrap().unwrap(), event(9999));
     let ran = finish(child);
@@ -304,6 +314,7 @@ fn a_silent_or_foreign_server_is_named() {
         let child = spawn(
             &address,
             &format!("counts E --day 2015-06-22 --timeout {timeout}"),
+            &[],
         );
         let (mut stream, _) = listener.accept().unwrap();
         stream.write_all(answer.as_bytes()).unwrap();

@@ -1,10 +1,13 @@
 //! Tests that drive tallyd from outside, in one binary so that it is linked once.
 
+mod access;
+mod backup;
 mod concurrency;
 mod crash;
 mod durability;
 mod events;
 mod events_expiry;
+mod http;
 mod model;
 mod scripts;
 mod server;

@@ -11,8 +11,8 @@ mod target;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::support::Memcached;
 use in_process::{Delivery, InProcess};
-use memcached::Memcached;
 use runner::Runner;
 use target::Target;
 

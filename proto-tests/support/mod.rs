@@ -1,13 +1,17 @@
 //! What the tests share.
 
+mod memcached;
 mod packet;
 mod pipe;
 mod process;
 mod telnet;
 mod wait;
+mod web;
 
+pub use memcached::Memcached;
 pub use packet::{Packet, REQUEST_MAGIC};
 pub use pipe::Pipe;
-pub use process::{Tallyd, tallyd};
+pub use process::{Tallyd, connect, tallyd};
 pub use telnet::Telnet;
 pub use wait::eventually;
+pub use web::Response;

@@ -14,6 +14,16 @@ pub fn tallyd() -> Command {
     Command::new(env!("CARGO_BIN_EXE_tallyd"))
 }
 
+/// A connection whose reads fail rather than hang.
+pub fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+    stream
+}
+
 /// A server on a port of its own, killed when dropped.
 pub struct Tallyd {
     pub child: Child,
@@ -25,15 +35,24 @@ pub struct Tallyd {
 
 impl Tallyd {
     pub fn start(flags: &[&str]) -> Tallyd {
+        Tallyd::start_with(flags, &[])
+    }
+
+    pub fn start_with(flags: &[&str], variables: &[(&str, &str)]) -> Tallyd {
         let scratch = TempDir::new().unwrap();
-        let mut server = Tallyd::start_in(scratch.path(), flags);
+        let mut server = Tallyd::launch(scratch.path(), flags, variables);
         server.scratch = Some(scratch);
         server
     }
 
     pub fn start_in(working_directory: &Path, flags: &[&str]) -> Tallyd {
+        Tallyd::launch(working_directory, flags, &[])
+    }
+
+    fn launch(working_directory: &Path, flags: &[&str], variables: &[(&str, &str)]) -> Tallyd {
         let mut command = tallyd();
         command.current_dir(working_directory);
+        command.envs(variables.iter().copied());
         Tallyd::spawn(command.args(["-l", "127.0.0.1:0"]).args(flags))
     }
 
@@ -64,14 +83,8 @@ impl Tallyd {
         }
     }
 
-    /// A connection whose reads fail rather than hang.
     pub fn connect(&self) -> TcpStream {
-        let stream = TcpStream::connect(self.address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
-        stream
+        connect(self.address)
     }
 
     pub fn http_address(&self) -> SocketAddr {
