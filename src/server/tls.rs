@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 /// From a PEM certificate chain and its PEM private key.
+#[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
 pub fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
     let certificates = CertificateDer::pem_file_iter(chain)
         .and_then(Iterator::collect::<Result<Vec<_>, _>>)
