@@ -11,7 +11,7 @@ use clap::{ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 use super::access::Access;
 use super::logging::LogFormat;
 use super::size;
-use crate::engine::{Config, WhenFull};
+use crate::engine::{Config, Refusal, WhenFull, check_bucket_name};
 use crate::log::Fsync;
 use crate::protocol::Settings;
 use crate::server::Endpoint;
@@ -108,6 +108,18 @@ pub struct Options {
     #[arg(short, long, action = ArgAction::Count, value_parser = verbosity, env = "TALLYD_VERBOSE")]
     pub verbose: u8,
 
+    /// Create this bucket if it does not exist; repeat it or use commas
+    #[arg(long = "bucket", value_name = "NAME", env = "TALLYD_BUCKET", value_delimiter = ',', value_parser = bucket_name)]
+    pub buckets: Vec<String>,
+
+    /// The data port to tell Couchbase clients, when it is published under another number
+    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    advertise_port: Option<u16>,
+
+    /// The same for the HTTP port
+    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_HTTP_PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    advertise_http_port: Option<u16>,
+
     /// The form of the log, which goes to standard error
     #[arg(
         long,
@@ -171,15 +183,13 @@ impl Options {
         Ok(config)
     }
 
-    pub fn settings(&self, endpoints: &[Endpoint]) -> Settings {
+    pub fn settings(&self) -> Settings {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Settings {
             threads: self.threads.map_or_else(cores, usize::from),
             max_connections: self.conn_limit.get(),
-            port: match endpoints {
-                [Endpoint::Tcp(address), ..] => address.port(),
-                _ => 0,
-            },
+            advertised_port: self.advertise_port,
+            advertised_http_port: self.advertise_http_port,
             interfaces: self.unix_socket.is_none().then(|| self.listen.join(",")),
             unix_socket: self.unix_socket.as_ref().map(|p| p.display().to_string()),
             unix_mask: self.unix_mask,
@@ -239,6 +249,10 @@ fn verbosity(text: &str) -> Result<u8, &'static str> {
         "false" | "no" | "off" => Ok(0),
         count => count.parse().map_err(|_| "expected 0, 1 or 2"),
     }
+}
+
+fn bucket_name(text: &str) -> Result<String, Refusal> {
+    check_bucket_name(text).map(|()| text.to_owned())
 }
 
 fn octal_mode(text: &str) -> Result<u32, &'static str> {

@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
 use super::options::Options;
-use crate::engine::{Config, Engine, SystemClock, WhenFull};
+use crate::engine::{Config, Engine, Handle, Refusal, SystemClock, WhenFull};
 use crate::http::{HttpServer, Site};
 use crate::log::{Folder, Fsync, Log};
 use crate::protocol::{Service, Settings};
@@ -36,7 +36,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let settings = Settings {
         users: Arc::new(users),
         tls: tls.is_some(),
-        ..options.settings(&endpoints)
+        ..options.settings()
     };
     let connections = settings.max_connections + HttpServer::MAX_CONNECTIONS;
     allow_open_files(connections + 4 * settings.threads + SPARE_FILES);
@@ -59,6 +59,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
             .with_context(|| format!("data folder {}", options.data_dir.display()))?,
         None => Engine::new(config, Arc::new(SystemClock)),
     };
+    create_buckets(&engine, &options.buckets)?;
     // Recovery can be interrupted anywhere, so until now a signal may simply end the process.
     let wait_for_stop = catch_stop_signals()?;
     let service = Service::new(engine.clone(), settings);
@@ -84,6 +85,18 @@ pub fn run(options: Options) -> Result<ExitCode> {
     std::mem::forget(engine);
     sealed.context("the log could not be sealed")?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn create_buckets(engine: &Arc<Engine>, names: &[String]) -> Result<()> {
+    let handle = Handle::new(engine.clone());
+    for name in names {
+        match handle.create_bucket(name) {
+            Ok(()) | Err(Refusal::BucketExists) => handle.settle(),
+            Err(refusal) => Err(refusal),
+        }
+        .with_context(|| format!("cannot create the bucket {name}"))?;
+    }
+    Ok(())
 }
 
 fn recover(config: Config, path: &Path, fsync: Fsync) -> Result<Arc<Engine>> {

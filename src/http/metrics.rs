@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
 use super::Site;
-use crate::engine::Stat;
+use crate::engine::{Stat, Usage};
 use crate::histogram::Histogram;
 use crate::protocol::Service;
 
@@ -106,7 +106,8 @@ impl Page {
     }
 
     fn resources(&mut self, service: &Service) {
-        let (engine, usage) = (&service.engine, service.engine.usage());
+        let (engine, buckets) = (&service.engine, service.engine.usage_by_bucket());
+        let usage: Usage = buckets.iter().map(|(_, usage)| *usage).sum();
         self.family("build_info", "gauge", "The release that is running.");
         self.labelled("version", env!("CARGO_PKG_VERSION"), 1);
         self.gauge(
@@ -137,6 +138,18 @@ impl Page {
             "The limit set by -m.",
             engine.config().memory_limit,
         );
+        self.family("bucket_items", "gauge", "Items held in each bucket.");
+        buckets
+            .iter()
+            .for_each(|(name, usage)| self.labelled("bucket", name, usage.items));
+        self.family(
+            "bucket_memory_bytes",
+            "gauge",
+            "Each bucket's share of the memory used.",
+        );
+        buckets
+            .iter()
+            .for_each(|(name, usage)| self.labelled("bucket", name, usage.memory()));
         if let Some(log) = engine.log() {
             let space = log.space();
             self.gauge("disk_used_bytes", "The size of the log.", space.used());

@@ -1,5 +1,6 @@
 //! The HTTP port.
 
+mod buckets;
 mod guard;
 mod metrics;
 mod serve;
@@ -23,6 +24,7 @@ pub struct Site {
 
 fn router(site: Arc<Site>) -> Router {
     Router::new()
+        .merge(buckets::routes())
         .route("/metrics", get(metrics::serve))
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
         // Covers every route above it.

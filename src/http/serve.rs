@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ impl HttpServer {
             .enable_all()
             .thread_name("http-work")
             .build()?;
-        let stop = watch::Sender::new(false);
+        let (stop, service) = (watch::Sender::new(false), site.service.clone());
         let (router, places) = (
             router(Arc::new(site)),
             Semaphore::new(Self::MAX_CONNECTIONS),
@@ -61,6 +62,7 @@ impl HttpServer {
             let (router, places, tls) = (router.clone(), places.clone(), tls.clone());
             runtime.spawn(accept(listener, router, places, tls, stop.subscribe()));
         }
+        (service.http_port).store(bound.first().map_or(0, SocketAddr::port), Relaxed);
         let (sender, mut stopping) = (stop.clone(), stop.subscribe());
         let thread = thread::Builder::new().name("http".into()).spawn(move || {
             runtime.block_on(async move {

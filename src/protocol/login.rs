@@ -27,16 +27,12 @@ impl Admission {
 }
 
 impl Client {
-    /// On failure, says whether the connection may stay and try again.
-    pub fn log_in(&mut self, name: &[u8], password: &[u8]) -> Result<(), Next> {
-        self.conclude_login(self.service.users().admits(name, password))
-    }
-
-    pub fn conclude_login(&mut self, succeeded: bool) -> Result<(), Next> {
+    /// Returns whether the connection may stay.
+    pub fn conclude_login(&mut self, succeeded: bool) -> Next {
         self.handle.note(Stat::AuthCmds);
         if succeeded {
             self.admission.0.store(true, Relaxed);
-            return Ok(());
+            return Next::Read;
         }
         self.handle.note(Stat::AuthErrors);
         // Not the name either: it is often a password typed in the wrong place.
@@ -44,10 +40,10 @@ impl Client {
             tracing::warn!("a login failed");
         }
         self.failed_logins += 1;
-        Err(if self.failed_logins < MAX_FAILURES {
+        if self.failed_logins < MAX_FAILURES {
             Next::Read
         } else {
             Next::Close
-        })
+        }
     }
 }

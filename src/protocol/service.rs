@@ -1,9 +1,10 @@
 //! What all sessions share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use super::Admission;
+use super::binary::Features;
 use crate::engine::{Engine, Handle, Stat};
 use crate::histogram::Histogram;
 use crate::users::Users;
@@ -13,7 +14,9 @@ use crate::users::Users;
 pub struct Settings {
     pub threads: usize,
     pub max_connections: usize,
-    pub port: u16,
+    /// What to tell Couchbase clients, if they reach the ports under other numbers.
+    pub advertised_port: Option<u16>,
+    pub advertised_http_port: Option<u16>,
     pub interfaces: Option<String>,
     pub unix_socket: Option<String>,
     pub unix_mask: u32,
@@ -27,7 +30,8 @@ impl Default for Settings {
         Settings {
             threads: 2,
             max_connections: 1024,
-            port: 11211,
+            advertised_port: None,
+            advertised_http_port: None,
             interfaces: None,
             unix_socket: None,
             unix_mask: 0o700,
@@ -43,6 +47,9 @@ pub struct Service {
     pub settings: Settings,
     /// As a Unix time.
     pub started: u32,
+    /// Each is set once it is bound, and 0 if there is none.
+    pub port: AtomicU16,
+    pub http_port: AtomicU16,
     /// One for each worker.
     pub latency: Vec<Histogram>,
     connections: AtomicUsize,
@@ -58,6 +65,8 @@ impl Service {
                 .collect(),
             engine,
             settings,
+            port: AtomicU16::new(0),
+            http_port: AtomicU16::new(0),
             connections: AtomicUsize::new(0),
             last_warning: AtomicU32::new(0),
         })
@@ -84,6 +93,7 @@ pub(super) struct Client {
     pub handle: Handle,
     pub admission: Admission,
     pub failed_logins: u8,
+    pub features: Features,
 }
 
 impl Client {
@@ -94,6 +104,7 @@ impl Client {
         Client {
             admission: Admission::new(service.users().is_empty()),
             failed_logins: 0,
+            features: Features::default(),
             service,
             handle,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::binary::{Binary, wire::REQUEST_MAGIC};
+use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
 use super::service::Client;
 use super::text::Text;
 use super::{Admission, Next, Progress, Service, pipeline};
@@ -40,6 +40,11 @@ impl Session {
         self.client.handle.awaited()
     }
 
+    /// The record that must also be synced first, because the client asked for that.
+    pub fn awaited_sync(&self) -> Option<Lsn> {
+        self.client.handle.awaited_sync()
+    }
+
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.
     pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> Progress {
         let client = &mut self.client;
@@ -54,7 +59,9 @@ impl Session {
                 (Speaking::Text(text), _) => break text.resume(client, input, output),
                 (Speaking::NotYet, None) => break stop(Next::Read),
                 (Speaking::NotYet, Some(&TLS_HANDSHAKE)) => break stop(Next::Close),
-                (Speaking::NotYet, Some(&REQUEST_MAGIC)) => Speaking::Binary(Binary::default()),
+                (Speaking::NotYet, Some(&(REQUEST_MAGIC | FRAMED_REQUEST_MAGIC))) => {
+                    Speaking::Binary(Binary::default())
+                }
                 (Speaking::NotYet, Some(_)) => Speaking::Text(Text::default()),
             };
         };

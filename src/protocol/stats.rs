@@ -3,6 +3,7 @@
 //! There are no slabs, so every item is reported as being in class 1.
 
 use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeVal;
@@ -87,7 +88,7 @@ fn settings(service: &Service, report: &mut Report) {
     let evicts = config.when_full == WhenFull::Evict;
     report.add("maxbytes", config.memory_limit);
     report.add("maxconns", settings.max_connections);
-    report.add("tcpport", settings.port);
+    report.add("tcpport", service.port.load(Relaxed));
     report.add("udpport", 0);
     report.add("inter", or_null(&settings.interfaces));
     report.add("verbosity", settings.verbosity);

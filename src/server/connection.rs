@@ -100,6 +100,9 @@ async fn answer(
                 relay.wait_until_safe(lsn).await?;
             }
         }
+        if let Some(lsn) = session.awaited_sync().filter(|_| !output.is_empty()) {
+            relay.wait_until_synced(lsn).await?;
+        }
         stream.write_all(&output).await?;
         stream.flush().await?;
         buffers::give_back(output);

@@ -15,6 +15,7 @@ mod tls;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -69,6 +70,8 @@ impl Server {
             _housekeeper: Housekeeper::start(service.engine.clone())?,
             _storage: Storage::start(service.engine.clone())?,
         };
+        let port = server.addresses.first().map_or(0, SocketAddr::port);
+        service.port.store(port, Relaxed);
         let workers = runtimes.iter().map(|runtime| {
             let relay = Relay::new(service.engine.clone());
             runtime.spawn(relay.clone().run());

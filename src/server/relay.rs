@@ -49,8 +49,18 @@ impl Relay {
 
     /// Fails if the record can never become safe.
     pub async fn wait_until_safe(&self, lsn: Lsn) -> io::Result<()> {
+        self.wait_for(lsn, Log::safe).await
+    }
+
+    /// The record must already be safe.
+    pub async fn wait_until_synced(&self, lsn: Lsn) -> io::Result<()> {
+        self.engine.log().inspect(|log| log.wake_syncer.raise());
+        self.wait_for(lsn, Log::synced).await
+    }
+
+    async fn wait_for(&self, lsn: Lsn, reached: fn(&Log) -> Lsn) -> io::Result<()> {
         let log: &Log = self.engine.log().expect("only a log gives out positions");
-        while log.safe() < lsn {
+        while reached(log) < lsn {
             if log.has_failed() {
                 return Err(io::Error::other(
                     "the disk failed before the reply was safe",

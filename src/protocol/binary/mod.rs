@@ -1,21 +1,29 @@
-//! The binary dialect.
+//! The binary dialect: memcached's, and Couchbase's additions to it.
 
+mod cluster;
 mod decode;
+mod frames;
+mod items;
 mod reply;
 mod run;
 mod sasl;
+mod scan;
 pub mod wire;
 
 use super::Next;
 use super::pipeline::Dialect;
 use super::service::Client;
 use crate::store::Key;
+use crate::users::Scram;
+pub(super) use cluster::Features;
 use decode::Request;
 
 #[derive(Default)]
 pub(super) struct Binary {
     /// What is left of a body that is being thrown away.
     skipping: u64,
+    pending_login: Option<Box<Scram>>,
+    scans: scan::Scans,
 }
 
 impl Dialect for Binary {
@@ -45,6 +53,6 @@ impl Dialect for Binary {
 
     #[inline(always)]
     fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
-        run::run(request, client, out)
+        self.run_request(request, client, out)
     }
 }

@@ -1,12 +1,16 @@
 //! Writing binary replies.
 
-use super::wire::{Header, REPLY_MAGIC, Status};
-use crate::engine::Refusal;
+use super::cluster::Features;
+use super::wire::{Header, Opcode, REPLY_MAGIC, Status};
+use crate::engine::{Handle, Refusal};
 use crate::store::Item;
 
 /// The answer to one request.
 pub struct Reply<'a> {
     header: Header,
+    features: Features,
+    /// Given if the client wants mutation tokens.
+    tokens_from: Option<&'a Handle>,
     out: &'a mut Vec<u8>,
 }
 
@@ -19,7 +23,47 @@ impl<'a> Reply<'a> {
             opaque: request.opaque,
             ..Header::default()
         };
-        Reply { header, out }
+        Reply {
+            header,
+            features: Features::default(),
+            tokens_from: None,
+            out,
+        }
+    }
+
+    #[inline(always)]
+    pub fn with(mut self, features: Features, handle: &'a Handle) -> Reply<'a> {
+        self.features = features;
+        self.tokens_from = features.mutation_tokens.then_some(handle);
+        self
+    }
+
+    /// The answer to a write that succeeded.
+    #[inline(always)]
+    pub fn changed(&mut self, cas: u64, value: &[u8]) {
+        match self.tokens_from {
+            _ if Opcode::from_repr(self.header.opcode).is_some_and(Opcode::is_quiet) => {}
+            None => self.success(cas, value),
+            Some(handle) => {
+                let token = [handle.engine().run_id(), handle.last_sequence()];
+                self.packet(
+                    Status::Success,
+                    cas,
+                    token.map(u64::to_be_bytes).as_flattened(),
+                    value,
+                );
+            }
+        }
+    }
+
+    /// memcached sends no CAS.
+    pub fn deleted(&mut self, cas: u64) {
+        self.changed(if self.features.said_hello { cas } else { 0 }, b"");
+    }
+
+    pub fn packet(&mut self, status: Status, cas: u64, extras: &[u8], value: &[u8]) {
+        (self.header.status, self.header.cas) = (status as u16, cas);
+        self.header.write(extras, b"", value, self.out);
     }
 
     #[inline(always)]
@@ -62,6 +106,7 @@ impl<'a> Reply<'a> {
             Refusal::DiskFailed | Refusal::Busy => {
                 self.error(Status::TemporaryFailure, &refusal.to_string())
             }
+            Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
             Refusal::Locked => self.error(Status::Exists, "Locked"),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),
             Refusal::NoSuchBucket => self.error(Status::NoBucket, &refusal.to_string()),

@@ -4,6 +4,8 @@ use strum::FromRepr;
 
 pub const HEADER_LEN: usize = 24;
 pub const REQUEST_MAGIC: u8 = 0x80;
+/// A request whose key length is one byte, after one for the length of its framing extras.
+pub const FRAMED_REQUEST_MAGIC: u8 = 0x08;
 pub const REPLY_MAGIC: u8 = 0x81;
 
 /// As a counter's expiry: fail on an absent key instead of creating it.
@@ -42,11 +44,31 @@ pub enum Opcode {
     Touch = 0x1c,
     Gat = 0x1d,
     GatQ = 0x1e,
+    Hello = 0x1f,
     SaslListMechanisms = 0x20,
     SaslAuth = 0x21,
     SaslStep = 0x22,
     GatK = 0x23,
     GatKQ = 0x24,
+    SelectBucket = 0x89,
+    GetAndLock = 0x94,
+    Unlock = 0x95,
+    GetMeta = 0xa0,
+    ClusterConfig = 0xb5,
+    CollectionId = 0xbb,
+    ScanCreate = 0xda,
+    ScanContinue = 0xdb,
+    ScanCancel = 0xdc,
+}
+
+impl Opcode {
+    /// A quiet read keeps silent about a miss, and a quiet write about success.
+    #[inline]
+    pub fn is_quiet(self) -> bool {
+        use Opcode::*;
+        let is_quiet_read = matches!(self, GetQ | GetKQ | GatQ | GatKQ);
+        is_quiet_read || (SetQ as u8..=PrependQ as u8).contains(&(self as u8))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
@@ -63,9 +85,16 @@ pub enum Status {
     Locked = 0x09,
     NotLocked = 0x0e,
     AuthError = 0x20,
+    AuthContinue = 0x21,
+    NoAccess = 0x24,
     UnknownCommand = 0x81,
     OutOfMemory = 0x82,
+    NotSupported = 0x83,
     TemporaryFailure = 0x86,
+    BadDurabilityLevel = 0xa0,
+    DurabilityImpossible = 0xa1,
+    ScanMore = 0xa6,
+    ScanComplete = 0xa7,
 }
 
 /// The fixed start of every packet. Extras, key and value follow, in that order.
@@ -75,7 +104,7 @@ pub struct Header {
     pub opcode: u8,
     pub key_len: u16,
     pub extras_len: u8,
-    /// Unused in a request.
+    /// In a request, a partition, which only a scan heeds.
     pub status: u16,
     pub body_len: u32,
     pub opaque: u32,

@@ -71,12 +71,19 @@ impl Text {
 fn log_in(login: &[u8], client: &mut Client, out: &mut Vec<u8>) -> Next {
     let mut parts = login.splitn(2, |&byte| byte == b' ');
     let (name, password) = (parts.next(), parts.next());
-    let outcome = client.log_in(name.unwrap_or_default(), password.unwrap_or_default());
+    let is_known = client
+        .service
+        .users()
+        .admits(name.unwrap_or_default(), password.unwrap_or_default());
     reply::line(
-        outcome.map_or("CLIENT_ERROR authentication failure", |()| "STORED"),
+        if is_known {
+            "STORED"
+        } else {
+            "CLIENT_ERROR authentication failure"
+        },
         out,
     );
-    outcome.err().unwrap_or(Next::Read)
+    client.conclude_login(is_known)
 }
 
 fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {

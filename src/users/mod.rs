@@ -1,7 +1,13 @@
 //! Who may log in. Nothing here can be printed, so no secret reaches a log.
 
+mod scram;
+
 use ring::digest::{Digest, SHA256, digest};
+use strum::EnumCount;
 use subtle::{Choice, ConstantTimeEq};
+
+use scram::Verifier;
+pub use scram::{Mechanism, Scram};
 
 /// So that any login fits in what a stranger may send.
 const MAX_LEN: usize = 256;
@@ -13,6 +19,7 @@ struct User {
     /// Digests have one length, so comparing them tells nothing of the secrets' lengths.
     name: Digest,
     password: Digest,
+    verifiers: [Verifier; Mechanism::COUNT],
 }
 
 impl Users {
@@ -37,6 +44,7 @@ impl Users {
         self.0.push(User {
             name: digest(&SHA256, name.as_bytes()),
             password: digest(&SHA256, password.as_bytes()),
+            verifiers: Verifier::all(name, password),
         });
         Ok(())
     }
