@@ -46,8 +46,8 @@ with_server() (
     for _ in {1..300}; do
         if port=$(grep -soP "$port_prefix\K\d+(?=\s|$)" "$port_file"); then
             echo "--- $server: $*"
-            http_port=$(grep -oP 'serving HTTP on 127.0.0.1:\K\d+' "$scratch/log") || true
-            SERVER_PORT=$port HTTP_PORT=$http_port "$@" && exit
+            web_port=$(grep -oP 'serving HTTP on 127.0.0.1:\K\d+' "$scratch/log") || true
+            SERVER_PORT=$port HTTP_PORT=$web_port "$@" && exit
             break
         fi
         sleep 0.1

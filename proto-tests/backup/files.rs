@@ -108,6 +108,7 @@ fn a_damaged_file_loads_nothing_and_names_the_cause() {
         (ITEMS.join("\n"), "not a dump"),
         (text.replace(":1}", ":2}"), "version 2"),
         (text.replace(ITEMS[1], ""), "counts 2 items, but it holds 1"),
+        (text.replace(":1}", ":1.0}"), "line 1: invalid type"),
         (text.repeat(2), "line 5: more follows"),
         (with("oops"), "line 3"),
         (

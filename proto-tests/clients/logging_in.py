@@ -58,7 +58,9 @@ class OverTls(BinaryMemcached):
         self.assertEqual(client.get("k"), value)
 
     def test_an_unknown_authority_is_refused(self):
-        client = pymemcache.Client((HOST, PORT), tls_context=ssl.create_default_context())
+        client = pymemcache.Client(
+            (HOST, PORT), tls_context=ssl.create_default_context()
+        )
         with self.assertRaises(ssl.SSLCertVerificationError):
             client.version()
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::Item;
@@ -182,6 +183,9 @@ impl<R: BufRead> Reader<R> {
             Ok(header) if header.format != FORMAT => Err(Error::NotADump),
             Ok(header) if header.version != VERSION => Err(Error::Version(header.version)),
             Ok(_) => Ok(reader),
+            Err(error) if memmem::find(&reader.line, FORMAT.as_bytes()).is_some() => {
+                Err(reader.bad_json(&error))
+            }
             Err(_) => Err(Error::NotADump),
         }
     }
@@ -191,13 +195,8 @@ impl<R: BufRead> Reader<R> {
         if !self.advance(MAX_LINE_LEN)? {
             return Err(Error::CutOff(self.items));
         }
-        let line: Line = match serde_json::from_slice(&self.line) {
-            Ok(line) => line,
-            Err(error) if error.is_eof() && !self.line.ends_with(b"\n") => {
-                return Err(Error::CutOff(self.items));
-            }
-            Err(error) => return Err(self.fault(&error.to_string().replace("line 1 ", ""))),
-        };
+        let line: Line =
+            serde_json::from_slice(&self.line).map_err(|error| self.bad_json(&error))?;
         let Some(End { items: stated }) = line.end else {
             self.items += 1;
             return line
@@ -230,6 +229,13 @@ impl<R: BufRead> Reader<R> {
                 return Ok(len > 0);
             }
         }
+    }
+
+    fn bad_json(&self, error: &serde_json::Error) -> Error {
+        if error.is_eof() && !self.line.ends_with(b"\n") {
+            return Error::CutOff(self.items);
+        }
+        self.fault(&error.to_string().replace("line 1 ", ""))
     }
 
     fn fault(&self, cause: &str) -> Error {
