@@ -11,6 +11,7 @@ pub mod histogram;
 pub mod http;
 pub mod log;
 pub mod protocol;
+pub mod query;
 pub mod server;
 pub mod store;
 pub mod users;

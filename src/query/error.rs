@@ -1,0 +1,58 @@
+//! Why a statement failed, under Couchbase's codes, which its clients turn into exceptions.
+
+use crate::engine::Refusal;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
+pub enum Code {
+    ReadOnly = 1000,
+    BadRequest = 1065,
+    Timeout = 1080,
+    Syntax = 3000,
+    Semantic = 3100,
+    NotGrouped = 4210,
+    IndexExists = 4300,
+    /// Also for anything that has no code of its own.
+    Internal = 5000,
+    Evaluation = 5010,
+    MemoryLimit = 5500,
+    NoSuchKeyspace = 12003,
+    WriteFailed = 12009,
+    NoSuchIndex = 12016,
+    NoSuchScope = 12021,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    /// A finer code, which goes in the error's `reason`.
+    pub reason: Option<u16>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Error {
+        Error {
+            code,
+            message: message.into(),
+            reason: None,
+        }
+    }
+
+    pub fn evaluation(message: impl Into<String>) -> Error {
+        Error::new(Code::Evaluation, message)
+    }
+
+    pub fn semantic(message: impl Into<String>) -> Error {
+        Error::new(Code::Semantic, message)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::new(Code::Internal, refusal.to_string())
+    }
+}
