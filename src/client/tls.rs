@@ -57,12 +57,12 @@ impl Trust {
         while tls.is_handshaking() {
             tls.complete_io(socket)?;
         }
-        Ok(Session(tls))
+        Ok(Session(Box::new(tls)))
     }
 }
 
 /// An established session over a socket that does not block.
-pub(super) struct Session(ClientConnection);
+pub(super) struct Session(Box<ClientConnection>);
 
 impl Session {
     /// Takes what there is room for, which `flush` then sends.

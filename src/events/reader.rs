@@ -29,7 +29,7 @@ pub fn extents(client: &mut Client, series: &[Series]) -> Result<Vec<Extent>, Er
     let mut pipeline = Pipeline::default();
     for keys in &keys {
         pipeline.get(keys.counter());
-        pipeline.get(&keys.event(0));
+        pipeline.get(keys.event(0));
     }
     let replies = client.run(pipeline)?;
     let extent = |(keys, replies): (&Keys, &[Option<Reply>])| {
@@ -103,7 +103,7 @@ impl Search<'_> {
             let bottom = top.saturating_sub(window - 1).max(lowest);
             let mut pipeline = Pipeline::default();
             for number in (bottom..=top).rev() {
-                pipeline.get(&keys.event(number));
+                pipeline.get(keys.event(number));
             }
             let mut flow = Ok(ControlFlow::Continue(()));
             client.stream(pipeline, |index, reply| {

@@ -215,7 +215,7 @@ impl Writer {
         let mut pipeline = Pipeline::default();
         for run in &doubtful {
             for &number in &run.numbers {
-                pipeline.get(&run.keys.event(number));
+                pipeline.get(run.keys.event(number));
             }
         }
         let mut taken = HashSet::default();
@@ -246,7 +246,7 @@ impl Writer {
             .skip(1)
             .take(run.passed.min(MAX_LOOKAHEAD) as usize)
         {
-            ahead.get(&run.keys.event(number));
+            ahead.get(run.keys.event(number));
         }
         let mut taken = 0;
         self.client.stream(ahead, |index, reply| {
