@@ -38,14 +38,13 @@ impl Value {
     /// As `<` and `>` see it. `Err` holds the MISSING or NULL that leaves it unknown.
     #[inline]
     pub fn compare(&self, other: &Value) -> Result<Ordering, Value> {
-        let first_difference = |pairs: &mut dyn Iterator<Item = Result<Ordering, Value>>| {
-            pairs.find(|order| *order != Ok(Ordering::Equal))
-        };
+        let is_difference = |order: &Result<Ordering, Value>| *order != Ok(Ordering::Equal);
         match (self, other) {
             (Value::Missing, _) | (_, Value::Missing) => Err(Value::Missing),
             (Value::Null, _) | (_, Value::Null) => Err(Value::Null),
             (Value::Array(a), Value::Array(b)) => {
-                first_difference(&mut a.iter().zip(b.iter()).map(|(a, b)| a.compare(b)))
+                (a.iter().zip(b.iter()).map(|(a, b)| a.compare(b)))
+                    .find(is_difference)
                     .unwrap_or(Ok(a.len().cmp(&b.len())))
             }
             (Value::Object(a), Value::Object(b)) if a.len() == b.len() => {
@@ -53,7 +52,7 @@ impl Value {
                     Ordering::Equal => a.1.compare(&b.1),
                     by_name => Ok(by_name),
                 });
-                first_difference(&mut members).unwrap_or(Ok(Ordering::Equal))
+                members.find(is_difference).unwrap_or(Ok(Ordering::Equal))
             }
             _ => Ok(self.cmp(other)),
         }
