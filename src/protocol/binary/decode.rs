@@ -164,6 +164,8 @@ fn subject(opcode: Opcode, header: &Header, value_len: usize) -> Option<Subject>
         | (GetAndLock, 0 | 4, 1.., 0)
         | (Unlock, 0, 1.., 0)
         | (GetMeta, 0 | 1, 1.., 0)
+        | (SubdocLookup, 0 | 1, 1.., _)
+        | (SubdocMutate, 0 | 1 | 4 | 5, 1.., _)
         | (Touch | Gat | GatQ | GatK | GatKQ, 4, 1.., 0) => Some(Subject::Item),
         (Noop | Version | Quit | QuitQ, 0, 0, 0)
         | (Flush | FlushQ, 0 | 4, 0, 0)

@@ -8,6 +8,7 @@ mod reply;
 mod run;
 mod sasl;
 mod scan;
+mod subdoc;
 pub mod wire;
 
 use super::Next;

@@ -5,7 +5,7 @@ use bytes::Buf;
 use super::decode::{Packet, Request};
 use super::reply::Reply;
 use super::wire::{Opcode, Status};
-use super::{Binary, cluster, items, sasl};
+use super::{Binary, cluster, items, sasl, subdoc};
 use crate::engine::{Refusal, Stat, Ttl};
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, stats};
@@ -139,7 +139,12 @@ fn on_item(packet: Packet, key: Key, client: &Client, out: &mut Vec<u8>) {
 fn change(packet: Packet, key: Key, client: &Client, out: &mut Vec<u8>) {
     let handle = &client.handle;
     let mut reply = Reply::to(packet.header(), out).with(client.features, handle);
-    if let Err(refusal) = items::run(packet, key, handle, &mut reply) {
+    let outcome = match packet.opcode {
+        Opcode::SubdocLookup => subdoc::look_up(packet, key, handle, &mut reply),
+        Opcode::SubdocMutate => subdoc::mutate(packet, key, handle, &mut reply),
+        _ => items::run(packet, key, handle, &mut reply),
+    };
+    if let Err(refusal) = outcome {
         reply.refusal(refusal);
     } else if packet.is_durable() {
         handle.require_sync();

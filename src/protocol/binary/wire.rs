@@ -56,6 +56,8 @@ pub enum Opcode {
     GetMeta = 0xa0,
     ClusterConfig = 0xb5,
     CollectionId = 0xbb,
+    SubdocLookup = 0xd0,
+    SubdocMutate = 0xd1,
     ScanCreate = 0xda,
     ScanContinue = 0xdb,
     ScanCancel = 0xdc,
@@ -95,6 +97,8 @@ pub enum Status {
     DurabilityImpossible = 0xa1,
     ScanMore = 0xa6,
     ScanComplete = 0xa7,
+    BadSpecs = 0xcb,
+    SpecFailed = 0xcc,
 }
 
 /// The fixed start of every packet. Extras, key and value follow, in that order.

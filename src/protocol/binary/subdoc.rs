@@ -1,0 +1,276 @@
+//! Couchbase's two sub-document commands, each of which carries a list of specs.
+
+use std::borrow::Cow;
+
+use arrayvec::ArrayVec;
+use bytes::{Buf, BufMut};
+use serde_json::json;
+
+use super::decode::Packet;
+use super::reply::Reply;
+use super::wire::Status;
+use crate::engine::subdoc::{
+    self, Document, Failure, Fault, Lookup, MAX_PATH_LEN, MAX_SPECS, Mutation, Spec,
+};
+use crate::engine::{Edit, Handle, Refusal, Ttl};
+use crate::store::{Item, Key};
+
+// Flags of a request.
+const CREATE_IF_ABSENT: u8 = 0x01;
+const CREATE_ONLY: u8 = 0x02;
+
+// Flags of a spec.
+const CREATE_PARENTS: u8 = 0x01;
+const ATTRIBUTE: u8 = 0x04;
+
+const UNKNOWN_VIRTUAL_ATTRIBUTE: u16 = 0xd1;
+
+/// Why a whole request failed.
+enum Error {
+    Request(Status, &'static str),
+    Item(Refusal),
+    Spec(Failure),
+}
+
+const MALFORMED: Error = Error::Request(Status::Invalid, "malformed sub-document request");
+const BAD_SPECS: Error = Error::Request(
+    Status::BadSpecs,
+    "too few or too many specs, or one that does not belong",
+);
+const UNSUPPORTED: Error = Error::Request(
+    Status::NotSupported,
+    "stored extended attributes, macros, replicas and deleted items are not supported",
+);
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::Item(refusal)
+    }
+}
+
+pub fn look_up(
+    packet: Packet,
+    key: Key,
+    handle: &Handle,
+    reply: &mut Reply,
+) -> Result<(), Refusal> {
+    try_look_up(packet, key, handle, reply).or_else(|error| report(error, reply))
+}
+
+pub fn mutate(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Refusal> {
+    try_mutate(packet, key, handle, reply).or_else(|error| report(error, reply))
+}
+
+/// Answers the errors particular to sub-documents, and passes on those that any command can meet.
+fn report(error: Error, reply: &mut Reply) -> Result<(), Refusal> {
+    match error {
+        Error::Item(refusal) => return Err(refusal),
+        Error::Request(status, message) => reply.error(status, message),
+        Error::Spec(Failure { index, fault }) => {
+            let [high, low] = status_of(fault).to_be_bytes();
+            reply.packet(Status::SpecFailed, 0, b"", &[index as u8, high, low]);
+        }
+    }
+    Ok(())
+}
+
+fn try_look_up(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Error> {
+    let (extras, _, body) = packet.parts();
+    if !matches!(extras, [] | [0]) {
+        return Err(UNSUPPORTED);
+    }
+    let specs = decode_list(body, decode_lookup)?;
+    let hit = handle.get(key, |item, cas| {
+        let document = Document::new(item.value());
+        let (mut status, mut answers) = (Status::Success, Vec::new());
+        for spec in &specs {
+            let answer = if spec.is_virtual {
+                virtual_attribute(spec, item, cas, &document)
+            } else {
+                document.look_up(spec.lookup, spec.path).map_err(status_of)
+            };
+            if answer.is_err() {
+                status = Status::SpecFailed;
+            }
+            let text = answer.as_deref().unwrap_or_default();
+            put_answer(answer.as_ref().err().copied(), text, &mut answers);
+        }
+        reply.packet(status, cas, b"", &answers);
+    });
+    Ok(hit.ok_or(Refusal::NotFound)?)
+}
+
+/// `$document` is the only one: an object that describes the item.
+fn virtual_attribute(
+    spec: &LookupSpec,
+    item: &Item,
+    cas: u64,
+    document: &Document,
+) -> Result<Cow<'static, [u8]>, u16> {
+    let Some([] | [b'.' | b'[', ..]) = spec.path.strip_prefix(b"$document") else {
+        return Err(UNKNOWN_VIRTUAL_ATTRIBUTE);
+    };
+    let mut fields = json!({
+        "CAS": format!("{cas:#018x}"),
+        "deleted": false,
+        "exptime": item.expiry().unix_time().unwrap_or(0),
+        "flags": item.flags(),
+        "value_bytes": item.value().len(),
+    });
+    // This takes a pass over the value, which a get that only wants the expiry is spared.
+    if !matches!(spec.path, b"$document.flags" | b"$document.exptime") {
+        fields["datatype"] = json!([if document.is_json() { "json" } else { "raw" }]);
+    }
+    let attributes = json!({ "$document": fields }).to_string();
+    let answer = Document::new(attributes.as_bytes()).look_up(spec.lookup, spec.path);
+    Ok(answer.map_err(status_of)?.into_owned().into())
+}
+
+fn try_mutate(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Error> {
+    let (mut extras, _, body) = packet.parts();
+    let ttl = Ttl(extras.try_get_u32().unwrap_or(0).into());
+    let flags = extras.try_get_u8().unwrap_or(0);
+    let if_cas = Some(packet.header().cas).filter(|&cas| cas != 0);
+    match (flags, if_cas) {
+        (0 | CREATE_IF_ABSENT, _) | (CREATE_ONLY, None) => {}
+        _ if flags & !(CREATE_IF_ABSENT | CREATE_ONLY) != 0 => return Err(UNSUPPORTED),
+        _ => return Err(MALFORMED),
+    }
+    let may_create = flags != 0;
+    let specs = decode_list(body, |body| decode_mutation(body, may_create))?;
+    let removes_item = |spec: &Spec| spec.mutation == Mutation::RemoveWhole;
+    if specs.iter().rev().skip(1).any(removes_item) {
+        return Err(BAD_SPECS);
+    }
+
+    let edit = Edit {
+        ttl,
+        keep_expiry: packet.keeps_expiry(),
+        if_cas,
+    };
+    let mut counters = Vec::new();
+    let cas = handle.edit(key, edit, |document| match document {
+        None if !may_create || specs.iter().any(removes_item) => Err(Refusal::NotFound.into()),
+        Some(_) if flags == CREATE_ONLY => Err(Error::Item(Refusal::Exists)),
+        _ => {
+            let mutated = subdoc::mutate(document, &specs).map_err(Error::Spec)?;
+            counters = mutated.counters;
+            Ok(mutated.document)
+        }
+    })?;
+    let mut answers = Vec::new();
+    for (index, number) in counters {
+        answers.put_u8(index as u8);
+        put_answer(None, number.to_string().as_bytes(), &mut answers);
+    }
+    reply.changed(cas, &answers);
+    Ok(())
+}
+
+fn put_answer(failure: Option<u16>, text: &[u8], answers: &mut Vec<u8>) {
+    answers.put_u16(failure.unwrap_or(Status::Success as u16));
+    answers.put_u32(text.len() as u32);
+    answers.put_slice(text);
+}
+
+/// A status that Couchbase's SDK does not know would abort its process.
+fn status_of(fault: Fault) -> u16 {
+    match fault {
+        Fault::PathNotFound => 0xc0,
+        Fault::PathMismatch => 0xc1,
+        Fault::PathInvalid => 0xc2,
+        Fault::PathTooDeep => 0xc3,
+        Fault::DocumentTooDeep => 0xc4,
+        Fault::ValueInvalid => 0xc5,
+        Fault::NotJson => 0xc6,
+        Fault::NumberTooBig => 0xc7,
+        Fault::DeltaInvalid => 0xc8,
+        Fault::PathExists => 0xc9,
+        Fault::ValueTooDeep => 0xca,
+    }
+}
+
+fn decode_list<'a, T>(
+    mut body: &'a [u8],
+    decode: impl Fn(&mut &'a [u8]) -> Result<T, Error>,
+) -> Result<ArrayVec<T, MAX_SPECS>, Error> {
+    let mut specs = ArrayVec::new();
+    while !body.is_empty() {
+        specs.try_push(decode(&mut body)?).map_err(|_| BAD_SPECS)?;
+    }
+    if specs.is_empty() {
+        return Err(BAD_SPECS);
+    }
+    Ok(specs)
+}
+
+struct LookupSpec<'a> {
+    lookup: Lookup,
+    path: &'a [u8],
+    is_virtual: bool,
+}
+
+fn decode_lookup<'a>(body: &mut &'a [u8]) -> Result<LookupSpec<'a>, Error> {
+    let [opcode, flags, path_len @ ..] = take::<4>(body)?;
+    let path = take_path(body, path_len)?;
+    let is_virtual = flags == ATTRIBUTE && path.starts_with(b"$");
+    if flags != 0 && !is_virtual {
+        return Err(UNSUPPORTED);
+    }
+    let lookup = match opcode {
+        0x00 if path.is_empty() => Lookup::Whole,
+        0xc5 => Lookup::Get,
+        0xc6 => Lookup::Exists,
+        0xd2 => Lookup::Count,
+        _ => return Err(BAD_SPECS),
+    };
+    Ok(LookupSpec {
+        lookup,
+        path,
+        is_virtual,
+    })
+}
+
+fn decode_mutation<'a>(body: &mut &'a [u8], may_create: bool) -> Result<Spec<'a>, Error> {
+    let [opcode, flags, path_len @ ..] = take::<4>(body)?;
+    let value_len = u32::from_be_bytes(take(body)?);
+    let path = take_path(body, path_len)?;
+    let value = body.split_off(..value_len as usize).ok_or(MALFORMED)?;
+    if flags & !CREATE_PARENTS != 0 {
+        return Err(UNSUPPORTED);
+    }
+    let mutation = match opcode {
+        0x01 => Mutation::SetWhole,
+        0x04 => Mutation::RemoveWhole,
+        0xc7 => Mutation::Insert,
+        0xc8 => Mutation::Upsert,
+        0xc9 => Mutation::Remove,
+        0xca => Mutation::Replace,
+        0xcb => Mutation::Append,
+        0xcc => Mutation::Prepend,
+        0xcd => Mutation::ArrayInsert,
+        0xce => Mutation::AddUnique,
+        0xcf => Mutation::Counter,
+        _ => return Err(BAD_SPECS),
+    };
+    Ok(Spec {
+        mutation,
+        path,
+        value,
+        create_parents: may_create || flags == CREATE_PARENTS,
+    })
+}
+
+fn take<const N: usize>(body: &mut &[u8]) -> Result<[u8; N], Error> {
+    let (bytes, rest) = body.split_first_chunk().ok_or(MALFORMED)?;
+    *body = rest;
+    Ok(*bytes)
+}
+
+fn take_path<'a>(body: &mut &'a [u8], len: [u8; 2]) -> Result<&'a [u8], Error> {
+    let len = usize::from(u16::from_be_bytes(len));
+    if len > MAX_PATH_LEN {
+        return Err(Error::Request(Status::Invalid, "the path is too long"));
+    }
+    body.split_off(..len).ok_or(MALFORMED)
+}
