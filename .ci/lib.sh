@@ -23,7 +23,7 @@ pip_install() {
 }
 
 # with_server tallyd|memcached COMMAND...: runs the command beside an empty server, whose
-# loopback ports are $SERVER_PORT and $HTTP_PORT. tallyd is the debug build, already made.
+# loopback ports are $SERVER_PORT and $HTTP_PORT. tallyd is $TALLYD, or the debug build, already made.
 # `set -e` does not reach into a command that is a shell function: only its last status counts.
 with_server() (
     server=$1
@@ -32,7 +32,7 @@ with_server() (
     touch "$scratch/log"
     case $server in
     tallyd)
-        env -C "$scratch" "$target/debug/tallyd" -l 127.0.0.1:0 2>>"$scratch/log" &
+        env -C "$scratch" "${TALLYD:-$target/debug/tallyd}" -l 127.0.0.1:0 2>>"$scratch/log" &
         port_file=$scratch/log port_prefix='listening on 127.0.0.1:'
         ;;
     memcached)

@@ -1,0 +1,106 @@
+#!/bin/bash
+# The real Dockerfile and compose file. Set RUST_IMAGE to use a builder image that you have.
+source .ci/lib.sh
+
+project=tallyd-ci-$$
+image=$project
+scratch=$(mktemp -d)
+# Port 0 has Docker choose a free one.
+export HOST_DATA_PORT=0 HOST_HTTP_PORT=0
+
+compose() { docker-compose -p "$project" -f docker/compose.yaml "$@"; }
+published() { compose port tallyd "$1" | grep -oP '^127\.0\.0\.1:\K\d+'; }
+
+clean_up() {
+    docker ps -aq --filter "label=$project" | xargs -r docker rm -fv
+    compose down --volumes --rmi local
+    docker rmi "$image" "$project-rust" 2>/dev/null || true
+    rm -r "$scratch"
+}
+
+# expect PATTERN COMMAND...: the command's output must match.
+expect() {
+    local output
+    output=$("${@:2}" 2>&1) || true
+    grep -qE -- "$1" <<<"$output" && return
+    printf 'Expected %s from %s, but got:\n%s\n' "$1" "${*:2}" "$output" >&2
+    return 1
+}
+
+await_health() {
+    for _ in {1..300}; do
+        [[ $(docker inspect -f '{{.State.Health.Status}}' "$1") == healthy ]] && return
+        sleep 0.2
+    done
+    docker inspect -f '{{json .State}}' "$1" >&2
+    docker logs "$1" >&2
+    return 1
+}
+
+up() {
+    compose up -d --force-recreate
+    server=$(compose ps -q tallyd)
+    await_health "$server"
+}
+
+# serves PATTERN ARGUMENT...: `docker run` gives a healthy server that logs this and stops cleanly.
+serves() {
+    local container
+    echo "--- docker run ${*:2}"
+    container=$(docker run -d --label "$project" --health-interval 300ms "${@:2}")
+    await_health "$container"
+    expect "$1" docker logs "$container"
+    expect '^ *11211 ' docker top "$container" -o uid,pid
+    docker stop "$container" >/dev/null
+    expect '^0$' docker wait "$container"
+}
+
+apt_install docker-compose curl openssl
+pip_install pymemcache==4.0.0
+trap 'clean_up >/dev/null' EXIT
+if [[ -z ${RUST_IMAGE:-} ]]; then
+    export RUST_IMAGE=$project-rust
+    bash .ci/rust-image.sh "$RUST_IMAGE"
+fi
+
+compose build
+up
+docker tag "$(docker inspect -f '{{.Image}}' "$server")" "$image"
+size=$(docker image inspect -f '{{.Size}}' "$image")
+echo "--- the image has $size bytes"
+((size < 25000000))
+expect '^ *11211 ' docker top "$server" -o uid,pid
+
+echo "--- what was written outlives a killed container"
+python proto-tests/clients/round_trip.py write "$(published 11211)"
+compose kill
+compose rm -f
+up
+python proto-tests/clients/round_trip.py read "$(published 11211)"
+curl -fsS "http://127.0.0.1:$(published 8093)/health"
+expect '2,?000' compose exec -T tallyd tallyd counts Boot --day 2015-06-22
+expect healthy docker run --rm --network "${project}_default" "$image" tallyd health --server tallyd:11211
+compose stop
+expect '^0$' docker wait "$server"
+expect 'is sound' compose run --rm -T tallyd check
+
+echo "--- a password takes effect"
+TALLYD_USER=app TALLYD_PASSWORD=secret up
+expect 'requires a login' docker exec -e TALLYD_USER= "$server" tallyd counts Boot --day 2015-06-22
+expect '2,?000' docker exec "$server" tallyd counts Boot --day 2015-06-22
+
+openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=db.example \
+    -keyout "$scratch/key.pem" -out "$scratch/cert.pem" 2>/dev/null
+chmod -R a+rX "$scratch"
+open=(-e TALLYD_NO_AUTH=1)
+login=(-e TALLYD_USER=app -e TALLYD_PASSWORD=secret -v "$scratch:/tls:ro")
+
+expect 'refusing to listen' timeout 60 docker run --rm --label "$project" "$image"
+serves '0.0.0.0:11211 as a data store.* 384.00 MiB' "${open[@]}" --memory 512m "$image"
+serves 'as a data store.* 512.00 MiB' "${open[@]}" "$image" -m 512
+serves '127.0.0.1:11300' "$image" tallyd -l localhost -p 11300
+serves '11300 as a cache' -e TALLYD_PORT=11300 "$image" --cache
+serves 'on /tmp/socket' "$image" -s /tmp/socket
+serves '11300 as a data store' "${login[@]}" "$image" -p 11300 --tls-cert /tls/cert.pem --tls-key /tls/key.pem
+serves '0.0.0.0:11211 as a cache.* 512.00 MiB' "$image" memcached -m 512 -c 4096 -I 5m
+serves '11300 as a cache' --user 0 --entrypoint memcached "$image" -u memcache -p 11300
