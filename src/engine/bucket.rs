@@ -111,7 +111,9 @@ impl Bucket {
     /// address translations that are under way.
     #[inline]
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
-        let Shards { partitions, hints } = self.shards();
+        let Some(Shards { partitions, hints }) = self.shards.get().map(Box::as_ref) else {
+            return;
+        };
         for key in keys.clone() {
             SlotHint(hints[key.partition()].load(Relaxed)).prefetch(key);
         }
@@ -164,6 +166,12 @@ impl Bucket {
         self.is_dropped.store(true, Relaxed);
         self.apply_flush(engine, partitions, Expiry::PAST, lsn);
         Ok(lsn)
+    }
+
+    /// For recovery, which may pass through any number of buckets that are long gone.
+    pub fn free_partitions(&mut self) {
+        debug_assert!(self.is_dropped());
+        self.shards.take();
     }
 
     /// Carries out a delayed flush if it is due. Call it before using the bucket as of `now`.

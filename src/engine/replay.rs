@@ -83,7 +83,10 @@ fn apply(engine: &Engine, bucket: &mut Bucket, record: &Record, key: Option<Key>
         // The engine has no log yet, so these cannot fail.
         (Kind::Flush, _) => drop(bucket.flush(engine, Expiry::PAST)),
         (Kind::FlushAt, _) => drop(bucket.flush(engine, record.attributes.expiry)),
-        (Kind::DropBucket, _) => drop(bucket.close(engine)),
+        (Kind::DropBucket, _) => {
+            let _ = bucket.close(engine);
+            bucket.free_partitions();
+        }
         (Kind::CreateBucket, _) => bucket.name = String::from_utf8_lossy(record.value).into(),
     }
 }
