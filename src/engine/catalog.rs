@@ -159,7 +159,7 @@ impl Handle {
             return Err(Refusal::DefaultBucket);
         }
         if !self.engine.config.flush_enabled {
-            return Err(Refusal::FlushDisabled);
+            return Err(Refusal::DropDisabled);
         }
         self.change_catalog(|contents| {
             let bucket = contents

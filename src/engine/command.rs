@@ -39,9 +39,12 @@ pub enum Refusal {
     Exists,
     #[error("the item has changed since it was read")]
     CasMismatch,
-    /// There was nothing to append to, or the result would be too large.
+    /// There was nothing to append to.
     #[error("not stored")]
     NotStored,
+    /// By an append, which memcached reports as it does [`Refusal::NotStored`].
+    #[error("the value would grow too large")]
+    Outgrown,
     #[error("cannot increment or decrement non-numeric value")]
     NotANumber,
     #[error("object too large for cache")]
@@ -52,6 +55,8 @@ pub enum Refusal {
     OverlongDuration,
     #[error("flush_all not allowed")]
     FlushDisabled,
+    #[error("buckets cannot be dropped while flushing is disabled (-F)")]
+    DropDisabled,
     #[error("out of disk space: the disk is full")]
     DiskFull,
     #[error("the disk failed; writes are refused until a restart")]

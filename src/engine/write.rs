@@ -93,7 +93,7 @@ impl Handle {
         let value_len = item.value().len() + store.value.len();
         if value_len > self.engine.config.max_value {
             self.note(Stat::StoreTooLarge);
-            return Err(Refusal::NotStored);
+            return Err(Refusal::Outgrown);
         }
         let value = match store.mode {
             StoreMode::Prepend => [store.value, item.value()].concat(),

@@ -57,7 +57,7 @@ async fn change(
         Refusal::NoSuchBucket => StatusCode::NOT_FOUND,
         Refusal::BucketExists | Refusal::TooManyBuckets => StatusCode::CONFLICT,
         Refusal::BadBucketName | Refusal::DefaultBucket => StatusCode::BAD_REQUEST,
-        Refusal::FlushDisabled => StatusCode::FORBIDDEN,
+        Refusal::DropDisabled => StatusCode::FORBIDDEN,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     (status, Json(json!({ "error": refusal.to_string() }))).into_response()

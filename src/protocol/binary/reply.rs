@@ -95,7 +95,9 @@ impl<'a> Reply<'a> {
             Refusal::Exists | Refusal::CasMismatch => {
                 self.error(Status::Exists, "Data exists for key.");
             }
-            Refusal::NotStored => self.error(Status::NotStored, "Not stored."),
+            // Couchbase's clients take "not stored" to mean that there is no such item.
+            Refusal::Outgrown if self.features.said_hello => self.refusal(Refusal::TooLarge),
+            Refusal::NotStored | Refusal::Outgrown => self.error(Status::NotStored, "Not stored."),
             Refusal::NotANumber => {
                 let message = "Non-numeric server-side value for incr or decr";
                 self.error(Status::NotANumber, message);
@@ -115,7 +117,9 @@ impl<'a> Reply<'a> {
             | Refusal::BadBucketName
             | Refusal::TooManyBuckets
             | Refusal::DefaultBucket => self.error(Status::Invalid, &refusal.to_string()),
-            Refusal::FlushDisabled => self.error(Status::AuthError, &refusal.to_string()),
+            Refusal::FlushDisabled | Refusal::DropDisabled => {
+                self.error(Status::AuthError, &refusal.to_string())
+            }
         }
     }
 }

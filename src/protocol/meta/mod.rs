@@ -61,7 +61,7 @@ fn run_checked(line: &Line, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
     let code = match outcome {
         Err(Failure::Refused(Refusal::NotFound)) => b"NF",
         Err(Failure::Refused(Refusal::CasMismatch)) => b"EX",
-        Err(Failure::Refused(Refusal::Exists | Refusal::NotStored)) => b"NS",
+        Err(Failure::Refused(Refusal::Exists | Refusal::NotStored | Refusal::Outgrown)) => b"NS",
         outcome => return outcome,
     };
     let cas = (line.verb == Verb::MetaSet).then_some(0);

@@ -5,9 +5,11 @@ use super::decode::Admin;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
 use super::words::{self, Words};
-use crate::engine::Ttl;
+use crate::engine::{Refusal, Ttl};
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, stats};
+
+const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
 
 impl Text {
     pub(super) fn administer(
@@ -57,10 +59,20 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
             "OK".to_owned()
         }
         (Admin::Bucket, [name]) => {
+            client.handle.select(name).map_err(|_| NO_SUCH_BUCKET)?;
+            "OK".to_owned()
+        }
+        (Admin::Bucket, [b"create", name]) => {
             client
                 .handle
-                .select(name)
-                .map_err(|_| "CLIENT_ERROR no such bucket")?;
+                .create_bucket(&String::from_utf8_lossy(name))?;
+            "OK".to_owned()
+        }
+        (Admin::Bucket, [b"drop", name]) => {
+            match client.handle.drop_bucket(&String::from_utf8_lossy(name)) {
+                Err(Refusal::NoSuchBucket) => return Err(NO_SUCH_BUCKET.into()),
+                outcome => outcome?,
+            }
             "OK".to_owned()
         }
         (Admin::Bucket, []) => {

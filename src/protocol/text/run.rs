@@ -105,7 +105,9 @@ fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {
         let answer = match failure {
             Failure::Refused(Refusal::NotFound) => "NOT_FOUND",
             Failure::Refused(Refusal::CasMismatch) => "EXISTS",
-            Failure::Refused(Refusal::Exists | Refusal::NotStored) => "NOT_STORED",
+            Failure::Refused(Refusal::Exists | Refusal::NotStored | Refusal::Outgrown) => {
+                "NOT_STORED"
+            }
             failure => return failure.report(noreply, client, out),
         };
         if noreply {
