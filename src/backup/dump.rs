@@ -4,18 +4,25 @@ use std::io::Write;
 
 use super::format::Writer;
 use super::{Error, Item, is_counter_key};
-use crate::client::{ConnectOptions, ItemReader, Listing};
+use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
 
 pub struct Dumper {
     options: ConnectOptions,
     reader: ItemReader,
+    buckets: Vec<String>,
 }
 
 impl Dumper {
-    pub fn connect(options: &ConnectOptions) -> Result<Dumper, Error> {
+    /// Dumps every bucket, unless `only` names one.
+    pub fn connect(options: &ConnectOptions, only: Option<String>) -> Result<Dumper, Error> {
+        let (options, buckets) = match only {
+            Some(name) => (options.in_bucket(&name), vec![name]),
+            None => (options.clone(), Buckets::connect(options)?.list()?),
+        };
         Ok(Dumper {
-            options: options.clone(),
-            reader: ItemReader::connect(options)?,
+            reader: ItemReader::connect(&options)?,
+            options,
+            buckets,
         })
     }
 
@@ -26,11 +33,17 @@ impl Dumper {
 
     /// Writes a whole dump, and returns the number of items. `progress` gets the number so far.
     pub fn dump(&mut self, out: impl Write, progress: impl Fn(u64)) -> Result<u64, Error> {
-        let mut writer = Writer::start(out, self.reader.now())?;
-        self.copy(|key| !is_counter_key(key), &mut writer, &progress)?;
-        // Listed afresh: the first listing may have passed a counter's place before the counter
-        // was created, and still have met its events.
-        self.copy(is_counter_key, &mut writer, &progress)?;
+        let mut writer = Writer::start(out, self.reader.now(), &self.buckets)?;
+        for bucket in self.buckets.clone() {
+            if bucket != self.options.bucket {
+                self.options = self.options.in_bucket(&bucket);
+                self.reader.select(&bucket)?;
+            }
+            self.copy(|key| !is_counter_key(key), &mut writer, &progress)?;
+            // Listed afresh: the first listing may have passed a counter's place before the
+            // counter was created, and still have met its events.
+            self.copy(is_counter_key, &mut writer, &progress)?;
+        }
         Ok(writer.finish()?)
     }
 
@@ -46,12 +59,15 @@ impl Dumper {
             let mut written = Ok(());
             self.reader.read(&keys, |index, found| {
                 if written.is_ok() {
-                    written = writer.write(&Item {
-                        key: keys[index].key.clone(),
-                        value: found.value.into(),
-                        flags: found.flags,
-                        expires: found.expires,
-                    });
+                    written = writer.write(
+                        &self.options.bucket,
+                        &Item {
+                            key: keys[index].key.clone(),
+                            value: found.value.into(),
+                            flags: found.flags,
+                            expires: found.expires,
+                        },
+                    );
                 }
             })?;
             written?;

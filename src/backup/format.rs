@@ -9,11 +9,13 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::Item;
+use crate::engine::{DEFAULT_BUCKET, check_bucket_name};
 use crate::store::MAX_KEY_LEN;
 
 const FORMAT: &str = "tallyd-dump";
 const VERSION: u32 = 1;
-const MAX_HEADER_LEN: u64 = 4096;
+/// Room for the names of all the buckets that a server can have.
+const MAX_HEADER_LEN: u64 = 128 * 1024;
 /// The largest value that a server can hold, 1 GiB, with every byte escaped.
 const MAX_LINE_LEN: u64 = (2 << 30) + 4096;
 
@@ -43,13 +45,21 @@ struct Header {
     version: u32,
     #[serde(default)]
     created: String,
+    #[serde(default = "only_default")]
+    buckets: Vec<String>,
 }
 
-/// Any line after the header. A field from a later version, such as a bucket, is refused, since
-/// ignoring it would restore the item wrongly.
+fn only_default() -> Vec<String> {
+    vec![DEFAULT_BUCKET.into()]
+}
+
+/// Any line after the header. A field from a later version is refused, since ignoring it
+/// would restore the item wrongly.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct Line<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bucket: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,22 +87,24 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn start(out: W, unix_time: u32) -> io::Result<Writer<W>> {
+    pub fn start(out: W, unix_time: u32, buckets: &[String]) -> io::Result<Writer<W>> {
         let created = Timestamp::from_second(unix_time.into()).map_err(io::Error::other)?;
         let mut writer = Writer { out, items: 0 };
         writer.line(&Header {
             format: FORMAT.into(),
             version: VERSION,
             created: created.to_string(),
+            buckets: buckets.to_vec(),
         })?;
         Ok(writer)
     }
 
-    pub fn write(&mut self, item: &Item) -> io::Result<()> {
+    pub fn write(&mut self, bucket: &str, item: &Item) -> io::Result<()> {
         let (key, key_base64) = encode(&item.key);
         let (value, value_base64) = encode(&item.value);
         self.items += 1;
         self.line(&Line {
+            bucket: (bucket != DEFAULT_BUCKET).then_some(bucket.into()),
             key,
             key_base64,
             value,
@@ -163,6 +175,8 @@ impl Line<'_> {
 
 pub struct Reader<R> {
     source: R,
+    /// Sorted.
+    buckets: Vec<String>,
     line: Vec<u8>,
     line_number: u64,
     items: u64,
@@ -172,6 +186,7 @@ impl<R: BufRead> Reader<R> {
     pub fn start(source: R) -> Result<Reader<R>, Error> {
         let mut reader = Reader {
             source,
+            buckets: Vec::new(),
             line: Vec::new(),
             line_number: 0,
             items: 0,
@@ -182,7 +197,7 @@ impl<R: BufRead> Reader<R> {
         match serde_json::from_slice::<Header>(&reader.line) {
             Ok(header) if header.format != FORMAT => Err(Error::NotADump),
             Ok(header) if header.version != VERSION => Err(Error::Version(header.version)),
-            Ok(_) => Ok(reader),
+            Ok(header) => reader.with_buckets(header.buckets),
             Err(error) if memmem::find(&reader.line, FORMAT.as_bytes()).is_some() => {
                 Err(reader.bad_json(&error))
             }
@@ -190,8 +205,20 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// Gives `None` only once the dump has proved complete.
-    pub fn next_item(&mut self) -> Result<Option<Item>, Error> {
+    fn with_buckets(mut self, mut buckets: Vec<String>) -> Result<Reader<R>, Error> {
+        let checked = buckets.iter().try_for_each(|name| check_bucket_name(name));
+        checked.map_err(|refusal| self.fault(&refusal.to_string()))?;
+        buckets.sort();
+        self.buckets = buckets;
+        Ok(self)
+    }
+
+    pub fn buckets(&self) -> &[String] {
+        &self.buckets
+    }
+
+    /// An item and its bucket. Gives `None` only once the dump has proved complete.
+    pub fn next_item(&mut self) -> Result<Option<(&str, Item)>, Error> {
         if !self.advance(MAX_LINE_LEN)? {
             return Err(Error::CutOff(self.items));
         }
@@ -199,10 +226,12 @@ impl<R: BufRead> Reader<R> {
             serde_json::from_slice(&self.line).map_err(|error| self.bad_json(&error))?;
         let Some(End { items: stated }) = line.end else {
             self.items += 1;
-            return line
-                .into_item()
-                .map(Some)
-                .map_err(|cause| self.fault(&cause));
+            let name = line.bucket.as_deref().unwrap_or(DEFAULT_BUCKET);
+            let index = self.buckets.binary_search_by_key(&name, String::as_str);
+            let index =
+                index.map_err(|_| self.fault("its bucket is not among the first line's"))?;
+            let item = line.into_item().map_err(|cause| self.fault(&cause))?;
+            return Ok(Some((&self.buckets[index], item)));
         };
         let found = self.items;
         if stated != found {

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::counters::{self, Guard, is_counter};
 use super::{Error, Item};
-use crate::client::{Client, ConnectOptions, ItemReader, Listing, Pipeline};
+use crate::client::{Buckets, Client, ConnectOptions, ItemReader, Listing, Pipeline};
 use crate::protocol::binary::wire::Status;
 
 /// The size of keys and values at which a batch is sent.
@@ -50,10 +50,26 @@ impl Restorer {
         })
     }
 
-    pub fn server_has_items(&mut self) -> Result<bool, Error> {
-        // The stat also counts items that have expired or been flushed but not yet removed.
+    /// Those of `buckets` that the server has, and the others.
+    pub fn split_by_presence<'a>(
+        &self,
+        buckets: impl Iterator<Item = &'a String>,
+    ) -> Result<(Vec<&'a String>, Vec<&'a String>), Error> {
+        let present = Buckets::connect(&self.options)?.list()?;
+        Ok(buckets.partition(|name| present.contains(name)))
+    }
+
+    pub fn create_buckets(&self, names: &[&String]) -> Result<(), Error> {
+        let mut buckets = Buckets::connect(&self.options)?;
+        Ok(names.iter().try_for_each(|name| buckets.create(name))?)
+    }
+
+    pub fn has_items(&mut self, bucket: &str) -> Result<bool, Error> {
+        // The stat counts every bucket, and items that have expired but are not yet removed.
         Ok(self.reader.stat("curr_items")? > 0
-            && Listing::start(&self.options)?.next_keys()?.is_some())
+            && Listing::start(&self.options.in_bucket(bucket))?
+                .next_keys()?
+                .is_some())
     }
 
     /// How many items the server has dropped to make room, as a cache does without a word.
@@ -66,7 +82,10 @@ impl Restorer {
     }
 
     /// Queues an item, and sends the batch if it is full.
-    pub fn push(&mut self, item: Item) -> Result<(), Error> {
+    pub fn push(&mut self, bucket: &str, item: Item) -> Result<(), Error> {
+        if bucket != self.options.bucket {
+            self.enter(bucket)?;
+        }
         if item.expires.is_some_and(|time| time <= self.reader.now()) {
             self.totals.expired += 1;
             return Ok(());
@@ -91,6 +110,13 @@ impl Restorer {
         self.totals.raised_for_events +=
             counters::raise(&mut self.reader, &mut self.client, &implied)?;
         self.add(&others)
+    }
+
+    fn enter(&mut self, bucket: &str) -> Result<(), Error> {
+        self.flush()?;
+        (self.options, self.guard) = (self.options.in_bucket(bucket), Guard::default());
+        self.reader.select(bucket)?;
+        Ok(self.client.select(bucket)?)
     }
 
     fn add(&mut self, items: &[Item]) -> Result<(), Error> {

@@ -12,7 +12,9 @@ use clap::builder::BoolishValueParser;
 use jiff::{Span, SpanRelativeTo};
 
 use super::access::read_password;
+use super::options::bucket_name;
 use crate::client::{ConnectOptions, Login, Trust};
+use crate::engine::DEFAULT_BUCKET;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -59,6 +61,7 @@ impl ConnectArgs {
             timeout: self.timeout,
             login: self.login()?,
             tls,
+            bucket: DEFAULT_BUCKET.into(),
         })
     }
 
@@ -78,6 +81,24 @@ impl ConnectArgs {
         };
         ensure!(!password.is_empty(), "the password of {user:?} is empty");
         Ok(Some(Login { user, password }))
+    }
+}
+
+/// For the subcommands that work in one bucket.
+#[derive(clap::Args)]
+pub struct BucketArgs {
+    /// The bucket to use
+    // No variable: TALLYD_BUCKET is the server's list of buckets to create.
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_BUCKET, value_parser = bucket_name)]
+    bucket: String,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+impl BucketArgs {
+    pub fn options(&self) -> anyhow::Result<ConnectOptions> {
+        Ok(self.connect.options()?.in_bucket(&self.bucket))
     }
 }
 

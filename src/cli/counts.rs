@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::connect::{ConnectArgs, check_output};
+use super::connect::{BucketArgs, check_output};
 use crate::client::Client;
 use crate::events::key::{Day, EventType, Series};
 use crate::events::reader;
@@ -27,7 +27,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    connect: ConnectArgs,
+    connect: BucketArgs,
 }
 
 #[derive(Serialize)]

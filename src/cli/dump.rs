@@ -12,6 +12,7 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::connect::{ConnectArgs, note};
+use super::options::bucket_name;
 use crate::backup::Dumper;
 
 const BUFFER_LEN: usize = 256 * 1024;
@@ -22,13 +23,17 @@ pub struct Args {
     #[arg(value_name = "FILE", default_value = "-")]
     file: PathBuf,
 
+    /// Dump only this bucket
+    #[arg(long, value_name = "NAME", value_parser = bucket_name)]
+    bucket: Option<String>,
+
     #[command(flatten)]
     connect: ConnectArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    let mut dumper = Dumper::connect(&args.connect.options()?)?;
+    let mut dumper = Dumper::connect(&args.connect.options()?, args.bucket)?;
     let path = &args.file;
     let items = if path == Path::new("-") {
         let stdout = io::stdout().as_fd().try_clone_to_owned()?;

@@ -18,7 +18,7 @@ use jiff::tz::TimeZone;
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
 
-use super::connect::{ConnectArgs, note, parse_duration};
+use super::connect::{BucketArgs, note, parse_duration};
 use crate::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
 use crate::events::key::EventType;
 use crate::events::writer::{Batch, Writer};
@@ -54,7 +54,7 @@ pub struct Args {
     ttl: Option<Duration>,
 
     #[command(flatten)]
-    connect: ConnectArgs,
+    connect: BucketArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

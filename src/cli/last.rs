@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{ArgGroup, value_parser};
 
-use super::connect::{ConnectArgs, check_output, note};
+use super::connect::{BucketArgs, check_output, note};
 use crate::client::Client;
 use crate::events::key::{Day, EventType, Hour, Keys, Series};
 use crate::events::one_line;
@@ -40,7 +40,7 @@ pub struct Args {
     max_gap: u64,
 
     #[command(flatten)]
-    connect: ConnectArgs,
+    connect: BucketArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

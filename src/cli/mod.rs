@@ -1,6 +1,7 @@
 //! The command line: the server's flags and the subcommands.
 
 mod access;
+mod bucket;
 mod check;
 mod connect;
 mod counts;
@@ -73,6 +74,9 @@ enum Command {
     Dump(dump::Args),
     /// Load a dump into a running server
     Restore(restore::Args),
+    /// List, create or drop buckets
+    #[command(subcommand)]
+    Bucket(bucket::Command),
     /// Verify a data folder, or repair it
     Check(check::Args),
     /// Exit with 0 if a server answers on its data port
@@ -134,6 +138,7 @@ impl Invocation {
                 Command::Last(args) => last::run(args),
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
+                Command::Bucket(command) => bucket::run(command),
                 Command::Check(args) => check::run(args),
                 Command::Health(args) => health::run(args, &matches),
                 Command::Completions { shell } => print_completions(shell),

@@ -113,11 +113,11 @@ pub struct Options {
     pub buckets: Vec<String>,
 
     /// The data port to tell Couchbase clients, when it is published under another number
-    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_PORT")]
     advertise_port: Option<u16>,
 
     /// The same for the HTTP port
-    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_HTTP_PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "PORT", env = "TALLYD_ADVERTISE_HTTP_PORT")]
     advertise_http_port: Option<u16>,
 
     /// The form of the log, which goes to standard error
@@ -188,8 +188,8 @@ impl Options {
         Settings {
             threads: self.threads.map_or_else(cores, usize::from),
             max_connections: self.conn_limit.get(),
-            advertised_port: self.advertise_port,
-            advertised_http_port: self.advertise_http_port,
+            advertised_port: self.advertise_port.filter(|&port| port != 0),
+            advertised_http_port: self.advertise_http_port.filter(|&port| port != 0),
             interfaces: self.unix_socket.is_none().then(|| self.listen.join(",")),
             unix_socket: self.unix_socket.as_ref().map(|p| p.display().to_string()),
             unix_mask: self.unix_mask,
@@ -251,7 +251,7 @@ fn verbosity(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn bucket_name(text: &str) -> Result<String, Refusal> {
+pub fn bucket_name(text: &str) -> Result<String, Refusal> {
     check_bucket_name(text).map(|()| text.to_owned())
 }
 

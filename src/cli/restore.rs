@@ -3,6 +3,7 @@
 //! A file is read three times: to check it, for its counters, and for the rest. A pipe is loaded
 //! as it arrives.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Seek, SeekFrom};
 use std::os::fd::AsFd;
@@ -15,6 +16,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::connect::{ConnectArgs, note};
+use super::options::bucket_name;
 use crate::backup::format::Reader;
 use crate::backup::{Item, Restorer, Totals, is_counter_key};
 
@@ -30,6 +32,10 @@ pub struct Args {
     #[arg(long)]
     merge: bool,
 
+    /// Load a dump of one bucket into this one; from a dump of several, load only this one
+    #[arg(long, value_name = "NAME", value_parser = bucket_name)]
+    bucket: Option<String>,
+
     #[command(flatten)]
     connect: ConnectArgs,
 }
@@ -41,12 +47,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut restorer = Restorer::connect(&args.connect.options()?, move |error| {
         progress.suspend(|| note(error));
     })?;
-    ensure!(
-        args.merge || !restorer.server_has_items()?,
-        "the server already holds data. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value"
-    );
     let evictions_before = restorer.server_evictions()?;
-    let outcome = load(&input, &mut restorer);
+    let outcome = load(&args, &input, &mut restorer);
     input.progress.finish_and_clear();
     let totals = restorer.totals();
     summarize(totals, started);
@@ -70,22 +72,53 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(totals.too_large > 0)))
 }
 
-fn load(input: &Input, restorer: &mut Restorer) -> anyhow::Result<()> {
-    let mut load_if = |stage, is_wanted: fn(&[u8]) -> bool| {
-        input.read(stage, |item| {
-            if is_wanted(&item.key) {
-                restorer.push(item)?;
-            }
-            Ok(())
+fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<()> {
+    let first = input.reader(if input.start.is_some() {
+        "checking"
+    } else {
+        "loading"
+    })?;
+    let targets = targets(first.buckets(), args.bucket.as_deref())?;
+    let (present, absent) = restorer.split_by_presence(targets.values())?;
+    for bucket in present {
+        ensure!(
+            args.merge || !restorer.has_items(bucket)?,
+            "the server already holds data in the bucket {bucket}. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value"
+        );
+    }
+    let load_if = |restorer: &mut Restorer, reader, is_wanted: fn(&[u8]) -> bool| {
+        input.read(reader, |bucket, item| match targets.get(bucket) {
+            Some(target) if is_wanted(&item.key) => Ok(restorer.push(target, item)?),
+            _ => Ok(()),
         })?;
         Ok(restorer.flush()?)
     };
     if input.start.is_none() {
-        return load_if("loading", |_| true);
+        restorer.create_buckets(&absent)?;
+        return load_if(restorer, first, |_| true);
     }
-    load_if("checking", |_| false)?;
-    load_if("loading counters", is_counter_key)?;
-    load_if("loading", |key| !is_counter_key(key))
+    load_if(restorer, first, |_| false)?;
+    restorer.create_buckets(&absent)?;
+    load_if(restorer, input.reader("loading counters")?, is_counter_key)?;
+    load_if(restorer, input.reader("loading")?, |key| {
+        !is_counter_key(key)
+    })
+}
+
+/// The dump's buckets that are to be loaded, each with the bucket that it goes into.
+fn targets(dumped: &[String], chosen: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
+    let pair = |from: &str, to: &str| (from.to_owned(), to.to_owned());
+    Ok(match (dumped, chosen) {
+        (_, None) => dumped.iter().map(|name| pair(name, name)).collect(),
+        ([only], Some(chosen)) => [pair(only, chosen)].into(),
+        (_, Some(chosen)) if dumped.iter().any(|name| name == chosen) => {
+            [pair(chosen, chosen)].into()
+        }
+        (_, Some(chosen)) => bail!(
+            "the dump has no bucket {chosen}, only {}",
+            dumped.join(", ")
+        ),
+    })
 }
 
 fn summarize(totals: Totals, started: Instant) {
@@ -148,17 +181,20 @@ impl Input {
         })
     }
 
-    /// Goes through the whole dump.
+    /// Starts at the top of the dump.
+    fn reader(&self, stage: &'static str) -> anyhow::Result<Reader<impl BufRead>> {
+        self.progress.set_message(stage);
+        Reader::start(self.text()?).with_context(|| self.name.clone())
+    }
+
+    /// Hands over each item with the name of its bucket.
     fn read(
         &self,
-        stage: &'static str,
-        mut on_item: impl FnMut(Item) -> anyhow::Result<()>,
+        mut reader: Reader<impl BufRead>,
+        mut on_item: impl FnMut(&str, Item) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        self.progress.set_message(stage);
-        let name = || self.name.clone();
-        let mut reader = Reader::start(self.text()?).with_context(name)?;
-        while let Some(item) = reader.next_item().with_context(name)? {
-            on_item(item)?;
+        while let Some((bucket, item)) = reader.next_item().with_context(|| self.name.clone())? {
+            on_item(bucket, item)?;
         }
         Ok(())
     }

@@ -24,9 +24,17 @@ pub struct ConnectOptions {
     pub login: Option<Login>,
     /// Use TLS, with these authorities.
     pub tls: Option<Trust>,
+    pub bucket: String,
 }
 
 impl ConnectOptions {
+    pub fn in_bucket(&self, name: &str) -> ConnectOptions {
+        ConnectOptions {
+            bucket: name.to_owned(),
+            ..self.clone()
+        }
+    }
+
     fn dial(&self) -> io::Result<TcpStream> {
         let mut outcome = Err(io::Error::other("the name has no address"));
         for address in self.server.to_socket_addrs()? {

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 
 use super::connection::Connection;
 use super::meta::take_line;
-use super::{Client, ConnectOptions, Error, Fault, Listed, MAX_BODY_LEN, Pipeline, login};
+use super::{Client, ConnectOptions, Error, Fault, Listed, MAX_BODY_LEN, Pipeline, buckets};
 use crate::protocol::binary::wire::Status;
 use crate::store::MAX_KEY_LEN;
 
@@ -34,8 +34,7 @@ pub struct ItemReader {
 
 impl ItemReader {
     pub fn connect(options: &ConnectOptions) -> Result<ItemReader, Error> {
-        let mut connection = Connection::open(options)?;
-        login::text(&mut connection, options.login.as_ref())?;
+        let connection = buckets::open_text(options)?;
         let mut reader = ItemReader {
             options: options.clone(),
             connection,
@@ -45,6 +44,11 @@ impl ItemReader {
         let time = reader.stat("time")?.try_into().unwrap_or(u32::MAX);
         reader.clock = (time, Instant::now());
         Ok(reader)
+    }
+
+    pub fn select(&mut self, bucket: &str) -> Result<(), Error> {
+        (self.options, self.binary) = (self.options.in_bucket(bucket), None);
+        buckets::select_in_text(&mut self.connection, bucket)
     }
 
     /// The Unix time by the server's clock. It may lag a second.

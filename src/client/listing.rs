@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::connection::Connection;
 use super::meta::take_line;
-use super::{ConnectOptions, Error, Fault, login};
+use super::{ConnectOptions, Error, Fault, buckets};
 
 /// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
 const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
@@ -31,8 +31,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn start(options: &ConnectOptions) -> Result<Listing, Error> {
-        let mut connection = Connection::open(options)?;
-        login::text(&mut connection, options.login.as_ref())?;
+        let connection = buckets::open_text(options)?;
         Ok(Listing {
             connection,
             patience: options.timeout,

@@ -4,7 +4,7 @@
 use bytes::BytesMut;
 
 use super::connection::Connection;
-use super::{ConnectOptions, Error, Fault, TLS_ALERT, login};
+use super::{ConnectOptions, Error, Fault, TLS_ALERT, buckets};
 
 /// No reply to these requests comes near this length.
 const MAX_LINE_LEN: usize = 4096;
@@ -23,8 +23,7 @@ pub struct MetaClient {
 
 impl MetaClient {
     pub fn connect(options: &ConnectOptions) -> Result<MetaClient, Error> {
-        let mut connection = Connection::open(options)?;
-        login::text(&mut connection, options.login.as_ref())?;
+        let connection = buckets::open_text(options)?;
         Ok(MetaClient { connection })
     }
 

@@ -1,5 +1,6 @@
 //! A small blocking client that pipelines the binary protocol.
 
+mod buckets;
 mod connection;
 mod items;
 mod listing;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 
+pub use buckets::Buckets;
 pub use connection::ConnectOptions;
 pub use items::{Found, ItemReader, meta_can_name};
 pub use listing::{Listed, Listing};
@@ -21,6 +23,7 @@ pub use meta::{Lifetime, MetaClient};
 pub use pipeline::Pipeline;
 pub use tls::{Trust, TrustError};
 
+use crate::engine::DEFAULT_BUCKET;
 use crate::protocol::binary::wire::{HEADER_LEN, Header, Opcode, REPLY_MAGIC, Status};
 use connection::Connection;
 
@@ -62,6 +65,10 @@ pub enum Fault {
     LoginRequired,
     #[error("the server refused the name or password of {0:?}")]
     LoginRefused(String),
+    #[error("bucket {name}: {cause}")]
+    Bucket { name: String, cause: String },
+    #[error("the server has no buckets; only `default` can be used with memcached")]
+    NoBuckets,
     #[error("the server does not answer in TLS")]
     NotTls,
     #[error("the server speaks TLS: give --tls or --tls-ca")]
@@ -124,7 +131,15 @@ impl Client {
         if let Some(login) = &options.login {
             login::binary(&mut connection, login)?;
         }
-        Ok(Client { connection })
+        let mut client = Client { connection };
+        if options.bucket != DEFAULT_BUCKET {
+            client.select(&options.bucket)?;
+        }
+        Ok(client)
+    }
+
+    pub fn select(&mut self, bucket: &str) -> Result<(), Error> {
+        buckets::select_in_binary(&mut self.connection, bucket)
     }
 
     /// Runs the requests and returns one slot for each, empty where a quiet one had no reply.
