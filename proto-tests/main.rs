@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod buckets;
 mod concurrency;
 mod crash;
 mod durability;

@@ -149,3 +149,7 @@ def test_a_bucket_comes_and_goes_under_a_client(start):
     assert http("PUT") == 201
     late.upsert("new", 1)
     assert not late.exists("old").exists
+
+
+def test_advertising_port_0_names_the_real_one(start):
+    expect_working(start("--advertise-port", 0, "--advertise-http-port", 0).cluster())

@@ -15,7 +15,7 @@ use tallyd::log::{self, Fsync, Lsn};
 use tallyd::store::Key;
 
 use fake_disk::{FakeDisk, Faults, Image};
-use workload::{Items, START, Workload, items_in, recover};
+use workload::{Items, Model, START, Workload, items_in, recover};
 
 const MODES: [Fsync; 2] = [Fsync::Always, Fsync::EverySecond];
 /// Recovery is itself crashed at every step, after one in this many crashes.
@@ -117,7 +117,7 @@ fn a_crash_while_making_a_new_folder_leaves_an_empty_one() {
     for step in steps.iter().cycle().take(4 * steps.len()) {
         let image = step.after_power_cut(&mut random);
         let (items, _) = recovered(image, START, Faults::default()).unwrap();
-        assert_eq!(items, Items::new());
+        assert_eq!(items, Model::default().items_at(START));
     }
 }
 

@@ -5,6 +5,7 @@ use tallyd::protocol::{Service, Session, Settings};
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::workload::{START, recover};
+use crate::support::Packet;
 
 #[test]
 fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
@@ -44,4 +45,22 @@ fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
 
     assert!(waits("flush_all\n"));
     assert!(waits("get old\n"));
+}
+
+#[test]
+fn a_durability_level_waits_for_a_sync_in_everysec() {
+    let disk = FakeDisk::new(Image::default(), Faults::default());
+    let engine = recover(&disk, START, Fsync::EverySecond).unwrap();
+    let mut session = Session::new(Service::new(engine.clone(), Settings::default()));
+    let mut set = Packet::request("set", "k").extra(0).extra(0);
+    session.run(&set.encode(), &mut Vec::new());
+    assert_eq!(session.awaited_sync(), None);
+
+    set.frames = vec![0x11, 1];
+    session.run(&set.encode(), &mut Vec::new());
+    let log = engine.log().unwrap();
+    log.write().unwrap();
+    assert!(session.awaited_sync().is_some());
+    log.sync().unwrap();
+    assert_eq!(session.awaited_sync(), None);
 }

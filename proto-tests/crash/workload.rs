@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use tallyd::engine::{
-    Compactor, Config, Count, Cursor, Engine, Fetch, Handle, ManualClock, Refusal, Step, Store, Ttl,
+    Compactor, Config, Count, Cursor, DEFAULT_BUCKET, Engine, Fetch, Handle, ManualClock, Refusal,
+    Step, Store, Ttl,
 };
 use tallyd::log::{Fsync, Log, Lsn, OpenError};
 use tallyd::store::{Attributes, Expiry, Key};
@@ -15,19 +16,39 @@ use super::fake_disk::{FakeDisk, Faults, Image};
 pub const START: u32 = 1_700_000_000;
 const KEYS: u32 = 24;
 
-pub type Items = BTreeMap<Vec<u8>, (Vec<u8>, Attributes)>;
+/// Created and dropped at random. The first is written to, and the second stays empty.
+const BUCKETS: [&str; 2] = ["busy", "idle"];
+
+/// The items of each bucket.
+pub type Items = BTreeMap<String, BucketItems>;
+type BucketItems = BTreeMap<Vec<u8>, (Vec<u8>, Attributes)>;
+
+#[derive(Clone)]
+pub struct Model(BTreeMap<String, Bucket>);
 
 #[derive(Clone, Default)]
-pub struct Model {
-    items: Items,
+struct Bucket {
+    items: BucketItems,
     flush_at: Expiry,
+}
+
+impl Default for Model {
+    fn default() -> Model {
+        Model([(DEFAULT_BUCKET.into(), Bucket::default())].into())
+    }
 }
 
 impl Model {
     pub fn items_at(&self, now: u32) -> Items {
-        let mut items = self.items.clone();
-        items.retain(|_, (_, a)| !a.expiry.min(self.flush_at).has_passed(now));
-        items
+        let live = |(name, bucket): (String, Bucket)| {
+            let Bucket {
+                mut items,
+                flush_at,
+            } = bucket;
+            items.retain(|_, (_, a)| !a.expiry.min(flush_at).has_passed(now));
+            (name, items)
+        };
+        self.0.clone().into_iter().map(live).collect()
     }
 }
 
@@ -45,7 +66,16 @@ pub fn recover(disk: &FakeDisk, now: u32, fsync: Fsync) -> Result<Arc<Engine>, O
 }
 
 pub fn items_in(engine: &Arc<Engine>) -> Items {
-    let (handle, mut items) = (Handle::new(engine.clone()), Items::new());
+    let mut handle = Handle::new(engine.clone());
+    let read = |name: String| {
+        handle.select(name.as_bytes()).unwrap();
+        (name, items_in_bucket(&handle))
+    };
+    engine.bucket_names().into_iter().map(read).collect()
+}
+
+fn items_in_bucket(handle: &Handle) -> BucketItems {
+    let mut items = BucketItems::new();
     let mut cursor = Some(Cursor::default());
     while let Some(from) = cursor {
         cursor = handle.scan(from, |item| {
@@ -118,7 +148,9 @@ impl Workload {
     /// Errors are the log's own business: what matters is what it then calls safe.
     pub fn step(&mut self) {
         match self.random.u32(..100) {
-            0..60 => drop(self.command()),
+            0..40 => drop(self.command()),
+            40..58 => drop(self.command_in(BUCKETS[0])),
+            58..60 => drop(self.create_or_drop_a_bucket()),
             60..75 => drop(self.log().write()),
             75..77 => drop(self.log().sync()),
             77..79 => drop(self.log().tick()),
@@ -136,15 +168,32 @@ impl Workload {
         self.take_moments();
     }
 
+    fn create_or_drop_a_bucket(&mut self) -> Result<(), Refusal> {
+        let name = *self.random.choice(&BUCKETS).unwrap();
+        self.record(|handle, model| {
+            if model.0.remove(name).is_some() {
+                return handle.drop_bucket(name);
+            }
+            model.0.insert(name.into(), Bucket::default());
+            handle.create_bucket(name)
+        })
+    }
+
+    fn command_in(&mut self, bucket: &str) -> Result<(), Refusal> {
+        self.handle.select(bucket.as_bytes())?;
+        let outcome = self.command();
+        self.handle.select(DEFAULT_BUCKET.as_bytes()).and(outcome)
+    }
+
     fn command(&mut self) -> Result<(), Refusal> {
         // Low numbers come up far more often, so the other keys stay in old segments.
         let most = self.random.u32(1..=KEYS);
         let name = format!("key{}", self.random.u32(..most));
         let ttl = Ttl(*self.random.choice(&[0, 0, 0, 0, 2, 10, 100, -1]).unwrap());
         match self.random.u32(..200) {
-            0 => self.flush(Ttl(0)),
-            1..3 => self.flush(Ttl(ttl.0 + 8)),
-            3..25 => self.delete(&name),
+            0..2 => self.flush(Ttl(0)),
+            2..5 => self.flush(Ttl(ttl.0 + 8)),
+            5..25 => self.delete(&name),
             25..50 => self.touch(&name, ttl),
             50..90 => self.increment(),
             _ => {
@@ -215,7 +264,7 @@ impl Workload {
         self.change("unused", |handle, _, model| {
             handle.flush(delay)?;
             match delay {
-                Ttl(0) => *model = Model::default(),
+                Ttl(0) => *model = Bucket::default(),
                 delay => model.flush_at = delay.expiry(handle.now()),
             }
             Ok(())
@@ -225,15 +274,27 @@ impl Workload {
     fn change(
         &mut self,
         name: &str,
-        change: impl FnOnce(&Handle, Key, &mut Model) -> Result<(), Refusal>,
+        change: impl FnOnce(&Handle, Key, &mut Bucket) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        self.record(|handle, model| {
+            let bucket = model.0.get_mut(handle.bucket_name()).unwrap();
+            if bucket.flush_at.has_passed(handle.now()) {
+                *bucket = Bucket::default();
+            }
+            change(handle, Key::new(name.as_bytes()).unwrap(), bucket)
+        })
+    }
+
+    /// Adds the changed model to the history, unless the change is refused.
+    fn record(
+        &mut self,
+        change: impl FnOnce(&Handle, &mut Model) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         self.handle.tick();
         let (last_lsn, mut model) = self.history.last().unwrap().clone();
-        if model.flush_at.has_passed(self.handle.now()) {
-            model = Model::default();
-        }
-        change(&self.handle, Key::new(name.as_bytes()).unwrap(), &mut model)?;
-        let cas_values = model.items.values().map(|(_, attributes)| attributes.cas);
+        change(&self.handle, &mut model)?;
+        let items = model.0.values().flat_map(|bucket| bucket.items.values());
+        let cas_values = items.map(|(_, attributes)| attributes.cas);
         self.highest_cas = cas_values.fold(self.highest_cas, u64::max);
         (self.history).push((self.handle.awaited().unwrap_or(last_lsn), model));
         Ok(())

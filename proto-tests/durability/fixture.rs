@@ -1,7 +1,7 @@
-//! A folder written by tallyd 0.1.0, which every later version must open.
+//! Folders written by tallyd 0.1.0, which every later version must open.
 //!
-//! It is never regenerated: a new format gets a folder of its own beside it. [`WRITES`] made it,
-//! sent in order to a fresh server that was then stopped with SIGTERM.
+//! They are never regenerated: a new format gets a folder of its own. [`WRITES`] and
+//! [`BUCKET_WRITES`] made them, each sent to a fresh server that was then stopped with SIGTERM.
 
 use std::path::Path;
 
@@ -29,6 +29,40 @@ const WRITES: &[(&str, &str)] = &[
     ("flush_all 4200000000", "OK"),
 ];
 
+const BUCKET_WRITES: &[(&str, &str)] = &[
+    ("set k 0 0 7\r\ndefault", "STORED"),
+    ("bucket create again", "OK"),
+    ("bucket create dropped", "OK"),
+    ("bucket create empty", "OK"),
+    ("bucket create flushed", "OK"),
+    ("bucket dropped", "OK"),
+    ("set k 0 0 1\r\nx", "STORED"),
+    ("bucket flushed", "OK"),
+    ("set k 0 0 1\r\nx", "STORED"),
+    ("flush_all", "OK"),
+    ("bucket again", "OK"),
+    ("set old 0 0 1\r\nx", "STORED"),
+    ("bucket drop dropped", "OK"),
+    ("bucket drop again", "OK"),
+    ("bucket create again", "OK"),
+    ("bucket again", "OK"),
+    ("set k 0 0 5\r\nagain", "STORED"),
+];
+
+fn expect_buckets(folder: &Folder) {
+    let server = folder.start(&[]);
+    let mut client = Telnet::to(&server);
+    let names = ["again", "default selected", "empty", "flushed"];
+    assert_eq!(
+        client.list("bucket"),
+        names.map(|name| format!("BUCKET {name}"))
+    );
+    assert_eq!(client.stat("curr_items"), 2);
+    assert_eq!(client.get("k").unwrap(), "default");
+    assert_eq!(client.ask("bucket again"), "OK");
+    assert_eq!(client.get("k").unwrap(), "again");
+}
+
 fn expect_contents(folder: &Folder) {
     let server = folder.start(&[]);
     let mut client = Telnet::to(&server);
@@ -54,22 +88,32 @@ fn expect_contents(folder: &Folder) {
     assert_eq!(counter.unwrap(), "294");
 }
 
-#[test]
-fn the_committed_folder_opens() {
+fn committed(name: &str) -> Folder {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let folder = Folder::copy_of(&root.join("proto-tests/durability/format-1"));
+    let folder = Folder::copy_of(&root.join("proto-tests/durability").join(name));
     folder.expect_sound();
-    expect_contents(&folder);
+    folder
+}
+
+fn written_today(writes: &[(&str, &str)]) -> Folder {
+    let folder = Folder::new();
+    let server = folder.start(&[]);
+    let mut client = Telnet::to(&server);
+    for (request, reply) in writes {
+        assert_eq!(client.ask(request), *reply, "{request}");
+    }
+    stop(server);
+    folder
+}
+
+#[test]
+fn the_committed_folders_open() {
+    expect_contents(&committed("format-1"));
+    expect_buckets(&committed("format-1-buckets"));
 }
 
 #[test]
 fn the_same_writes_give_the_same_contents_today() {
-    let folder = Folder::new();
-    let server = folder.start(&[]);
-    let mut client = Telnet::to(&server);
-    for (request, reply) in WRITES {
-        assert_eq!(client.ask(request), *reply, "{request}");
-    }
-    stop(server);
-    expect_contents(&folder);
+    expect_contents(&written_today(WRITES));
+    expect_buckets(&written_today(BUCKET_WRITES));
 }

@@ -13,6 +13,7 @@ pub fn request(command: &Command, placeholders: &Placeholders) -> Result<Packet,
     let key = placeholders.expand(args.next_pos().unwrap_or(""))?;
     let value = placeholders.expand(args.next_pos().unwrap_or(""))?;
     let extras = args.take_key("extras").map(|raw| placeholders.expand(raw));
+    let frames = args.take_key("frames").map(|raw| placeholders.expand(raw));
     let mut number = |name| -> Result<Option<u64>, Box<dyn Error>> {
         let Some(text) = args.take_key(name) else {
             return Ok(None);
@@ -39,6 +40,7 @@ pub fn request(command: &Command, placeholders: &Placeholders) -> Result<Packet,
     if let Some(extras) = extras {
         packet.extras = extras?;
     }
+    packet.frames = frames.transpose()?.unwrap_or_default();
     args.reject_next()?;
     Ok(packet)
 }
@@ -62,6 +64,7 @@ fn show(packet: &Packet, names: Option<&mut CasNames>) -> String {
     match packet.extras[..] {
         [] => {}
         [a, b, c, d] => field("flags", u32::from_be_bytes([a, b, c, d]).to_string()),
+        _ if packet.extras.len() == 16 => field("token", "*".into()),
         _ => field("extras", quoted(&packet.extras)),
     }
     if !packet.key.is_empty() {
@@ -100,8 +103,12 @@ fn status_name(status: u16) -> String {
         0x04 => "invalid",
         0x05 => "not_stored",
         0x06 => "not_a_number",
+        0x09 => "locked",
+        0x0e => "not_locked",
+        0x24 => "no_access",
         0x81 => "unknown_command",
         0x82 => "out_of_memory",
+        0x83 => "not_supported",
         other => return format!("{other:#04x}"),
     };
     name.into()

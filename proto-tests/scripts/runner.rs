@@ -12,7 +12,7 @@ use goldenscript::{Block, Command, Context};
 use super::notation::{CasNames, Placeholders, show_text};
 use super::packets;
 use super::target::{Options, Target};
-use crate::support::{Packet, REQUEST_MAGIC};
+use crate::support::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};
 
 const PROBE_OPAQUE: u32 = 0xe0d;
 
@@ -38,7 +38,7 @@ impl<T: Target> Runner<T> {
 
     fn exchange(&mut self, mut requests: Vec<u8>) -> Vec<String> {
         let tags = take(&mut self.tags);
-        let binary = requests[0] == REQUEST_MAGIC;
+        let binary = matches!(requests[0], REQUEST_MAGIC | FRAMED_MAGIC);
         let (probe, answer) = if binary {
             let mut noop = Packet::request("noop", "");
             noop.opaque = PROBE_OPAQUE;

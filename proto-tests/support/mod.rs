@@ -9,7 +9,7 @@ mod wait;
 mod web;
 
 pub use memcached::Memcached;
-pub use packet::{Packet, REQUEST_MAGIC};
+pub use packet::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};
 pub use pipe::Pipe;
 pub use process::{Tallyd, connect, tallyd};
 pub use telnet::Telnet;

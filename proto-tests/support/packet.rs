@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use bytes::{Buf, BufMut};
 
 pub const REQUEST_MAGIC: u8 = 0x80;
+pub const FRAMED_MAGIC: u8 = 0x08;
 const REPLY_MAGIC: u8 = 0x81;
 
 /// Indexed by opcode.
@@ -14,9 +15,20 @@ const OPCODES: [&str; 0x25] = [
     "get", "set", "add", "replace", "delete", "incr", "decr", "quit",
     "flush", "getq", "noop", "version", "getk", "getkq", "append", "prepend",
     "stat", "setq", "addq", "replaceq", "deleteq", "incrq", "decrq", "quitq",
-    "flushq", "appendq", "prependq", "verbosity", "touch", "gat", "gatq", "0x1f",
+    "flushq", "appendq", "prependq", "verbosity", "touch", "gat", "gatq", "hello",
     "sasl_list", "sasl_auth", "sasl_step", "gatk", "gatkq",
 ];
+
+const COUCHBASE_OPCODES: [(u8, &str); 4] = [
+    (0x89, "select"),
+    (0x94, "lock"),
+    (0x95, "unlock"),
+    (0xa0, "exists"),
+];
+
+fn opcodes() -> impl Iterator<Item = (u8, &'static str)> {
+    (0..).zip(OPCODES).chain(COUCHBASE_OPCODES)
+}
 
 #[derive(Debug, Default)]
 pub struct Packet {
@@ -25,6 +37,8 @@ pub struct Packet {
     pub status: u16,
     pub opaque: u32,
     pub cas: u64,
+    /// Couchbase's framing extras.
+    pub frames: Vec<u8>,
     pub extras: Vec<u8>,
     pub key: Vec<u8>,
     pub value: Vec<u8>,
@@ -35,7 +49,7 @@ impl Packet {
     pub fn request(name: &str, key: impl Into<Vec<u8>>) -> Packet {
         let opcode = match name.strip_prefix("0x") {
             Some(hex) => u8::from_str_radix(hex, 16).ok(),
-            None => (0..).zip(OPCODES).find(|op| op.1 == name).map(|op| op.0),
+            None => opcodes().find(|op| op.1 == name).map(|op| op.0),
         };
         Packet {
             opcode: opcode.unwrap_or_else(|| panic!("no opcode is called {name}")),
@@ -67,8 +81,8 @@ impl Packet {
     }
 
     pub fn name(&self) -> String {
-        match OPCODES.get(usize::from(self.opcode)) {
-            Some(name) => name.to_string(),
+        match opcodes().find(|op| op.0 == self.opcode) {
+            Some((_, name)) => name.to_string(),
             None => format!("{:#04x}", self.opcode),
         }
     }
@@ -80,9 +94,16 @@ impl Packet {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let body = [&self.extras[..], &self.key, &self.value].concat();
-        let mut bytes = vec![REQUEST_MAGIC, self.opcode];
-        bytes.put_u16(self.key.len().try_into().unwrap());
+        let body = [&self.frames[..], &self.extras, &self.key, &self.value].concat();
+        let mut bytes = Vec::new();
+        if self.frames.is_empty() {
+            bytes.extend([REQUEST_MAGIC, self.opcode]);
+            bytes.put_u16(self.key.len().try_into().unwrap());
+        } else {
+            bytes.extend([FRAMED_MAGIC, self.opcode]);
+            bytes.put_u8(self.frames.len().try_into().unwrap());
+            bytes.put_u8(self.key.len().try_into().unwrap());
+        }
         bytes.put_u8(self.extras.len().try_into().unwrap());
         bytes.put_u8(self.datatype);
         bytes.put_u16(self.status);
@@ -113,6 +134,7 @@ impl Packet {
             status,
             opaque: header.get_u32(),
             cas: header.get_u64(),
+            frames: Vec::new(),
             extras: take(extras_len)?,
             key: take(key_len)?,
             value: take(body_len - extras_len - key_len)?,

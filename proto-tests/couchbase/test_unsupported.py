@@ -1,0 +1,50 @@
+"""What tallyd lacks fails with an error of its own, and never with a timeout."""
+
+import pytest
+from couchbase import exceptions as errors
+from couchbase.kv_range_scan import PrefixScan, SamplingScan
+
+
+@pytest.fixture
+def named(cluster):
+    return cluster.bucket("default").scope("shop").collection("carts")
+
+
+def test_named_collections(collection, named):
+    with pytest.raises(errors.UnsupportedOperation):
+        named.upsert("k", 1)
+    assert not collection.exists("k").exists
+    collection.upsert("k", 1)
+    with pytest.raises(errors.UnsupportedOperation):
+        named.get("k")
+    with pytest.raises(errors.UnsuccessfulOperationException):
+        list(named.scan(PrefixScan("k")))
+
+
+def test_sampling_scans(collection):
+    collection.upsert("k", 1)
+    with pytest.raises(errors.UnsupportedOperation):
+        list(collection.scan(SamplingScan(5)))
+
+
+def test_replica_reads_find_only_the_active_copy(collection):
+    collection.upsert("k", 1)
+    assert collection.get_any_replica("k").value == 1
+    assert [copy.is_replica for copy in collection.get_all_replicas("k")] == [False]
+    with pytest.raises(errors.DocumentUnretrievableException):
+        collection.get_any_replica("absent")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda cluster: cluster.buckets().get_all_buckets(),
+        lambda cluster: cluster.users().get_all_users(),
+        lambda cluster: cluster.bucket("default").collections().get_all_scopes(),
+        lambda cluster: cluster.search_indexes().get_all_indexes(),
+        lambda cluster: list(cluster.analytics_query("SELECT 1")),
+    ],
+)
+def test_other_services(cluster, call):
+    with pytest.raises(errors.ServiceUnavailableException):
+        call(cluster)
