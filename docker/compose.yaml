@@ -19,6 +19,9 @@ services:
       TALLYD_PASSWORD: ${TALLYD_PASSWORD:-}
       # Permits running without them. It does not switch off a password that is set.
       TALLYD_NO_AUTH: "true"
+      # Couchbase's clients connect to the ports that the server names.
+      TALLYD_ADVERTISE_PORT: ${HOST_DATA_PORT:-}
+      TALLYD_ADVERTISE_HTTP_PORT: ${HOST_HTTP_PORT:-}
       # The name by which other services, such as Prometheus, reach the HTTP port.
       TALLYD_ALLOW_HOST: tallyd
     # tallyd takes 75% of this, or of the host's memory, for its data.

@@ -56,7 +56,7 @@ serves() {
 }
 
 apt_install docker-compose curl openssl
-pip_install pymemcache==4.0.0
+pip_install -r proto-tests/couchbase/requirements.txt
 trap 'clean_up >/dev/null' EXIT
 if [[ -z ${RUST_IMAGE:-} ]]; then
     export RUST_IMAGE=$project-rust
@@ -88,6 +88,11 @@ echo "--- a password takes effect"
 TALLYD_USER=app TALLYD_PASSWORD=secret up
 expect 'requires a login' docker exec -e TALLYD_USER= "$server" tallyd counts Boot --day 2015-06-22
 expect '2,?000' docker exec "$server" tallyd counts Boot --day 2015-06-22
+
+echo "--- Couchbase's SDK follows changed ports"
+free_port() { python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'; }
+HOST_DATA_PORT=$(free_port) HOST_HTTP_PORT=$(free_port) TALLYD_USER=app TALLYD_PASSWORD=secret up
+timeout 60 python proto-tests/couchbase/through_compose.py "$(published 11211)"
 
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=db.example \
     -keyout "$scratch/key.pem" -out "$scratch/cert.pem" 2>/dev/null
