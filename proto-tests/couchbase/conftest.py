@@ -1,11 +1,12 @@
 """Servers for Couchbase's own SDK to talk to. TALLYD_BINARY names the program to run."""
 
+import http.client
 import os
 import re
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from couchbase.auth import PasswordAuthenticator
@@ -42,8 +43,8 @@ class Server:
         ):
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.01)
-        http = re.search(r"serving HTTP on \S+:(\d+)", text)
-        self.port, self.http_port = int(data[1]), http and int(http[1])
+        web = re.search(r"serving HTTP on \S+:(\d+)", text)
+        self.port, self.http_port = int(data[1]), web and int(web[1])
 
     def kill(self):
         # First, or they would go on dialling a port that is no longer this server's.
@@ -67,6 +68,15 @@ class Server:
 
     def collection(self, bucket="default", **login):
         return self.cluster(**login).bucket(bucket).default_collection()
+
+    def request(self, method, path):
+        """The status and body of an HTTP reply."""
+        with closing(
+            http.client.HTTPConnection(HOST, self.http_port, timeout=30)
+        ) as connection:
+            connection.request(method, path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
 
     def ask(self, *lines):
         """The reply to some lines of the text protocol, on a connection of their own."""

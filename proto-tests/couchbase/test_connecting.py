@@ -1,9 +1,9 @@
 """Logins, TLS, advertised ports and buckets."""
 
+import json
 import socket
 import subprocess
 import threading
-import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 
@@ -132,18 +132,22 @@ def test_buckets_are_separate(start):
 def test_a_bucket_comes_and_goes_under_a_client(start):
     server = start()
 
-    def http(method):
-        url = f"http://127.0.0.1:{server.http_port}/api/buckets/late"
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(url, method=method)) as response:
-            return response.status
+    def http(method, name="late"):
+        return server.request(method, f"/api/buckets/{name}")[0]
 
     with pytest.raises(errors.BucketNotFoundException):
         server.collection("late")
     assert http("PUT") == 201
     late = server.collection("late")
     late.upsert("old", 1)
-    assert http("DELETE") == 204
+    buckets = json.loads(server.request("GET", "/api/buckets")[1])["buckets"]
+    assert [(b["name"], b["items"]) for b in buckets] == [("default", 0), ("late", 1)]
+    assert (http("PUT"), http("PUT", ".late"), http("DELETE", "default")) == (
+        409,
+        400,
+        400,
+    )
+    assert (http("DELETE"), http("DELETE")) == (204, 404)
     with pytest.raises(errors.BucketNotFoundException):
         late.upsert("new", 1)
     assert http("PUT") == 201

@@ -1,5 +1,6 @@
 """Durability levels, and the key patterns read back after kill -9."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +18,8 @@ HOUR = "RouterError::2015062216"
 
 @pytest.mark.parametrize("fsync", ["always", "everysec"])
 def test_every_level_is_honoured(start, fsync):
-    collection = start("--fsync", fsync).collection()
+    server = start("--fsync", fsync)
+    collection = server.collection()
     for level in LEVELS:
         durably = {"durability": ServerDurability(level)}
         collection.insert("k", 1, **durably)
@@ -26,6 +28,10 @@ def test_every_level_is_honoured(start, fsync):
         collection.binary().append("k", b"0", **durably)
         assert collection.binary().increment("k", **durably).content == 31
         collection.remove("k", **durably)
+    syncs = re.search(
+        r"sync_duration_seconds_count (\d+)", server.request("GET", "/metrics")[1]
+    )
+    assert int(syncs[1]) >= 6 * len(LEVELS)
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -1,5 +1,8 @@
 """Prefix and range scans."""
 
+import time
+from datetime import timedelta
+
 import pytest
 from couchbase.kv_range_scan import PrefixScan, RangeScan, ScanTerm
 from couchbase.mutation_state import MutationState
@@ -38,6 +41,12 @@ def test_a_prefix_scan_returns_each_document_once(collection):
 def test_a_range_scans_bounds(collection, start, end, expected):
     assert collection.upsert_multi(dict.fromkeys("abcde", 1)).all_ok
     assert ids(collection, RangeScan(start, end)) == list(expected)
+
+
+def test_a_scan_gives_the_expiry(collection):
+    collection.upsert("k", 1, expiry=timedelta(hours=1))
+    [item] = collection.scan(PrefixScan("k"))
+    assert item.expiry_time.timestamp() == pytest.approx(time.time() + 3600, abs=60)
 
 
 def test_a_scan_consistent_with_a_write(collection):

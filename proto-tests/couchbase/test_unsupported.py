@@ -1,5 +1,6 @@
 """What tallyd lacks fails with an error of its own, and never with a timeout."""
 
+import couchbase.subdocument as SD
 import pytest
 from couchbase import exceptions as errors
 from couchbase.kv_range_scan import PrefixScan, SamplingScan
@@ -33,6 +34,8 @@ def test_replica_reads_find_only_the_active_copy(collection):
     assert [copy.is_replica for copy in collection.get_all_replicas("k")] == [False]
     with pytest.raises(errors.DocumentUnretrievableException):
         collection.get_any_replica("absent")
+    with pytest.raises(errors.FeatureUnavailableException):
+        collection.lookup_in_any_replica("k", [SD.get("a")])
 
 
 @pytest.mark.parametrize(
