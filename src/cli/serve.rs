@@ -19,6 +19,7 @@ use crate::engine::{Config, Engine, Handle, Refusal, SystemClock, WhenFull};
 use crate::http::{HttpServer, Site};
 use crate::log::{Folder, Fsync, Log};
 use crate::protocol::{Service, Settings};
+use crate::query;
 use crate::server::{Endpoint, Server};
 
 /// File descriptors needed besides one for each connection.
@@ -103,6 +104,8 @@ fn recover(config: Config, path: &Path, fsync: Fsync) -> Result<Arc<Engine>> {
     let (folder, start) = (Folder::create(path)?, Instant::now());
     tracing::info!("keeping data in {}", folder.location().display());
     let engine = Engine::recover(config, Arc::new(SystemClock), Arc::new(folder), fsync)?;
+    query::rebuild_indexes(&engine)?;
+    engine.check_fits()?;
     let items = HumanCount(engine.usage().items as u64);
     tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
     Ok(engine)

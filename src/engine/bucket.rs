@@ -9,6 +9,7 @@ use std::{array, thread};
 use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::indexing::Indexes;
 use super::{Engine, Refusal};
 use crate::log::{Kind, Lsn, Priority, Record};
 use crate::store::{Expiry, ItemHint, Key, PARTITIONS, Partition, SlotHint, heap};
@@ -38,6 +39,7 @@ pub struct Bucket {
     pub keyspace: u32,
     /// Made at the first use, so that an idle bucket costs next to nothing.
     shards: OnceLock<Box<Shards>>,
+    pub indexes: Indexes,
     is_dropped: AtomicBool,
     /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
     flush_at: AtomicU32,
@@ -48,6 +50,7 @@ pub struct Usage {
     pub items: usize,
     pub item_bytes: usize,
     pub table_bytes: usize,
+    pub index_bytes: usize,
     /// The length of all keys and values.
     pub data_bytes: usize,
 }
@@ -55,7 +58,7 @@ pub struct Usage {
 impl Usage {
     /// What counts towards the memory limit.
     pub fn memory(&self) -> usize {
-        self.item_bytes + self.table_bytes
+        self.item_bytes + self.table_bytes + self.index_bytes
     }
 }
 
@@ -65,6 +68,7 @@ impl Sum for Usage {
             items: a.items + b.items,
             item_bytes: a.item_bytes + b.item_bytes,
             table_bytes: a.table_bytes + b.table_bytes,
+            index_bytes: a.index_bytes + b.index_bytes,
             data_bytes: a.data_bytes + b.data_bytes,
         })
     }
@@ -76,6 +80,7 @@ impl Bucket {
             name: name.to_owned(),
             keyspace,
             shards: OnceLock::new(),
+            indexes: Indexes::default(),
             is_dropped: AtomicBool::new(false),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
         }
@@ -136,9 +141,18 @@ impl Bucket {
             items: partition.item_count(),
             item_bytes: partition.item_bytes(),
             table_bytes: partition.footprint() - partition.item_bytes(),
+            index_bytes: 0,
             data_bytes: partition.data_bytes(),
         };
-        self.partitions().map(|index| usage(self.lock(index))).sum()
+        Usage {
+            index_bytes: self
+                .indexes
+                .all()
+                .iter()
+                .map(|index| index.footprint())
+                .sum(),
+            ..self.partitions().map(|index| usage(self.lock(index))).sum()
+        }
     }
 
     pub fn flush_time(&self) -> Expiry {
@@ -189,6 +203,7 @@ impl Bucket {
 
     /// Logs again what the bucket itself depends on, before an old segment is dropped.
     pub fn log_again(&self, engine: &Engine) {
+        self.indexes.log_again(engine, self.keyspace);
         if self.flush_time() != Expiry::NEVER {
             let _no_flush_meanwhile = self.lock(0);
             let _ = self.log_flush(engine, self.flush_time(), Priority::Overdraft);
@@ -229,13 +244,19 @@ impl Bucket {
         engine
             .memory
             .settle(old.iter().map(Partition::footprint).sum(), 0);
+        let entries = self.indexes.clear(&engine.memory);
         drop(partitions);
-        if old.iter().map(Partition::item_count).sum::<usize>() > FREED_IN_PLACE {
-            // If no thread can be had, dropping the closure frees them here.
-            let _ = thread::Builder::new().spawn(move || {
-                drop(old);
-                heap::release_free_memory();
-            });
-        }
+        discard(old.iter().map(Partition::item_count).sum(), (old, entries));
+    }
+}
+
+/// Drops something that has `count` parts, on a thread of its own if that would take long.
+pub fn discard(count: usize, garbage: impl Send + 'static) {
+    if count > FREED_IN_PLACE {
+        // If no thread can be had, dropping the closure frees it here.
+        let _ = thread::Builder::new().spawn(move || {
+            drop(garbage);
+            heap::release_free_memory();
+        });
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 
 use super::bucket::Bucket;
 use super::{Engine, Handle, Refusal, Usage};
-use crate::log::{Kind, Lsn, Priority, Record};
+use crate::log::{Kind, Lsn, Priority, RECORD_HEADER_LEN, Record};
 
 pub const DEFAULT_BUCKET: &str = "default";
 pub const MAX_BUCKETS: usize = 1000;
@@ -44,10 +44,15 @@ impl Catalog {
 
     /// About how much [`Catalog::log_again`] writes.
     pub fn record_bytes(&self) -> u64 {
-        self.all()
-            .iter()
-            .map(|bucket| creation(bucket).size() as u64)
-            .sum()
+        let size = |bucket: &Arc<Bucket>| {
+            let definitions = bucket
+                .indexes
+                .all()
+                .into_iter()
+                .map(|index| RECORD_HEADER_LEN + index.name.len() + 1 + index.definition.len());
+            (creation(bucket).size() + definitions.sum::<usize>()) as u64
+        };
+        self.all().iter().map(size).sum()
     }
 
     /// Logs again all that is not an item, before an old segment is dropped.

@@ -77,6 +77,12 @@ pub enum Refusal {
     TooManyBuckets,
     #[error("the default bucket cannot be dropped; flush it instead")]
     DefaultBucket,
+    #[error("the index already exists")]
+    IndexExists,
+    #[error("index not found")]
+    NoSuchIndex,
+    #[error("a bucket can have at most {} indexes", super::indexing::MAX_INDEXES)]
+    TooManyIndexes,
     /// Never sent to a client: the command is run again once the log has caught up.
     #[error("the log is busy")]
     Busy,

@@ -6,6 +6,7 @@
 
 use parking_lot::MutexGuard;
 
+use super::indexing::Changes;
 use super::{HIDDEN_CAS, Handle, Refusal};
 use crate::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
 use crate::store::{Attributes, Item, Key, Partition, Position};
@@ -45,7 +46,7 @@ impl<'a> Entry<'a> {
         if let Position::Occupied(index) = position
             && partition.get(index).expiry().has_passed(handle.now)
         {
-            handle.reclaim(&mut partition, index);
+            handle.reclaim(&handle.bucket, &mut partition, index);
             position = partition.find(key);
             found_expired = true;
         }
@@ -126,6 +127,15 @@ impl<'a> Entry<'a> {
         }
     }
 
+    #[inline]
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.memory_wanted = bytes;
+        match self.handle.engine.memory.reserve(bytes) {
+            true => Ok(()),
+            false => Err(Refusal::OutOfMemory),
+        }
+    }
+
     /// Stores `value`, and returns its CAS.
     #[inline]
     pub fn put(
@@ -144,17 +154,22 @@ impl<'a> Entry<'a> {
             return Err(Refusal::NoSuchBucket);
         }
         let growth = (self.partition).growth(self.position, self.key, value, attributes.flags);
-        if !engine.memory.reserve(growth) {
-            self.memory_wanted = growth;
-            return Err(Refusal::OutOfMemory);
-        }
+        let key = self.key.bytes();
+        let changes = bucket
+            .indexes
+            .plan(key, self.item().map(|old| old.value()), Some(value));
+        let reserved = growth + changes.as_ref().map_or(0, Changes::growth);
+        self.reserve(reserved)?;
         attributes.cas = self.assign(cas);
         let appended = self.append(Kind::Put, attributes, value, Priority::Write);
-        let appended = appended.inspect_err(|_| engine.memory.settle(growth, 0))?;
+        let appended = appended.inspect_err(|_| engine.memory.settle(reserved, 0))?;
         let charged = self.partition.footprint() + growth;
         let index = (self.partition).put(self.position, self.key, value, attributes, *now);
         self.position = Position::Occupied(index);
         engine.memory.settle(charged, self.partition.footprint());
+        if let Some(changes) = changes {
+            changes.apply(&engine.memory);
+        }
         self.finish(appended);
         Ok(attributes.cas)
     }
@@ -180,7 +195,8 @@ impl<'a> Entry<'a> {
         };
         if let Position::Occupied(index) = self.position {
             let appended = self.append(Kind::Delete, attributes, b"", Priority::Delete)?;
-            self.handle.unlink(&mut self.partition, index);
+            self.handle
+                .unlink(&self.handle.bucket, &mut self.partition, index);
             self.position = self.partition.find(self.key);
             self.finish(appended);
         }

@@ -114,10 +114,10 @@ impl Handle {
             return;
         };
         if partition.get(index).expiry().has_passed(self.now) {
-            return self.reclaim(&mut partition, index);
+            return self.reclaim(bucket, &mut partition, index);
         }
         self.note(Stat::Evictions);
-        if !self.unlink(&mut partition, index).was_fetched() {
+        if !self.unlink(bucket, &mut partition, index).was_fetched() {
             self.note(Stat::EvictedUnfetched);
         }
     }

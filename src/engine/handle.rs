@@ -50,13 +50,24 @@ impl Handle {
     /// Reads the clock. The commands that follow all run as of this moment.
     #[inline]
     pub fn tick(&mut self) {
-        self.now = self.engine.now();
-        self.safe = self.engine.log().map_or(0, Log::safe);
-        self.bucket.catch_up(&self.engine, self.now);
+        self.read_clock();
         if self.bucket.is_dropped() {
             // A client stays with the name, in case the bucket is made again.
             let _ = self.select(self.bucket.clone().name.as_bytes());
         }
+    }
+
+    /// As [`Handle::tick`], but stays in a bucket that has been dropped.
+    #[inline]
+    pub fn read_clock(&mut self) {
+        self.now = self.engine.now();
+        self.safe = self.engine.log().map_or(0, Log::safe);
+        self.bucket.catch_up(&self.engine, self.now);
+    }
+
+    /// For an outcome that may reveal any write so far.
+    pub fn depend_on_everything(&self) {
+        self.depend_on(self.engine.log().map_or(0, Log::appended));
     }
 
     /// The record that must be safe before the outcomes so far are passed on to the client.
@@ -211,15 +222,20 @@ impl Handle {
     }
 
     /// Takes an item out of its partition, for whatever reason, and gives back its memory.
-    pub(super) fn unlink(&self, partition: &mut Partition, index: usize) -> Item {
-        self.engine
-            .change(partition, |partition| partition.remove(index))
+    pub(super) fn unlink(&self, bucket: &Bucket, partition: &mut Partition, index: usize) -> Item {
+        let item = self
+            .engine
+            .change(partition, |partition| partition.remove(index));
+        if let Some(changes) = bucket.indexes.plan(item.key(), Some(item.value()), None) {
+            changes.apply(&self.engine.memory);
+        }
+        item
     }
 
     #[cold]
-    pub(super) fn reclaim(&self, partition: &mut Partition, index: usize) {
+    pub(super) fn reclaim(&self, bucket: &Bucket, partition: &mut Partition, index: usize) {
         self.note(Stat::Reclaimed);
-        if !self.unlink(partition, index).was_fetched() {
+        if !self.unlink(bucket, partition, index).was_fetched() {
             self.note(Stat::ExpiredUnfetched);
         }
     }

@@ -15,6 +15,8 @@ mod edit;
 mod entry;
 mod eviction;
 mod handle;
+mod index;
+mod indexing;
 mod lock;
 mod memory;
 mod read;
@@ -26,6 +28,7 @@ mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 pub use bucket::{MAX_PREFETCH, Usage};
 pub use catalog::{DEFAULT_BUCKET, MAX_BUCKETS, check_bucket_name};
@@ -36,6 +39,7 @@ pub use config::{Config, Mode, WhenFull};
 pub use counters::{Stat, Totals};
 pub use edit::Edited;
 pub use handle::{Handle, RETRY_PAUSE};
+pub use index::{Extractor, Index};
 pub use lock::HIDDEN_CAS;
 pub use read::Cursor;
 
@@ -94,7 +98,11 @@ impl Engine {
 
     /// The Unix time in seconds.
     pub fn now(&self) -> u32 {
-        self.clock.since_epoch().as_secs() as u32
+        self.since_epoch().as_secs() as u32
+    }
+
+    pub fn since_epoch(&self) -> Duration {
+        self.clock.since_epoch()
     }
 
     /// Of all buckets.

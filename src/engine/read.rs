@@ -132,7 +132,9 @@ impl Handle {
         visit: impl FnMut(&Item),
     ) -> Option<Cursor> {
         let partition = self.bucket.lock(from.partition);
-        self.visit(&partition, from, partition.scan(from.hash, slots), visit)
+        let (items, next) = partition.scan(from.hash, slots);
+        items.clone().for_each(|item| item.hint().prefetch());
+        self.visit(&partition, from, (items, next), visit)
     }
 
     /// Like [`Handle::scan`], but over only the keys that end in `::counter`, at a cost that does

@@ -24,9 +24,6 @@ impl Engine {
     ) -> Result<Arc<Engine>, OpenError> {
         let empty = || Engine::empty(config.clone(), clock.clone());
         let limit = config.memory_limit + MEMORY_TOLERANCE;
-        let too_little = |needed: usize| OpenError::TooLittleMemory {
-            mebibytes: needed.div_ceil(1 << 20),
-        };
         // Loading far past the limit could get the process killed before it can explain.
         let mut engine = empty();
         let survey = match replay(&mut engine, &*disk, limit + limit / 8)? {
@@ -34,22 +31,13 @@ impl Engine {
             None => {
                 engine = empty();
                 heap::release_free_memory();
-                let needed = measure(&*disk, engine.now())?;
-                if needed > limit {
-                    return Err(too_little(needed));
-                }
+                check_fits(measure(&*disk, engine.now())?, &config)?;
                 // It was larger once, under a larger limit, but ends up fitting.
                 replay(&mut engine, &*disk, usize::MAX)?.expect("no budget to pass")
             }
         };
         let buckets = engine.catalog.all();
-        let lasting = buckets
-            .iter()
-            .filter(|b| !b.flush_time().has_passed(engine.now()));
-        let needed = lasting.map(|bucket| bucket.usage().memory()).sum();
-        if needed > limit {
-            return Err(too_little(needed));
-        }
+        engine.check_fits()?;
         engine.first_cas = engine.first_cas.max(survey.cas_limit());
         engine.last_cas.store(engine.first_cas, Relaxed);
         engine.log = Some(Log::open(
@@ -62,6 +50,18 @@ impl Engine {
         Ok(Arc::new(engine))
     }
 
+    /// Fails if what has been recovered and rebuilt takes more memory than is allowed.
+    pub fn check_fits(&self) -> Result<(), OpenError> {
+        let buckets = self.catalog.all();
+        let lasting = buckets
+            .iter()
+            .filter(|b| !b.flush_time().has_passed(self.now()));
+        check_fits(
+            lasting.map(|bucket| bucket.usage().memory()).sum(),
+            &self.config,
+        )
+    }
+
     /// Extends the lease on CAS values once half of it is used.
     pub fn renew_cas_lease(&self) -> std::io::Result<()> {
         let (Some(log), cas) = (&self.log, self.last_cas.load(Relaxed)) else {
@@ -69,4 +69,12 @@ impl Engine {
         };
         log.raise_cas_limit(cas + CAS_LEASE / 2, cas + CAS_LEASE)
     }
+}
+
+fn check_fits(needed: usize, config: &Config) -> Result<(), OpenError> {
+    if needed > config.memory_limit + MEMORY_TOLERANCE {
+        let mebibytes = needed.div_ceil(1 << 20);
+        return Err(OpenError::TooLittleMemory { mebibytes });
+    }
+    Ok(())
 }

@@ -87,6 +87,7 @@ fn apply(engine: &Engine, bucket: &mut Bucket, record: &Record, key: Option<Key>
             let _ = bucket.close(engine);
             bucket.free_partitions();
         }
+        (Kind::CreateIndex | Kind::DropIndex, _) => bucket.indexes.replay(record),
         (Kind::CreateBucket, _) => bucket.name = String::from_utf8_lossy(record.value).into(),
     }
 }

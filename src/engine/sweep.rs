@@ -90,7 +90,7 @@ impl Handle {
             removed += expired.len();
             for version in expired.drain(..) {
                 if let Position::Occupied(index) = partition.find_version(version) {
-                    self.reclaim(&mut partition, index);
+                    self.reclaim(bucket, &mut partition, index);
                 }
             }
         }

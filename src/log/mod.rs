@@ -82,6 +82,11 @@ impl Log {
         self.queue.lock().push(record, priority)
     }
 
+    /// The last record so far.
+    pub fn appended(&self) -> Lsn {
+        self.queue.lock().lsn
+    }
+
     /// Every record up to this one may be answered or revealed.
     #[inline]
     pub fn safe(&self) -> Lsn {

@@ -23,6 +23,9 @@ pub enum Kind {
     /// Gives the keyspace the name in the value.
     CreateBucket = 5,
     DropBucket = 6,
+    /// The value is the index's name, a NUL, and its definition.
+    CreateIndex = 7,
+    DropIndex = 8,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -53,6 +53,11 @@ impl Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
-        Error::new(Code::Internal, refusal.to_string())
+        let code = match refusal {
+            Refusal::IndexExists => Code::IndexExists,
+            Refusal::NoSuchIndex => Code::NoSuchIndex,
+            _ => Code::Internal,
+        };
+        Error::new(code, refusal.to_string())
     }
 }

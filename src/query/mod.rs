@@ -1,8 +1,20 @@
 //! SQL++, without I/O: a statement in, rows out.
+//!
+//! `syntax` parses, `plan` resolves names and chooses indexes, and `execute` runs the plan.
 
+mod aggregate;
 mod error;
+mod execute;
 pub mod functions;
+mod indexes;
+mod op;
+mod plan;
+mod run;
+mod syntax;
+mod system;
 pub mod value;
 
 pub use error::{Code, Error, Result};
+pub use indexes::rebuild_indexes;
+pub use run::{DEFAULT_TIMEOUT, Outcome, Request, STACK_SIZE, run};
 pub use value::Value;

@@ -208,7 +208,11 @@ impl Partition {
 
     /// The items in about `count` slots from hash `from`, and the hash to go on from, if any.
     /// Following that hash visits once every item that exists throughout.
-    pub fn scan(&self, from: u32, count: usize) -> (impl Iterator<Item = &Item>, Option<u32>) {
+    pub fn scan(
+        &self,
+        from: u32,
+        count: usize,
+    ) -> (impl Iterator<Item = &Item> + Clone, Option<u32>) {
         let (span, next) = self.table.span(from, count);
         self.table
             .items(span.clone())

@@ -135,7 +135,7 @@ impl Table {
         (start..end, next)
     }
 
-    pub fn items(&self, span: Range<usize>) -> impl Iterator<Item = &Item> {
+    pub fn items(&self, span: Range<usize>) -> impl Iterator<Item = &Item> + Clone {
         self.slots[span].iter().flatten()
     }
 

@@ -116,6 +116,9 @@ impl<'a> Reply<'a> {
             | Refusal::BucketExists
             | Refusal::BadBucketName
             | Refusal::TooManyBuckets
+            | Refusal::IndexExists
+            | Refusal::NoSuchIndex
+            | Refusal::TooManyIndexes
             | Refusal::DefaultBucket => self.error(Status::Invalid, &refusal.to_string()),
             Refusal::FlushDisabled | Refusal::DropDisabled => {
                 self.error(Status::AuthError, &refusal.to_string())

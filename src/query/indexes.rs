@@ -1,0 +1,77 @@
+//! The statements about indexes, and rebuilding them after a restart.
+
+use std::sync::Arc;
+
+use super::execute::{Budget, IndexExtractor};
+use super::plan::IndexPlan;
+use super::syntax::ast::CreateIndex;
+use super::value::Text;
+use super::{Code, Error, Result};
+use crate::engine::{Engine, Handle, Refusal};
+
+const MAX_NAME_LEN: usize = 128;
+const MAX_DEFINITION_LEN: usize = 4096;
+
+pub(super) fn create(
+    engine: &Arc<Engine>,
+    handle: &mut Handle,
+    create: &CreateIndex,
+    definition: &str,
+    budget: &mut Budget,
+) -> Result<()> {
+    let name = &create.name;
+    if !(1..=MAX_NAME_LEN).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(Error::semantic(
+            "an index's name has 1 to 128 bytes, and no control character",
+        ));
+    }
+    if definition.len() > MAX_DEFINITION_LEN {
+        return Err(Error::semantic("CREATE INDEX can be at most 4 KiB long"));
+    }
+    let extractor = Box::new(IndexExtractor(IndexPlan::new(engine, definition)?));
+    match handle.create_index((name, definition), extractor, || budget.check()) {
+        Err(error) if error.code == Code::IndexExists && create.if_not_exists => Ok(()),
+        Err(error) if error.code == Code::IndexExists => Err(Error::new(
+            error.code,
+            format!("The index {name} already exists"),
+        )),
+        outcome => outcome,
+    }
+}
+
+pub(super) fn remove(handle: &Handle, name: &str, if_exists: bool) -> Result<()> {
+    match handle.patiently(|| handle.drop_index(name)) {
+        Err(Refusal::NoSuchIndex) if if_exists => Ok(()),
+        Err(Refusal::NoSuchIndex) => Err(not_found(name)),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub(super) fn check_all_exist(handle: &Handle, names: &[Text]) -> Result<()> {
+    let indexes = handle.indexes();
+    let absent = names
+        .iter()
+        .find(|name| !indexes.iter().any(|index| index.name == **name));
+    absent.map_or(Ok(()), |name| Err(not_found(name)))
+}
+
+fn not_found(name: &str) -> Error {
+    Error::new(
+        Code::NoSuchIndex,
+        format!("Index Not Found: index {name} not found"),
+    )
+}
+
+/// The log keeps only definitions, so this must follow recovery. It ignores the memory limit.
+pub fn rebuild_indexes(engine: &Arc<Engine>) -> Result<()> {
+    let mut handle = Handle::new(engine.clone());
+    for bucket in engine.bucket_names() {
+        handle.select(bucket.as_bytes())?;
+        for index in handle.indexes() {
+            tracing::info!("building the index {:?} of {bucket}", index.name);
+            let plan = IndexPlan::new(engine, &index.definition)?;
+            handle.rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,218 @@
+//! The operators, and what they make of values.
+
+use std::cmp::Ordering;
+
+use super::functions::like;
+use super::value::{Object, Text, check_weight};
+use super::{Error, Result, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    Member(Text),
+    MemberIgnoringCase(Text),
+    /// A member whose name is the second operand.
+    MemberNamed,
+    /// An array's element, or an object's member.
+    Element,
+    /// From the second operand to the third, or to the end.
+    Slice,
+    /// `[*]`: an array of objects as an object of arrays.
+    Transpose,
+    Negate,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Concat,
+    Equal,
+    Less,
+    LessOrEqual,
+    Between,
+    /// With an escape character as a third operand, or a backslash.
+    Like,
+    In,
+    Within,
+    IsNull,
+    IsMissing,
+    IsValued,
+    IsDistinct,
+    Exists,
+    Not,
+    /// This and the next three evaluate only the operands that they need, so are not applied here.
+    And,
+    Or,
+    /// Pairs of a condition and a result, then the result otherwise.
+    Case,
+    /// The same after a subject, which each condition is to equal.
+    CaseOf,
+    Array,
+    /// Pairs of a name and a value.
+    Object,
+    /// The members of those operands that are objects.
+    Merge,
+}
+
+impl Op {
+    #[inline]
+    pub fn apply(&self, operands: &[Value]) -> Result<Value> {
+        use Value::{Missing, Null};
+        let order = |a: &Value, b, holds: fn(Ordering) -> bool| {
+            a.compare(b)
+                .map_or_else(|unknown| unknown, |order| holds(order).into())
+        };
+        Ok(match (self, operands) {
+            (Op::Member(name), [object]) => object.member(name),
+            (Op::Equal, [a, b]) => a.equals(b),
+            (Op::Less, [a, b]) => order(a, b, Ordering::is_lt),
+            (Op::LessOrEqual, [a, b]) => order(a, b, Ordering::is_le),
+            (Op::IsMissing, [value]) => value.is_missing().into(),
+            (Op::IsValued, [value]) => (!value.is_unknown()).into(),
+            (Op::IsDistinct, [a, b]) => (a != b).into(),
+            (Op::Array, items) => Value::from(items.to_vec()).checked()?,
+            (Op::Object, pairs) => object(pairs).checked()?,
+            (Op::Merge, parts) => {
+                let members = parts
+                    .iter()
+                    .filter_map(Value::as_object)
+                    .flat_map(|o| o.iter());
+                Value::from(members.cloned().collect::<Object>()).checked()?
+            }
+            _ if operands.iter().any(Value::is_missing) => Missing,
+
+            (Op::MemberIgnoringCase(name), [object]) => {
+                let mut members = object.as_object().into_iter().flat_map(|o| o.iter());
+                let name = name.to_lowercase();
+                let found = members.find(|(member, _)| member.to_lowercase() == name);
+                found.map_or(Missing, |(_, value)| value.clone())
+            }
+            (Op::MemberNamed | Op::Element, [object, Value::Text(name)]) => object.member(name),
+            (Op::Element, [array, Value::Int(index)]) => {
+                let items = array.as_array().unwrap_or_default();
+                let item = position(*index, items.len()).and_then(|index| items.get(index));
+                item.cloned().unwrap_or_default()
+            }
+            (Op::Slice, [Value::Array(items), bounds @ ..]) => slice(items, bounds),
+            (Op::Transpose, [Value::Array(items)]) => transpose(items)?,
+            (Op::Negate, [a]) => Value::Int(0).arithmetic(a, i64::checked_sub, |a, b| a - b),
+            (Op::Add, [a, b]) => a.arithmetic(b, i64::checked_add, |a, b| a + b),
+            (Op::Subtract, [a, b]) => a.arithmetic(b, i64::checked_sub, |a, b| a - b),
+            (Op::Multiply, [a, b]) => a.arithmetic(b, i64::checked_mul, |a, b| a * b),
+            (Op::Divide | Op::Remainder, [_, Value::Int(0)]) => Null,
+            (Op::Divide, [a, b]) => {
+                let exact = |a: i64, b| a.checked_div(b).filter(|quotient| quotient * b == a);
+                a.arithmetic(b, exact, |a, b| a / b)
+            }
+            (Op::Remainder, [a, b]) => a.arithmetic(b, i64::checked_rem, |a, b| a % b),
+            (Op::Concat, [Value::Text(a), Value::Text(b)]) => {
+                check_weight(a.len() + b.len())?;
+                [a.as_str(), b].concat().into()
+            }
+            (Op::Between, [value, low, high]) => match (value.compare(low), value.compare(high)) {
+                (Ok(low), Ok(high)) => (low.is_ge() && high.is_le()).into(),
+                _ => Null,
+            },
+            (Op::Like, [Value::Text(text), Value::Text(pattern), escape @ ..]) => {
+                like(text, pattern, like_escape(escape.first())?)?.into()
+            }
+            (Op::In, [value, Value::Array(items)]) => is_among(value, items.iter()),
+            (Op::Within, [value, whole @ (Value::Array(_) | Value::Object(_))]) => {
+                is_among(value, descendants(whole).iter().map(|(_, part)| part))
+            }
+            (Op::IsNull, [value]) => value.is_unknown().into(),
+            (Op::Exists, [Value::Array(items)]) => (!items.is_empty()).into(),
+            (Op::Not, [value]) if !value.is_unknown() => (!value.is_truthy()).into(),
+            _ => Null,
+        })
+    }
+}
+
+/// A negative index counts from the end.
+pub fn position(index: i64, len: usize) -> Option<usize> {
+    usize::try_from(if index < 0 { index + len as i64 } else { index }).ok()
+}
+
+fn like_escape(given: Option<&Value>) -> Result<char> {
+    let Some(given) = given else { return Ok('\\') };
+    let escape = given.as_str().and_then(|text| text.parse().ok());
+    escape.ok_or_else(|| Error::evaluation("ESCAPE takes a single character"))
+}
+
+fn object(pairs: &[Value]) -> Value {
+    let named = pairs
+        .as_chunks()
+        .0
+        .iter()
+        .filter(|[name, _]| !name.is_unknown());
+    let members = named.map(|[name, value]| match name {
+        Value::Text(name) => Some((name.clone(), value.clone())),
+        _ => None,
+    });
+    members.collect::<Option<Object>>().into()
+}
+
+fn slice(items: &[Value], bounds: &[Value]) -> Value {
+    let whole = Value::from(items.len());
+    let (Some(start), Some(end)) = (bounds[0].as_i64(), bounds.get(1).unwrap_or(&whole).as_i64())
+    else {
+        return Value::Null;
+    };
+    let range = position(start, items.len()).zip(position(end, items.len()));
+    let part = range.and_then(|(start, end)| items.get(start..end));
+    part.map_or(Value::Missing, |part| part.to_vec().into())
+}
+
+fn transpose(items: &[Value]) -> Result<Value> {
+    let members = items
+        .iter()
+        .filter_map(Value::as_object)
+        .flat_map(|o| o.iter());
+    let names: std::collections::BTreeSet<_> = members.map(|(name, _)| name).collect();
+    check_weight(names.len().saturating_mul(size_of_val(items)))?;
+    let column = |name: &Text| {
+        (
+            name.clone(),
+            items.iter().map(|item| item.member(name)).collect(),
+        )
+    };
+    Ok(names.into_iter().map(column).collect::<Object>().into())
+}
+
+/// Unknown if it is not found but an unknown was passed.
+pub fn is_among<'a>(value: &Value, items: impl Iterator<Item = &'a Value>) -> Value {
+    let mut unknown = None;
+    for item in items {
+        if value.is_unknown() || item.is_unknown() {
+            unknown = unknown.max(Some(value.min(item).clone()));
+        } else if value.equals(item).is_truthy() {
+            return true.into();
+        }
+    }
+    unknown.unwrap_or(false.into())
+}
+
+/// The elements with their positions, or the members with their names.
+pub fn children(value: &Value) -> Vec<(Value, Value)> {
+    match value {
+        Value::Array(items) => (0usize..)
+            .map(Value::from)
+            .zip(items.iter().cloned())
+            .collect(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(name, value)| (name.clone().into(), value.clone()))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Children, their children and so on, each before its own.
+pub fn descendants(value: &Value) -> Vec<(Value, Value)> {
+    let (mut found, mut waiting) = (Vec::new(), children(value));
+    waiting.reverse();
+    while let Some(next) = waiting.pop() {
+        waiting.extend(children(&next.1).into_iter().rev());
+        found.push(next);
+    }
+    found
+}

@@ -1,0 +1,316 @@
+//! Choosing how a bucket is read: by keys, through the index that narrows it most, or whole.
+
+use std::sync::Arc;
+
+use super::index::{IndexKey, IndexShape};
+use super::{Access, Binder, Expr, IndexScan, Join, Part, SortKey, Source, Test, Var};
+use crate::engine::Index;
+use crate::query::op::Op;
+use crate::query::syntax::ast::LoopKind;
+use crate::query::{Result, Value};
+
+impl Test {
+    /// Whether any of its expressions `is_wanted`.
+    pub fn any_bound(&self, is_wanted: &impl Fn(&Expr) -> bool) -> bool {
+        match self {
+            Test::Equal(bound) | Test::OneOf(bound) | Test::Like(bound) => is_wanted(bound),
+            Test::Above { bound, .. } | Test::Below { bound, .. } => is_wanted(bound),
+            Test::Is(_) | Test::Beyond(_) => false,
+            Test::Either(choices) => choices
+                .iter()
+                .flatten()
+                .any(|test| test.any_bound(is_wanted)),
+        }
+    }
+
+    fn is_one_value(&self) -> bool {
+        matches!(self, Test::Equal(_) | Test::Is(_))
+    }
+
+    /// Whether it allows only particular values, so that the next key can narrow it further.
+    fn is_exact(&self) -> bool {
+        match self {
+            Test::Either(choices) => choices.iter().all(|tests| tests.iter().any(Test::is_exact)),
+            other => other.is_one_value() || matches!(other, Test::OneOf(_)),
+        }
+    }
+
+    /// Whether every value that passes this passes `other`. It may say no wrongly.
+    fn implies(&self, other: &Test) -> bool {
+        let constant = |bound: &Expr| match bound {
+            Expr::Constant(
+                value @ (Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Text(_)),
+            ) => Some(value.clone()),
+            _ => None,
+        };
+        let passes = |value: &Value, is_included: bool| match other {
+            Test::Equal(bound) => constant(bound).as_ref() == Some(value),
+            Test::OneOf(Expr::Constant(Value::Array(items))) => items.contains(value),
+            Test::Above { bound, inclusive } => constant(bound)
+                .is_some_and(|b| *value > b || *value == b && (*inclusive || !is_included)),
+            Test::Below { bound, inclusive } => constant(bound)
+                .is_some_and(|b| *value < b || *value == b && (*inclusive || !is_included)),
+            _ => false,
+        };
+        match (self, other) {
+            (Test::Is(value), Test::Beyond(floor)) => value > floor,
+            (Test::Beyond(ours), Test::Beyond(floor)) => ours >= floor,
+            (Test::Either(choices), _) => choices
+                .iter()
+                .all(|tests| tests.iter().any(|test| test.implies(other))),
+            (_, Test::Beyond(_)) => true,
+            (Test::Equal(bound), _) => constant(bound).is_some_and(|value| passes(&value, true)),
+            (Test::Above { bound, inclusive }, Test::Above { .. })
+            | (Test::Below { bound, inclusive }, Test::Below { .. }) => {
+                constant(bound).is_some_and(|value| passes(&value, *inclusive))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Finds what conditions say of one document's keys.
+struct Analysis {
+    document: Var,
+    /// Locals from here on belong to loops inside the conditions.
+    level: usize,
+}
+
+impl Analysis {
+    fn is_bound(&self, expr: &Expr) -> bool {
+        let is_inner = |var: Var| {
+            var.whole() == self.document || matches!(var, Var::Local(n) if n >= self.level)
+        };
+        !expr.uses(&is_inner) && !expr.is_volatile()
+    }
+
+    fn tests<'a>(&self, conditions: impl IntoIterator<Item = &'a Expr>, key: &Expr) -> Vec<Test> {
+        conditions
+            .into_iter()
+            .flat_map(|condition| self.tests_in(condition, key))
+            .collect()
+    }
+
+    /// Tests that `key` passes if `condition` holds.
+    fn tests_in(&self, condition: &Expr, key: &Expr) -> Vec<Test> {
+        let Expr::Apply(op, operands) = condition else {
+            return Vec::new();
+        };
+        let compares = |a: &Expr, b: &Expr| a == key && self.is_bound(b);
+        let above = |bound: &Expr, inclusive| Test::Above {
+            bound: bound.clone(),
+            inclusive,
+        };
+        let below = |bound: &Expr, inclusive| Test::Below {
+            bound: bound.clone(),
+            inclusive,
+        };
+        vec![match (op, &operands[..]) {
+            (Op::Equal, [a, b] | [b, a]) if compares(a, b) => Test::Equal(b.clone()),
+            (Op::Less | Op::LessOrEqual, [a, b]) if compares(a, b) => below(b, *op != Op::Less),
+            (Op::Less | Op::LessOrEqual, [b, a]) if compares(a, b) => above(b, *op != Op::Less),
+            (Op::Between, [a, low, high]) if compares(a, low) && compares(a, high) => {
+                return vec![above(low, true), below(high, true)];
+            }
+            (Op::In, [a, b]) if compares(a, b) => Test::OneOf(b.clone()),
+            (Op::Like, [a, b]) if compares(a, b) => Test::Like(b.clone()),
+            (Op::IsMissing, [a]) if a == key => Test::Is(Value::Missing),
+            (Op::IsNull, [a]) if a == key => Test::Is(Value::Null),
+            (Op::IsValued, [a]) if a == key => Test::Beyond(Value::Null),
+            (Op::Not, [Expr::Apply(Op::IsMissing, a)]) if a[0] == *key => {
+                Test::Beyond(Value::Missing)
+            }
+            (Op::Not, [Expr::Apply(Op::IsNull, a)]) if a[0] == *key => Test::Beyond(Value::Null),
+            (Op::Or, choices) => {
+                let choices: Vec<_> = choices
+                    .iter()
+                    .map(|choice| self.tests(choice.conjuncts(), key))
+                    .collect();
+                if choices.iter().any(Vec::is_empty) {
+                    return Vec::new();
+                }
+                Test::Either(choices)
+            }
+            _ => return Vec::new(),
+        }]
+    }
+
+    /// Tests that some one element passes. Two conditions may hold for different elements, so only
+    /// one is used.
+    fn element_tests(&self, conditions: &[Expr], array: &Expr) -> Vec<Test> {
+        let tests_in = |condition: &Expr| match (condition, array) {
+            (Expr::Apply(Op::In, sides), _) if sides[1] == *array && self.is_bound(&sides[0]) => {
+                vec![Test::Equal(sides[0].clone())]
+            }
+            (Expr::Loop(LoopKind::Any | LoopKind::AnyAndEvery, bindings, parts), _) => {
+                let (satisfies, sources) = parts.split_last().expect("a condition");
+                let holding = satisfies.conjuncts();
+                match (array, &bindings[..]) {
+                    (Expr::Loop(LoopKind::Array, same, indexed), _)
+                        if same == bindings && indexed.starts_with(sources) =>
+                    {
+                        let (when, element) =
+                            (&indexed[sources.len()], &indexed[sources.len() + 1]);
+                        let is_covered = when.conjuncts().iter().all(|part| holding.contains(part));
+                        if is_covered {
+                            self.tests(holding, element)
+                        } else {
+                            Vec::new()
+                        }
+                    }
+                    (_, [only]) if sources[0] == *array && !only.descends && !only.has_position => {
+                        self.tests(holding, &Expr::Var(Var::Local(only.level + 1)))
+                    }
+                    _ => Vec::new(),
+                }
+            }
+            _ => Vec::new(),
+        };
+        // MISSING elements are not indexed.
+        let is_usable = |tests: &Vec<Test>| {
+            tests
+                .iter()
+                .any(|test| test.implies(&Test::Beyond(Value::Missing)))
+        };
+        conditions
+            .iter()
+            .map(tests_in)
+            .find(is_usable)
+            .unwrap_or_default()
+    }
+
+    fn implies(&self, conditions: &[Expr], needed: &Expr) -> bool {
+        // Only where a test says exactly what the condition does.
+        let subjects = match needed {
+            Expr::Apply(Op::Not, inner) => inner[0].operands(),
+            Expr::Apply(Op::Or | Op::Like, _) => &[],
+            other => other.operands(),
+        };
+        conditions.contains(needed)
+            || subjects
+                .iter()
+                .filter(|subject| !self.is_bound(subject))
+                .any(|subject| {
+                    let (wanted, known) = (
+                        self.tests_in(needed, subject),
+                        self.tests(conditions, subject),
+                    );
+                    !wanted.is_empty()
+                        && wanted
+                            .iter()
+                            .all(|want| known.iter().any(|test| test.implies(want)))
+                })
+    }
+
+    /// The scan, and how much it narrows; `None` if the index is of no use.
+    fn scan(
+        &self,
+        index: Arc<Index>,
+        shape: &IndexShape,
+        conditions: &[Expr],
+        order: &[SortKey],
+    ) -> Option<(usize, IndexScan)> {
+        let required = shape
+            .condition
+            .iter()
+            .flat_map(Expr::conjuncts)
+            .collect::<Vec<_>>();
+        if !required
+            .iter()
+            .all(|needed| self.implies(conditions, needed))
+        {
+            return None;
+        }
+        let (mut keys, mut score) = (Vec::new(), 2 * required.len());
+        for key in &shape.keys {
+            let tests = match key.is_array {
+                true => self.element_tests(conditions, &key.expr),
+                false => self.tests(conditions, &key.expr),
+            };
+            let is_exact = tests.iter().any(Test::is_exact);
+            // Most documents pass `IS NOT MISSING`, and scanning is the faster way to read most.
+            let narrows = tests.iter().any(|test| !matches!(test, Test::Beyond(_)));
+            score += if is_exact {
+                4
+            } else {
+                2 * usize::from(narrows)
+            };
+            keys.push((key.descending, tests));
+            if !is_exact {
+                break;
+            }
+        }
+        let fixed = keys
+            .iter()
+            .take_while(|(_, tests)| tests.iter().any(Test::is_one_value))
+            .count();
+        let ordered = direction(&shape.keys, fixed, order);
+        score += 3 * usize::from(ordered.is_some());
+        (score > 0).then_some((
+            score,
+            IndexScan {
+                index,
+                keys,
+                ordered,
+            },
+        ))
+    }
+}
+
+/// Whether reading backwards, if either way through the index gives `order`. The first `fixed`
+/// keys each have a single value.
+fn direction(keys: &[IndexKey], fixed: usize, order: &[SortKey]) -> Option<bool> {
+    let (fixed, rest) = keys.split_at(fixed);
+    let mut order = order
+        .iter()
+        .filter(|sort| !fixed.iter().any(|key| key.expr == sort.key))
+        .peekable();
+    let backwards = order.peek()?.direction.descending != rest.first()?.descending;
+    let mut rest = rest.iter();
+    let follows = |sort: &SortKey| {
+        let (direction, key) = (sort.direction, rest.next());
+        direction.unknowns_last == direction.descending
+            && key.is_some_and(|key| {
+                key.expr == sort.key && (key.descending != backwards) == direction.descending
+            })
+    };
+    (order.all(follows) && !keys.iter().any(|key| key.is_array)).then_some(backwards)
+}
+
+impl Binder<'_> {
+    pub(super) fn choose_access(&mut self, join: &mut Join, order: &[SortKey]) -> Result<()> {
+        let (Source::Bucket(bucket, access @ Access::Scan), Var::Of(document, _)) =
+            (&mut join.source, join.target)
+        else {
+            return Ok(());
+        };
+        let analysis = Analysis {
+            document: join.target,
+            level: self.level,
+        };
+        for test in analysis.tests(&join.conditions, &Expr::Var(Var::Of(document, Part::Id))) {
+            if let Test::Equal(ids) | Test::OneOf(ids) = test {
+                *access = Access::Ids(ids);
+                return Ok(());
+            }
+        }
+        let mut best = 0;
+        for index in self.handles[*bucket]
+            .indexes()
+            .into_iter()
+            .filter(|index| index.is_ready())
+        {
+            // The query need not read the fields that only the index uses.
+            let (fields, read) = (self.layout.documents[document].len(), self.read.len());
+            let shape = self.index_shape(&index.definition, document)?;
+            self.layout.documents[document].truncate(fields);
+            self.read.truncate(read);
+            if let Some((score, scan)) = analysis.scan(index, &shape, &join.conditions, order)
+                && score > best
+            {
+                (best, *access) = (score, Access::Index(scan));
+            }
+        }
+        Ok(())
+    }
+}

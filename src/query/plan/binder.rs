@@ -1,0 +1,284 @@
+//! Resolving the names in expressions.
+
+use std::sync::Arc;
+
+use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var};
+use crate::engine::{Engine, Handle};
+use crate::query::op::Op;
+use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
+use crate::query::value::Text;
+use crate::query::{Code, Error, Request, Result, Value};
+
+const DEFAULT_COLLECTION: &str = "_default";
+
+pub struct Binder<'a> {
+    pub(super) engine: &'a Arc<Engine>,
+    request: &'a Request,
+    pub layout: Layout,
+    /// One for each bucket that the statement names.
+    pub handles: Vec<Handle>,
+    /// Innermost last.
+    pub(super) names: Vec<(Text, Var)>,
+    pub(super) block: Block,
+    /// The first local that no enclosing loop has.
+    pub(super) level: usize,
+    /// Every variable read so far, to tell which of them a subquery takes from outside.
+    pub(super) read: Vec<Var>,
+    pub(super) volatile_calls: usize,
+}
+
+/// What belongs to the innermost SELECT.
+#[derive(Default)]
+pub(super) struct Block {
+    /// Its FROM terms so far. With just one, a name that is no variable is a field of it.
+    pub terms: Vec<Var>,
+    /// The first local that no loop around it has.
+    pub level: usize,
+    /// `None` where there can be no aggregate.
+    pub aggregates: Option<Vec<AggregateCall>>,
+    /// Its results' aliases, as a range of `names`. An aggregate's argument does not see them.
+    pub aliases: std::ops::Range<usize>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(engine: &'a Arc<Engine>, request: &'a Request) -> Binder<'a> {
+        Binder {
+            engine,
+            request,
+            layout: Layout::default(),
+            handles: Vec::new(),
+            names: Vec::new(),
+            block: Block::default(),
+            level: 0,
+            read: Vec::new(),
+            volatile_calls: 0,
+        }
+    }
+
+    /// The bucket's place among the statement's.
+    pub fn bucket(&mut self, keyspace: &Keyspace) -> Result<usize> {
+        let shown = keyspace.path.join(".");
+        let not_found = || Error::new(Code::NoSuchKeyspace, format!("Keyspace not found: {shown}"));
+        let is_default = |part: &Text| part == DEFAULT_COLLECTION;
+        let name = match (
+            keyspace.namespace.as_deref(),
+            &keyspace.path[..],
+            &self.request.context_bucket,
+        ) {
+            (Some("system"), ..) => {
+                let message = format!("system:{shown} is not supported here");
+                return Err(Error::new(Code::NoSuchKeyspace, message));
+            }
+            (Some(other), ..) if other != "default" => return Err(not_found()),
+            (None, [collection], Some(bucket)) if is_default(collection) => bucket.as_str(),
+            (_, [bucket], _) => bucket,
+            (_, [bucket, scope, collection], _) if is_default(scope) && is_default(collection) => {
+                bucket
+            }
+            (_, [_, _, _], _) => {
+                let message =
+                    format!("Scope not found: {shown}; named collections are not supported");
+                return Err(Error::new(Code::NoSuchScope, message));
+            }
+            _ => return Err(not_found()),
+        };
+        if let Some(known) = self
+            .handles
+            .iter()
+            .position(|handle| handle.bucket_name() == name)
+        {
+            return Ok(known);
+        }
+        let mut handle = Handle::new(self.engine.clone());
+        handle.select(name.as_bytes()).map_err(|_| not_found())?;
+        self.handles.push(handle);
+        Ok(self.handles.len() - 1)
+    }
+
+    pub(super) fn new_slot(&mut self) -> usize {
+        self.layout.slots += 1;
+        self.layout.slots - 1
+    }
+
+    pub(super) fn new_document(&mut self) -> usize {
+        self.layout.documents.push(Vec::new());
+        self.layout.documents.len() - 1
+    }
+
+    /// Binds `value`, and then `name` to a slot for it.
+    pub(super) fn define(&mut self, (name, value): &(Text, ast::Expr)) -> Result<(usize, Expr)> {
+        let (value, slot) = (self.expr(value)?, self.new_slot());
+        self.names.push((name.clone(), Var::Slot(slot)));
+        Ok((slot, value))
+    }
+
+    /// Runs `bind` in a block of its own, and forgets the names that it adds.
+    pub(super) fn in_block<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (outer, names) = (std::mem::take(&mut self.block), self.names.len());
+        self.block.level = self.level;
+        let bound = bind(self);
+        self.names.truncate(names);
+        self.block = outer;
+        bound
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<Var> {
+        self.names
+            .iter()
+            .rfind(|(known, _)| known == name)
+            .map(|(_, var)| *var)
+    }
+
+    pub(super) fn read(&mut self, var: Var) -> Expr {
+        self.read.push(var);
+        Expr::Var(var)
+    }
+
+    /// The only FROM term, which `what` needs.
+    pub(super) fn only_term(&self, what: &str) -> Result<Var> {
+        match self.block.terms[..] {
+            [only] => Ok(only),
+            [] => Err(Error::new(
+                Code::Syntax,
+                format!("Ambiguous reference to {what}: there is no FROM"),
+            )),
+            _ => Err(Error::new(
+                Code::Syntax,
+                format!("Ambiguous reference to {what}: say which FROM term it is of"),
+            )),
+        }
+    }
+
+    pub fn optional(&mut self, expr: Option<&ast::Expr>) -> Result<Option<Expr>> {
+        expr.map(|expr| self.expr(expr)).transpose()
+    }
+
+    pub(super) fn exprs(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        let no_value = |name: &dyn std::fmt::Display| {
+            Error::evaluation(format!("No value for the parameter ${name}"))
+        };
+        Ok(match &expr.kind {
+            Kind::Literal(value) => Expr::Constant(value.clone()),
+            Kind::NamedParameter(name) => {
+                let value = self.request.named.get(name.as_str());
+                Expr::Constant(value.ok_or_else(|| no_value(name))?.clone())
+            }
+            Kind::PositionalParameter(number) => {
+                let value = self.request.positional.get(number.wrapping_sub(1));
+                Expr::Constant(value.ok_or_else(|| no_value(number))?.clone())
+            }
+            Kind::Name(name) => match self.variable(name) {
+                Some(var) => self.read(var),
+                None => {
+                    let term = self.only_term(&format!("field '{name}'"))?;
+                    let term = self.read(term);
+                    self.apply(Op::Member(name.clone()), vec![term])?
+                }
+            },
+            Kind::Apply(op, operands) => {
+                let operands = self.exprs(operands)?;
+                self.apply(op.clone(), operands)?
+            }
+            Kind::Call(call) => self.call(call)?,
+            Kind::Loop(kind, variables, parts) => {
+                let (sources, rest) = parts.split_at(variables.len());
+                let mut parts = self.exprs(sources)?;
+                let (names, level) = (self.names.len(), self.level);
+                let bindings = variables
+                    .iter()
+                    .map(|variable| self.enter_loop(variable))
+                    .collect();
+                parts.extend(self.exprs(rest)?);
+                self.names.truncate(names);
+                self.level = level;
+                Expr::Loop(*kind, bindings, parts)
+            }
+            Kind::Subquery(query) => self.subquery(|binder| binder.query(query))?,
+        })
+    }
+
+    pub(super) fn enter_loop(&mut self, variable: &Variable) -> Binding {
+        let level = self.level;
+        self.level += 2;
+        self.layout.locals = self.layout.locals.max(self.level);
+        self.names.extend(
+            variable
+                .position
+                .clone()
+                .map(|name| (name, Var::Local(level))),
+        );
+        self.names
+            .push((variable.name.clone(), Var::Local(level + 1)));
+        Binding {
+            level,
+            has_position: variable.position.is_some(),
+            descends: variable.descends,
+        }
+    }
+
+    /// Narrows a document to the part that is used, and works out what is constant.
+    pub(super) fn apply(&mut self, op: Op, operands: Vec<Expr>) -> Result<Expr> {
+        let narrower = match (&op, &operands[..]) {
+            (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Whole))]) => {
+                let fields = &mut self.layout.documents[document];
+                let known = fields.iter().position(|field| field == name);
+                let number = known.unwrap_or(fields.len());
+                fields.extend(known.is_none().then(|| name.clone()));
+                Some(Var::Of(document, Part::Field(number)))
+            }
+            (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "id" => {
+                Some(Var::Of(document, Part::Id))
+            }
+            _ => None,
+        };
+        if let Some(var) = narrower {
+            self.read.pop();
+            return Ok(self.read(var));
+        }
+        let constant = |operand: &Expr| match operand {
+            Expr::Constant(value) => Some(value.clone()),
+            _ => None,
+        };
+        // Only where the result is no larger than the statement, and cannot fail.
+        let folds = matches!(op, Op::Array | Op::Object | Op::Negate);
+        match operands
+            .iter()
+            .map(constant)
+            .collect::<Option<Vec<Value>>>()
+        {
+            Some(values) if folds => op.apply(&values).map(Expr::Constant),
+            _ => Ok(Expr::Apply(op, operands)),
+        }
+    }
+
+    pub(super) fn subquery(
+        &mut self,
+        plan: impl FnOnce(&mut Self) -> Result<Query>,
+    ) -> Result<Expr> {
+        let (slots, documents, level) =
+            (self.layout.slots, self.layout.documents.len(), self.level);
+        let (first_read, volatile_calls) = (self.read.len(), self.volatile_calls);
+        let query = plan(self)?;
+        let mut free = Vec::new();
+        for var in self.read.drain(first_read..) {
+            let is_outside = match var {
+                Var::Slot(slot) => slot < slots,
+                Var::Local(local) => local < level,
+                Var::Of(document, _) => document < documents,
+            };
+            free.extend((is_outside && !free.contains(&var)).then_some(var));
+        }
+        self.read.extend(&free);
+        self.layout.subqueries += 1;
+        Ok(Expr::Subquery(Arc::new(Subquery {
+            number: self.layout.subqueries - 1,
+            query,
+            free,
+            is_volatile: self.volatile_calls > volatile_calls,
+        })))
+    }
+}

@@ -1,0 +1,160 @@
+//! Resolving calls: aggregates, META, operators spelt as functions, and the scalar functions.
+
+use std::ops::RangeInclusive;
+
+use super::{AggregateCall, Binder, Expr, Part, Var};
+use crate::query::aggregate::Aggregate;
+use crate::query::functions::{Function, MANY};
+use crate::query::op::Op;
+use crate::query::syntax::ast::{Call, Kind};
+use crate::query::{Code, Error, Result};
+
+/// How a function is written with an operator.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Plain,
+    Negated,
+    Swapped,
+}
+
+fn operator_named(name: &str) -> Option<(Op, RangeInclusive<usize>, Form)> {
+    use Form::*;
+    Some(match name.replace('_', "").as_str() {
+        "add" => (Op::Add, 2..=64, Plain),
+        "mult" => (Op::Multiply, 2..=64, Plain),
+        "sub" => (Op::Subtract, 2..=2, Plain),
+        "div" => (Op::Divide, 2..=2, Plain),
+        "mod" => (Op::Remainder, 2..=2, Plain),
+        "neg" => (Op::Negate, 1..=1, Plain),
+        "eq" => (Op::Equal, 2..=2, Plain),
+        "ne" => (Op::Equal, 2..=2, Negated),
+        "lt" => (Op::Less, 2..=2, Plain),
+        "le" => (Op::LessOrEqual, 2..=2, Plain),
+        "gt" => (Op::Less, 2..=2, Swapped),
+        "ge" => (Op::LessOrEqual, 2..=2, Swapped),
+        "like" => (Op::Like, 2..=3, Plain),
+        "between" => (Op::Between, 3..=3, Plain),
+        "and" => (Op::And, 2..=MANY, Plain),
+        "or" => (Op::Or, 2..=MANY, Plain),
+        "not" => (Op::Not, 1..=1, Plain),
+        "exists" => (Op::Exists, 1..=1, Plain),
+        "field" => (Op::MemberNamed, 2..=2, Plain),
+        "element" => (Op::Element, 2..=2, Plain),
+        "slice" => (Op::Slice, 2..=3, Plain),
+        "isnull" => (Op::IsNull, 1..=1, Plain),
+        "isnotnull" => (Op::IsNull, 1..=1, Negated),
+        "ismissing" => (Op::IsMissing, 1..=1, Plain),
+        "isnotmissing" => (Op::IsMissing, 1..=1, Negated),
+        "isvalued" | "isknown" | "isnotunknown" => (Op::IsValued, 1..=1, Plain),
+        "isnotvalued" | "isnotknown" | "isunknown" => (Op::IsValued, 1..=1, Negated),
+        _ => return None,
+    })
+}
+
+fn check_arity(call: &Call, arity: &RangeInclusive<usize>) -> Result<()> {
+    let allowed = match (*arity.start(), *arity.end()) {
+        _ if arity.contains(&call.arguments.len()) => return Ok(()),
+        (least, MANY) => format!("at least {least}"),
+        (least, most) if least == most => least.to_string(),
+        (least, most) => format!("{least} to {most}"),
+    };
+    let message = format!(
+        "the number of arguments to {} must be {allowed}",
+        call.name.to_uppercase()
+    );
+    Err(Error::new(Code::Syntax, message))
+}
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
+        let name = call.name.to_uppercase();
+        if let Some(aggregate) = Aggregate::named(&call.name) {
+            return self.aggregate(aggregate, call);
+        }
+        if call.distinct || call.filter.is_some() {
+            return Err(Error::semantic(format!(
+                "{name} is no aggregate, so takes no DISTINCT or FILTER"
+            )));
+        }
+        if call.name == "meta" {
+            return self.meta(call);
+        }
+        if let Some((op, arity, form)) = operator_named(&call.name) {
+            check_arity(call, &arity)?;
+            let mut operands = self.exprs(&call.arguments)?;
+            if form == Form::Swapped {
+                operands.reverse();
+            }
+            let applied = match op {
+                Op::Add | Op::Multiply => {
+                    let pair = |a, b| Expr::Apply(op.clone(), vec![a, b]);
+                    operands.into_iter().reduce(pair).expect("at least two")
+                }
+                op => Expr::Apply(op, operands),
+            };
+            return Ok(if form == Form::Negated {
+                Expr::Apply(Op::Not, vec![applied])
+            } else {
+                applied
+            });
+        }
+        let unknown = || {
+            Error::new(
+                Code::Syntax,
+                format!("the function {name} is unknown or not supported"),
+            )
+        };
+        let function = Function::named(&call.name).ok_or_else(unknown)?;
+        check_arity(call, &function.arity)?;
+        self.volatile_calls += usize::from(function.is_volatile);
+        Ok(Expr::Call(function, self.exprs(&call.arguments)?))
+    }
+
+    fn meta(&mut self, call: &Call) -> Result<Expr> {
+        check_arity(call, &(0..=1))?;
+        let of = match call.arguments.first().map(|argument| &argument.kind) {
+            None => Some(self.only_term("META()")?),
+            Some(Kind::Name(name)) => self.variable(name),
+            Some(_) => None,
+        };
+        match of {
+            Some(Var::Of(document, _)) => Ok(self.read(Var::Of(document, Part::Meta))),
+            _ => Err(Error::semantic(
+                "META takes the alias of a bucket in FROM or JOIN",
+            )),
+        }
+    }
+
+    fn aggregate(&mut self, aggregate: Aggregate, call: &Call) -> Result<Expr> {
+        check_arity(call, &(1..=1))?;
+        let misplaced = || {
+            Error::semantic(format!(
+                "the aggregate {} cannot be used here",
+                call.name.to_uppercase()
+            ))
+        };
+        let mut aggregates = self.block.aggregates.take().ok_or_else(misplaced)?;
+        let aliases = self.block.aliases.clone();
+        let hidden: Vec<_> = self.names.drain(aliases.clone()).collect();
+        let argument = self.expr(&call.arguments[0])?;
+        let filter = self.optional(call.filter.as_ref())?;
+        self.names.splice(aliases.start..aliases.start, hidden);
+        let is_loop_variable = |var| matches!(var, Var::Local(local) if (self.block.level..self.level).contains(&local));
+        if std::iter::once(&argument)
+            .chain(&filter)
+            .any(|part| part.uses(&is_loop_variable))
+        {
+            return Err(misplaced());
+        }
+        let slot = self.new_slot();
+        aggregates.push(AggregateCall {
+            slot,
+            aggregate,
+            distinct: call.distinct,
+            argument,
+            filter,
+        });
+        self.block.aggregates = Some(aggregates);
+        Ok(self.read(Var::Slot(slot)))
+    }
+}

@@ -1,0 +1,148 @@
+//! A plan as EXPLAIN shows it: a list of operators in the order that rows pass through them.
+
+use serde_json::{Value as Json, json};
+
+use super::{Access, Change, Expr, Insert, Join, Query, Select, Source, Step};
+use crate::engine::Handle;
+
+/// Knows the statement's buckets.
+pub struct Explainer<'a>(pub &'a [Handle]);
+
+pub fn sequence(children: Vec<Json>) -> Json {
+    json!({ "#operator": "Sequence", "~children": children })
+}
+
+pub fn operator(name: &str) -> Json {
+    json!({ "#operator": name })
+}
+
+impl Explainer<'_> {
+    pub fn query(&self, query: &Query) -> Json {
+        match query {
+            Query::Select(select) => self.select(select),
+            Query::Combined { how, all, sides } => json!({
+                "#operator": format!("{how:?}{}", if *all { "All" } else { "" }),
+                "~children": [self.query(&sides[0]), self.query(&sides[1])],
+            }),
+        }
+    }
+
+    pub fn insert(&self, insert: &Insert) -> Json {
+        let mut children = self.subqueries([&insert.rows]);
+        let name = if insert.overwrites {
+            "Upsert"
+        } else {
+            "Insert"
+        };
+        children
+            .push(json!({ "#operator": name, "keyspace": self.0[insert.bucket].bucket_name() }));
+        sequence(children)
+    }
+
+    pub fn change(&self, change: &Change) -> Json {
+        let mut children = self.join(&change.join, true);
+        children.push(operator(if change.assignments.is_some() {
+            "Update"
+        } else {
+            "Delete"
+        }));
+        sequence(children)
+    }
+
+    fn select(&self, select: &Select) -> Json {
+        let mut children = self.subqueries(select.with.iter().map(|(_, value)| value));
+        children.extend(self.steps(&select.steps));
+        children.extend(select.grouping.as_ref().map(|grouping| {
+            json!({ "#operator": "Group", "keys": grouping.keys.len(), "aggregates": grouping.aggregates.len() })
+        }));
+        children.extend(self.steps(&select.final_steps));
+        children.extend(self.subqueries([&select.output]));
+        children.push(operator("Project"));
+        children.extend(select.distinct.then(|| operator("Distinct")));
+        if !select.order.is_empty() {
+            let terms = select
+                .order
+                .iter()
+                .map(|key| json!({ "expr": key.text.as_str(), "desc": key.direction.descending }));
+            children.push(json!({ "#operator": "Order", "sort_terms": terms.collect::<Json>() }));
+        }
+        children.extend(select.offset.as_ref().map(|_| operator("Offset")));
+        children.extend(select.limit.as_ref().map(|_| operator("Limit")));
+        sequence(children)
+    }
+
+    fn steps(&self, steps: &[Step]) -> Vec<Json> {
+        let mut is_first = true;
+        let describe = |step: &Step| match step {
+            Step::Let(_, value) => [self.subqueries([value]), vec![operator("Let")]].concat(),
+            Step::Filter(conditions) => self.filter(conditions),
+            Step::Join(join) => self.join(join, std::mem::take(&mut is_first)),
+        };
+        steps.iter().flat_map(describe).collect()
+    }
+
+    fn filter(&self, conditions: &[Expr]) -> Vec<Json> {
+        let mut children = self.subqueries(conditions);
+        if !conditions.is_empty() {
+            children.push(json!({ "#operator": "Filter", "conditions": conditions.len() }));
+        }
+        children
+    }
+
+    fn join(&self, join: &Join, is_first: bool) -> Vec<Json> {
+        let mut source = self.source(&join.source);
+        if !join.alias.is_empty() {
+            source["as"] = join.alias.as_str().into();
+        }
+        let way = match (&join.hash, &join.source) {
+            _ if is_first => return [vec![source], self.filter(&join.conditions)].concat(),
+            (_, Source::Elements { wraps: false, .. }) => "Unnest",
+            (Some(hash), _) if !hash.build.is_empty() => "HashJoin",
+            (None, Source::Bucket(_, Access::Keys(_) | Access::Ids(_))) => "LookupJoin",
+            _ => "NestedLoopJoin",
+        };
+        let name = if join.nest.is_some() {
+            way.replace("Join", "Nest")
+        } else {
+            way.to_owned()
+        };
+        let joined = json!({ "#operator": name, "outer": join.is_outer, "~child": source });
+        [vec![joined], self.filter(&join.conditions)].concat()
+    }
+
+    fn source(&self, source: &Source) -> Json {
+        let (bucket, access) = match source {
+            Source::Rows(query) => return self.query(query),
+            Source::Elements {
+                of: Expr::Subquery(subquery),
+                ..
+            } => return self.query(&subquery.query),
+            Source::Elements { .. } => return operator("ExpressionScan"),
+            Source::Bucket(bucket, access) => (bucket, access),
+        };
+        let mut scan = match access {
+            Access::Scan => operator("SequentialScan"),
+            Access::Keys(_) | Access::Ids(_) => operator("KeyScan"),
+            Access::Index(scan) => json!({
+                "#operator": "IndexScan",
+                "index": scan.index.name,
+                "keys_used": scan.keys.iter().filter(|(_, tests)| !tests.is_empty()).count(),
+                "stops_at_limit": scan.ordered.is_some(),
+            }),
+        };
+        scan["keyspace"] = self.0[*bucket].bucket_name().into();
+        scan
+    }
+
+    fn subqueries<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Json> {
+        let describe = |expr: &Expr| match expr {
+            Expr::Subquery(subquery) => vec![json!({
+                "#operator": "Subquery",
+                "correlated": !subquery.free.is_empty(),
+                "~child": self.query(&subquery.query),
+            })],
+            other => self.subqueries(other.operands().iter().collect::<Vec<_>>()),
+        };
+        exprs.into_iter().flat_map(describe).collect()
+    }
+}

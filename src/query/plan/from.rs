@@ -1,0 +1,212 @@
+//! Planning FROM, LET and WHERE: each condition is checked as early as it can be, and may choose
+//! how a bucket is read and how it is joined.
+
+use super::{Access, Binder, Expr, Hash, Join, Part, SortKey, Source, Step, Var};
+use crate::query::op::Op;
+use crate::query::syntax::ast::{self, FromTerm, Joining, Keyspace, Kind};
+use crate::query::value::Text;
+use crate::query::{Code, Error, Result, system};
+
+impl Join {
+    /// With no name and no condition.
+    pub(super) fn over(source: Source, target: Var) -> Join {
+        Join {
+            alias: Text::default(),
+            source,
+            target,
+            conditions: Vec::new(),
+            hash: None,
+            is_outer: false,
+            nest: None,
+        }
+    }
+}
+
+impl Step {
+    /// The variables that it sets.
+    pub fn defines(&self) -> Vec<Var> {
+        match self {
+            Step::Let(slot, _) => vec![Var::Slot(*slot)],
+            Step::Filter(_) => Vec::new(),
+            Step::Join(join) => [join.target]
+                .into_iter()
+                .chain(join.nest.map(Var::Slot))
+                .collect(),
+        }
+    }
+}
+
+impl Binder<'_> {
+    /// Brings a FROM term into scope.
+    pub(super) fn join(&mut self, term: &FromTerm, is_first: bool) -> Result<Join> {
+        let source = &term.source.expr;
+        let Some(alias) = term.alias.as_ref().or(source.implied_name()).cloned() else {
+            return Err(Error::new(
+                Code::Syntax,
+                format!("{} needs an alias", term.source.text),
+            ));
+        };
+        if self
+            .variable(&alias)
+            .is_some_and(|known| self.block.terms.contains(&known))
+        {
+            return Err(Error::new(
+                Code::Syntax,
+                format!("the alias {alias} is used twice"),
+            ));
+        }
+        let keys = self.optional(term.keys.as_ref().map(|keys| &keys.expr))?;
+        let source = match (self.keyspace_in(term), keys) {
+            (Some(keyspace), None) if keyspace.namespace.as_deref() == Some("system") => {
+                let of = Expr::Constant(system::rows(self.engine, &keyspace.path.join("."))?);
+                Source::Elements { of, wraps: false }
+            }
+            (Some(keyspace), keys) => Source::Bucket(
+                self.bucket(&keyspace)?,
+                keys.map_or(Access::Scan, Access::Keys),
+            ),
+            (None, Some(_)) => return Err(Error::semantic("USE KEYS and ON KEYS need a bucket")),
+            (None, None) => match &source.kind {
+                Kind::Subquery(query) if is_first => Source::Rows(self.query(query)?),
+                _ => Source::Elements {
+                    of: self.expr(source)?,
+                    wraps: term.joining != Joining::Unnest,
+                },
+            },
+        };
+        let target = match source {
+            Source::Bucket(..) => Var::Of(self.new_document(), Part::Whole),
+            _ => Var::Slot(self.new_slot()),
+        };
+        self.add_term(&alias, target);
+        let on = self.optional(term.on.as_ref().map(|on| &on.expr))?;
+        let nest = (term.joining == Joining::Nest).then(|| self.new_slot());
+        if let Some(slot) = nest {
+            self.names.pop();
+            self.block.terms.pop();
+            self.add_term(&alias, Var::Slot(slot));
+        }
+        let conditions = on.iter().flat_map(Expr::conjuncts).cloned().collect();
+        Ok(Join {
+            alias,
+            source,
+            target,
+            conditions,
+            hash: None,
+            is_outer: term.is_outer,
+            nest,
+        })
+    }
+
+    pub(super) fn add_term(&mut self, alias: &Text, var: Var) {
+        self.names.push((alias.clone(), var));
+        self.block.terms.push(var);
+    }
+
+    /// A dotted name is a keyspace unless it starts with a variable.
+    pub(super) fn keyspace_in(&self, term: &FromTerm) -> Option<Keyspace> {
+        let (mut path, mut part) = (Vec::new(), &term.source.expr);
+        while let Kind::Apply(Op::Member(name), operands) = &part.kind {
+            path.insert(0, name.clone());
+            part = &operands[0];
+        }
+        let Kind::Name(first) = &part.kind else {
+            return None;
+        };
+        // `FROM a JOIN a b` names the bucket twice.
+        let is_variable = match self.variable(first) {
+            Some(Var::Of(..)) => !path.is_empty(),
+            known => known.is_some(),
+        };
+        path.insert(0, first.clone());
+        let namespace = term.namespace.clone();
+        let is_keyspace = namespace.is_some() || !is_variable && term.joining != Joining::Unnest;
+        is_keyspace.then_some(Keyspace { namespace, path })
+    }
+
+    /// Adds WHERE's conditions to `steps`, each after the last step that it depends on.
+    pub(super) fn filter(
+        &mut self,
+        steps: &mut Vec<Step>,
+        filter: Option<&ast::Written>,
+    ) -> Result<()> {
+        let filter = self.optional(filter.map(|filter| &filter.expr))?;
+        for condition in filter.iter().flat_map(Expr::conjuncts).cloned() {
+            let is_needed = |step: &Step| {
+                let defined = step.defines();
+                condition.is_volatile() || condition.uses(&|var| defined.contains(&var.whole()))
+            };
+            let after = steps.iter().rposition(is_needed);
+            let place = after.map_or(0, |after| after + 1);
+            if let Some(Step::Join(join)) = after.map(|after| &mut steps[after])
+                && !join.is_outer
+                && join.nest.is_none()
+            {
+                join.conditions.push(condition);
+            } else if let Some(Step::Filter(conditions)) = steps.get_mut(place) {
+                conditions.push(condition);
+            } else {
+                steps.insert(place, Step::Filter(vec![condition]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Chooses how each bucket is read. `order` is the one in which the first term's documents
+    /// would let the query stop early.
+    pub(super) fn choose_ways(&mut self, steps: &mut [Step], mut order: &[SortKey]) -> Result<()> {
+        let mut earlier = Vec::new();
+        for step in steps {
+            if let Step::Join(join) = step {
+                self.choose_access(join, std::mem::take(&mut order))?;
+                if !earlier.is_empty() {
+                    choose_hash(join, &earlier);
+                }
+            }
+            earlier.extend(step.defines());
+        }
+        Ok(())
+    }
+}
+
+/// A source that does not depend on the row is read once, into a table keyed by its side of each
+/// equality.
+fn choose_hash(join: &mut Join, earlier: &[Var]) {
+    let uses_row =
+        |expr: &Expr| expr.is_volatile() || expr.uses(&|var| earlier.contains(&var.whole()));
+    let uses_source = |expr: &Expr| expr.uses(&|var| var.whole() == join.target);
+    let is_steady = match &join.source {
+        Source::Bucket(_, Access::Scan) => true,
+        Source::Bucket(_, Access::Keys(of) | Access::Ids(of)) | Source::Elements { of, .. } => {
+            !uses_row(of)
+        }
+        Source::Bucket(_, Access::Index(scan)) => !scan
+            .keys
+            .iter()
+            .flat_map(|(_, tests)| tests)
+            .any(|test| test.any_bound(&uses_row)),
+        Source::Rows(_) => false,
+    };
+    if !is_steady {
+        return;
+    }
+    let (conditions, rest) = std::mem::take(&mut join.conditions)
+        .into_iter()
+        .partition(|c| !uses_row(c));
+    let mut hash = Hash {
+        conditions,
+        build: Vec::new(),
+        probe: Vec::new(),
+    };
+    for condition in &rest {
+        if let Expr::Apply(Op::Equal, sides) = condition {
+            for (build, probe) in [(&sides[0], &sides[1]), (&sides[1], &sides[0])] {
+                if !uses_row(build) && !uses_source(probe) && !probe.is_volatile() {
+                    hash.build.push(build.clone());
+                    hash.probe.push(probe.clone());
+                }
+            }
+        }
+    }
+    (join.conditions, join.hash) = (rest, Some(hash));
+}

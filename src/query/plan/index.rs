@@ -1,0 +1,107 @@
+//! Binding an index's definition.
+
+use std::sync::Arc;
+
+use super::{Binder, Expr, Layout, Part, Var};
+use crate::engine::Engine;
+use crate::query::syntax::ast::{CreateIndex, Statement};
+use crate::query::{Error, Request, Result, syntax};
+
+/// Index keys are worked out on the network threads, whose stacks are small.
+const MAX_DEPTH: usize = 32;
+const MAX_KEYS: usize = 32;
+
+pub struct IndexShape {
+    pub keys: Vec<IndexKey>,
+    pub condition: Option<Expr>,
+}
+
+pub struct IndexKey {
+    pub expr: Expr,
+    pub is_array: bool,
+    pub descending: bool,
+}
+
+/// An index's expressions on their own, reading document 0.
+pub struct IndexPlan {
+    pub shape: IndexShape,
+    pub layout: Layout,
+}
+
+impl IndexPlan {
+    pub fn new(engine: &Arc<Engine>, definition: &str) -> Result<IndexPlan> {
+        let no_parameters = Request::new("");
+        let mut binder = Binder::new(engine, &no_parameters);
+        let document = binder.new_document();
+        let shape = binder.index_shape(definition, document)?;
+        if shape.keys.len() > MAX_KEYS || shape.keys.iter().filter(|key| key.is_array).count() > 1 {
+            return Err(Error::semantic(format!(
+                "an index has at most {MAX_KEYS} keys, and one array key"
+            )));
+        }
+        let exprs = || {
+            shape
+                .keys
+                .iter()
+                .map(|key| &key.expr)
+                .chain(&shape.condition)
+        };
+        let is_meta = |var| var == Var::Of(document, Part::Meta);
+        if binder.layout.subqueries > 0
+            || exprs().any(|expr| expr.is_volatile() || expr.uses(&is_meta))
+        {
+            return Err(Error::semantic(
+                "an index cannot use a subquery, the clock, random values or any of META() but its id",
+            ));
+        }
+        if exprs().any(|expr| depth(expr) > MAX_DEPTH) {
+            return Err(Error::semantic(format!(
+                "an index's expressions can nest {MAX_DEPTH} deep"
+            )));
+        }
+        Ok(IndexPlan {
+            shape,
+            layout: binder.layout,
+        })
+    }
+
+    /// `definition` is the statement that created the index.
+    pub fn parse(definition: &str) -> Result<CreateIndex> {
+        match syntax::parse(definition)? {
+            Statement::CreateIndex(create) => Ok(create),
+            _ => Err(Error::semantic(
+                "an index's definition is not a CREATE INDEX",
+            )),
+        }
+    }
+}
+
+fn depth(expr: &Expr) -> usize {
+    1 + expr.operands().iter().map(depth).max().unwrap_or(0)
+}
+
+impl Binder<'_> {
+    /// Bound to a query's own document, the index's expressions can be compared with the query's.
+    pub(super) fn index_shape(&mut self, definition: &str, document: usize) -> Result<IndexShape> {
+        let create = IndexPlan::parse(definition)?;
+        let outer_names = std::mem::take(&mut self.names);
+        let shape = self.in_block(|binder| {
+            let alias = create.on.path.last().expect("at least one part");
+            binder.add_term(alias, Var::Of(document, Part::Whole));
+            let mut keys = Vec::new();
+            for key in &create.keys {
+                let expr = binder.expr(&key.expr)?;
+                keys.push(IndexKey {
+                    expr,
+                    is_array: key.is_array,
+                    descending: key.descending,
+                });
+            }
+            let condition =
+                binder.optional(create.condition.as_ref().map(|condition| &condition.expr))?;
+            Ok(IndexShape { keys, condition })
+        });
+        self.names = outer_names;
+        shape
+    }
+}

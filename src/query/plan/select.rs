@@ -1,0 +1,336 @@
+//! Planning a query: its results, groups, order and set operations.
+
+use std::collections::HashSet;
+
+use super::{Binder, Expr, Grouping, Join, Part, Query, Select, SortKey, Source, Step, Var};
+use crate::query::op::Op;
+use crate::query::syntax::ast::{self, Body, Kind, Projection, Term};
+use crate::query::value::Text;
+use crate::query::{Code, Error, Result, Value};
+
+/// A projection's term, bound.
+pub(super) enum Output {
+    Raw(Expr),
+    Named {
+        name: Text,
+        value: Expr,
+        is_explicit: bool,
+    },
+    Members(Expr),
+}
+
+impl Binder<'_> {
+    pub fn query(&mut self, query: &ast::Query) -> Result<Query> {
+        self.in_block(|binder| {
+            let with = query
+                .with
+                .iter()
+                .map(|named| binder.define(named))
+                .collect::<Result<Vec<_>>>()?;
+            let limit = binder.optional(query.limit.as_ref())?;
+            let offset = binder.optional(query.offset.as_ref())?;
+            let select = match &query.body {
+                Body::Select(select) => binder.select(select, &query.order, limit.is_some())?,
+                body => binder.over_rows(body, &query.order)?,
+            };
+            Ok(Query::Select(Box::new(Select {
+                with,
+                limit,
+                offset,
+                ..select
+            })))
+        })
+    }
+
+    fn body(&mut self, body: &Body) -> Result<Query> {
+        Ok(match body {
+            Body::Select(select) => Query::Select(Box::new(
+                self.in_block(|binder| binder.select(select, &[], false))?,
+            )),
+            Body::Nested(query) => self.query(query)?,
+            Body::Combined { how, all, sides } => Query::Combined {
+                how: *how,
+                all: *all,
+                sides: Box::new([self.body(&sides[0])?, self.body(&sides[1])?]),
+            },
+        })
+    }
+
+    /// Orders the rows of another query, by their fields.
+    fn over_rows(&mut self, body: &Body, order: &[ast::SortTerm]) -> Result<Select> {
+        let (source, row) = (Source::Rows(self.body(body)?), Var::Slot(self.new_slot()));
+        self.block.terms.push(row);
+        if order
+            .iter()
+            .any(|term| matches!(term.key.expr.kind, Kind::Literal(Value::Int(_))))
+        {
+            return Err(Error::semantic(
+                "ORDER BY a position is not supported after a set operation",
+            ));
+        }
+        let order = self.sort_keys(order, &[])?;
+        let join = Join::over(source, row);
+        Ok(Select {
+            order,
+            ..Select::of(vec![Step::Join(Box::new(join))], Expr::Var(row))
+        })
+    }
+
+    fn select(
+        &mut self,
+        select: &ast::Select,
+        order: &[ast::SortTerm],
+        is_limited: bool,
+    ) -> Result<Select> {
+        let (first_name, mut steps) = (self.names.len(), Vec::new());
+        for (number, term) in select.from.iter().enumerate() {
+            steps.push(Step::Join(Box::new(self.join(term, number == 0)?)));
+        }
+        steps.extend(self.lets(&select.lets)?);
+        let variables = self.names[first_name..].to_vec();
+        self.filter(&mut steps, select.filter.as_ref())?;
+        let keys = select
+            .group
+            .iter()
+            .map(|key| self.expr(&key.expr))
+            .collect::<Result<Vec<_>>>()?;
+
+        self.block.aggregates = Some(Vec::new());
+        let mut final_steps = self.lets(&select.letting)?;
+        let having = self.optional(select.having.as_ref().map(|having| &having.expr))?;
+        final_steps.extend(having.map(|having| Step::Filter(vec![having])));
+        let mut outputs = self.outputs(&select.projection, &variables)?;
+        let order = self.order(order, &mut outputs, &mut final_steps)?;
+        let output = output(outputs);
+        let aggregates = self.block.aggregates.take().unwrap_or_default();
+
+        let is_grouped = !keys.is_empty() || !aggregates.is_empty() || select.having.is_some();
+        let can_stop_early = is_limited && !is_grouped && !select.distinct;
+        self.choose_ways(&mut steps, if can_stop_early { &order } else { &[] })?;
+        let row = steps.iter().flat_map(Step::defines).collect();
+        let select = Select {
+            grouping: is_grouped.then_some(Grouping {
+                keys,
+                aggregates,
+                row,
+            }),
+            distinct: select.distinct,
+            final_steps,
+            order,
+            ..Select::of(steps, output)
+        };
+        select.check_grouped().map(|()| select)
+    }
+
+    fn lets(&mut self, definitions: &[(Text, ast::Expr)]) -> Result<Vec<Step>> {
+        let define = |named| {
+            self.define(named)
+                .map(|(slot, value)| Step::Let(slot, value))
+        };
+        definitions.iter().map(define).collect()
+    }
+
+    /// `variables` are what `*` stands for.
+    pub(super) fn outputs(
+        &mut self,
+        projection: &Projection,
+        variables: &[(Text, Var)],
+    ) -> Result<Vec<Output>> {
+        let terms = match projection {
+            Projection::Raw(value) => return Ok(vec![Output::Raw(self.expr(value)?)]),
+            Projection::Terms(terms) => terms,
+        };
+        let (mut outputs, mut taken, mut unnamed) = (Vec::new(), HashSet::new(), 0);
+        for term in terms {
+            outputs.push(match term {
+                Term::Star => {
+                    let pair = |(name, var): &(Text, Var)| {
+                        [Expr::Constant(name.clone().into()), self.read(*var)]
+                    };
+                    Output::Members(Expr::Apply(
+                        Op::Object,
+                        variables.iter().flat_map(pair).collect(),
+                    ))
+                }
+                Term::MembersOf(object) => Output::Members(self.expr(object)?),
+                Term::Value(value, alias) => {
+                    let name = alias
+                        .as_ref()
+                        .or(value.implied_name())
+                        .cloned()
+                        .unwrap_or_else(|| {
+                            unnamed += 1;
+                            format!("${unnamed}").into()
+                        });
+                    if !taken.insert(name.clone()) {
+                        return Err(Error::new(
+                            Code::Syntax,
+                            format!("Duplicate result alias {name}"),
+                        ));
+                    }
+                    Output::Named {
+                        name,
+                        value: self.expr(value)?,
+                        is_explicit: alias.is_some(),
+                    }
+                }
+            });
+        }
+        Ok(outputs)
+    }
+
+    /// ORDER BY sees the results' aliases. A result that it uses is computed in `final_steps`,
+    /// and the others only for rows that are kept.
+    fn order(
+        &mut self,
+        terms: &[ast::SortTerm],
+        outputs: &mut [Output],
+        final_steps: &mut Vec<Step>,
+    ) -> Result<Vec<SortKey>> {
+        let first_alias = self.names.len();
+        let mut slots = Vec::new();
+        for output in outputs.iter() {
+            slots.push(
+                matches!(output, Output::Named { .. } | Output::Raw(_)).then(|| self.new_slot()),
+            );
+            // An implied name counts only where it would otherwise be ambiguous.
+            if let (
+                Output::Named {
+                    name, is_explicit, ..
+                },
+                Some(Some(slot)),
+            ) = (output, slots.last())
+                && (*is_explicit || self.block.terms.len() != 1 && self.variable(name).is_none())
+            {
+                self.names.push((name.clone(), Var::Slot(*slot)));
+            }
+        }
+        self.block.aliases = first_alias..self.names.len();
+        let mut keys = self.sort_keys(terms, &slots)?;
+        for (output, slot) in outputs.iter_mut().zip(slots) {
+            let (Output::Named { value, .. } | Output::Raw(value), Some(slot)) = (output, slot)
+            else {
+                continue;
+            };
+            let var = Var::Slot(slot);
+            // Written out, the key can be matched with an index.
+            for key in keys
+                .iter_mut()
+                .filter(|key| key.key == Expr::Var(var) && !value.is_volatile())
+            {
+                key.key = value.clone();
+            }
+            if keys.iter().any(|key| key.key.uses(&|used| used == var)) {
+                final_steps.push(Step::Let(slot, std::mem::replace(value, Expr::Var(var))));
+            }
+        }
+        Ok(keys)
+    }
+
+    /// A number is the position of a result, if `slots` has one there.
+    fn sort_keys(
+        &mut self,
+        terms: &[ast::SortTerm],
+        slots: &[Option<usize>],
+    ) -> Result<Vec<SortKey>> {
+        let bind = |term: &ast::SortTerm| {
+            let result = match term.key.expr.kind {
+                Kind::Literal(Value::Int(position @ 1..)) => {
+                    slots.get(position as usize - 1).copied().flatten()
+                }
+                _ => None,
+            };
+            let key = result.map_or_else(
+                || self.expr(&term.key.expr),
+                |slot| Ok(Expr::Var(Var::Slot(slot))),
+            )?;
+            Ok(SortKey {
+                key,
+                direction: term.direction,
+                text: term.key.text.clone(),
+            })
+        };
+        terms.iter().map(bind).collect()
+    }
+}
+
+pub(super) fn output(outputs: Vec<Output>) -> Expr {
+    let (mut parts, mut pairs) = (Vec::new(), Vec::new());
+    for output in outputs {
+        match output {
+            Output::Raw(value) => return value,
+            Output::Named { name, value, .. } => pairs.extend([Expr::Constant(name.into()), value]),
+            Output::Members(object) => parts.push(object),
+        }
+    }
+    let named = Expr::Apply(Op::Object, pairs);
+    if parts.is_empty() {
+        return named;
+    }
+    parts.push(named);
+    Expr::Apply(Op::Merge, parts)
+}
+
+impl Select {
+    pub(super) fn of(steps: Vec<Step>, output: Expr) -> Select {
+        Select {
+            with: Vec::new(),
+            steps,
+            grouping: None,
+            final_steps: Vec::new(),
+            output,
+            distinct: false,
+            order: Vec::new(),
+            offset: None,
+            limit: None,
+        }
+    }
+
+    /// What is computed for a group must be the same for all of its rows.
+    fn check_grouped(&self) -> Result<()> {
+        let Some(grouping) = &self.grouping else {
+            return Ok(());
+        };
+        let mut steady = grouping.keys.clone();
+        for step in &self.steps {
+            if let Step::Let(slot, value) = step {
+                let var = Expr::Var(Var::Slot(*slot));
+                if steady.contains(&var) {
+                    steady.push(value.clone());
+                } else if !value.is_volatile() && is_steady(value, &steady, &grouping.row) {
+                    steady.push(var);
+                }
+            }
+        }
+        let in_steps = self.final_steps.iter().flat_map(|step| match step {
+            Step::Let(_, value) => std::slice::from_ref(value),
+            Step::Filter(conditions) => conditions,
+            Step::Join(_) => &[],
+        });
+        let mut all = in_steps
+            .chain([&self.output])
+            .chain(self.order.iter().map(|key| &key.key));
+        if all.all(|expr| is_steady(expr, &steady, &grouping.row)) {
+            return Ok(());
+        }
+        let message = "with GROUP BY or an aggregate, each result must depend only on group keys or aggregates";
+        Err(Error::new(Code::NotGrouped, message))
+    }
+}
+
+fn is_steady(expr: &Expr, steady: &[Expr], row: &[Var]) -> bool {
+    let is_steady_var = |var: Var| {
+        let is_listed = |var| steady.contains(&Expr::Var(var));
+        !row.contains(&var.whole())
+            || is_listed(var)
+            || matches!(var, Var::Of(_, Part::Field(_))) && is_listed(var.whole())
+    };
+    steady.contains(expr)
+        || match expr {
+            Expr::Var(_) | Expr::Subquery(_) => !expr.uses(&|var| !is_steady_var(var)),
+            other => other
+                .operands()
+                .iter()
+                .all(|operand| is_steady(operand, steady, row)),
+        }
+}

@@ -1,0 +1,188 @@
+//! Running one statement from its text.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::execute::{Budget, Flow, Machine, Sink};
+use super::functions::Moment;
+use super::plan::explain::{Explainer, operator, sequence};
+use super::plan::{Binder, Change, Insert, Query};
+use super::syntax::ast::Statement;
+use super::{Code, Error, Result, Value, indexes, syntax};
+use crate::engine::Engine;
+
+/// A thread that runs statements needs this much stack for the deepest that is allowed.
+pub const STACK_SIZE: usize = 64 << 20;
+/// As Couchbase's clients have it.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(75);
+/// Statements share a quarter as much memory as the items have, and at least this.
+const MIN_MEMORY: usize = 64 << 20;
+/// Results are passed on in batches of about this weight.
+const BATCH_WEIGHT: usize = 128 << 10;
+
+pub struct Request {
+    pub statement: String,
+    /// By name, without the `$`.
+    pub named: HashMap<String, Value>,
+    pub positional: Vec<Value>,
+    pub read_only: bool,
+    /// The bucket that `_default` stands for.
+    pub context_bucket: Option<String>,
+    pub timeout: Duration,
+    /// Set it to stop the statement.
+    pub cancelled: Arc<AtomicBool>,
+}
+
+impl Request {
+    pub fn new(statement: &str) -> Request {
+        Request {
+            statement: statement.to_owned(),
+            named: HashMap::new(),
+            positional: Vec::new(),
+            read_only: false,
+            context_bucket: None,
+            timeout: DEFAULT_TIMEOUT,
+            cancelled: Arc::default(),
+        }
+    }
+}
+
+pub struct Outcome {
+    /// How many documents were written or deleted, even if it then failed.
+    pub mutations: u64,
+    pub result: Result<()>,
+}
+
+enum Plan {
+    Query(Query),
+    Insert(Insert),
+    Change(Box<Change>),
+    /// About the indexes of this bucket.
+    Indexes(usize),
+}
+
+/// Blocks until the statement is done, passing its results to `deliver` as they come. Nothing is
+/// delivered or returned before what it reveals is safe in the log.
+pub fn run(
+    engine: &Arc<Engine>,
+    request: &Request,
+    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+) -> Outcome {
+    let mut mutations = 0;
+    let result = run_counting(engine, request, deliver, &mut mutations);
+    Outcome { mutations, result }
+}
+
+fn run_counting(
+    engine: &Arc<Engine>,
+    request: &Request,
+    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+    mutations: &mut u64,
+) -> Result<()> {
+    let memory_limit = MIN_MEMORY.max(engine.config().memory_limit / 4);
+    let budget = Budget::new(request.timeout, request.cancelled.clone(), memory_limit);
+    let statement = syntax::parse(&request.statement)?;
+    if request.read_only && !matches!(statement, Statement::Select(_) | Statement::Explain(_)) {
+        let message = "The request is read-only, so it cannot run this statement; use POST";
+        return Err(Error::new(Code::ReadOnly, message));
+    }
+    let mut binder = Binder::new(engine, request);
+    let plan = plan(&mut binder, &statement)?;
+    if let Statement::Explain(_) = statement {
+        return deliver(vec![explain(
+            &plan,
+            &Explainer(&binder.handles),
+            &request.statement,
+        )]);
+    }
+    let started =
+        Timestamp::try_from(std::time::UNIX_EPOCH + engine.since_epoch()).unwrap_or_default();
+    let mut machine = Machine::new(&binder.layout, binder.handles, budget, Moment { started });
+    let (mut batch, mut weight) = (Vec::new(), 0);
+    let result = execute(
+        engine,
+        &mut machine,
+        (&statement, &plan),
+        request,
+        &mut |machine, row| {
+            weight += row.weight();
+            batch.push(row);
+            if weight >= BATCH_WEIGHT {
+                machine.settle()?;
+                deliver(std::mem::take(&mut batch))?;
+                machine.budget.check()?;
+                weight = 0;
+            }
+            Ok(Flow::Go)
+        },
+    );
+    machine.settle()?;
+    *mutations = machine.mutations;
+    let delivered = if batch.is_empty() {
+        Ok(())
+    } else {
+        deliver(batch)
+    };
+    result.and(delivered)
+}
+
+fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
+    Ok(match statement {
+        Statement::Select(query) => Plan::Query(binder.query(query)?),
+        Statement::Insert(insert) => Plan::Insert(binder.insert(insert)?),
+        Statement::Change(change) => Plan::Change(binder.change(change)?.into()),
+        Statement::CreateIndex(create) => Plan::Indexes(binder.bucket(&create.on)?),
+        Statement::DropIndex { on, .. } | Statement::BuildIndexes { on, .. } => {
+            Plan::Indexes(binder.bucket(on)?)
+        }
+        Statement::Explain(statement) => plan(binder, statement)?,
+    })
+}
+
+fn execute<'p>(
+    engine: &Arc<Engine>,
+    machine: &mut Machine<'p>,
+    (statement, plan): (&Statement, &Plan),
+    request: &Request,
+    sink: Sink<'_, 'p>,
+) -> Result<()> {
+    let handle = match plan {
+        Plan::Query(query) => return machine.query(query, sink).map(drop),
+        Plan::Insert(insert) => return machine.insert(insert, sink),
+        Plan::Change(change) => return machine.change(change, sink),
+        Plan::Indexes(bucket) => &mut machine.handles[*bucket],
+    };
+    handle.depend_on_everything();
+    match statement {
+        Statement::CreateIndex(create) => indexes::create(
+            engine,
+            handle,
+            create,
+            &request.statement,
+            &mut machine.budget,
+        ),
+        Statement::DropIndex {
+            name, if_exists, ..
+        } => indexes::remove(handle, name, *if_exists),
+        Statement::BuildIndexes { names, .. } => indexes::check_all_exist(handle, names),
+        _ => unreachable!("the others have plans of their own"),
+    }
+}
+
+fn explain(plan: &Plan, explainer: &Explainer, text: &str) -> Value {
+    let plan = match plan {
+        Plan::Query(query) => explainer.query(query),
+        Plan::Insert(insert) => explainer.insert(insert),
+        Plan::Change(change) => explainer.change(change),
+        Plan::Indexes(_) => sequence(vec![operator("ChangeIndexes")]),
+    };
+    Value::from_stored(
+        serde_json::json!({ "plan": plan, "text": text })
+            .to_string()
+            .as_bytes(),
+    )
+}

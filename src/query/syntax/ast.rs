@@ -1,0 +1,236 @@
+//! Statements as they were written.
+
+use crate::query::Value;
+use crate::query::op::Op;
+use crate::query::value::Text;
+
+pub enum Statement {
+    Select(Query),
+    Insert(Box<Insert>),
+    Change(Box<Change>),
+    CreateIndex(CreateIndex),
+    DropIndex {
+        name: Text,
+        on: Keyspace,
+        if_exists: bool,
+    },
+    /// Indexes are built when they are created, so this only checks that they exist.
+    BuildIndexes {
+        on: Keyspace,
+        names: Vec<Text>,
+    },
+    Explain(Box<Statement>),
+}
+
+#[derive(Clone)]
+pub struct Expr {
+    pub kind: Kind,
+    /// The longest path down from here, which bounds every recursion over the tree.
+    pub(super) height: usize,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Literal(Value),
+    Name(Text),
+    NamedParameter(Text),
+    /// Counting from 1.
+    PositionalParameter(usize),
+    Apply(Op, Vec<Expr>),
+    Call(Box<Call>),
+    /// Then what each binding ranges over, the condition, and the outputs.
+    Loop(LoopKind, Vec<Variable>, Vec<Expr>),
+    Subquery(Box<Query>),
+}
+
+impl Expr {
+    /// The name that it gives to a result or a FROM term that has no alias.
+    pub fn implied_name(&self) -> Option<&Text> {
+        match &self.kind {
+            Kind::Name(name) | Kind::Apply(Op::Member(name) | Op::MemberIgnoringCase(name), _) => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// An expression with its text, for EXPLAIN and the list of indexes.
+#[derive(Clone)]
+pub struct Written {
+    pub expr: Expr,
+    pub text: Text,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    /// In lower case.
+    pub name: String,
+    /// `COUNT(*)` has TRUE.
+    pub arguments: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoopKind {
+    Any,
+    Every,
+    AnyAndEvery,
+    Array,
+    First,
+    Object,
+}
+
+/// `position : name IN ...`
+#[derive(Clone)]
+pub struct Variable {
+    pub position: Option<Text>,
+    pub name: Text,
+    /// WITHIN rather than IN.
+    pub descends: bool,
+}
+
+#[derive(Clone)]
+pub struct Query {
+    pub with: Vec<(Text, Expr)>,
+    pub body: Body,
+    pub order: Vec<SortTerm>,
+    pub limit: Option<Expr>,
+    pub offset: Option<Expr>,
+}
+
+#[derive(Clone)]
+pub enum Body {
+    Select(Box<Select>),
+    Nested(Box<Query>),
+    Combined {
+        how: SetOp,
+        all: bool,
+        sides: Box<[Body; 2]>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOp {
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone)]
+pub struct SortTerm {
+    pub key: Written,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Direction {
+    pub descending: bool,
+    pub unknowns_last: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Select {
+    pub distinct: bool,
+    pub projection: Projection,
+    pub from: Vec<FromTerm>,
+    pub lets: Vec<(Text, Expr)>,
+    pub filter: Option<Written>,
+    pub group: Vec<Written>,
+    pub letting: Vec<(Text, Expr)>,
+    pub having: Option<Written>,
+}
+
+#[derive(Clone)]
+pub enum Projection {
+    Raw(Expr),
+    Terms(Vec<Term>),
+}
+
+impl Default for Projection {
+    fn default() -> Projection {
+        Projection::Terms(Vec::new())
+    }
+}
+
+#[derive(Clone)]
+pub enum Term {
+    Star,
+    MembersOf(Expr),
+    Value(Expr, Option<Text>),
+}
+
+#[derive(Clone)]
+pub struct FromTerm {
+    pub joining: Joining,
+    pub is_outer: bool,
+    /// `default` or `system`.
+    pub namespace: Option<Text>,
+    /// A keyspace's name or an expression; only the variables in scope can tell which.
+    pub source: Written,
+    pub alias: Option<Text>,
+    /// USE KEYS or ON KEYS.
+    pub keys: Option<Written>,
+    pub on: Option<Written>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Joining {
+    Join,
+    Nest,
+    Unnest,
+}
+
+#[derive(Clone)]
+pub struct Keyspace {
+    pub namespace: Option<Text>,
+    pub path: Vec<Text>,
+}
+
+pub struct Insert {
+    pub overwrites: bool,
+    pub into: Keyspace,
+    pub alias: Option<Text>,
+    /// A key, a value and perhaps options for each row of VALUES, or once for a SELECT's rows.
+    pub rows: Vec<Vec<Expr>>,
+    pub select: Option<Query>,
+    pub returning: Option<Projection>,
+}
+
+/// UPDATE or DELETE.
+pub struct Change {
+    pub target: FromTerm,
+    /// `None` to delete.
+    pub assignments: Option<Vec<Assignment>>,
+    pub filter: Option<Written>,
+    pub limit: Option<Expr>,
+    pub returning: Option<Projection>,
+}
+
+pub struct Assignment {
+    pub path: Expr,
+    /// MISSING for UNSET.
+    pub value: Expr,
+    /// Each FOR, outermost first.
+    pub loops: Vec<Vec<(Variable, Expr)>>,
+    pub condition: Option<Expr>,
+}
+
+pub struct CreateIndex {
+    pub name: Text,
+    pub on: Keyspace,
+    pub if_not_exists: bool,
+    pub is_primary: bool,
+    pub keys: Vec<IndexKey>,
+    pub condition: Option<Written>,
+}
+
+pub struct IndexKey {
+    pub expr: Expr,
+    /// With its ALL, DISTINCT or DESC.
+    pub text: Text,
+    /// Each element is indexed.
+    pub is_array: bool,
+    pub descending: bool,
+}

@@ -1,0 +1,82 @@
+//! Cutting a statement into tokens.
+
+use logos::Logos;
+
+#[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
+#[logos(skip r"[\s\u{feff}]+")]
+#[logos(skip(r"--[^\n]*", allow_greedy = true))]
+#[logos(skip r"/\*([^*]|\*+[^*/])*\*+/")]
+pub enum Class {
+    /// A keyword or a name.
+    #[regex(r"[a-zA-Z_][a-zA-Z0-9_$]*")]
+    Word,
+    /// A name in backticks, with an `i` after it if case is to be ignored.
+    #[regex(r"`([^`]|``)+`i?")]
+    QuotedName,
+    #[regex(r#""([^"\\]|\\[\s\S]|"")*""#)]
+    #[regex(r"'([^'\\]|\\[\s\S]|'')*'")]
+    String,
+    #[regex(r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")]
+    Number,
+    #[regex(r"[$@][a-zA-Z0-9_]+|\?")]
+    Parameter,
+    #[regex(r"==|!=|<>|<=|>=|\|\||[-+*/%^=<>()\[\]{},.:;]")]
+    Symbol,
+    /// Nothing that can be in a statement. No token follows it.
+    Invalid,
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub class: Class,
+    pub text: &'a str,
+    pub offset: usize,
+}
+
+/// The last is `End` or `Invalid`, which no rule takes, so a parser can always look ahead.
+pub fn tokens(text: &str) -> Vec<Token<'_>> {
+    let mut tokens = Vec::new();
+    let mut last = (Class::End, text.len());
+    for (class, span) in Class::lexer(text).spanned() {
+        let Ok(class) = class else {
+            last = (Class::Invalid, span.start);
+            break;
+        };
+        tokens.push(Token {
+            class,
+            text: &text[span.clone()],
+            offset: span.start,
+        });
+    }
+    let (class, offset) = last;
+    tokens.push(Token {
+        class,
+        text: &text[offset..],
+        offset,
+    });
+    tokens
+}
+
+/// The text between a token's quotes, with doubled quotes and JSON's escapes read. Any other
+/// backslash stays, so that `"\d"` can be written in a pattern.
+pub fn unquote(token: &str) -> Option<String> {
+    let quote = token.chars().next()?;
+    let mut rest = &token[1..token.rfind(quote)?];
+    let mut text = String::with_capacity(rest.len());
+    while let Some(at) = rest.find(|c| c == quote || c == '\\' && quote != '`') {
+        text.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let as_json = |len| serde_json::from_str::<char>(&format!("\"{}\"", rest.get(..len)?)).ok();
+        let (c, len) = match rest.chars().nth(1)? {
+            c @ ('\'' | '"' | '`') => (c, 2),
+            'u' => as_json(6)
+                .map(|c| (c, 6))
+                .or_else(|| Some((as_json(12)?, 12)))?,
+            _ => as_json(2).map_or(('\\', 1), |c| (c, 2)),
+        };
+        text.push(c);
+        rest = &rest[len..];
+    }
+    Some(text + rest)
+}

@@ -1,0 +1,42 @@
+//! From a statement's text to its tree.
+
+pub mod ast;
+mod expression;
+mod input;
+mod lexer;
+mod primary;
+mod select;
+mod statement;
+
+use winnow::error::ErrMode;
+
+use super::{Code, Error, Result};
+use input::{Input, State};
+
+pub const MAX_STATEMENT_LEN: usize = 1 << 20;
+
+pub fn parse(text: &str) -> Result<ast::Statement> {
+    if text.len() > MAX_STATEMENT_LEN {
+        let message = "a statement can be at most 1 MiB long; pass large values as parameters";
+        return Err(Error::new(Code::BadRequest, message));
+    }
+    let tokens = lexer::tokens(text);
+    let mut input = Input {
+        input: &tokens,
+        state: State::new(text),
+    };
+    statement::whole(&mut input).map_err(|failure| {
+        let failure = match failure {
+            ErrMode::Backtrack(failure) | ErrMode::Cut(failure) => failure,
+            ErrMode::Incomplete(_) => unreachable!("the input is whole"),
+        };
+        let before = &text[..failure.offset];
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        let message = format!(
+            "syntax error at line {line}, column {column}: {}",
+            failure.message
+        );
+        Error::new(Code::Syntax, message)
+    })
+}

@@ -1,0 +1,89 @@
+//! The `system:` keyspaces.
+
+use std::sync::Arc;
+
+use super::plan::IndexPlan;
+use super::value::Object;
+use super::{Code, Error, Result, Value};
+use crate::engine::{Engine, Handle, Index};
+
+pub fn rows(engine: &Arc<Engine>, keyspace: &str) -> Result<Value> {
+    let buckets = engine.bucket_names();
+    match keyspace {
+        "keyspaces" | "all_keyspaces" | "buckets" => {
+            Ok(buckets.iter().map(|name| bucket_row(name)).collect())
+        }
+        "dual" => Ok(vec![Value::Null].into()),
+        "indexes" | "all_indexes" => {
+            let (mut handle, mut rows) = (Handle::new(engine.clone()), Vec::new());
+            for bucket in &buckets {
+                if handle.select(bucket.as_bytes()).is_ok() {
+                    for index in handle.indexes() {
+                        rows.push(index_row(bucket, &index)?);
+                    }
+                }
+            }
+            handle.depend_on_everything();
+            handle.settle()?;
+            Ok(rows.into())
+        }
+        other => Err(Error::new(
+            Code::NoSuchKeyspace,
+            format!("Keyspace not found: system:{other} is not supported"),
+        )),
+    }
+}
+
+fn bucket_row(name: &str) -> Value {
+    let path = format!("default:{name}");
+    let members = [
+        ("id", name),
+        ("name", name),
+        ("path", &path),
+        ("namespace", "default"),
+        ("namespace_id", "default"),
+    ];
+    Object::from_iter(members.map(|(name, text)| (name, text.into()))).into()
+}
+
+fn index_row(bucket: &str, index: &Index) -> Result<Value> {
+    let create = IndexPlan::parse(&index.definition)?;
+    let keys = create
+        .keys
+        .iter()
+        .filter(|_| !create.is_primary)
+        .map(|key| key.text.clone().into());
+    Ok(Value::from(Object::from_iter([
+        ("id", format!("{bucket}/{}", index.name).into()),
+        ("name", index.name.as_str().into()),
+        ("namespace_id", "default".into()),
+        ("keyspace_id", bucket.into()),
+        ("index_key", keys.collect()),
+        (
+            "condition",
+            create
+                .condition
+                .map_or(Value::Missing, |condition| condition.text.into()),
+        ),
+        (
+            "is_primary",
+            if create.is_primary {
+                true.into()
+            } else {
+                Value::Missing
+            },
+        ),
+        (
+            "state",
+            if index.is_ready() {
+                "online"
+            } else {
+                "building"
+            }
+            .into(),
+        ),
+        ("using", "gsi".into()),
+        ("entries", index.entry_count().into()),
+        ("memory_bytes", index.footprint().into()),
+    ])))
+}
