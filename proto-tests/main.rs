@@ -10,6 +10,7 @@ mod events;
 mod events_expiry;
 mod http;
 mod model;
+mod queries;
 mod scripts;
 mod server;
 mod subdoc;

@@ -1,0 +1,59 @@
+//! An engine on a clock that only the test moves, with ways to write to it and query it.
+
+use std::sync::Arc;
+use std::thread;
+
+use tallyd::engine::{Config, Engine, Handle, ManualClock};
+use tallyd::protocol::{Service, Settings};
+use tallyd::query::{self, Outcome, Request, Value};
+
+use crate::support::Pipe;
+
+/// 2025-01-01T00:00:00Z.
+const START: u32 = 1_735_689_600;
+
+pub struct Database {
+    pub engine: Arc<Engine>,
+    pub clock: Arc<ManualClock>,
+    service: Arc<Service>,
+}
+
+impl Database {
+    pub fn new(config: Config) -> Database {
+        let clock = Arc::new(ManualClock::new(START));
+        let engine = Engine::new(config, clock.clone());
+        Database {
+            service: Service::new(engine.clone(), Settings::default()),
+            engine,
+            clock,
+        }
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle::new(self.engine.clone())
+    }
+
+    /// Sends memcached text commands to the default bucket, and returns the replies.
+    pub fn text(&self, requests: impl AsRef<[u8]>) -> String {
+        String::from_utf8_lossy(&Pipe::new(&self.service).send(requests.as_ref())).into()
+    }
+
+    pub fn run(&self, request: &Request) -> (Vec<Value>, Outcome) {
+        run(&self.engine, request)
+    }
+}
+
+/// On a thread with the stack that the server gives to statements.
+pub fn run(engine: &Arc<Engine>, request: &Request) -> (Vec<Value>, Outcome) {
+    let mut rows = Vec::new();
+    let mut collect = |batch| {
+        rows.extend(batch);
+        Ok(())
+    };
+    let outcome = thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(query::STACK_SIZE);
+        let running = builder.spawn_scoped(scope, || query::run(engine, request, &mut collect));
+        running.unwrap().join().expect(&request.statement)
+    });
+    (rows, outcome)
+}
