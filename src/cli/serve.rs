@@ -64,10 +64,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     // Recovery can be interrupted anywhere, so until now a signal may simply end the process.
     let wait_for_stop = catch_stop_signals()?;
     let service = Service::new(engine.clone(), settings);
-    let site = Site {
-        service: service.clone(),
-        allowed_hosts,
-    };
+    let site = Site::new(service.clone(), allowed_hosts)?;
     let http = start_http(site, &http_addresses, tls.clone(), access.asks_for_http())?;
     let server = Server::start(service, &endpoints, tls)?;
     let tcp = server.addresses().iter().copied().map(Endpoint::Tcp);
@@ -80,7 +77,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     wait_for_stop();
     tracing::info!("stopping");
-    drop((server, http));
+    // Statements need the log, which stops with the server.
+    drop((http, server));
     let sealed = engine.log().map_or(Ok(()), Log::seal);
     // The system takes the memory back far sooner than freeing each item would.
     std::mem::forget(engine);

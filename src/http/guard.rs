@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::Site;
+use super::{Site, query};
 use crate::engine::{Handle, Stat};
 
 const PROTECTIONS: [(&str, &str); 5] = [
@@ -41,7 +41,10 @@ pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) 
         (StatusCode::FORBIDDEN, advice).into_response()
     } else if has_users && !logs_in(headers, &site) {
         let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="tallyd", charset="UTF-8""#)];
-        (StatusCode::UNAUTHORIZED, challenge, "A login is needed.\n").into_response()
+        match request.uri().path() {
+            query::PATH => (challenge, query::login_refusal()).into_response(),
+            _ => (StatusCode::UNAUTHORIZED, challenge, "A login is needed.\n").into_response(),
+        }
     } else {
         return next.run(request).await;
     };

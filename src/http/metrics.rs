@@ -3,12 +3,14 @@
 use std::fmt::{Display, Write};
 use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
 use super::Site;
+use super::query::Statements;
 use crate::engine::{Stat, Usage};
 use crate::histogram::Histogram;
 use crate::protocol::Service;
@@ -51,6 +53,7 @@ const COUNTERS: [(&str, Stat, &str); 6] = [
 pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
     let mut page = Page::default();
     page.operations(&site.service);
+    page.statements(&site.statements);
     page.resources(&site.service);
     (
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
@@ -103,6 +106,34 @@ impl Page {
         }
         let help = "From reading a batch of requests to sending its replies, disk included.";
         self.histogram("request_duration_seconds", help, &service.latency);
+    }
+
+    fn statements(&mut self, statements: &Statements) {
+        let totals = &statements.totals;
+        self.family(
+            "statements_total",
+            "counter",
+            "SQL++ statements, by how they ended.",
+        );
+        self.labelled("outcome", "success", totals.succeeded.load(Relaxed));
+        self.labelled("outcome", "error", totals.failed.load(Relaxed));
+        self.labelled("outcome", "busy", totals.refused.load(Relaxed));
+        self.gauge(
+            "statements_running",
+            "Statements being run.",
+            statements.running(),
+        );
+        self.gauge(
+            "statements_waiting",
+            "Statements waiting for a turn.",
+            statements.waiting(),
+        );
+        let help = "From starting a statement to handing over its last row.";
+        self.histogram(
+            "statement_duration_seconds",
+            help,
+            slice::from_ref(&totals.latency),
+        );
     }
 
     fn resources(&mut self, service: &Service) {

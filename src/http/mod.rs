@@ -3,8 +3,10 @@
 mod buckets;
 mod guard;
 mod metrics;
+mod query;
 mod serve;
 
+use std::io;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -20,11 +22,23 @@ pub struct Site {
     pub service: Arc<Service>,
     /// The DNS names that may be used to reach it when there are no users.
     pub allowed_hosts: Vec<String>,
+    statements: query::Statements,
+}
+
+impl Site {
+    pub fn new(service: Arc<Service>, allowed_hosts: Vec<String>) -> io::Result<Site> {
+        Ok(Site {
+            service,
+            allowed_hosts,
+            statements: query::Statements::new()?,
+        })
+    }
 }
 
 fn router(site: Arc<Site>) -> Router {
     Router::new()
         .merge(buckets::routes())
+        .merge(query::routes())
         .route("/metrics", get(metrics::serve))
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
         // Covers every route above it.

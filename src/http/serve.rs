@@ -24,7 +24,7 @@ use crate::server::{ACCEPT_PAUSE, GRACE, LOGIN_DEADLINE, bind_tcp};
 /// For a request's line and headers.
 const MAX_HEAD: usize = 64 << 10;
 
-/// Dropping it finishes the requests in hand and stops it.
+/// Dropping it cancels statements, finishes the other requests in hand and stops it.
 pub struct HttpServer {
     addresses: Vec<SocketAddr>,
     stop: watch::Sender<bool>,
@@ -45,10 +45,8 @@ impl HttpServer {
             .thread_name("http-work")
             .build()?;
         let (stop, service) = (watch::Sender::new(false), site.service.clone());
-        let (router, places) = (
-            router(Arc::new(site)),
-            Semaphore::new(Self::MAX_CONNECTIONS),
-        );
+        let site = Arc::new(site);
+        let (router, places) = (router(site.clone()), Semaphore::new(Self::MAX_CONNECTIONS));
         let (places, mut bound) = (Arc::new(places), Vec::new());
         for &address in addresses {
             let _context = runtime.enter();
@@ -68,7 +66,8 @@ impl HttpServer {
             runtime.block_on(async move {
                 let _ = stopping.changed().await;
                 drop(stopping);
-                let _ = timeout(GRACE, sender.closed()).await;
+                let finished = async { tokio::join!(site.statements.stop(), sender.closed()) };
+                let _ = timeout(GRACE, finished).await;
             });
             runtime.shutdown_timeout(Duration::from_secs(1));
         })?;

@@ -1,0 +1,60 @@
+//! Why a request failed: the statement's own error, or one of serving it.
+
+use axum::http::StatusCode;
+
+use crate::query::{Code, Error};
+
+pub struct Failure {
+    pub status: StatusCode,
+    pub code: u16,
+    pub message: String,
+    pub reason: Option<u16>,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, code: u16, message: impl Into<String>) -> Failure {
+        Failure {
+            status,
+            code,
+            message: message.into(),
+            reason: None,
+        }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Failure {
+        Error::new(Code::BadRequest, message).into()
+    }
+
+    pub fn timeout(message: impl Into<String>) -> Failure {
+        Error::new(Code::Timeout, message).into()
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Failure {
+        let code = Code::Internal as u16;
+        Failure::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
+    }
+
+    pub fn stopping() -> Failure {
+        Failure::unavailable("The server is stopping")
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        let status = match error.code {
+            Code::ReadOnly => StatusCode::FORBIDDEN,
+            Code::BadRequest | Code::Syntax | Code::Semantic | Code::NotGrouped => {
+                StatusCode::BAD_REQUEST
+            }
+            Code::NoSuchKeyspace | Code::NoSuchScope | Code::NoSuchIndex => StatusCode::NOT_FOUND,
+            Code::IndexExists => StatusCode::CONFLICT,
+            Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            // What goes wrong while a statement runs is told only in the body, as Couchbase does.
+            _ => StatusCode::OK,
+        };
+        Failure {
+            reason: error.reason,
+            ..Failure::new(status, error.code as u16, error.message)
+        }
+    }
+}
