@@ -6,5 +6,6 @@ mod flags;
 mod health;
 mod listing;
 mod memory;
+mod slow_clients;
 mod stats;
 mod variables;

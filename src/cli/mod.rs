@@ -15,6 +15,7 @@ mod memcached;
 mod options;
 mod restore;
 mod serve;
+mod signals;
 mod size;
 
 use std::env;

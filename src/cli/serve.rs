@@ -10,11 +10,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, HumanCount};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::runtime;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
 use super::options::Options;
+use super::signals::Signals;
 use crate::engine::{Config, Engine, Handle, Refusal, SystemClock, WhenFull};
 use crate::http::{HttpServer, Site};
 use crate::log::{Folder, Fsync, Log};
@@ -26,6 +25,7 @@ use crate::server::{Endpoint, Server};
 const SPARE_FILES: usize = 64;
 
 pub fn run(options: Options) -> Result<ExitCode> {
+    let signals = Signals::catch()?;
     let (config, endpoints) = (options.engine_config()?, options.endpoints()?);
     let access = &options.access;
     let (users, tls, allowed_hosts) = (access.users()?, access.tls()?, access.allowed_hosts()?);
@@ -61,8 +61,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         None => Engine::new(config, Arc::new(SystemClock)),
     };
     create_buckets(&engine, &options.buckets)?;
-    // Recovery can be interrupted anywhere, so until now a signal may simply end the process.
-    let wait_for_stop = catch_stop_signals()?;
+    let wait_for_stop = signals.defer();
     let service = Service::new(engine.clone(), settings);
     let site = Site::new(service.clone(), allowed_hosts)?;
     let http = start_http(site, &http_addresses, tls.clone(), access.asks_for_http())?;
@@ -76,7 +75,6 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
 
     wait_for_stop();
-    tracing::info!("stopping");
     // Statements need the log, which stops with the server.
     drop((http, server));
     let sealed = engine.log().map_or(Ok(()), Log::seal);
@@ -107,22 +105,6 @@ fn recover(config: Config, path: &Path, fsync: Fsync) -> Result<Arc<Engine>> {
     let items = HumanCount(engine.usage().items as u64);
     tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
     Ok(engine)
-}
-
-/// Catches SIGTERM and SIGINT from now on. The function returned waits for either.
-fn catch_stop_signals() -> io::Result<impl FnOnce()> {
-    let runtime = runtime::Builder::new_current_thread().enable_io().build()?;
-    let _context = runtime.enter();
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        })
-    })
 }
 
 fn start_http(

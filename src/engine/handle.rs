@@ -19,6 +19,8 @@ pub struct Handle {
     pub(super) bucket: Arc<Bucket>,
     counters: Arc<Counters>,
     pub(super) now: u32,
+    /// A read of a larger value is put off, as a write is when the log is busy.
+    pub largest_reply: usize,
     /// How far the log was safe at the last tick.
     pub(super) safe: Lsn,
     /// The last record that any outcome so far has made or revealed.
@@ -36,6 +38,7 @@ impl Handle {
             bucket: engine.catalog.all()[0].clone(),
             counters: engine.counters.join(),
             now: 0,
+            largest_reply: usize::MAX,
             safe: 0,
             depends_on: Cell::new(0),
             must_sync: Cell::new(0),
@@ -130,6 +133,16 @@ impl Handle {
     #[inline]
     pub fn take_retry(&self) -> bool {
         self.must_retry.take()
+    }
+
+    /// Fails, and asks for a retry, if there is no room for a reply of `len` bytes.
+    #[inline]
+    pub fn check_room_to_reply(&self, len: usize) -> Result<(), Refusal> {
+        if len > self.largest_reply {
+            self.note_refusal(Refusal::Busy);
+            return Err(Refusal::Busy);
+        }
+        Ok(())
     }
 
     #[cold]

@@ -25,7 +25,9 @@ impl Handle {
             DEFAULT_LOCK
         };
         let outcome = self.update(key, |entry| {
-            let attributes = entry.item_with_cas(None)?.attributes();
+            let item = entry.item_with_cas(None)?;
+            self.check_room_to_reply(item.value().len())?;
+            let attributes = item.attributes();
             entry.amend(attributes, NewCas::Next)?;
             // The clock counts whole seconds, and a lock must not end early.
             entry.lock_until(self.now + seconds + 1);

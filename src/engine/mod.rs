@@ -30,6 +30,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
+
 pub use bucket::{MAX_PREFETCH, Usage};
 pub use catalog::{DEFAULT_BUCKET, MAX_BUCKETS, check_bucket_name};
 pub use clock::{Clock, ManualClock, SystemClock};
@@ -59,10 +61,10 @@ pub struct Engine {
     /// The clock at the start in nanoseconds, or more if the log says that has been used. CAS
     /// values and each partition's sequence numbers count up from it.
     first_cas: u64,
-    last_cas: AtomicU64,
+    last_cas: CachePadded<AtomicU64>,
     counters: Registry,
     sweeper: sweep::Sweeper,
-    evictor: eviction::Evictor,
+    evictor: CachePadded<eviction::Evictor>,
 }
 
 impl Engine {
@@ -78,7 +80,7 @@ impl Engine {
             memory: Memory::new(config.memory_limit),
             log: None,
             first_cas,
-            last_cas: AtomicU64::new(first_cas),
+            last_cas: CachePadded::new(first_cas.into()),
             counters: Registry::default(),
             sweeper: Default::default(),
             evictor: Default::default(),

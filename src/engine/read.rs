@@ -38,6 +38,7 @@ impl Handle {
             self.note_miss(&entry, Stat::GetMisses);
             return None;
         };
+        self.check_room_to_reply(item.value().len()).ok()?;
         self.note(Stat::GetHits);
         item.note_read(self.now);
         Some(reply(item, cas))
@@ -72,6 +73,7 @@ impl Handle {
             None => (Stat::GetHits, Stat::GetMisses),
         };
         self.update(key, |entry| {
+            self.check_room_to_reply(entry.item().map_or(0, |item| item.value().len()))?;
             if touch.is_some() {
                 entry.check_lock(None)?;
             }

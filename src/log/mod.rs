@@ -21,6 +21,7 @@ mod writer;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -52,9 +53,9 @@ pub type Lsn = u64;
 
 pub struct Log {
     fsync: Fsync,
-    queue: Mutex<queue::Queue>,
+    queue: CachePadded<Mutex<queue::Queue>>,
     /// Taken before `queue` or `syncing`, and never by a network thread.
-    files: Mutex<files::Files>,
+    files: CachePadded<Mutex<files::Files>>,
     /// The kernel reports a failed sync only once, so a second one beside it could seem to succeed.
     syncing: Mutex<()>,
     written: AtomicU64,

@@ -166,13 +166,14 @@ impl Log {
         queue.space = Space::on_disk_of(disk.capacity()?);
         let log = Log {
             fsync,
-            queue: Mutex::new(queue),
+            queue: Mutex::new(queue).into(),
             files: Mutex::new(Files::new(
                 disk,
                 (manifest, manifest_file),
                 survey.sizes,
                 head,
-            )),
+            ))
+            .into(),
             syncing: Mutex::default(),
             written: 0.into(),
             synced: 0.into(),

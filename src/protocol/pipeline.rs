@@ -25,7 +25,7 @@ pub enum Next {
     Read,
     /// Let other clients have a turn, then run again without waiting for input.
     Again,
-    /// As `Again`, but after a pause: the log has to catch up before the next request can run.
+    /// As `Again`, but after a pause: the next request needs the log to catch up, or room to reply.
     Later,
     Close,
 }
@@ -59,7 +59,7 @@ pub(super) fn run<D: Dialect>(
     input: &[u8],
     out: &mut Vec<u8>,
 ) -> Progress {
-    let mut consumed = 0;
+    let (mut consumed, output_limit) = (0, OUTPUT_LIMIT.min(client.handle.largest_reply));
     let mut window = ArrayVec::<_, MAX_PREFETCH>::new();
     loop {
         let (mut framing, mut end) = (*dialect.framing(), consumed);
@@ -92,7 +92,7 @@ pub(super) fn run<D: Dialect>(
             }
             consumed = *end;
             let next = match next {
-                Next::Read if out.len() < OUTPUT_LIMIT => continue,
+                Next::Read if out.len() < output_limit => continue,
                 Next::Read => Next::Again,
                 next => next,
             };

@@ -45,6 +45,12 @@ impl Session {
         self.client.handle.awaited_sync()
     }
 
+    /// With a limit, running pauses at that much output, and a request for a larger value is put
+    /// off with [`Next::Later`].
+    pub fn limit_replies(&mut self, limit: Option<usize>) {
+        self.client.handle.largest_reply = limit.unwrap_or(usize::MAX);
+    }
+
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.
     pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> Progress {
         let client = &mut self.client;

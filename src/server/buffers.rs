@@ -37,10 +37,12 @@ pub fn widen(buffer: &mut Vec<u8>) {
     buffer.reserve(SIZE / 2);
 }
 
-/// Before a wait: swaps a mostly empty `buffer` for one that just fits its bytes.
-pub fn narrow(buffer: &mut Vec<u8>) {
+/// Before a wait: swaps a mostly empty `buffer` for one that just fits its bytes. Returns about
+/// how much of it is resident.
+pub fn narrow(buffer: &mut Vec<u8>) -> usize {
     if buffer.capacity() >= SIZE && buffer.len() < buffer.capacity() / 8 {
         let kept = buffer.to_vec();
         give_back(std::mem::replace(buffer, kept));
     }
+    buffer.capacity().min(buffer.len() + SIZE)
 }

@@ -2,13 +2,16 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::pin;
-use std::task::{Context, Poll};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use bytes::BufMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
+use tokio::time::{Sleep, sleep};
 
+use super::backlog::{Backlog, PATIENCE, SMALL, Share};
 use super::buffers;
 use super::relay::Relay;
 use crate::engine::RETRY_PAUSE;
@@ -19,100 +22,189 @@ use crate::protocol::{Next, Progress, Session};
 /// So input is thrown away for this long first.
 const LINGER: Duration = Duration::from_millis(500);
 
+/// What a connection gets from the worker that it runs on.
+pub struct Surroundings<'a> {
+    pub relay: &'a Relay,
+    pub latency: &'a Histogram,
+    pub backlog: &'a Backlog,
+}
+
+struct Connection<'a, Stream> {
+    stream: Stream,
+    session: Session,
+    relay: &'a Relay,
+    input: Vec<u8>,
+    share: Share<'a>,
+    /// Runs while it holds memory and waits for its client.
+    stall_timer: Option<Pin<Box<Sleep>>>,
+}
+
 pub async fn serve(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    mut session: Session,
-    relay: &Relay,
-    latency: &Histogram,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    session: Session,
+    surroundings: Surroundings<'_>,
     stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
+    let mut connection = Connection {
+        stream,
+        session,
+        relay: surroundings.relay,
+        input: Vec::new(),
+        share: Share::of(surroundings.backlog),
+        stall_timer: None,
+    };
     let is_stopping = || !matches!(stop.has_changed(), Ok(false));
     let mut signal = stop.clone();
     let mut stopped = pin!(signal.changed());
-    let mut is_watching_for_stop = false;
-    let mut input = Vec::new();
+    // Once is enough: the signal keeps this task's waker, which never changes.
+    let _ = poll_fn(|context| Poll::Ready(stopped.as_mut().poll(context))).await;
     loop {
-        let read = poll_fn(|context| {
-            // Once is enough: the signal keeps this task's waker, which never changes.
-            if !std::mem::replace(&mut is_watching_for_stop, true) {
-                let _ = stopped.as_mut().poll(context);
-            }
-            match poll_read(&mut stream, &mut input, context) {
-                Poll::Pending if is_stopping() && input.is_empty() => Poll::Ready(Ok(0)),
-                poll => poll,
-            }
-        });
-        if read.await? == 0 {
-            return Ok(());
+        if connection.input.len() > SMALL && connection.share.is_cramped() {
+            connection.wait_for_pass().await;
         }
-        let may_have_more = input.len() == input.capacity();
+        let read = poll_fn(|context| match connection.poll_read(context) {
+            Poll::Pending if is_stopping() && connection.input.is_empty() => Poll::Ready(Ok(0)),
+            poll => poll,
+        });
+        let may_have_more = match read.await? {
+            0 => return Ok(()),
+            len => len == SMALL || connection.input.len() == connection.input.capacity(),
+        };
         let start = Instant::now();
-        let next = answer(&mut stream, &mut session, relay, &mut input).await?;
-        latency.record(start.elapsed());
-        if next == Next::Close || is_stopping() && input.is_empty() {
+        let next = connection.answer().await?;
+        surroundings.latency.record(start.elapsed());
+        if next == Next::Close || is_stopping() && connection.input.is_empty() {
             break;
         }
         if may_have_more {
-            tokio::task::yield_now().await;
+            connection.give_way().await;
         }
     }
-    drop((session, input));
+    let mut stream = connection.into_stream();
     stream.shutdown().await?;
     let mut sink = tokio::io::sink();
     let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut sink)).await;
     Ok(())
 }
 
-fn poll_read(
-    stream: &mut (impl AsyncRead + Unpin),
-    input: &mut Vec<u8>,
-    context: &mut Context,
-) -> Poll<io::Result<usize>> {
-    buffers::widen(input);
-    let poll = pin!(stream.read_buf(input)).poll(context);
-    if poll.is_pending() {
-        buffers::narrow(input);
+impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
+    fn into_stream(self) -> Stream {
+        self.stream
     }
-    poll
-}
 
-/// Answers every complete request in `input`, and leaves only the incomplete rest there.
-async fn answer(
-    stream: &mut (impl AsyncWrite + Unpin),
-    session: &mut Session,
-    relay: &Relay,
-    input: &mut Vec<u8>,
-) -> io::Result<Next> {
-    let mut start = 0;
-    loop {
-        let mut output = buffers::take();
-        let Progress { consumed, next } = session.run(&input[start..], &mut output);
-        start += consumed;
-        if matches!(next, Next::Read | Next::Close) {
-            input.drain(..start);
-            buffers::narrow(input);
+    fn poll_read(&mut self, context: &mut Context) -> Poll<io::Result<usize>> {
+        buffers::widen(&mut self.input);
+        let most = if self.share.is_cramped() {
+            SMALL
+        } else {
+            usize::MAX
+        };
+        let poll = pin!(self.stream.read_buf(&mut (&mut self.input).limit(most))).poll(context);
+        match poll {
+            Poll::Ready(read) => Poll::Ready(read.inspect(|&len| self.share.note_moved(len))),
+            Poll::Pending => self.poll_stalled(0, context).map(Err),
         }
-        if let Some(lsn) = session.awaited() {
-            relay.request_write();
+    }
+
+    /// Answers every complete request in the input, and leaves only the incomplete rest there.
+    async fn answer(&mut self) -> io::Result<Next> {
+        let mut start = 0;
+        loop {
+            let is_cramped = self.share.is_cramped();
+            self.session.limit_replies(is_cramped.then_some(SMALL));
+            let mut output = buffers::take();
+            let Progress { consumed, next } = self.session.run(&self.input[start..], &mut output);
+            start += consumed;
+            // Moving the rest down each time would take quadratic time in a huge multiget.
+            if start >= self.input.len() - start || next == Next::Read {
+                self.input.drain(..std::mem::take(&mut start));
+            }
+            self.wait_for_log(&mut output, next).await?;
+            self.send(output).await?;
+            match next {
+                Next::Read | Next::Close => return Ok(next),
+                Next::Again => self.give_way().await,
+                Next::Later if is_cramped => self.wait_for_pass().await,
+                Next::Later => {
+                    self.relay.request_write();
+                    self.account(0);
+                    sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn wait_for_log(&mut self, output: &mut Vec<u8>, next: Next) -> io::Result<()> {
+        if let Some(lsn) = self.session.awaited() {
+            self.relay.request_write();
             // After quiet writes, it is the next reply that waits, or the close.
             if !output.is_empty() || next == Next::Close {
-                buffers::narrow(&mut output);
-                relay.wait_until_safe(lsn).await?;
+                self.account(buffers::narrow(output));
+                self.relay.wait_until_safe(lsn).await?;
             }
         }
-        if let Some(lsn) = session.awaited_sync().filter(|_| !output.is_empty()) {
-            relay.wait_until_synced(lsn).await?;
+        if let Some(lsn) = self.session.awaited_sync().filter(|_| !output.is_empty()) {
+            self.relay.wait_until_synced(lsn).await?;
         }
-        stream.write_all(&output).await?;
-        stream.flush().await?;
+        Ok(())
+    }
+
+    async fn send(&mut self, mut output: Vec<u8>) -> io::Result<()> {
+        let mut sent = 0;
+        let send = poll_fn(|context| {
+            while sent < output.len() {
+                match Pin::new(&mut self.stream).poll_write(context, &output[sent..])? {
+                    Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    Poll::Ready(len) => {
+                        sent += len;
+                        self.share.note_moved(len);
+                    }
+                    Poll::Pending => break,
+                }
+            }
+            if sent == output.len() && Pin::new(&mut self.stream).poll_flush(context)?.is_ready() {
+                return Poll::Ready(Ok(()));
+            }
+            self.poll_stalled(buffers::narrow(&mut output), context)
+                .map(Err)
+        });
+        send.await?;
         buffers::give_back(output);
-        match next {
-            Next::Read | Next::Close => return Ok(next),
-            Next::Again => tokio::task::yield_now().await,
-            Next::Later => {
-                relay.request_write();
-                tokio::time::sleep(RETRY_PAUSE).await;
+        Ok(())
+    }
+
+    /// While waiting for the client: ready only if the connection has to be closed.
+    fn poll_stalled(&mut self, output_held: usize, context: &mut Context) -> Poll<io::Error> {
+        self.account(output_held);
+        while self.share.holds_any() {
+            let timer = self
+                .stall_timer
+                .get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
+            ready!(timer.as_mut().poll(context));
+            self.stall_timer = None;
+            if let Err(error) = self.share.check_progress() {
+                return Poll::Ready(error);
             }
         }
+        Poll::Pending
+    }
+
+    /// Before any wait: gives back what it does not need, and counts the rest.
+    fn account(&mut self, output_held: usize) {
+        self.share
+            .hold(buffers::narrow(&mut self.input) + output_held);
+        if !self.share.holds_any() {
+            self.stall_timer = None;
+        }
+    }
+
+    async fn give_way(&mut self) {
+        self.account(0);
+        tokio::task::yield_now().await;
+    }
+
+    async fn wait_for_pass(&mut self) {
+        self.account(0);
+        self.share.wait_for_pass().await;
     }
 }

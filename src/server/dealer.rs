@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::connection;
+use super::backlog::Backlog;
+use super::connection::{self, Surroundings};
 use super::relay::Relay;
 use crate::engine::{Handle, Stat};
 use crate::protocol::{Admission, Service, Session};
@@ -22,12 +23,14 @@ pub const LOGIN_DEADLINE: Duration = Duration::from_secs(10);
 pub struct Dealer {
     pub service: Arc<Service>,
     workers: Vec<(runtime::Handle, Arc<Relay>)>,
+    backlog: Arc<Backlog>,
     dealt: AtomicUsize,
 }
 
 impl Dealer {
     pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dealer {
         Dealer {
+            backlog: Arc::new(Backlog::new(service.engine.config())),
             service,
             workers,
             dealt: AtomicUsize::new(0),
@@ -58,16 +61,21 @@ impl Dealer {
         let admission = session.admission();
         let index = self.dealt.fetch_add(1, Relaxed) % self.workers.len();
         let (worker, relay) = &self.workers[index];
-        let relay = relay.clone();
+        let (relay, backlog) = (relay.clone(), self.backlog.clone());
         let serve = async move {
-            let (stream, latency) = (register(socket)?, &service.latency[index]);
+            let stream = register(socket)?;
+            let surroundings = Surroundings {
+                relay: &relay,
+                latency: &service.latency[index],
+                backlog: &backlog,
+            };
             let Some(tls) = tls else {
-                return connection::serve(stream, session, &relay, latency, stop).await;
+                return connection::serve(stream, session, surroundings, stop).await;
             };
             // Boxed, or every plain connection would be as large as one with TLS.
             let serve_tls = async {
                 let stream = timeout(LOGIN_DEADLINE, tls.accept(stream)).await??;
-                connection::serve(stream, session, &relay, latency, stop).await
+                connection::serve(stream, session, surroundings, stop).await
             };
             Box::pin(serve_tls).await
         };

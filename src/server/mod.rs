@@ -3,6 +3,7 @@
 //! Each worker thread runs its own event loop, and a connection stays on the worker that it was
 //! dealt to, so serving a request never involves a second thread.
 
+mod backlog;
 mod buffers;
 mod connection;
 mod dealer;

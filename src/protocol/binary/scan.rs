@@ -54,6 +54,10 @@ struct Range {
 
 impl Scans {
     pub fn run(&mut self, packet: Packet, handle: &Handle, reply: &mut Reply) {
+        // A batch cannot be put off halfway.
+        if handle.check_room_to_reply(usize::MAX).is_err() {
+            return;
+        }
         let (mut extras, _, value) = packet.parts();
         let outcome = match packet.opcode {
             Opcode::ScanCreate => self.create(packet.header().status, value, handle, reply),
