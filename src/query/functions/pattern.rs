@@ -11,8 +11,18 @@ const MAX_COMPILED_SIZE: usize = 1 << 20;
 const MAX_PATTERN_LEN: usize = 64 << 10;
 const CACHED: usize = 16;
 
-/// A pattern, and its escape character if it is for LIKE.
-type Source = (String, Option<char>);
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Like {
+        escape: char,
+    },
+    /// A regular expression that may match anywhere.
+    Search,
+    /// A regular expression that must match the whole text.
+    Whole,
+}
+
+type Source = (String, Syntax);
 
 thread_local! {
     /// Newest last.
@@ -20,11 +30,15 @@ thread_local! {
 }
 
 pub fn regex(pattern: &str) -> Result<Rc<Regex>> {
-    compile(pattern, None)
+    compile(pattern, Syntax::Search)
+}
+
+pub fn whole_regex(pattern: &str) -> Result<Rc<Regex>> {
+    compile(pattern, Syntax::Whole)
 }
 
 pub fn like(text: &str, pattern: &str, escape: char) -> Result<bool> {
-    Ok(compile(pattern, Some(escape))?.is_match(text))
+    Ok(compile(pattern, Syntax::Like { escape })?.is_match(text))
 }
 
 /// The text that everything like `pattern` starts with, and whether the pattern has no more.
@@ -48,9 +62,64 @@ fn like_parts(pattern: &str, escape: char) -> impl Iterator<Item = Result<char, 
     })
 }
 
-fn compile(pattern: &str, like_escape: Option<char>) -> Result<Rc<Regex>> {
+/// Couchbase's regular expressions are Go's, whose `\d`, `\s`, `\w` and `\b` are ASCII, which has
+/// `\Q…\E`, and which gives no meaning to a stray `{`, to `\<`, or to `[` and `&&` in a class.
+fn from_go_syntax(pattern: &str) -> String {
+    let (mut out, mut rest, mut in_class) = (String::new(), pattern, false);
+    while let Some(c) = rest.chars().next() {
+        let mut len = c.len_utf8();
+        let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
+        let replacement = match (c, rest[len..].chars().next()) {
+            ('\\', Some('Q')) => {
+                len = through(r"\E");
+                let quoted = &rest[2..len];
+                &regex::escape(quoted.strip_suffix(r"\E").unwrap_or(quoted))
+            }
+            ('\\', Some('p' | 'P' | 'x')) if rest[2..].starts_with('{') => {
+                len = through("}");
+                &rest[..len]
+            }
+            ('\\', Some(escaped)) => {
+                len += escaped.len_utf8();
+                match escaped {
+                    'd' => "[0-9]",
+                    'D' => "[^0-9]",
+                    's' => r"[\t\n\f\r ]",
+                    'S' => r"[^\t\n\f\r ]",
+                    'w' => "[[:word:]]",
+                    'W' => "[[:^word:]]",
+                    'b' => r"(?-u:\b)",
+                    'B' => r"(?-u:\B)",
+                    '<' | '>' => &rest[1..len],
+                    _ => &rest[..len],
+                }
+            }
+            ('[', Some(':')) if in_class => {
+                len = through(":]");
+                &rest[..len]
+            }
+            ('[' | '&' | '~', _) if in_class => &format!(r"\{c}"),
+            ('[', _) => {
+                in_class = true;
+                len += usize::from(rest[len..].starts_with('^'));
+                len += usize::from(rest[len..].starts_with(']'));
+                &rest[..len]
+            }
+            ('{', next) if !next.is_some_and(|next| next.is_ascii_digit()) => r"\{",
+            _ => {
+                in_class &= c != ']';
+                &rest[..len]
+            }
+        };
+        out.push_str(replacement);
+        rest = &rest[len..];
+    }
+    out
+}
+
+fn compile(pattern: &str, syntax: Syntax) -> Result<Rc<Regex>> {
     CACHE.with_borrow_mut(|cache| {
-        let is_same = |(text, escape): &Source| *escape == like_escape && text == pattern;
+        let is_same = |source: &Source| source.1 == syntax && source.0 == pattern;
         if let Some((_, regex)) = cache.iter().rfind(|(source, _)| is_same(source)) {
             return Ok(regex.clone());
         }
@@ -66,7 +135,12 @@ fn compile(pattern: &str, like_escape: Option<char>) -> Result<Rc<Regex>> {
                 like_parts(pattern, escape).map(part).collect::<String>()
             )
         };
-        let regex = RegexBuilder::new(&like_escape.map_or_else(|| pattern.to_owned(), translate))
+        let translated = match syntax {
+            Syntax::Like { escape } => translate(escape),
+            Syntax::Search => from_go_syntax(pattern),
+            Syntax::Whole => format!("^(?:{})$", from_go_syntax(pattern)),
+        };
+        let regex = RegexBuilder::new(&translated)
             .size_limit(MAX_COMPILED_SIZE)
             .build()
             .map(Rc::new)
@@ -74,7 +148,7 @@ fn compile(pattern: &str, like_escape: Option<char>) -> Result<Rc<Regex>> {
         if cache.len() == CACHED {
             cache.remove(0);
         }
-        cache.push(((pattern.to_owned(), like_escape), regex.clone()));
+        cache.push(((pattern.to_owned(), syntax), regex.clone()));
         Ok(regex)
     })
 }

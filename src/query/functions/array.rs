@@ -1,0 +1,312 @@
+//! Array functions. Those that treat arrays as sets keep items in order of first appearance.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::arguments::{array_of, count, optional, whole};
+use super::{Function, MANY};
+use crate::query::value::{Object, check_weight};
+use crate::query::{Result, Value};
+
+pub static FUNCTIONS: &[Function] = &[
+    Function::new(&["array_append"], 2..=MANY, |a, _| {
+        array_of(need!(a[0].as_array()).iter().chain(&a[1..]).cloned())
+    })
+    .seeing_null(),
+    Function::new(&["array_avg"], 1..=1, |a, _| of(a, average)),
+    Function::new(&["array_binary_search"], 2..=2, |a, _| {
+        Ok(binary_search(&a[0], &a[1]))
+    })
+    .seeing_unknowns(),
+    Function::new(&["array_concat"], 2..=MANY, |a, _| {
+        array_of(need!(arrays(a)).into_iter().flatten().cloned())
+    }),
+    Function::new(&["array_contains"], 2..=2, |a, _| {
+        of(a, |items| position(items, &a[1]).is_some())
+    }),
+    Function::new(&["array_contains_all"], 2..=2, |a, _| {
+        of(a, |items| one_or_many(&a[1]).iter().all(is_among(items)))
+    }),
+    Function::new(&["array_contains_any"], 2..=2, |a, _| {
+        of(a, |items| one_or_many(&a[1]).iter().any(is_among(items)))
+    }),
+    Function::new(&["array_count"], 1..=1, |a, _| {
+        of(a, |items| known(items).count())
+    }),
+    Function::new(&["array_distinct"], 1..=1, |a, _| {
+        by_occurrences(a, |_, _| true)
+    }),
+    Function::new(&["array_except"], 2..=2, |a, _| except(a)),
+    Function::new(&["array_flatten"], 2..=2, |a, _| {
+        let mut flat = Vec::new();
+        flatten(need!(a[0].as_array()), need!(whole(&a[1])), &mut flat);
+        Ok(flat.into())
+    }),
+    Function::new(&["array_ifnull"], 1..=1, |a, _| {
+        of(a, |items| known(items).next().cloned())
+    }),
+    Function::new(&["array_insert"], 3..=MANY, |a, _| insert(a)).seeing_null(),
+    Function::new(&["array_intersect"], 2..=MANY, |a, _| {
+        by_occurrences(a, |item, arrays| arrays == a.len() && !item.is_unknown())
+    }),
+    Function::new(&["array_length"], 1..=1, |a, _| of(a, <[Value]>::len)),
+    Function::new(&["array_max"], 1..=1, |a, _| {
+        of(a, |items| known(items).max().cloned())
+    }),
+    Function::new(&["array_min"], 1..=1, |a, _| {
+        of(a, |items| known(items).min().cloned())
+    }),
+    Function::new(&["array_move"], 3..=3, |a, _| {
+        rearrange(a, |items, from, to| {
+            let item = items.remove(from);
+            items.insert(to, item);
+        })
+    }),
+    Function::new(&["array_position", "array_pos"], 2..=2, |a, _| {
+        of(a, |items| {
+            position(items, &a[1]).map_or(-1, |index| index as i64)
+        })
+    }),
+    Function::new(&["array_prepend"], 2..=MANY, |a, _| {
+        let (last, values) = need!(a.split_last());
+        array_of(values.iter().chain(need!(last.as_array())).cloned())
+    })
+    .seeing_null(),
+    Function::new(
+        &["array_put", "array_add", "array_upsert"],
+        2..=MANY,
+        |a, _| {
+            let items = need!(a[0].as_array());
+            let is_present = is_among(items);
+            array_of(
+                items
+                    .iter()
+                    .chain(a[1..].iter().filter(|value| !is_present(value)))
+                    .cloned(),
+            )
+        },
+    ),
+    Function::new(&["array_range"], 2..=3, |a, _| range(a)),
+    Function::new(&["array_remove"], 2..=MANY, |a, _| {
+        let is_removed = is_among(&a[1..]);
+        array_of(
+            need!(a[0].as_array())
+                .iter()
+                .filter(|item| !is_removed(item))
+                .cloned(),
+        )
+    }),
+    Function::new(&["array_repeat"], 2..=2, |a, _| {
+        let times = need!(count(&a[1]));
+        check_weight(times.saturating_mul(a[0].weight()))?;
+        Ok(vec![a[0].clone(); times].into())
+    })
+    .seeing_null(),
+    Function::new(&["array_replace"], 3..=4, |a, _| match a[1] {
+        Value::Null => Ok(Value::Null),
+        _ => replace(a, |item| item.equals(&a[1]).is_truthy()),
+    })
+    .seeing_null(),
+    Function::new(&["array_replace_equivalent"], 3..=4, |a, _| {
+        replace(a, |item| *item == a[1])
+    })
+    .seeing_null(),
+    Function::new(&["array_reverse"], 1..=1, |a, _| {
+        of(a, |items| Value::from_iter(items.iter().rev().cloned()))
+    }),
+    Function::new(&["array_sort"], 1..=1, |a, _| {
+        let mut items = need!(a[0].as_array()).to_vec();
+        items.sort_unstable();
+        Ok(items.into())
+    }),
+    Function::new(&["array_star"], 1..=1, |a, _| star(need!(a[0].as_array()))),
+    Function::new(&["array_sum"], 1..=1, |a, _| of(a, sum)),
+    Function::new(&["array_swap"], 3..=3, |a, _| {
+        rearrange(a, |items, from, to| items.swap(from, to))
+    }),
+    Function::new(&["array_symdiff", "array_symdiff1"], 2..=MANY, |a, _| {
+        by_occurrences(a, |_, arrays| arrays == 1)
+    }),
+    Function::new(&["array_symdiffn"], 2..=MANY, |a, _| {
+        by_occurrences(a, |_, arrays| arrays % 2 == 1)
+    }),
+    Function::new(&["array_union"], 2..=MANY, |a, _| {
+        by_occurrences(a, |_, _| true)
+    }),
+];
+
+fn of<T: Into<Value>>(arguments: &[Value], body: impl FnOnce(&[Value]) -> T) -> Result<Value> {
+    Ok(arguments[0].as_array().map(body).into())
+}
+
+fn arrays(arguments: &[Value]) -> Option<Vec<&[Value]>> {
+    arguments.iter().map(Value::as_array).collect()
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or(std::slice::from_ref(value))
+}
+
+fn known(items: &[Value]) -> impl Iterator<Item = &Value> {
+    items.iter().filter(|item| !item.is_unknown())
+}
+
+fn numbers(items: &[Value]) -> impl Iterator<Item = &Value> {
+    items.iter().filter(|item| item.as_f64().is_some())
+}
+
+fn sum(items: &[Value]) -> Value {
+    numbers(items).fold(Value::Int(0), |sum, item| {
+        sum.arithmetic(item, i64::checked_add, |a, b| a + b)
+    })
+}
+
+fn average(items: &[Value]) -> Option<f64> {
+    let count = numbers(items).count();
+    (count > 0).then_some(sum(items).as_f64()? / count as f64)
+}
+
+fn position(items: &[Value], wanted: &Value) -> Option<usize> {
+    items
+        .iter()
+        .position(|item| item.equals(wanted).is_truthy())
+}
+
+/// Tests by `=`, under which nothing that holds a NULL equals anything.
+fn is_among(items: &[Value]) -> impl Fn(&Value) -> bool {
+    let items: HashSet<&Value> = items.iter().collect();
+    move |value| {
+        items
+            .get(value)
+            .is_some_and(|item| item.equals(value).is_truthy())
+    }
+}
+
+fn binary_search(array: &Value, wanted: &Value) -> Value {
+    match array {
+        Value::Array(items) => {
+            let index = items.partition_point(|item| item < wanted);
+            if items.get(index) == Some(wanted) {
+                index.into()
+            } else {
+                Value::Int(-1)
+            }
+        }
+        Value::Missing => Value::Missing,
+        _ => Value::Null,
+    }
+}
+
+/// The distinct items that `keep` accepts, given how many of the arrays hold each.
+fn by_occurrences(arguments: &[Value], keep: impl Fn(&Value, usize) -> bool) -> Result<Value> {
+    struct Seen {
+        arrays: usize,
+        last_array: usize,
+    }
+    let arrays = need!(arrays(arguments));
+    let mut seen = HashMap::<&Value, Seen>::default();
+    for (index, items) in arrays.iter().enumerate() {
+        for item in *items {
+            let seen = seen.entry(item).or_insert(Seen {
+                arrays: 1,
+                last_array: index,
+            });
+            seen.arrays += usize::from(seen.last_array != index);
+            seen.last_array = index;
+        }
+    }
+    let items = arrays.into_iter().flatten();
+    array_of(
+        items
+            .filter(|item| {
+                seen.remove(item)
+                    .is_some_and(|seen| keep(item, seen.arrays))
+            })
+            .cloned(),
+    )
+}
+
+fn except(arguments: &[Value]) -> Result<Value> {
+    let items = need!(arguments[0].as_array());
+    let excluded: HashSet<&Value> = need!(arguments[1].as_array()).iter().collect();
+    array_of(
+        items
+            .iter()
+            .filter(|item| !excluded.contains(item))
+            .cloned(),
+    )
+}
+
+/// A negative `depth` has no limit.
+fn flatten(items: &[Value], depth: i64, flat: &mut Vec<Value>) {
+    for item in items {
+        match item {
+            Value::Array(inner) if depth != 0 => flatten(inner, depth.saturating_sub(1), flat),
+            _ => flat.push(item.clone()),
+        }
+    }
+}
+
+/// A negative position counts from the end.
+fn index_in(items: &[Value], position: &Value) -> Option<usize> {
+    let position = position.as_i64()?;
+    usize::try_from(if position < 0 {
+        position + items.len() as i64
+    } else {
+        position
+    })
+    .ok()
+}
+
+fn insert(arguments: &[Value]) -> Result<Value> {
+    let items = need!(arguments[0].as_array());
+    let (before, after) = need!(items.split_at_checked(need!(index_in(items, &arguments[1]))));
+    array_of(before.iter().chain(&arguments[2..]).chain(after).cloned())
+}
+
+fn rearrange(arguments: &[Value], change: fn(&mut Vec<Value>, usize, usize)) -> Result<Value> {
+    let mut items = need!(arguments[0].as_array()).to_vec();
+    let index = |position| index_in(&items, position).filter(|&index| index < items.len());
+    let (from, to) = (need!(index(&arguments[1])), need!(index(&arguments[2])));
+    change(&mut items, from, to);
+    Ok(items.into())
+}
+
+fn range(arguments: &[Value]) -> Result<Value> {
+    let (start, end) = (&arguments[0], &arguments[1]);
+    let step = arguments.get(2).unwrap_or(&Value::Int(1));
+    let stride = need!(step.as_f64());
+    let steps = (need!(end.as_f64()) - need!(start.as_f64())) / stride;
+    if stride == 0.0 || steps.is_nan() {
+        return Ok(Vec::new().into());
+    }
+    check_weight((steps as usize).saturating_mul(size_of::<Value>()))?;
+    // A step too small to change a float ends the range, which would otherwise never end.
+    let next = |item: &Value| {
+        Some(item.arithmetic(step, i64::checked_add, |a, b| a + b)).filter(|next| next != item)
+    };
+    let items = std::iter::successors(Some(start.clone()), next);
+    array_of(items.take_while(|item| if stride > 0.0 { item < end } else { item > end }))
+}
+
+fn replace(arguments: &[Value], is_old: impl Fn(&Value) -> bool) -> Result<Value> {
+    let mut left = need!(optional(arguments, 3, whole, i64::MAX));
+    array_of(need!(arguments[0].as_array()).iter().map(|item| {
+        let is_replaced = left > 0 && is_old(item);
+        left -= i64::from(is_replaced);
+        if is_replaced { &arguments[2] } else { item }.clone()
+    }))
+}
+
+/// Turns an array of objects into an object of arrays.
+fn star(items: &[Value]) -> Result<Value> {
+    let members = items
+        .iter()
+        .filter_map(Value::as_object)
+        .flat_map(|object| object.iter());
+    let names: BTreeSet<_> = members.map(|(name, _)| name).collect();
+    check_weight(names.len().saturating_mul(size_of_val(items)))?;
+    let column = |name: &str| items.iter().map(|item| item.member(name)).collect();
+    Ok(Object::from_iter(names.into_iter().map(|name| (name.clone(), column(name)))).into())
+}

@@ -1,0 +1,157 @@
+//! Functions that match regular expressions or take LIKE patterns apart.
+
+use std::time::{Duration, Instant};
+
+use regex::Match;
+
+use super::Function;
+use super::arguments::{Items, append, optional, whole};
+use super::pattern::{like_prefix, regex, whole_regex};
+use crate::query::{Error, Result, Value};
+
+/// One search is linear, but finding every match of some patterns is quadratic.
+const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
+
+pub static FUNCTIONS: &[Function] = &[
+    Function::new(
+        &[
+            "regexp_contains",
+            "regex_contains",
+            "contains_regexp",
+            "contains_regex",
+        ],
+        2..=2,
+        |a, _| {
+            let (text, pattern) = need!(text_and_pattern(a));
+            Ok(regex(pattern)?.is_match(text).into())
+        },
+    ),
+    Function::new(&["regexp_like", "regex_like"], 2..=2, |a, _| {
+        let (text, pattern) = need!(text_and_pattern(a));
+        Ok(whole_regex(pattern)?.is_match(text).into())
+    }),
+    Function::new(&["regexp_matches", "regex_matches"], 2..=2, |a, _| {
+        let (text, pattern) = need!(text_and_pattern(a));
+        let mut matches = Items::default();
+        each_match(text, pattern, usize::MAX, |found| {
+            matches.push(found.as_str())
+        })?;
+        Ok(matches.values.into())
+    }),
+    Function::new(
+        &[
+            "regexp_position",
+            "regexp_position0",
+            "regexp_pos",
+            "regexp_pos0",
+            "regex_position",
+            "regex_position0",
+            "regex_pos",
+            "regex_pos0",
+        ],
+        2..=2,
+        |a, _| position(a, 0),
+    ),
+    Function::new(
+        &[
+            "regexp_position1",
+            "regexp_pos1",
+            "regex_position1",
+            "regex_pos1",
+        ],
+        2..=2,
+        |a, _| position(a, 1),
+    ),
+    Function::new(&["regexp_replace", "regex_replace"], 3..=4, |a, _| {
+        replace(a)
+    }),
+    Function::new(&["regexp_split", "regex_split"], 2..=2, |a, _| split(a)),
+    Function::new(&["like_prefix"], 1..=2, |a, _| {
+        of_like(a, |pattern, escape| like_prefix(pattern, escape).0.into())
+    }),
+    Function::new(&["like_stop"], 1..=2, |a, _| of_like(a, like_stop)),
+    Function::new(&["like_suffix"], 1..=2, |a, _| {
+        of_like(a, |pattern, _| {
+            pattern.trim_start_matches(['%', '_']).into()
+        })
+    }),
+];
+
+fn text_and_pattern(arguments: &[Value]) -> Option<(&str, &str)> {
+    arguments[0].as_str().zip(arguments[1].as_str())
+}
+
+fn each_match(
+    text: &str,
+    pattern: &str,
+    most: usize,
+    mut visit: impl FnMut(Match) -> Result<()>,
+) -> Result<()> {
+    let began = Instant::now();
+    for found in regex(pattern)?.find_iter(text).take(most) {
+        if began.elapsed() > MAX_SEARCH_TIME {
+            return Err(Error::evaluation(format!(
+                "finding every match of a pattern took over {MAX_SEARCH_TIME:?}"
+            )));
+        }
+        visit(found)?;
+    }
+    Ok(())
+}
+
+fn position(arguments: &[Value], base: usize) -> Result<Value> {
+    let (text, pattern) = need!(text_and_pattern(arguments));
+    Ok(regex(pattern)?
+        .find(text)
+        .map_or(Value::Int(-1), |found| (found.start() + base).into()))
+}
+
+/// The replacement is literal: `$1` means nothing in it.
+fn replace(arguments: &[Value]) -> Result<Value> {
+    let ((text, pattern), new) = (
+        need!(text_and_pattern(arguments)),
+        need!(arguments[2].as_str()),
+    );
+    let most = need!(optional(arguments, 3, whole, i64::MAX)).max(0) as usize;
+    let (mut replaced, mut copied) = (String::new(), 0);
+    each_match(text, pattern, most, |found| {
+        replaced.push_str(&text[copied..found.start()]);
+        copied = found.end();
+        append(&mut replaced, new)
+    })?;
+    Ok((replaced + &text[copied..]).into())
+}
+
+/// As in Couchbase, there is no empty last part, and no part at all without a match.
+fn split(arguments: &[Value]) -> Result<Value> {
+    let (text, pattern) = need!(text_and_pattern(arguments));
+    let (mut parts, mut start) = (Items::default(), 0);
+    each_match(text, pattern, usize::MAX, |found| {
+        if found.end() > 0 {
+            parts.push(&text[start..found.start()])?;
+            start = found.end();
+        }
+        Ok(())
+    })?;
+    if (1..text.len()).contains(&start) {
+        parts.push(&text[start..])?;
+    }
+    Ok(parts.values.into())
+}
+
+fn of_like(arguments: &[Value], body: fn(&str, char) -> Value) -> Result<Value> {
+    let escape = need!(optional(arguments, 1, Value::as_str, "\\")).parse();
+    let escape = escape.map_err(|_| Error::evaluation("an escape must be one character"))?;
+    Ok(body(need!(arguments[0].as_str()), escape))
+}
+
+/// A value above everything that is like `pattern`.
+fn like_stop(pattern: &str, escape: char) -> Value {
+    let (mut prefix, is_complete) = like_prefix(pattern, escape);
+    let last = if is_complete {
+        Some('\0')
+    } else {
+        prefix.pop().and_then(|last| (last..=char::MAX).nth(1))
+    };
+    last.map_or(Vec::new().into(), |last| format!("{prefix}{last}").into())
+}

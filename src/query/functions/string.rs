@@ -1,0 +1,226 @@
+//! String functions. The plain forms count bytes, and the `MB_` forms count characters.
+
+use foldhash::HashSet;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::arguments::{append, array_of, count, optional, whole};
+use super::{Function, MANY};
+use crate::query::value::check_weight;
+use crate::query::{Result, Value};
+use Unit::{Bytes, Chars};
+
+pub static FUNCTIONS: &[Function] = &[
+    Function::new(&["concat"], 2..=MANY, |a, _| join(a.iter(), "")),
+    Function::new(&["concat2", "array_to_string"], 2..=MANY, |a, _| {
+        let parts = a[1..]
+            .iter()
+            .flat_map(|part| part.as_array().unwrap_or(std::slice::from_ref(part)));
+        join(parts, need!(a[0].as_str()))
+    }),
+    Function::new(&["contains"], 2..=2, |a, _| {
+        Ok(need!(a[0].as_str()).contains(need!(a[1].as_str())).into())
+    }),
+    Function::new(&["initcap", "title"], 1..=1, |a, _| of(a, title)),
+    Function::new(&["length"], 1..=1, |a, _| of(a, str::len)),
+    Function::new(&["mb_length"], 1..=1, |a, _| of(a, |text| Chars.len(text))),
+    Function::new(&["lower"], 1..=1, |a, _| of(a, lower)),
+    Function::new(&["upper"], 1..=1, |a, _| of(a, upper)),
+    Function::new(&["lpad"], 2..=3, |a, _| pad(a, Bytes, Side::Start)),
+    Function::new(&["rpad"], 2..=3, |a, _| pad(a, Bytes, Side::End)),
+    Function::new(&["mb_lpad"], 2..=3, |a, _| pad(a, Chars, Side::Start)),
+    Function::new(&["mb_rpad"], 2..=3, |a, _| pad(a, Chars, Side::End)),
+    Function::new(&["ltrim"], 1..=2, |a, _| trim(a, &[Side::Start])),
+    Function::new(&["rtrim"], 1..=2, |a, _| trim(a, &[Side::End])),
+    Function::new(&["trim"], 1..=2, |a, _| trim(a, &[Side::Start, Side::End])),
+    Function::new(&["position", "position0", "pos", "pos0"], 2..=2, |a, _| {
+        position(a, Bytes, 0)
+    }),
+    Function::new(&["position1", "pos1"], 2..=2, |a, _| position(a, Bytes, 1)),
+    Function::new(
+        &["mb_position", "mb_position0", "mb_pos", "mb_pos0"],
+        2..=2,
+        |a, _| position(a, Chars, 0),
+    ),
+    Function::new(&["mb_position1", "mb_pos1"], 2..=2, |a, _| {
+        position(a, Chars, 1)
+    }),
+    Function::new(&["repeat"], 2..=2, |a, _| {
+        let (text, times) = (need!(a[0].as_str()), need!(count(&a[1])));
+        check_weight(text.len().saturating_mul(times))?;
+        Ok(text.repeat(times).into())
+    }),
+    Function::new(&["replace"], 3..=4, |a, _| replace(a)),
+    Function::new(&["reverse"], 1..=1, |a, _| {
+        of(a, |text| String::from_iter(text.graphemes(true).rev()))
+    }),
+    Function::new(&["split"], 1..=2, |a, _| split(a)),
+    Function::new(&["substr", "substr0"], 2..=3, |a, _| substring(a, Bytes, 0)),
+    Function::new(&["substr1"], 2..=3, |a, _| substring(a, Bytes, 1)),
+    Function::new(&["mb_substr", "mb_substr0"], 2..=3, |a, _| {
+        substring(a, Chars, 0)
+    }),
+    Function::new(&["mb_substr1"], 2..=3, |a, _| substring(a, Chars, 1)),
+    Function::new(&["suffixes"], 1..=1, |a, _| {
+        let text = need!(a[0].as_str());
+        check_weight(text.len().saturating_mul(Chars.len(text)) / 2)?;
+        array_of(text.char_indices().map(|(start, _)| &text[start..]))
+    }),
+];
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Bytes,
+    Chars,
+}
+
+enum Side {
+    Start,
+    End,
+}
+
+impl Unit {
+    fn len(self, text: &str) -> usize {
+        match self {
+            Bytes => text.len(),
+            Chars => text.chars().count(),
+        }
+    }
+
+    /// Part of a character becomes U+FFFD.
+    fn slice(self, text: &str, start: usize, len: usize) -> String {
+        match self {
+            Bytes => {
+                let rest = text.as_bytes().get(start..).unwrap_or_default();
+                String::from_utf8_lossy(&rest[..len.min(rest.len())]).into_owned()
+            }
+            Chars => text.chars().skip(start).take(len).collect(),
+        }
+    }
+}
+
+fn of<T: Into<Value>>(arguments: &[Value], body: impl FnOnce(&str) -> T) -> Result<Value> {
+    Ok(arguments[0].as_str().map(body).into())
+}
+
+/// Like [`upper`], it maps one character to one, whatever its neighbours.
+pub fn lower(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.chars()
+        .filter_map(|c| c.to_lowercase().next())
+        .collect()
+}
+
+pub fn upper(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_uppercase();
+    }
+    text.chars().map(capital).collect()
+}
+
+fn capital(c: char) -> char {
+    let mut capitals = c.to_uppercase();
+    capitals.next().filter(|_| capitals.len() == 0).unwrap_or(c)
+}
+
+fn title(text: &str) -> String {
+    let mut starts_word = true;
+    let capitalise = |c: char| {
+        let shown = if starts_word { capital(c) } else { c };
+        starts_word = c.is_whitespace() || (c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
+        shown
+    };
+    lower(text).chars().map(capitalise).collect()
+}
+
+fn join<'a>(parts: impl Iterator<Item = &'a Value> + Clone, separator: &str) -> Result<Value> {
+    if parts.clone().any(Value::is_missing) {
+        return Ok(Value::Missing);
+    }
+    let mut joined = String::new();
+    for (index, part) in parts.enumerate() {
+        append(&mut joined, if index > 0 { separator } else { "" })?;
+        append(&mut joined, need!(part.as_str()))?;
+    }
+    Ok(joined.into())
+}
+
+fn pad(arguments: &[Value], unit: Unit, side: Side) -> Result<Value> {
+    let (text, len) = (need!(arguments[0].as_str()), need!(count(&arguments[1])));
+    let filler =
+        need!(optional(arguments, 2, Value::as_str, " ").filter(|filler| !filler.is_empty()));
+    let Some(lacking) = len.checked_sub(unit.len(text)) else {
+        return Ok(unit.slice(text, 0, len).into());
+    };
+    let (times, rest) = (lacking / unit.len(filler), lacking % unit.len(filler));
+    check_weight(filler.len().saturating_mul(times))?;
+    let padding = filler.repeat(times) + &unit.slice(filler, 0, rest);
+    Ok(Value::from(match side {
+        Side::Start => padding + text,
+        Side::End => text.to_owned() + &padding,
+    }))
+}
+
+fn trim(arguments: &[Value], sides: &[Side]) -> Result<Value> {
+    let mut text = need!(arguments[0].as_str());
+    let listed: Option<HashSet<char>> = match arguments.get(1) {
+        Some(listed) => Some(need!(listed.as_str()).chars().collect()),
+        None => None,
+    };
+    let is_trimmed = |c: char| {
+        listed
+            .as_ref()
+            .map_or(c.is_ascii_whitespace(), |listed| listed.contains(&c))
+    };
+    for side in sides {
+        text = match side {
+            Side::Start => text.trim_start_matches(is_trimmed),
+            Side::End => text.trim_end_matches(is_trimmed),
+        };
+    }
+    Ok(text.into())
+}
+
+fn position(arguments: &[Value], unit: Unit, base: i64) -> Result<Value> {
+    let text = need!(arguments[0].as_str());
+    let found = text.find(need!(arguments[1].as_str()));
+    Ok((found.map_or(-1, |at| unit.len(&text[..at]) as i64) + base).into())
+}
+
+fn replace(arguments: &[Value]) -> Result<Value> {
+    let [text, old, new] = [0, 1, 2].map(|index| arguments[index].as_str());
+    let (text, old, new) = (need!(text), need!(old), need!(new));
+    let most = usize::try_from(need!(optional(arguments, 3, whole, -1))).unwrap_or(usize::MAX);
+    check_weight(
+        text.matches(old)
+            .take(most)
+            .count()
+            .saturating_mul(new.len()),
+    )?;
+    Ok(text.replacen(old, new, most).into())
+}
+
+fn split(arguments: &[Value]) -> Result<Value> {
+    let text = need!(arguments[0].as_str());
+    match arguments.get(1).map(Value::as_str) {
+        None => array_of(text.split_whitespace()),
+        Some(Some("")) => array_of(text.matches(|_| true)),
+        Some(separator) => array_of(text.split(need!(separator))),
+    }
+}
+
+/// A negative position counts from the end. One outside the string gives NULL.
+fn substring(arguments: &[Value], unit: Unit, base: i64) -> Result<Value> {
+    let text = need!(arguments[0].as_str());
+    let total = unit.len(text) as i64;
+    let start = match need!(whole(&arguments[1])) {
+        position @ ..0 => total + position,
+        position => (position - base).max(0),
+    };
+    let len = need!(optional(arguments, 2, count, usize::MAX));
+    Ok((0..total)
+        .contains(&start)
+        .then(|| unit.slice(text, start as usize, len))
+        .into())
+}
