@@ -87,7 +87,9 @@ impl Index {
 
     pub fn watch(&self) -> Watch {
         let moved = Arc::default();
-        self.tree.write().watchers.push(Arc::downgrade(&moved));
+        let watchers = &mut self.tree.write().watchers;
+        watchers.retain(|watcher| watcher.strong_count() > 0);
+        watchers.push(Arc::downgrade(&moved));
         Watch(moved)
     }
 

@@ -120,8 +120,8 @@ fn run_counting(
             Ok(Flow::Go)
         },
     );
-    machine.settle()?;
     *mutations = machine.mutations;
+    machine.settle()?;
     let delivered = if batch.is_empty() {
         Ok(())
     } else {

@@ -10,6 +10,8 @@ use crate::query::{Result, Value};
 
 /// With more combinations of exact values than this, further keys are left to the filter.
 const MAX_SPANS: usize = 10_000;
+/// The same for their length, which a long value would multiply.
+const MAX_SPAN_BYTES: usize = 64 << 20;
 
 /// A range of one key's bytes.
 #[derive(Clone)]
@@ -35,6 +37,11 @@ impl Machine<'_> {
             if is_too_many || !spans.iter().all(|span| span.is_exact) {
                 break;
             }
+            let (outer, inner) = (bytes_in(&spans), bytes_in(&next));
+            if outer.saturating_mul(next.len()) + inner.saturating_mul(spans.len()) > MAX_SPAN_BYTES
+            {
+                break;
+            }
             let within = |outer: &Span, inner: &Span| {
                 let under = |bytes: &[u8]| [&outer.range.start, bytes].concat();
                 Span {
@@ -58,16 +65,18 @@ impl Machine<'_> {
             if spans.len().min(others.len()) > 1 && spans.len() * others.len() > MAX_SPANS {
                 continue;
             }
-            let overlap = |a: &Span, b: &Span| Span {
-                range: (&a.range.start).max(&b.range.start).clone()
-                    ..(&a.range.end).min(&b.range.end).clone(),
-                is_exact: a.is_exact || b.is_exact,
+            self.budget.work_on(bytes_in(&spans) + bytes_in(&others))?;
+            let overlap = |a: &Span, b: &Span| {
+                let start = (&a.range.start).max(&b.range.start);
+                let end = (&a.range.end).min(&b.range.end);
+                (start < end).then(|| Span {
+                    range: start.clone()..end.clone(),
+                    is_exact: a.is_exact || b.is_exact,
+                })
             };
-            let overlaps = spans
+            spans = spans
                 .iter()
-                .flat_map(|a| others.iter().map(|b| overlap(a, b)));
-            spans = overlaps
-                .filter(|span| span.range.start < span.range.end)
+                .flat_map(|a| others.iter().filter_map(|b| overlap(a, b)))
                 .collect();
         }
         Ok(spans)
@@ -119,6 +128,13 @@ impl Machine<'_> {
             }
         })
     }
+}
+
+fn bytes_in(spans: &[Span]) -> usize {
+    spans
+        .iter()
+        .map(|span| span.range.start.len() + span.range.end.len())
+        .sum()
 }
 
 fn sort_key(value: &Value) -> Vec<u8> {

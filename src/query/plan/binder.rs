@@ -1,5 +1,6 @@
 //! Resolving the names in expressions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var};
@@ -10,6 +11,10 @@ use crate::query::value::Text;
 use crate::query::{Code, Error, Request, Result, Value};
 
 const DEFAULT_COLLECTION: &str = "_default";
+/// Names are found by going through them all.
+const MAX_NAMES: usize = 2000;
+/// So are fields, in each document. Any more are taken from the whole document.
+const MAX_FIELDS: usize = 128;
 
 pub struct Binder<'a> {
     pub(super) engine: &'a Arc<Engine>,
@@ -25,6 +30,8 @@ pub struct Binder<'a> {
     /// Every variable read so far, to tell which of them a subquery takes from outside.
     pub(super) read: Vec<Var>,
     pub(super) volatile_calls: usize,
+    /// The slots of WITH that have one value for the whole statement.
+    pub(super) fixed: HashSet<usize>,
 }
 
 /// What belongs to the innermost SELECT.
@@ -52,6 +59,7 @@ impl<'a> Binder<'a> {
             level: 0,
             read: Vec::new(),
             volatile_calls: 0,
+            fixed: HashSet::new(),
         }
     }
 
@@ -107,9 +115,18 @@ impl<'a> Binder<'a> {
 
     /// Binds `value`, and then `name` to a slot for it.
     pub(super) fn define(&mut self, (name, value): &(Text, ast::Expr)) -> Result<(usize, Expr)> {
-        let (value, slot) = (self.expr(value)?, self.new_slot());
+        let value = self.expr(value)?;
+        Ok((self.name_a_slot(name), value))
+    }
+
+    pub(super) fn name_a_slot(&mut self, name: &Text) -> usize {
+        let slot = self.new_slot();
         self.names.push((name.clone(), Var::Slot(slot)));
-        Ok((slot, value))
+        slot
+    }
+
+    pub(super) fn is_fixed(&self, var: Var) -> bool {
+        matches!(var, Var::Slot(slot) if self.fixed.contains(&slot))
     }
 
     /// Runs `bind` in a block of its own, and forgets the names that it adds.
@@ -158,6 +175,11 @@ impl<'a> Binder<'a> {
     }
 
     pub fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        if self.names.len() > MAX_NAMES {
+            return Err(Error::semantic(format!(
+                "over {MAX_NAMES} variables are in scope"
+            )));
+        }
         let no_value = |name: &dyn std::fmt::Display| {
             Error::evaluation(format!("No value for the parameter ${name}"))
         };
@@ -227,8 +249,10 @@ impl<'a> Binder<'a> {
                 let fields = &mut self.layout.documents[document];
                 let known = fields.iter().position(|field| field == name);
                 let number = known.unwrap_or(fields.len());
-                fields.extend(known.is_none().then(|| name.clone()));
-                Some(Var::Of(document, Part::Field(number)))
+                (number < MAX_FIELDS).then(|| {
+                    fields.extend(known.is_none().then(|| name.clone()));
+                    Var::Of(document, Part::Field(number))
+                })
             }
             (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "id" => {
                 Some(Var::Of(document, Part::Id))
@@ -266,12 +290,14 @@ impl<'a> Binder<'a> {
         let mut free = Vec::new();
         for var in self.read.drain(first_read..) {
             let is_outside = match var {
-                Var::Slot(slot) => slot < slots,
+                Var::Slot(slot) => slot < slots && !self.fixed.contains(&slot),
                 Var::Local(local) => local < level,
                 Var::Of(document, _) => document < documents,
             };
-            free.extend((is_outside && !free.contains(&var)).then_some(var));
+            free.extend(is_outside.then_some(var));
         }
+        free.sort_unstable();
+        free.dedup();
         self.read.extend(&free);
         self.layout.subqueries += 1;
         Ok(Expr::Subquery(Arc::new(Subquery {

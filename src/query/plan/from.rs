@@ -115,7 +115,9 @@ impl Binder<'_> {
         };
         // `FROM a JOIN a b` names the bucket twice.
         let is_variable = match self.variable(first) {
-            Some(Var::Of(..)) => !path.is_empty(),
+            Some(Var::Of(..)) => {
+                !path.is_empty() || !self.engine.bucket_names().iter().any(|name| name == first)
+            }
             known => known.is_some(),
         };
         path.insert(0, first.clone());

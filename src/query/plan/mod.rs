@@ -32,7 +32,7 @@ pub struct Layout {
     pub documents: Vec<Vec<Text>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Var {
     Slot(usize),
     /// A loop's variable, numbered by depth so that equal loops have equal trees.
@@ -41,7 +41,7 @@ pub enum Var {
 }
 
 /// A part of a document variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Whole,
     Field(usize),

@@ -25,7 +25,7 @@ impl Binder<'_> {
             let with = query
                 .with
                 .iter()
-                .map(|named| binder.define(named))
+                .map(|named| binder.common_table(named))
                 .collect::<Result<Vec<_>>>()?;
             let limit = binder.optional(query.limit.as_ref())?;
             let offset = binder.optional(query.offset.as_ref())?;
@@ -40,6 +40,14 @@ impl Binder<'_> {
                 ..select
             })))
         })
+    }
+
+    fn common_table(&mut self, named: &(Text, ast::Expr)) -> Result<(usize, Expr)> {
+        let (slot, value) = self.define(named)?;
+        if !value.is_volatile() && !value.uses(&|var| !self.is_fixed(var)) {
+            self.fixed.insert(slot);
+        }
+        Ok((slot, value))
     }
 
     fn body(&mut self, body: &Body) -> Result<Query> {
@@ -92,11 +100,19 @@ impl Binder<'_> {
         let keys = select
             .group
             .iter()
-            .map(|key| self.expr(&key.expr))
+            .map(|(key, _)| self.expr(key))
             .collect::<Result<Vec<_>>>()?;
 
         self.block.aggregates = Some(Vec::new());
-        let mut final_steps = self.lets(&select.letting)?;
+        let mut final_steps = Vec::new();
+        for (key, (_, alias)) in keys.iter().zip(&select.group) {
+            final_steps.extend(
+                alias
+                    .as_ref()
+                    .map(|alias| Step::Let(self.name_a_slot(alias), key.clone())),
+            );
+        }
+        final_steps.extend(self.lets(&select.letting)?);
         let having = self.optional(select.having.as_ref().map(|having| &having.expr))?;
         final_steps.extend(having.map(|having| Step::Filter(vec![having])));
         let mut outputs = self.outputs(&select.projection, &variables)?;
@@ -214,9 +230,8 @@ impl Binder<'_> {
             };
             let var = Var::Slot(slot);
             // Written out, the key can be matched with an index.
-            for key in keys
-                .iter_mut()
-                .filter(|key| key.key == Expr::Var(var) && !value.is_volatile())
+            if let Some(key) = keys.iter_mut().find(|key| key.key == Expr::Var(var))
+                && !value.is_volatile()
             {
                 key.key = value.clone();
             }

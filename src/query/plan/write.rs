@@ -125,30 +125,38 @@ impl Binder<'_> {
     }
 
     /// The names and positions that lead from the top of the document to `target`.
-    fn path(&self, target: &Expr, assignment: &Assignment, document: usize) -> Option<Vec<Expr>> {
+    fn path<'e>(
+        &self,
+        mut target: &'e Expr,
+        assignment: &'e Assignment,
+        document: usize,
+    ) -> Option<Vec<Expr>> {
         let name = |name: &Text| Expr::Constant(name.clone().into());
-        let (parent, last) = match target {
-            Expr::Var(Var::Of(of, Part::Whole)) if *of == document => return Some(Vec::new()),
-            Expr::Var(Var::Of(of, Part::Field(field))) if *of == document => {
-                return Some(vec![name(&self.layout.documents[document][*field])]);
-            }
-            Expr::Var(Var::Local(local)) => {
-                let mut bindings = assignment
-                    .loops
-                    .iter()
-                    .flat_map(|(bindings, sources)| bindings.iter().zip(sources));
-                let (binding, source) =
-                    bindings.find(|(b, _)| b.level + 1 == *local && !b.descends)?;
-                (source, Expr::Var(Var::Local(binding.level)))
-            }
-            Expr::Apply(Op::Member(member), operands) => (&operands[0], name(member)),
-            Expr::Apply(Op::Element | Op::MemberNamed, operands) => {
-                (&operands[0], operands[1].clone())
-            }
-            _ => return None,
-        };
-        let mut path = self.path(parent, assignment, document)?;
-        path.push(last);
+        let mut path = Vec::new();
+        loop {
+            let (parent, last) = match target {
+                Expr::Var(Var::Of(of, Part::Whole)) if *of == document => break,
+                Expr::Var(Var::Of(of, Part::Field(field))) if *of == document => {
+                    path.push(name(&self.layout.documents[document][*field]));
+                    break;
+                }
+                Expr::Var(Var::Local(local)) => {
+                    let mut bindings = (assignment.loops.iter())
+                        .flat_map(|(bindings, sources)| bindings.iter().zip(sources));
+                    let (binding, source) =
+                        bindings.find(|(b, _)| b.level + 1 == *local && !b.descends)?;
+                    (source, Expr::Var(Var::Local(binding.level)))
+                }
+                Expr::Apply(Op::Member(member), operands) => (&operands[0], name(member)),
+                Expr::Apply(Op::Element | Op::MemberNamed, operands) => {
+                    (&operands[0], operands[1].clone())
+                }
+                _ => return None,
+            };
+            path.push(last);
+            target = parent;
+        }
+        path.reverse();
         Some(path)
     }
 

@@ -137,7 +137,8 @@ pub struct Select {
     pub from: Vec<FromTerm>,
     pub lets: Vec<(Text, Expr)>,
     pub filter: Option<Written>,
-    pub group: Vec<Written>,
+    /// Each key, with its alias.
+    pub group: Vec<(Expr, Option<Text>)>,
     pub letting: Vec<(Text, Expr)>,
     pub having: Option<Written>,
 }

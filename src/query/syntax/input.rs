@@ -17,6 +17,11 @@ use crate::query::value::Text;
 const MAX_NESTING: usize = 100;
 /// The same for the tree, where each operator of a chain is one level.
 const MAX_HEIGHT: usize = 500;
+/// A row passes through FROM terms and definitions by recursion, from one subquery into the next,
+/// so they are counted over the whole statement.
+const MAX_STEPS: usize = 2000;
+/// For lists whose items are compared with one another.
+const MAX_TERMS: usize = 1000;
 
 /// Words that cannot be names unless they are in backticks or follow a dot.
 const RESERVED: &[&str] = &[
@@ -97,6 +102,7 @@ pub type Parsed<T> = ModalResult<T, Failure>;
 pub struct State<'a> {
     source: &'a str,
     nesting: usize,
+    steps: usize,
     /// The greatest height of any expression in the innermost query so far.
     pub tallest: usize,
     /// How many `?` there have been.
@@ -108,6 +114,7 @@ impl State<'_> {
         State {
             source,
             nesting: 0,
+            steps: 0,
             tallest: 0,
             placeholders: 0,
         }
@@ -208,6 +215,16 @@ pub fn list<'a, T>(
     separated(1.., parser, word(","))
 }
 
+/// A list of results, group keys or sort keys.
+pub fn terms<'a, T>(
+    mut parser: impl Parser<Input<'a>, T, ErrMode<Failure>>,
+) -> impl Parser<Input<'a>, Vec<T>, ErrMode<Failure>> {
+    move |input: &mut Input<'a>| match list(parser.by_ref()).parse_next(input)? {
+        items if items.len() <= MAX_TERMS => Ok(items),
+        _ => fail(input, format!("a clause has over {MAX_TERMS} terms")),
+    }
+}
+
 /// None or more, then `close`.
 pub fn list_until<'a, T>(
     input: &mut Input<'a>,
@@ -296,13 +313,20 @@ pub fn node(input: &mut Input, kind: Kind, below: usize) -> Parsed<Expr> {
 /// Notes that something of this height has been built.
 pub fn raise(input: &mut Input, height: usize) -> Parsed<usize> {
     if height > MAX_HEIGHT {
-        return fail(
-            input,
-            format!("over {MAX_HEIGHT} operators, joins or bindings are chained"),
-        );
+        return fail(input, format!("over {MAX_HEIGHT} operators are chained"));
     }
     input.state.tallest = input.state.tallest.max(height);
     Ok(height)
+}
+
+pub fn count_steps(input: &mut Input, steps: usize) -> Parsed<()> {
+    input.state.steps += steps;
+    if input.state.steps > MAX_STEPS {
+        let message =
+            format!("the statement has over {MAX_STEPS} queries, FROM terms and definitions");
+        return fail(input, message);
+    }
+    Ok(())
 }
 
 pub fn tallest<'a>(parts: impl IntoIterator<Item = &'a Expr>) -> usize {
@@ -317,6 +341,7 @@ pub fn expected<T>(input: &Input, what: &str) -> Parsed<T> {
         Class::Invalid if shown.starts_with(['"', '\'', '`']) => {
             "a quote that is not closed".to_owned()
         }
+        Class::Invalid if shown.starts_with("/*") => "a comment that is not closed".to_owned(),
         Class::Invalid if shown.starts_with(['“', '”', '‘', '’']) => {
             "a curly quote".to_owned()
         }

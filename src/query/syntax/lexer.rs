@@ -23,6 +23,7 @@ pub enum Class {
     #[regex(r"==|!=|<>|<=|>=|\|\||[-+*/%^=<>()\[\]{},.:;]")]
     Symbol,
     /// Nothing that can be in a statement. No token follows it.
+    #[token("/*")]
     Invalid,
     End,
 }
@@ -39,7 +40,7 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::new();
     let mut last = (Class::End, text.len());
     for (class, span) in Class::lexer(text).spanned() {
-        let Ok(class) = class else {
+        let Some(class) = class.ok().filter(|&class| class != Class::Invalid) else {
             last = (Class::Invalid, span.start);
             break;
         };

@@ -20,10 +20,10 @@ pub fn query(input: &mut Input) -> Parsed<Query> {
     while let Some(how) = choose(input, operators) {
         let all = choose(input, [("all", true), ("distinct", false)]).unwrap_or(false);
         let sides = Box::new([body, operand(input)?]);
-        raise(input, input.state.tallest + 1)?;
+
         body = Body::Combined { how, all, sides };
     }
-    let order = after(input, "order by", list(sort_term))?.unwrap_or_default();
+    let order = after(input, "order by", terms(sort_term))?.unwrap_or_default();
     let limit = after(input, "limit", expression)?;
     let offset = after(input, "offset", expression)?;
     let limit = if limit.is_none() {
@@ -78,22 +78,17 @@ fn select(input: &mut Input) -> Parsed<Select> {
     select.from = after(input, "from", from)?.unwrap_or_default();
     select.lets = after(input, "let", list(definition))?.unwrap_or_default();
     select.filter = after(input, "where", written)?;
-    for (key, alias) in after(input, "group by", list((written, alias)))?.unwrap_or_default() {
-        select
-            .letting
-            .extend(alias.map(|name| (name, key.expr.clone())));
-        select.group.push(key);
-    }
+    select.group = after(input, "group by", terms((expression, alias)))?.unwrap_or_default();
     refuse(input, &["group as"])?;
-    (select.letting).extend(after(input, "letting", list(definition))?.unwrap_or_default());
+    select.letting = after(input, "letting", list(definition))?.unwrap_or_default();
     select.having = after(input, "having", written)?;
     refuse(input, &["window"])?;
     if comes_last {
         select_clause(input, &mut select)?;
     }
-    // Each of these runs inside the one before.
+    let aliases = select.group.iter().filter(|(_, alias)| alias.is_some());
     let steps = select.from.len() + select.lets.len() + select.letting.len();
-    raise(input, steps)?;
+    count_steps(input, 1 + steps + aliases.count())?;
     Ok(select)
 }
 
@@ -113,7 +108,7 @@ pub fn projection(input: &mut Input) -> Parsed<Projection> {
         let (value, _) = (expression, alias).parse_next(input)?;
         return Ok(Projection::Raw(value));
     }
-    list(term).map(Projection::Terms).parse_next(input)
+    terms(term).map(Projection::Terms).parse_next(input)
 }
 
 fn term(input: &mut Input) -> Parsed<Term> {

@@ -166,7 +166,7 @@ fn assignment(input: &mut Input, sets: bool) -> Parsed<Assignment> {
     let (mut loops, mut condition) = (Vec::new(), None);
     while let Some(bindings) = after(input, "for", list(binding))? {
         loops.push(bindings);
-        raise(input, loops.len())?;
+        count_steps(input, 1)?;
     }
     if !loops.is_empty() {
         condition = after(input, "when", expression)?;
