@@ -9,6 +9,7 @@ mod durability;
 mod events;
 mod events_expiry;
 mod http;
+mod linearizability;
 mod model;
 mod queries;
 mod scripts;

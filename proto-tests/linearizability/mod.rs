@@ -1,0 +1,192 @@
+//! Clients race on a few keys while the server is killed and restarted. What they were told must
+//! fit some order of their operations that agrees with real time.
+
+mod checker;
+
+use std::collections::HashSet;
+use std::io::{BufReader, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+
+use fastrand::Rng;
+use tempfile::TempDir;
+
+use crate::support::{Packet, Tallyd};
+use checker::{Operation, Reply, Request, check};
+
+const CLIENTS: usize = 5;
+const KEYS: usize = 3;
+/// This key is never deleted, so nothing can explain away a loss of it.
+const COUNTER: usize = 0;
+const KILLS: usize = 8;
+const MAX_PIPELINE: usize = 3;
+
+/// Orders what happens on different threads.
+fn now() -> u64 {
+    static CLOCK: AtomicU64 = AtomicU64::new(0);
+    CLOCK.fetch_add(1, SeqCst)
+}
+
+struct Client {
+    random: Rng,
+    last_cas: [Option<u64>; KEYS],
+    history: [Vec<Operation>; KEYS],
+    unanswered: Vec<(usize, Operation)>,
+}
+
+impl Client {
+    fn new(seed: usize) -> Client {
+        Client {
+            random: Rng::with_seed(seed as u64),
+            last_cas: [None; KEYS],
+            history: Default::default(),
+            unanswered: Vec::new(),
+        }
+    }
+
+    fn choose(&mut self) -> (usize, Operation) {
+        let (key, value) = (self.random.usize(..KEYS), self.random.u64(..1 << 40));
+        let request = match (self.random.u8(..8), self.last_cas[key]) {
+            (0 | 1, _) => Request::Incr,
+            (2, _) => Request::Add(value),
+            (3, _) if key != COUNTER => Request::Delete,
+            (4 | 5, Some(cas)) => Request::Cas { value, cas },
+            _ => Request::Get,
+        };
+        let (reply, start, end) = (None, now(), u64::MAX);
+        (
+            key,
+            Operation {
+                request,
+                reply,
+                start,
+                end,
+            },
+        )
+    }
+
+    /// Goes on until the server is gone.
+    fn race(&mut self, stream: TcpStream, answered: Sender<()>) -> std::io::Result<()> {
+        let mut stream = BufReader::new(stream);
+        loop {
+            let count = self.random.usize(1..=MAX_PIPELINE);
+            self.unanswered = (0..count).map(|_| self.choose()).collect();
+            let packets = self
+                .unanswered
+                .iter()
+                .flat_map(|(key, op)| encode(*key, op.request));
+            stream.get_mut().write_all(&packets.collect::<Vec<_>>())?;
+            for _ in 0..count {
+                let packet = Packet::read_reply(&mut stream)?;
+                let (key, mut operation) = self.unanswered.remove(0);
+                (operation.reply, operation.end) =
+                    (Some(decode(operation.request, &packet)), now());
+                if let Some(Reply::Holds { cas, .. }) = operation.reply {
+                    self.last_cas[key] = Some(cas);
+                }
+                self.history[key].push(operation);
+                answered.send(()).unwrap();
+            }
+        }
+    }
+
+    /// A server that is dead can do no more.
+    fn give_up(&mut self) {
+        for (key, operation) in self.unanswered.drain(..) {
+            self.history[key].push(Operation {
+                end: now(),
+                ..operation
+            });
+        }
+    }
+}
+
+fn encode(key: usize, request: Request) -> Vec<u8> {
+    let packet = |name| Packet::request(name, format!("k{key}"));
+    let store = |name, value: u64| packet(name).extra(0).extra(0).value(value.to_string());
+    let packet = match request {
+        Request::Get => packet("get"),
+        Request::Add(value) => store("add", value),
+        Request::Cas { value, cas } => store("set", value).cas(cas),
+        Request::Incr => packet("incr").wide_extra(1).wide_extra(1).extra(0),
+        Request::Delete => packet("delete"),
+    };
+    packet.encode()
+}
+
+fn decode(request: Request, packet: &Packet) -> Reply {
+    let holds = |value| Reply::Holds {
+        value,
+        cas: packet.cas,
+    };
+    match (packet.status, request) {
+        (0, Request::Get) => holds(str::from_utf8(&packet.value).unwrap().parse().unwrap()),
+        (0, Request::Add(value) | Request::Cas { value, .. }) => holds(value),
+        (0, Request::Incr) => holds(packet.number()),
+        (0, Request::Delete) => Reply::Deleted,
+        (1, _) => Reply::NotFound,
+        (2, _) => Reply::Exists,
+        _ => panic!("{request:?} got {packet:?}"),
+    }
+}
+
+/// For each key, each client's operations.
+fn record(mode: &[&str], kills: usize) -> [Vec<Vec<Operation>>; KEYS] {
+    let scratch = TempDir::new().unwrap();
+    let mut clients: Vec<_> = (0..CLIENTS).map(Client::new).collect();
+    let mut random = Rng::with_seed(0);
+    for _ in 0..=kills {
+        let server = Tallyd::start_in(scratch.path(), &[mode, &["-t", "4"]].concat());
+        let (answered, answers) = mpsc::channel();
+        thread::scope(|scope| {
+            for client in &mut clients {
+                let (stream, answered) = (server.connect(), answered.clone());
+                scope.spawn(move || client.race(stream, answered));
+            }
+            drop(answered);
+            answers
+                .iter()
+                .nth(random.usize(150..450))
+                .expect("a server");
+            drop(server);
+        });
+        clients.iter_mut().for_each(Client::give_up);
+    }
+    std::array::from_fn(|key| clients.iter().map(|c| c.history[key].clone()).collect())
+}
+
+fn assert_linearizable(mode: &[&str]) {
+    let histories = record(mode, KILLS);
+    for (key, history) in histories.iter().enumerate() {
+        if let Err(stuck) = check(history) {
+            panic!("k{key} has no order that goes on with any of {stuck:#?}");
+        }
+    }
+    let kind = |operation: &Operation| {
+        let reply = operation.reply.as_ref().map(std::mem::discriminant)?;
+        Some((std::mem::discriminant(&operation.request), reply))
+    };
+    let kinds: HashSet<_> = histories.iter().flatten().flatten().map(kind).collect();
+    // Three for cas, one for incr, two each for the rest, and no answer.
+    assert_eq!(kinds.len(), 11, "not every outcome was met");
+}
+
+#[test]
+fn histories_are_linearizable_across_kills() {
+    assert_linearizable(&[]);
+}
+
+#[test]
+fn histories_are_linearizable_across_kills_under_everysec() {
+    assert_linearizable(&["--fsync", "everysec"]);
+}
+
+#[test]
+fn a_cache_is_linearizable_only_until_it_is_killed() {
+    for history in record(&["--cache"], 0) {
+        check(&history).unwrap();
+    }
+    assert!(check(&record(&["--cache"], 2)[COUNTER]).is_err());
+}
