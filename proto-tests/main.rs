@@ -12,6 +12,8 @@ mod http;
 mod linearizability;
 mod model;
 mod queries;
+mod query_command;
+mod query_service;
 mod scripts;
 mod server;
 mod subdoc;

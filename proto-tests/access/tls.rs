@@ -171,3 +171,17 @@ fn a_wrong_key_or_certificate_stops_the_server() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn queries_go_over_tls_on_either_port() {
+    let (ours, other) = (Identity::of("127.0.0.1"), Identity::of("127.0.0.1"));
+    let server = ours.serve(&APP);
+    for address in [server.address, server.http_address()] {
+        let trusting = |identity: &Identity| {
+            let command = format!("query --json --tls-ca {}", path(&identity.certificate));
+            run_at(address, &command, &APP, "SELECT RAW 1")
+        };
+        assert_eq!(trusting(&ours).expect(0, &[]), "1\n");
+        trusting(&other).expect(1, &["invalid peer certificate"]);
+    }
+}

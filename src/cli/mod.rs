@@ -13,6 +13,7 @@ mod last;
 mod logging;
 mod memcached;
 mod options;
+mod query;
 mod restore;
 mod serve;
 mod signals;
@@ -71,6 +72,8 @@ enum Command {
     Counts(counts::Args),
     /// Print the newest events of an hour or a day
     Last(last::Args),
+    /// Run SQL++ statements, or open a shell for them
+    Query(query::Args),
     /// Write the items of a running tallyd or memcached as JSON Lines
     Dump(dump::Args),
     /// Load a dump into a running server
@@ -137,6 +140,7 @@ impl Invocation {
                 Command::Ingest(args) => ingest::run(args),
                 Command::Counts(args) => counts::run(args),
                 Command::Last(args) => last::run(args),
+                Command::Query(args) => query::run(args),
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
                 Command::Bucket(command) => bucket::run(command),

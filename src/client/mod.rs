@@ -7,6 +7,7 @@ mod listing;
 mod login;
 mod meta;
 mod pipeline;
+mod query;
 mod tls;
 
 use std::io;
@@ -21,6 +22,7 @@ pub use listing::{Listed, Listing};
 pub use login::Login;
 pub use meta::{Lifetime, MetaClient};
 pub use pipeline::Pipeline;
+pub use query::{QueryClient, QueryError, Summary};
 pub use tls::{Trust, TrustError};
 
 use crate::engine::DEFAULT_BUCKET;
@@ -69,6 +71,12 @@ pub enum Fault {
     Bucket { name: String, cause: String },
     #[error("the server has no buckets; only `default` can be used with memcached")]
     NoBuckets,
+    #[error("the server takes no queries: it is not tallyd, or needs --http-port")]
+    NoQueries,
+    #[error("the server knows its ports by other numbers; give its HTTP port to --server")]
+    MappedPorts,
+    #[error("the answer is not the query service's: {0}")]
+    NotQueryReply(String),
     #[error("the server does not answer in TLS")]
     NotTls,
     #[error("the server speaks TLS: give --tls or --tls-ca")]

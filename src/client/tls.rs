@@ -9,6 +9,8 @@ use rustls::crypto::ring;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrustError {
@@ -50,15 +52,29 @@ impl Trust {
 
     /// Shakes hands with `server`, a `HOST:PORT`, over a blocking socket.
     pub(super) fn handshake(&self, server: &str, socket: &mut TcpStream) -> io::Result<Session> {
-        let host = server.rsplit_once(':').map_or(server, |(host, _)| host);
-        let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
-        let tls = ClientConnection::new(self.0.clone(), name.map_err(io::Error::other)?);
+        let tls = ClientConnection::new(self.0.clone(), name_of(server)?);
         let mut tls = tls.map_err(io::Error::other)?;
         while tls.is_handshaking() {
             tls.complete_io(socket)?;
         }
         Ok(Session(Box::new(tls)))
     }
+
+    /// The same over one of tokio's.
+    pub(super) async fn secure(
+        &self,
+        server: &str,
+        socket: tokio::net::TcpStream,
+    ) -> io::Result<TlsStream<tokio::net::TcpStream>> {
+        TlsConnector::from(self.0.clone())
+            .connect(name_of(server)?, socket)
+            .await
+    }
+}
+
+fn name_of(server: &str) -> io::Result<ServerName<'static>> {
+    let host = server.rsplit_once(':').map_or(server, |(host, _)| host);
+    ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)
 }
 
 /// An established session over a socket that does not block.

@@ -46,9 +46,10 @@ impl From<Error> for Failure {
             Code::BadRequest | Code::Syntax | Code::Semantic | Code::NotGrouped => {
                 StatusCode::BAD_REQUEST
             }
-            Code::NoSuchKeyspace | Code::NoSuchScope | Code::NoSuchIndex => StatusCode::NOT_FOUND,
             Code::IndexExists => StatusCode::CONFLICT,
-            Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::Internal | Code::NoSuchKeyspace | Code::NoSuchScope | Code::NoSuchIndex => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
             // What goes wrong while a statement runs is told only in the body, as Couchbase does.
             _ => StatusCode::OK,
         };

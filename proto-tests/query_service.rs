@@ -1,0 +1,218 @@
+//! `/query/service`: its requests, its envelope and its limits.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::support::{Response, Tallyd, connect, eventually};
+
+/// HTTP/1.0, so that a long reply comes without chunk headers.
+fn send(server: &Tallyd, line: &str, body: impl AsRef<[u8]>) -> TcpStream {
+    let (mut stream, body) = (connect(server.http_address()), body.as_ref());
+    let head = format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
+    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+    stream
+}
+
+fn receive(mut stream: TcpStream) -> (u16, Value) {
+    let mut text = String::new();
+    stream.read_to_string(&mut text).unwrap();
+    let (head, body) = text.split_once("\r\n\r\n").unwrap();
+    (
+        head[9..12].parse().unwrap(),
+        serde_json::from_str(body).unwrap(),
+    )
+}
+
+const POST: &str = "POST /query/service";
+
+fn post(server: &Tallyd, request: Value) -> (u16, Value) {
+    receive(send(server, POST, request.to_string()))
+}
+
+fn refusal((status, reply): (u16, Value)) -> (u16, u64) {
+    assert_ne!(reply["status"], "success");
+    (status, reply["errors"][0]["code"].as_u64().unwrap())
+}
+
+/// A request that yields 10^12 rows to `select`.
+fn endless(select: &str) -> Value {
+    let from = "FROM $n a UNNEST $n b UNNEST $n c UNNEST $n d";
+    json!({"statement": format!("SELECT {select} {from}"), "$n": Vec::from_iter(0..1000), "timeout": "1h"})
+}
+
+fn await_metric(server: &Tallyd, line: &str) {
+    let line = format!("\ntallyd_{line}\n");
+    eventually(&line, || {
+        Response::get(server, "/metrics", &[]).body.contains(&line)
+    });
+}
+
+#[test]
+fn the_envelope_carries_rows_metrics_and_the_clients_id() {
+    let server = Tallyd::start(&[]);
+    let insert = "INSERT INTO default (KEY, VALUE) VALUES ($1, $doc) RETURNING n";
+    let request = json!({"statement": insert, "args": ["k"], "$doc": {"n": i64::MAX}, "client_context_id": "a\"b"});
+    let (status, reply) = post(&server, request.clone());
+    assert_eq!((status, &reply["status"]), (200, &json!("success")));
+    assert_eq!(reply["results"], json!([{"n": i64::MAX}]));
+    assert_eq!(reply["clientContextID"], "a\"b");
+    assert_eq!(reply["metrics"]["resultCount"], 1);
+    assert_eq!(reply["metrics"]["mutationCount"], 1);
+
+    let error = &post(&server, request).1["errors"][0];
+    assert_eq!(
+        (&error["code"], &error["reason"]["code"]),
+        (&json!(12009), &json!(17012))
+    );
+    let request = json!({"statement": "SELECT n FROM _default", "query_context": "default:`default`.`_default`", "metrics": false, "pretty": true});
+    let (_, reply) = post(&server, request);
+    assert_eq!(
+        (&reply["results"], reply.get("metrics")),
+        (&json!([{"n": i64::MAX}]), None)
+    );
+    await_metric(&server, r#"statements_total{outcome="success"} 2"#);
+    await_metric(&server, "statement_duration_seconds_count 3");
+    assert_eq!(Response::get(&server, "/admin/ping", &[]).status, 200);
+}
+
+#[test]
+fn forms_and_urls_work_but_a_get_cannot_write() {
+    let server = Tallyd::start(&[]);
+    let form = r#"statement=SELECT+RAW+[$1%2B1,$s]&args=[9007199254740992]&$s="%C3%A9""#;
+    let get = |fields: &str| {
+        send(
+            &server,
+            &format!("GET /query/service?{}", fields.replace('"', "%22")),
+            "",
+        )
+    };
+    for stream in [send(&server, POST, form), get(form)] {
+        assert_eq!(
+            receive(stream).1["results"],
+            json!([[9007199254740993_u64, "é"]])
+        );
+    }
+    let write = "statement=DELETE+FROM+default&readonly=false";
+    assert_eq!(refusal(receive(get(write))), (403, 1000));
+    assert_eq!(receive(send(&server, POST, write)).1["status"], "success");
+    assert_eq!(
+        refusal(receive(send(&server, "PUT /query/service", write))),
+        (405, 1010)
+    );
+}
+
+#[test]
+fn bad_requests_get_their_codes() {
+    let server = Tallyd::start(&[]);
+    for (body, expected) in [
+        ("", (400, 1065)),
+        (r#"{"statement": "SELECT 1""#, (400, 1065)),
+        (r#"{"statement": 1}"#, (400, 1065)),
+        (r#"{"prepared": "p"}"#, (400, 1065)),
+        ("statement=SELECT+1&statement=SELECT+2", (400, 1065)),
+        ("statement=SELECT+'%FF'", (400, 1065)),
+        ("statement=SELECT+1&args=1", (400, 1065)),
+        ("statement=SELECT+1&timeout=soon", (400, 1065)),
+        ("statement=SELECT+1&readonly=maybe", (400, 1065)),
+        ("statement=SELECT+1&tximplicit=true", (400, 1065)),
+        (
+            "statement=SELECT+1&query_context=default.shop",
+            (500, 12021),
+        ),
+        ("statement=SELECT+*+FROM+absent", (500, 12003)),
+        ("statement=SELECT+(", (400, 3000)),
+        ("statement=DELETE+FROM+default&readonly=true", (403, 1000)),
+    ] {
+        assert_eq!(
+            refusal(receive(send(&server, POST, body))),
+            expected,
+            "{body}"
+        );
+    }
+    let too_long = vec![b' '; (32 << 20) + 1];
+    assert_eq!(refusal(receive(send(&server, POST, too_long))), (413, 1065));
+}
+
+#[test]
+fn a_refused_login_has_its_code() {
+    let server = Tallyd::start_with(
+        &[],
+        &[("TALLYD_USER", "app"), ("TALLYD_PASSWORD", "secret")],
+    );
+    assert_eq!(
+        refusal(post(&server, json!({"statement": "SELECT 1"}))),
+        (401, 13014)
+    );
+}
+
+#[test]
+fn a_long_result_arrives_whole() {
+    let server = Tallyd::start(&[]);
+    let numbers = json!(Vec::from_iter(0..50_000));
+    let (_, reply) = post(
+        &server,
+        json!({"statement": "SELECT RAW n FROM $1 n", "args": [numbers]}),
+    );
+    assert!(reply["results"] == numbers);
+    assert_eq!(reply["metrics"]["resultCount"], 50_000);
+}
+
+#[test]
+fn a_timeout_ends_a_statement_even_if_nobody_reads() {
+    let server = Tallyd::start(&[]);
+    for select in ["COUNT(*)", "RAW $wide"] {
+        let mut request = endless(select);
+        (request["timeout"], request["$wide"]) = (json!("1500ms"), json!("x".repeat(100_000)));
+        let failed = if select == "COUNT(*)" { 1 } else { 2 };
+        let stream = send(&server, POST, request.to_string());
+        await_metric(
+            &server,
+            &format!(r#"statements_total{{outcome="error"}} {failed}"#),
+        );
+        let (status, reply) = receive(stream);
+        assert_eq!(reply["status"], "timeout");
+        assert_eq!(refusal((status, reply)), (200, 1080));
+    }
+}
+
+#[test]
+fn a_statement_stops_when_its_client_leaves() {
+    let server = Tallyd::start(&[]);
+    for select in ["COUNT(*)", "a"] {
+        let stream = send(&server, POST, endless(select).to_string());
+        await_metric(&server, "statements_running 1");
+        drop(stream);
+        await_metric(&server, "statements_running 0");
+    }
+}
+
+#[test]
+fn statements_beyond_the_queue_are_turned_away() {
+    let server = Tallyd::start(&[]);
+    let mut wide = endless("RAW $wide");
+    wide["$wide"] = json!("x".repeat(100_000));
+    let running = [(); 16].map(|()| send(&server, POST, wide.to_string()));
+    await_metric(&server, "statements_running 16");
+    let waiting = [(); 256].map(|()| send(&server, POST, "statement=SELECT+1"));
+    await_metric(&server, "statements_waiting 256");
+    assert_eq!(
+        refusal(post(&server, json!({"statement": "SELECT 1"}))),
+        (503, 5000)
+    );
+    drop(running);
+    assert!(waiting.into_iter().all(|stream| receive(stream).0 == 200));
+}
+
+#[test]
+fn stopping_the_server_cancels_statements() {
+    let mut server = Tallyd::start(&[]);
+    let stream = send(&server, POST, endless("COUNT(*)").to_string());
+    await_metric(&server, "statements_running 1");
+    kill(Pid::from_raw(server.child.id() as i32), Signal::SIGTERM).unwrap();
+    assert_eq!(refusal(receive(stream)), (503, 5000));
+    assert!(server.child.wait().unwrap().success());
+}
