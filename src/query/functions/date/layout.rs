@@ -297,7 +297,6 @@ fn go(mut rest: &str) -> Option<Layout> {
     while !rest.is_empty() {
         if let Some((point, digit, digits)) = go_fraction(rest) {
             rest = &rest[1 + digits..];
-            let digits = digits.min(9);
             match digit {
                 b'9' => pieces.push(Piece::TrimmedFraction(point, digits)),
                 _ => pieces.extend([

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::SignedDuration;
 use jiff::civil::{self, Date};
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::Part;
 use super::layout::{Field, Layout, Pad, Piece, Word};
@@ -138,9 +138,13 @@ impl Fields {
                 }
             }
             Piece::Fraction { digits, is_strict } => {
-                self.nanos = take_fraction(rest)
-                    .filter(|&(_, len)| !is_strict || len == digits)?
-                    .0
+                let len = rest.iter().take_while(|c| c.is_ascii_digit()).count();
+                let len = if is_strict {
+                    (len >= digits).then_some(digits)?
+                } else {
+                    len.min(9)
+                };
+                self.nanos = take_fraction(&mut rest.split_off(..len)?)?.0;
             }
             Piece::TrimmedFraction(point, _) => {
                 if take_literal(rest, point).is_some() {
@@ -153,9 +157,9 @@ impl Fields {
                 is_strict: true,
             } => {
                 self.zone = Some(match zero_is_z && take_literal(rest, 'Z').is_some() {
-                    true => TimeZone::UTC,
+                    true => zone::unnamed(Offset::UTC),
                     false => {
-                        TimeZone::fixed(take_offset(rest).filter(|(_, given)| *given == style)?.0)
+                        zone::unnamed(take_offset(rest).filter(|(_, given)| *given == style)?.0)
                     }
                 });
             }

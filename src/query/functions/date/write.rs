@@ -20,6 +20,7 @@ impl Layout {
 fn write_piece(out: &mut String, piece: Piece, time: &Time) -> fmt::Result {
     let offset = time.offset.seconds();
     let fraction = |digits: usize| {
+        let digits = digits.min(9);
         format!(
             "{:0digits$}",
             time.civil.subsec_nanosecond() / 10i32.pow(9 - digits as u32)

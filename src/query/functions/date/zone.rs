@@ -48,6 +48,17 @@ pub fn local() -> TimeZone {
     LOCAL.clone()
 }
 
+/// A zone that is written as its offset. jiff would call an offset of zero `UTC`.
+pub fn unnamed(offset: Offset) -> TimeZone {
+    static ZERO: LazyLock<TimeZone> =
+        LazyLock::new(|| TimeZone::posix("<+0000>0").unwrap_or(TimeZone::UTC));
+    if offset == Offset::UTC {
+        ZERO.clone()
+    } else {
+        TimeZone::fixed(offset)
+    }
+}
+
 pub fn named(name: &str) -> Option<TimeZone> {
     if name.is_empty() {
         return Some(TimeZone::UTC);
@@ -59,7 +70,7 @@ pub fn named(name: &str) -> Option<TimeZone> {
 /// Takes an offset or a name from the front of `rest`.
 pub fn take(rest: &mut &[u8]) -> Option<TimeZone> {
     if matches!(rest, [b'+' | b'-', ..]) {
-        return Some(TimeZone::fixed(take_offset(rest)?.0));
+        return Some(unnamed(take_offset(rest)?.0));
     }
     let len = rest
         .iter()
