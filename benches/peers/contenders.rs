@@ -21,13 +21,14 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: TALLYD,
         program: Program::Tallyd,
-        arguments: "--data-dir {dir} -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        arguments: "--data-dir {dir} -l 127.0.0.1:{port} --http-port {http} -m {megabytes} -t 1",
         dialect: Dialect::Binary,
     },
     Contender {
         name: TALLYD_EVERYSEC,
         program: Program::Tallyd,
-        arguments: "--data-dir {dir} --fsync everysec -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        arguments: "--data-dir {dir} --fsync everysec -l 127.0.0.1:{port} --http-port {http} \
+                    -m {megabytes} -t 1",
         dialect: Dialect::Binary,
     },
     Contender {
@@ -71,7 +72,7 @@ const VALKEY_OR_REDIS: Program = Program::OnPath(&["valkey-server", "redis-serve
 pub struct Contender {
     pub name: &'static str,
     program: Program,
-    /// Split at spaces; then `{port}`, `{megabytes}` and `{dir}`, an empty folder, are filled in.
+    /// Split at spaces; then `{port}`, `{http}`, `{megabytes}` and `{dir}` are filled in.
     pub arguments: &'static str,
     pub dialect: Dialect,
 }
@@ -102,6 +103,18 @@ impl Installed {
     }
 }
 
+/// A turn in each round for those of `names` that are installed, a different one going first.
+pub fn in_turns<'a>(
+    contenders: &'a [Installed],
+    names: &[&str],
+    rounds: usize,
+) -> Vec<&'a Installed> {
+    let named = contenders.iter().filter(|c| names.contains(&c.name()));
+    let count = named.clone().count();
+    let round = |first| named.clone().cycle().skip(first).take(count);
+    (0..rounds).flat_map(round).collect()
+}
+
 /// Returns the chosen contenders that are installed, and prints each one's version or absence.
 pub fn find(options: &Options) -> Result<Vec<Installed>> {
     let mut installed = Vec::new();
@@ -128,7 +141,7 @@ pub fn find(options: &Options) -> Result<Vec<Installed>> {
 }
 
 /// The first program that exists, with its version.
-fn first_installed(
+pub fn first_installed(
     programs: impl IntoIterator<Item = PathBuf>,
 ) -> Result<Option<(PathBuf, String)>> {
     for program in programs {

@@ -1,7 +1,7 @@
 //! The data. Keys and values are copied together from parts formatted once, and a value holds
 //! its own key, so a reply can be checked without remembering what was stored.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::ops::Range;
 
 use jiff::ToSpan;
@@ -28,12 +28,18 @@ const AFTER_TEXT: &[u8; 2] = br#""}"#;
 const TEXT: &[u8] = &[b'x'; MAX_VALUE_LEN];
 const LEN_WITHOUT_TEXT: usize = BEFORE_KEY.len() + KEY_LEN + BEFORE_TEXT.len() + AFTER_TEXT.len();
 
+/// 2015-06-22T16:00Z, the first hour, in milliseconds.
+const FIRST_TIME: u64 = 1_434_988_800_000;
+const MILLIS_BETWEEN_EVENTS: u64 = 3_600_000 / (WRITERS * EVENTS_PER_HOUR) as u64;
+
 pub type Key = [u8; KEY_LEN];
 
 #[derive(Clone, Copy)]
 pub struct Event {
     pub key: Key,
     pub value_len: usize,
+    /// With a time, the value has fields for queries in place of some of its text.
+    pub time: Option<NonZeroU64>,
 }
 
 impl Event {
@@ -49,13 +55,18 @@ impl Event {
     }
 
     pub fn write_value(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.value_len;
         out.extend_from_slice(BEFORE_KEY);
         out.extend_from_slice(&self.key);
-        out.extend_from_slice(BEFORE_TEXT);
-        out.extend_from_slice(self.text());
+        match self.time {
+            Some(time) => write_fields(time.get(), out),
+            None => out.extend_from_slice(BEFORE_TEXT),
+        }
+        out.extend_from_slice(&TEXT[..end - out.len() - AFTER_TEXT.len()]);
         out.extend_from_slice(AFTER_TEXT);
     }
 
+    /// For events without fields; the others are checked through queries.
     #[inline(always)]
     pub fn has_value(&self, value: &[u8]) -> bool {
         let text = || {
@@ -73,9 +84,24 @@ impl Event {
     }
 }
 
+/// From the end of the key to the start of the text. `host` and `ms` are random.
+fn write_fields(time: u64, out: &mut Vec<u8>) {
+    let mut rng = fastrand::Rng::with_seed(time);
+    for (before, number) in [
+        (r#"","time":"#, time),
+        (r#","host":"#, rng.u64(100..200)),
+        (r#","ms":"#, rng.u64(100..1000)),
+    ] {
+        out.extend_from_slice(before.as_bytes());
+        out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    }
+    out.extend_from_slice(br#","text":""#);
+}
+
 /// Every event of a run, addressed by its writer and its position in that writer's sequence.
 pub struct Events {
     filled_hours: usize,
+    has_fields: bool,
     writers: Vec<[u8; 2]>,
     hours: Vec<[u8; 10]>,
     numbers: Vec<[u8; 7]>,
@@ -89,12 +115,21 @@ impl Events {
         let start: usize = COUNTER_START.parse().expect("it is a number");
         Self {
             filled_hours,
+            has_fields: false,
             writers: (0..WRITERS).map(|n| field(format!("{n:02}"))).collect(),
             hours: hours
                 .take(2 * filled_hours)
                 .map(|hour| field(hour.strftime("%Y%m%d%H")))
                 .collect(),
             numbers: (1..=EVENTS_PER_HOUR).map(|n| field(start + n)).collect(),
+        }
+    }
+
+    /// Gives the values a `time`, which rises from each event to the next, a `host` and an `ms`.
+    pub fn with_fields(self) -> Self {
+        Self {
+            has_fields: true,
+            ..self
         }
     }
 
@@ -125,9 +160,11 @@ impl Events {
         key[WRITER_FIELD].copy_from_slice(&self.writers[writer]);
         key[HOUR_FIELD].copy_from_slice(&self.hours[position / EVENTS_PER_HOUR]);
         key[NUMBER_FIELD].copy_from_slice(&self.numbers[position % EVENTS_PER_HOUR]);
+        let time = FIRST_TIME + (position * WRITERS + writer) as u64 * MILLIS_BETWEEN_EVENTS;
         Event {
             key,
             value_len: EVENT_LEN,
+            time: NonZeroU64::new(time).filter(|_| self.has_fields),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::dialect::{Dialect, Verb};
 use crate::events::Event;
 use crate::server::Server;
 
-const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Holds the replies to the largest multiget, so that one `read` can take them all.
 const INPUT_LEN: usize = 128 * 1024;
 
@@ -143,7 +143,7 @@ fn own_cpu_time() -> Result<Duration> {
 }
 
 impl Operation {
-    fn first_verb(self) -> Verb {
+    pub fn first_verb(self) -> Verb {
         match self {
             Self::Only(verb) => verb,
             Self::Ingest => Verb::Incr,
@@ -152,7 +152,7 @@ impl Operation {
     }
 
     /// The second round trip, if the batch just answered calls for one.
-    fn follow_up(self, batch: &mut Batch) -> Result<Option<Verb>> {
+    pub fn follow_up(self, batch: &mut Batch) -> Result<Option<Verb>> {
         match (self, batch.missed.first()) {
             (Self::ReadThrough, Some(_)) => {
                 mem::swap(&mut batch.events, &mut batch.missed);
@@ -165,10 +165,10 @@ impl Operation {
     }
 }
 
-struct Connection {
+pub struct Connection {
     socket: TcpStream,
-    batch: Batch,
-    began: Instant,
+    pub batch: Batch,
+    pub began: Instant,
     output: Vec<u8>,
     written: usize,
     input: Box<[u8]>,
@@ -176,7 +176,7 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(server: &Server, dialect: Dialect, poll: &Poll, token: Token) -> Result<Self> {
+    pub fn open(server: &Server, dialect: Dialect, poll: &Poll, token: Token) -> Result<Self> {
         let socket = std::net::TcpStream::connect(server.address)?;
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
@@ -194,14 +194,14 @@ impl Connection {
         })
     }
 
-    fn send(&mut self, verb: Verb) -> Result<()> {
+    pub fn send(&mut self, verb: Verb) -> Result<()> {
         self.output.clear();
         self.written = 0;
         self.batch.begin(verb, &mut self.output);
         self.flush()
     }
 
-    fn flush(&mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         while self.written < self.output.len() {
             match self.socket.write(&self.output[self.written..]) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
@@ -212,7 +212,7 @@ impl Connection {
     }
 
     /// Reads and checks what has arrived, and says whether that completed the batch.
-    fn receive(&mut self) -> Result<bool> {
+    pub fn receive(&mut self) -> Result<bool> {
         loop {
             ensure!(self.buffered < INPUT_LEN, "a reply over {INPUT_LEN} bytes");
             let filled = match self.socket.read(&mut self.input[self.buffered..]) {

@@ -6,11 +6,16 @@ mod batch;
 mod contenders;
 mod dialect;
 mod events;
+mod footprint;
 mod load;
 mod options;
+mod paced;
+mod queries;
 mod recovery;
 mod report;
+mod results;
 mod server;
+mod tail;
 mod targets;
 mod workloads;
 mod zipf;
@@ -21,7 +26,7 @@ use clap::Parser;
 use crate::contenders::Installed;
 use crate::events::Events;
 use crate::options::Options;
-use crate::report::Results;
+use crate::results::{MEMORY, Results};
 use crate::server::{Cores, Server};
 use crate::workloads::{Session, WORKLOADS};
 
@@ -29,17 +34,13 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let cores = Cores::choose(options.server_core, options.load_core)?;
 
-    println!("## Contenders\n");
+    println!("### Contenders\n");
     let contenders = contenders::find(&options)?;
     ensure!(!contenders.is_empty(), "no chosen contender is installed");
-    println!(
-        "\nServer on core {}, load on core {}.",
-        cores.server, cores.load
-    );
 
+    let mut results = Results::default();
     if WORKLOADS.iter().any(|workload| options.runs(workload.name)) {
         let events = Events::new(options.events);
-        let mut results = Results::default();
         for round in 0..options.rounds.get() {
             eprintln!("round {} of {}", round + 1, options.rounds);
             // A different contender goes first each round, so that drift favours none.
@@ -49,13 +50,31 @@ fn main() -> Result<()> {
                     .with_context(|| format!("measuring {}", contender.name()))?;
             }
         }
-        report::print_events(&results, &contenders, &events, options.rounds.get());
+    }
+    let mut outcome = Ok(());
+    for measure in [
+        tail::measure,
+        queries::compare,
+        queries::measure_indexed_ingest,
+        footprint::measure_idle,
+        footprint::measure_growth,
+        recovery::measure,
+    ] {
+        outcome = outcome.and_then(|()| measure(&contenders, cores, &options, &mut results));
     }
 
-    report::print_recoveries(&recovery::measure(&contenders, cores, &options)?);
+    println!(
+        "\nServer on core {}, load on core {}. Events: {}. Rounds: {}.",
+        cores.server, cores.load, options.events, options.rounds
+    );
+    report::print_details(&results, &contenders);
+    report::print_ratios(&results);
+    report::print_footprints(&results, &contenders);
+    report::print_growths(&results);
+    // A failure is reported after the tables, so that it does not cost the minutes before it.
+    outcome?;
 
-    let comparisons = zipf::compare(&contenders, cores, &options)?;
-    report::print_hit_ratios(&comparisons);
+    report::print_hit_ratios(&zipf::compare(&contenders, cores, &options)?);
     Ok(())
 }
 
@@ -91,10 +110,10 @@ fn take_turn(
             sample.throughput(),
             sample.server_nanos()
         );
-        results.add_sample(name, workload.name, sample);
+        results.add_sample(workload.name, name, sample);
         if workload.fills() {
             let bytes = server.resident_bytes()? as f64 / events.count() as f64;
-            results.add_bytes_per_event(name, bytes);
+            results.add(workload.name, MEMORY, name, bytes);
         }
     }
     Ok(())

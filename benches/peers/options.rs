@@ -1,6 +1,6 @@
 //! The command line: what follows `cargo bench --`.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,11 +9,14 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
 use crate::contenders::CONTENDERS;
+use crate::footprint::{GROWTH, IDLE};
+use crate::queries::{INGEST_INDEXED, QUERIES};
 use crate::recovery::RECOVERY;
+use crate::tail::{TAIL_COMPACTION, TAIL_GROWTH};
 use crate::workloads::WORKLOADS;
 use crate::zipf::MIXES;
 
-/// Measures tallyd beside memcached and Valkey or Redis.
+/// Measures tallyd beside memcached, Valkey or Redis, and SQLite.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --")]
 pub struct Options {
@@ -37,6 +40,14 @@ pub struct Options {
     #[arg(short = 's', long = "seconds", value_name = "SECONDS")]
     #[arg(default_value = "1", value_parser = parse_seconds)]
     pub duration: Duration,
+
+    /// Events written each second while gets are timed at a fixed rate
+    #[arg(long, default_value = "200000")]
+    pub write_rate: NonZeroU32,
+
+    /// Events to query and to index, rounded up to a multiple of 16,000
+    #[arg(long, default_value = "1000000")]
+    pub query_events: NonZeroUsize,
 
     /// Events to recover, rounded up to a multiple of 16,000
     #[arg(long, default_value = "10000000")]
@@ -92,7 +103,16 @@ fn contender_names() -> PossibleValuesParser {
 fn workload_names() -> PossibleValuesParser {
     let events = WORKLOADS.iter().map(|workload| workload.name);
     let mixes = MIXES.iter().map(|mix| mix.name);
-    PossibleValuesParser::new(events.chain([RECOVERY]).chain(mixes))
+    let queries = QUERIES.iter().map(|query| query.name);
+    let others = [
+        INGEST_INDEXED,
+        TAIL_GROWTH,
+        TAIL_COMPACTION,
+        IDLE,
+        GROWTH,
+        RECOVERY,
+    ];
+    PossibleValuesParser::new(events.chain(queries).chain(others).chain(mixes))
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {

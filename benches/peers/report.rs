@@ -1,42 +1,105 @@
-//! Gathers the rounds and prints their medians as Markdown tables.
+//! Prints the results as Markdown tables.
 
-use std::collections::HashMap;
-
-use crate::contenders::{Installed, TALLYD, VALKEY_ALWAYS};
-use crate::events::{Events, WRITERS};
+use crate::contenders::Installed;
+use crate::footprint::IDLE;
 use crate::load::Sample;
-use crate::recovery::{Recovery, Restart};
-use crate::targets::{MAX_BYTES_PER_EVENT, RATIOS, Ratio};
-use crate::workloads::WORKLOADS;
+use crate::results::{Growth, IDLE_CPU, IDLE_MEMORY, MEMORY, Measure, Results, median, sorted};
+use crate::targets::{MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio};
+use crate::workloads::{INGEST, WORKLOADS};
 use crate::zipf::{Comparison, MEBIBYTE, Outcome};
 
-type Name = &'static str;
 type Row = Vec<String>;
 
-#[derive(Default)]
-pub struct Results {
-    samples: HashMap<(Name, Name), Vec<Sample>>,
-    bytes_per_event: HashMap<Name, Vec<f64>>,
+pub fn print_ratios(results: &Results) {
+    let row = |ratio: &Ratio| {
+        let (work, measure) = (ratio.workload, ratio.measure);
+        let ours = results.figure(work, measure, ratio.contender)?;
+        let theirs = results.figure(work, measure, ratio.peer);
+        let times_better = theirs.map(|theirs| match measure.higher_is_better {
+            true => ours / theirs,
+            false => theirs / ours,
+        });
+        let flaw = [ratio.contender, ratio.peer]
+            .into_iter()
+            .find_map(|server| Some(format!("VOID, {server}: {}", results.flaw(work, server)?)));
+        let judge = |(target, times): (f64, f64)| verdict(&target.to_string(), times >= target);
+        Some(vec![
+            work.into(),
+            measure.name.into(),
+            ratio.contender.into(),
+            ratio.peer.into(),
+            show(measure, ours),
+            or_blank(theirs.map(|theirs| show(measure, theirs))),
+            or_blank(times_better.map(|times| format!("{times:.2}"))),
+            or_blank(flaw.or(ratio.target.zip(times_better).map(judge))),
+        ])
+    };
+    print_table(
+        "Ratios",
+        &["Work", "Measure", "Server", "Against"],
+        &["Ours", "Theirs", "Times better", "Target"],
+        RATIOS.iter().filter_map(row),
+    );
 }
 
-impl Results {
-    pub fn add_sample(&mut self, contender: Name, workload: Name, sample: Sample) {
-        let rounds = self.samples.entry((contender, workload)).or_default();
-        rounds.push(sample);
-    }
+pub fn print_footprints(results: &Results, contenders: &[Installed]) {
+    let row = |contender: &Installed| {
+        let cell = |work, measure, limit: Option<f64>| {
+            let figure = results.figure(work, measure, contender.name())?;
+            let shown = show(measure, figure);
+            Some(match limit.filter(|_| contender.is_tallyd()) {
+                Some(limit) => {
+                    format!("{shown} ({})", verdict(&limit.to_string(), figure <= limit))
+                }
+                None => shown,
+            })
+        };
+        let cells = [
+            cell(INGEST.name, MEMORY, Some(MAX_BYTES_PER_EVENT)),
+            cell(IDLE, IDLE_MEMORY, Some(MAX_IDLE_MEGABYTES)),
+            cell(IDLE, IDLE_CPU, None),
+        ];
+        let was_measured = cells.iter().any(Option::is_some);
+        let name = [contender.name().into()].into_iter();
+        was_measured.then(|| name.chain(cells.map(or_blank)).collect())
+    };
+    print_table(
+        "Footprint",
+        &["Server"],
+        &["Resident bytes an event", "Idle MB", "Idle % of a core"],
+        contenders.iter().filter_map(row),
+    );
+}
 
-    pub fn add_bytes_per_event(&mut self, contender: Name, bytes: f64) {
-        let rounds = self.bytes_per_event.entry(contender).or_default();
-        rounds.push(bytes);
-    }
+pub fn print_growths(results: &Results) {
+    let row = |growth: &Growth| {
+        let times = growth.after / growth.before;
+        vec![
+            growth.work.into(),
+            growth.measure.name.into(),
+            whole(growth.events as f64),
+            show(growth.measure, growth.before),
+            show(growth.measure, growth.after),
+            format!("{times:.2}"),
+            verdict(&format!("at most {MAX_GROWTH}"), times <= MAX_GROWTH),
+        ]
+    };
+    print_table(
+        "Growth",
+        &["Work", "Measure"],
+        &["Events", "With those", "With ten times", "Ratio", "Target"],
+        results.growths.iter().map(row),
+    );
+}
 
-    fn speed_row(&self, contender: Name, workload: Name) -> Option<Row> {
-        let samples = self.samples.get(&(contender, workload))?;
+pub fn print_details(results: &Results, contenders: &[Installed]) {
+    let row = |work: &'static str, server: &'static str| {
+        let samples = results.samples(work, server)?;
         let cell = |read: fn(&Sample) -> f64| whole(median(samples.iter().map(read)));
         let cpu = sorted(samples.iter().map(Sample::server_nanos));
         Some(vec![
-            workload.into(),
-            contender.into(),
+            work.into(),
+            server.into(),
             cell(Sample::throughput),
             cell(Sample::server_nanos),
             format!("{}–{}", whole(*cpu.first()?), whole(*cpu.last()?)),
@@ -45,46 +108,9 @@ impl Results {
             cell(|sample| sample.latency_micros(0.99)),
             cell(|sample| sample.latency_micros(0.999)),
         ])
-    }
-
-    fn memory_row(&self, contender: &Installed) -> Row {
-        let bytes = median(self.bytes_per_event[contender.name()].iter().copied());
-        let mut target = String::new();
-        if contender.is_tallyd() {
-            let goal = format!("at most {MAX_BYTES_PER_EVENT}");
-            target = verdict(&goal, bytes <= MAX_BYTES_PER_EVENT);
-        }
-        vec![contender.name().into(), format!("{bytes:.1}"), target]
-    }
-
-    fn ratio_row(&self, ratio: &Ratio) -> Option<Row> {
-        let figure = |contender| {
-            let samples = self.samples.get(&(contender, ratio.workload))?;
-            Some(median(samples.iter().map(ratio.measure.read)))
-        };
-        let (ours, theirs) = (figure(ratio.contender)?, figure(ratio.peer)?);
-        let times_better = if ratio.measure.higher_is_better {
-            ours / theirs
-        } else {
-            theirs / ours
-        };
-        let judge = |target: f64| verdict(&target.to_string(), times_better >= target);
-        Some(vec![
-            ratio.workload.into(),
-            ratio.measure.name.into(),
-            ratio.contender.into(),
-            ratio.peer.into(),
-            format!("{times_better:.2}"),
-            ratio.target.map(judge).unwrap_or_default(),
-        ])
-    }
-}
-
-pub fn print_events(results: &Results, contenders: &[Installed], events: &Events, rounds: usize) {
-    let count = whole(events.count() as f64);
-    println!("Events: {count}. Connections: {WRITERS}. Rounds: {rounds}.");
+    };
     print_table(
-        "Speed",
+        "Details",
         &["Work", "Server"],
         &[
             "Events or keys a second",
@@ -97,56 +123,8 @@ pub fn print_events(results: &Results, contenders: &[Installed], events: &Events
         ],
         WORKLOADS.iter().flat_map(|workload| {
             let names = contenders.iter().map(Installed::name);
-            names.filter_map(|name| results.speed_row(name, workload.name))
+            names.filter_map(|name| row(workload.name, name))
         }),
-    );
-    print_table(
-        "Memory",
-        &["Server"],
-        &["Resident bytes an event", "Target"],
-        contenders.iter().map(|server| results.memory_row(server)),
-    );
-    print_table(
-        "Ratios",
-        &["Work", "Measure", "Server", "Against"],
-        &["Times better", "Target"],
-        RATIOS.iter().filter_map(|ratio| results.ratio_row(ratio)),
-    );
-}
-
-pub fn print_recoveries(recoveries: &[Recovery]) {
-    let seconds = |restart: &Restart| restart.elapsed.as_secs_f64();
-    let peer = recoveries.iter().find(|r| r.contender == VALKEY_ALWAYS);
-    let row = |recovery: &Recovery| {
-        let figure = |read: fn(&Restart) -> f64| median(recovery.restarts.iter().map(read));
-        let times = sorted(recovery.restarts.iter().map(seconds));
-        let times_better = peer
-            .filter(|_| recovery.contender == TALLYD)
-            .map(|peer| median(peer.restarts.iter().map(seconds)) / figure(seconds));
-        vec![
-            recovery.contender.into(),
-            whole(recovery.events as f64),
-            format!("{:.2}", figure(seconds)),
-            format!("{:.2}–{:.2}", times[0], times[times.len() - 1]),
-            format!("{:.2}", figure(|restart| restart.server_cpu.as_secs_f64())),
-            whole(figure(|restart| restart.resident_bytes as f64) / MEBIBYTE),
-            times_better.map_or_else(String::new, |ratio| format!("{ratio:.2}")),
-            times_better.map_or_else(String::new, |ratio| verdict("above 1", ratio > 1.0)),
-        ]
-    };
-    print_table(
-        "Recovery",
-        &["Server"],
-        &[
-            "Events",
-            "Seconds",
-            "Range",
-            "Server CPU seconds",
-            "Resident MiB",
-            "Times better",
-            "Target",
-        ],
-        recoveries.iter().map(row),
     );
 }
 
@@ -194,7 +172,7 @@ fn print_table(title: &str, labels: &[&str], figures: &[&str], rows: impl Iterat
     });
     rows.insert(1, rule.collect());
 
-    println!("\n## {title}\n");
+    println!("\n### {title}\n");
     for row in rows {
         for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
             if column < labels.len() {
@@ -215,13 +193,13 @@ fn whole(figure: f64) -> String {
     indicatif::HumanCount(figure.round() as u64).to_string()
 }
 
-fn sorted(figures: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut figures: Vec<f64> = figures.collect();
-    figures.sort_by(f64::total_cmp);
-    figures
+fn show(measure: Measure, figure: f64) -> String {
+    match measure.decimals {
+        0 => whole(figure),
+        decimals => format!("{figure:.decimals$}"),
+    }
 }
 
-fn median(figures: impl Iterator<Item = f64>) -> f64 {
-    let figures = sorted(figures);
-    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+fn or_blank(cell: Option<String>) -> String {
+    cell.unwrap_or_default()
 }

@@ -52,6 +52,7 @@ fn pin_this_thread(core: usize) -> Result<()> {
 
 pub struct Server {
     pub address: SocketAddr,
+    pub http_address: SocketAddr,
     dialect: Dialect,
     cores: Cores,
     command: Command,
@@ -62,7 +63,7 @@ pub struct Server {
 impl Server {
     /// Returns once the server answers, with the caller pinned to the load's core.
     pub fn start(contender: &Installed, megabytes: u64, cores: Cores) -> Result<Self> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let (address, http_address) = free_addresses()?;
         // Under `target`, because the system's temporary folder may be in memory.
         fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
         let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
@@ -72,6 +73,7 @@ impl Server {
         let arguments = contender.spec.arguments.split(' ').map(|argument| {
             argument
                 .replace("{port}", &address.port().to_string())
+                .replace("{http}", &http_address.port().to_string())
                 .replace("{megabytes}", &megabytes.to_string())
                 .replace("{dir}", &data.to_string_lossy())
         });
@@ -82,6 +84,7 @@ impl Server {
 
         let mut server = Self {
             address,
+            http_address,
             dialect: contender.spec.dialect,
             cores,
             process: spawn(&mut command, cores)?,
@@ -153,7 +156,7 @@ impl Server {
     pub fn cpu_time(&self) -> Result<Duration> {
         let own: Duration = ClockId::pid_cpu_clock_id(self.pid())?.now()?.into();
         let ticks = self.ticks_of_children()?;
-        Ok(own + Duration::from_secs(ticks) / procfs::ticks_per_second().try_into()?)
+        Ok(own + Duration::from_secs(ticks) / u32::try_from(procfs::ticks_per_second())?)
     }
 
     fn ticks_of_children(&self) -> Result<u64> {
@@ -183,6 +186,22 @@ impl Server {
         Ok(kibibytes.context("the server has exited")? * 1024)
     }
 
+    /// The size of the log, if the server's `stats` has one.
+    pub fn log_bytes(&self) -> Result<Option<u64>> {
+        let mut socket = TcpStream::connect(self.address)?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.write_all(b"stats\r\n")?;
+        for line in BufReader::new(socket).lines() {
+            let line = line?;
+            if let Some(bytes) = line.strip_prefix("STAT log_bytes ") {
+                return Ok(Some(bytes.parse()?));
+            } else if line == "END" {
+                return Ok(None);
+            }
+        }
+        bail!("the server closed the connection")
+    }
+
     fn watch(&self) -> Result<Process> {
         Ok(Process::new(self.pid().as_raw())?)
     }
@@ -199,7 +218,14 @@ impl Drop for Server {
     }
 }
 
-fn spawn(command: &mut Command, cores: Cores) -> Result<Child> {
+fn free_addresses() -> Result<(SocketAddr, SocketAddr)> {
+    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (first, second) = (bind()?, bind()?);
+    Ok((first.local_addr()?, second.local_addr()?))
+}
+
+/// Starts `command` on the server's core, and leaves the caller on the load's.
+pub fn spawn(command: &mut Command, cores: Cores) -> Result<Child> {
     // The child inherits this affinity, and so does every thread or process that it starts.
     pin_this_thread(cores.server)?;
     let process = command.spawn()?;

@@ -3,54 +3,49 @@
 use crate::contenders::{
     MEMCACHED, TALLYD, TALLYD_CACHE, TALLYD_EVERYSEC, VALKEY_ALWAYS, VALKEY_EVERYSEC,
 };
-use crate::load::Sample;
+use crate::queries::{EVERYSEC_UNINDEXED, SQLITE, TALLYD_UNINDEXED};
+use crate::results::{CPU, GET_TAIL, Measure, QUERY_TIME, RESTART_TIME, THROUGHPUT};
 
-pub const MAX_BYTES_PER_EVENT: f64 = 185.0;
+pub const MAX_BYTES_PER_EVENT: f64 = 180.0;
+pub const MAX_IDLE_MEGABYTES: f64 = 15.0;
+/// How many times a cost may grow with ten times the events.
+pub const MAX_GROWTH: f64 = 1.25;
 
 #[rustfmt::skip]
 pub const RATIOS: &[Ratio] = &[
-    Ratio::new("ingest",             THROUGHPUT, TALLYD,          VALKEY_ALWAYS,   Some(1.4)),
-    Ratio::new("ingest-unpipelined", THROUGHPUT, TALLYD,          VALKEY_ALWAYS,   Some(1.4)),
-    Ratio::new("ingest",             THROUGHPUT, TALLYD,          MEMCACHED,       Some(1.0)),
-    Ratio::new("ingest",             THROUGHPUT, TALLYD_EVERYSEC, MEMCACHED,       Some(2.0)),
-    Ratio::new("ingest",             THROUGHPUT, TALLYD_EVERYSEC, VALKEY_EVERYSEC, None),
-    Ratio::new("ingest-unpipelined", THROUGHPUT, TALLYD_EVERYSEC, VALKEY_EVERYSEC, None),
-    Ratio::new("last-ten",           CPU,        TALLYD,          MEMCACHED,       Some(2.2)),
-    Ratio::new("neighbours",         CPU,        TALLYD,          MEMCACHED,       Some(5.0)),
-    Ratio::new("random",             CPU,        TALLYD,          MEMCACHED,       Some(4.0)),
-    Ratio::new("get",                CPU,        TALLYD,          MEMCACHED,       Some(1.0)),
-    Ratio::new("last-ten",           CPU,        TALLYD_EVERYSEC, MEMCACHED,       Some(2.2)),
-    Ratio::new("neighbours",         CPU,        TALLYD_EVERYSEC, MEMCACHED,       Some(5.0)),
-    Ratio::new("random",             CPU,        TALLYD_EVERYSEC, MEMCACHED,       Some(4.0)),
-    Ratio::new("get",                CPU,        TALLYD_EVERYSEC, MEMCACHED,       Some(1.0)),
-    Ratio::new("ingest",             CPU,        TALLYD_CACHE,    MEMCACHED,       Some(2.0)),
-    Ratio::new("last-ten",           CPU,        TALLYD_CACHE,    MEMCACHED,       Some(2.2)),
-    Ratio::new("neighbours",         CPU,        TALLYD_CACHE,    MEMCACHED,       Some(5.0)),
-    Ratio::new("random",             CPU,        TALLYD_CACHE,    MEMCACHED,       Some(4.0)),
-    Ratio::new("get",                CPU,        TALLYD_CACHE,    MEMCACHED,       Some(1.0)),
-    Ratio::new("last-ten-text",      CPU,        TALLYD_CACHE,    MEMCACHED,       None),
-    Ratio::new("neighbours-text",    CPU,        TALLYD_CACHE,    MEMCACHED,       None),
-    Ratio::new("ingest-unpipelined", CPU,        TALLYD_CACHE,    MEMCACHED,       None),
-    Ratio::new("ingest",             THROUGHPUT, TALLYD_CACHE,    MEMCACHED,       None),
+    Ratio::new("ingest",             CPU,          TALLYD_CACHE,    MEMCACHED,          Some(3.0)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD_EVERYSEC, MEMCACHED,          Some(2.3)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD_EVERYSEC, VALKEY_EVERYSEC,    Some(2.0)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          MEMCACHED,          Some(1.2)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(1.7)),
+    Ratio::new("ingest-unpipelined", THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(1.7)),
+    Ratio::new("last-ten",           CPU,          TALLYD,          MEMCACHED,          Some(2.5)),
+    Ratio::new("last-ten",           CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(2.5)),
+    Ratio::new("last-ten",           CPU,          TALLYD_CACHE,    MEMCACHED,          Some(2.5)),
+    Ratio::new("last-ten-text",      CPU,          TALLYD,          MEMCACHED,          Some(2.5)),
+    Ratio::new("last-ten-text",      CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(2.5)),
+    Ratio::new("last-ten-text",      CPU,          TALLYD_CACHE,    MEMCACHED,          Some(2.5)),
+    Ratio::new("neighbours",         CPU,          TALLYD,          MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours",         CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours",         CPU,          TALLYD_CACHE,    MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours-text",    CPU,          TALLYD,          MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours-text",    CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours-text",    CPU,          TALLYD_CACHE,    MEMCACHED,          Some(6.0)),
+    Ratio::new("random",             CPU,          TALLYD,          MEMCACHED,          Some(4.0)),
+    Ratio::new("random",             CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(4.0)),
+    Ratio::new("random",             CPU,          TALLYD_CACHE,    MEMCACHED,          Some(4.0)),
+    Ratio::new("get",                CPU,          TALLYD,          MEMCACHED,          Some(1.0)),
+    Ratio::new("get",                CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(1.0)),
+    Ratio::new("get",                CPU,          TALLYD_CACHE,    MEMCACHED,          Some(1.0)),
+    Ratio::new("tail-growth",        GET_TAIL,     TALLYD,          MEMCACHED,          Some(1.0)),
+    Ratio::new("tail-compaction",    GET_TAIL,     TALLYD,          MEMCACHED,          Some(1.0)),
+    Ratio::new("recovery",           RESTART_TIME, TALLYD,          VALKEY_ALWAYS,      Some(1.0)),
+    Ratio::new("scan",               QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
+    Ratio::new("group-by",           QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
+    Ratio::new("top-ten",            QUERY_TIME,   TALLYD,          SQLITE,             None),
+    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD,          TALLYD_UNINDEXED,   Some(0.5)),
+    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD_EVERYSEC, EVERYSEC_UNINDEXED, Some(0.5)),
 ];
-
-const CPU: Measure = Measure {
-    name: "server CPU",
-    read: Sample::server_nanos,
-    higher_is_better: false,
-};
-
-const THROUGHPUT: Measure = Measure {
-    name: "throughput",
-    read: Sample::throughput,
-    higher_is_better: true,
-};
-
-pub struct Measure {
-    pub name: &'static str,
-    pub read: fn(&Sample) -> f64,
-    pub higher_is_better: bool,
-}
 
 /// How many times better `contender` is than `peer`.
 pub struct Ratio {

@@ -30,7 +30,7 @@ pub struct Workload {
     pub name: &'static str,
     pattern: Pattern,
     /// Events or keys in one operation.
-    width: usize,
+    pub width: usize,
     text: bool,
 }
 
@@ -118,6 +118,17 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Stores each writer's events at `positions`, as the `ingest` workload does.
+    pub fn ingest(&self, positions: Range<usize>) -> Result<Sample> {
+        let load = Load {
+            dialect: self.dialect,
+            connections: WRITERS,
+            operation: Operation::Ingest,
+            time_limit: None,
+        };
+        load.run(self.server, in_order(self.events, positions, INGEST.width))
+    }
+
     pub fn supports(&self, workload: &Workload) -> bool {
         !workload.text || self.dialect != Dialect::Resp
     }
@@ -137,7 +148,7 @@ impl<'a> Session<'a> {
         // The same keys for every contender, but not those that the last workload left warm.
         let mut rng = Rng::with_seed(crc32fast::hash(workload.name.as_bytes()).into());
         match workload.pattern {
-            Pattern::Fill => load.run(server, in_order(events, events.filled(), width)),
+            Pattern::Fill => self.ingest(events.filled()),
             Pattern::Append => load.run(server, in_order(events, events.spare(), width)),
             Pattern::Neighbours => load.run(server, |_, chosen| {
                 let writer = rng.usize(..WRITERS);
@@ -153,7 +164,7 @@ impl<'a> Session<'a> {
 }
 
 /// Takes each writer through `positions`, `width` at a time.
-fn in_order(
+pub fn in_order(
     events: &Events,
     positions: impl Iterator<Item = usize> + Clone,
     width: usize,
