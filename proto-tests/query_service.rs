@@ -29,7 +29,7 @@ fn receive(mut stream: TcpStream) -> (u16, Value) {
 
 const POST: &str = "POST /query/service";
 
-fn post(server: &Tallyd, request: Value) -> (u16, Value) {
+pub fn post(server: &Tallyd, request: Value) -> (u16, Value) {
     receive(send(server, POST, request.to_string()))
 }
 

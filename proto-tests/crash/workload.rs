@@ -1,12 +1,12 @@
 //! Random commands and background steps on a fake disk, beside a model of what should be stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use tallyd::engine::{
-    Compactor, Config, Count, Cursor, DEFAULT_BUCKET, Engine, Fetch, Handle, ManualClock, Refusal,
-    Step, Store, Ttl,
+    Compactor, Config, Count, Cursor, DEFAULT_BUCKET, Engine, Extractor, Fetch, Handle,
+    ManualClock, Refusal, Step, Store, Ttl,
 };
 use tallyd::log::{Fsync, Log, Lsn, OpenError};
 use tallyd::store::{Attributes, Expiry, Key};
@@ -19,8 +19,8 @@ const KEYS: u32 = 24;
 /// Created and dropped at random. The first is written to, and the second stays empty.
 const BUCKETS: [&str; 2] = ["busy", "idle"];
 
-/// The items of each bucket.
-pub type Items = BTreeMap<String, BucketItems>;
+/// The items of each bucket, and the definitions of its indexes.
+pub type Items = BTreeMap<String, (BucketItems, BTreeSet<String>)>;
 type BucketItems = BTreeMap<Vec<u8>, (Vec<u8>, Attributes)>;
 
 #[derive(Clone)]
@@ -30,6 +30,21 @@ pub struct Model(BTreeMap<String, Bucket>);
 struct Bucket {
     items: BucketItems,
     flush_at: Expiry,
+    indexes: BTreeSet<String>,
+}
+
+impl Bucket {
+    fn empty(&mut self) {
+        (self.items, self.flush_at) = Default::default();
+    }
+}
+
+struct ByFirstByte;
+
+impl Extractor for ByFirstByte {
+    fn sort_keys(&self, _: &[u8], value: &[u8]) -> Vec<Vec<u8>> {
+        value.first().map(|&byte| vec![byte]).into_iter().collect()
+    }
 }
 
 impl Default for Model {
@@ -44,9 +59,10 @@ impl Model {
             let Bucket {
                 mut items,
                 flush_at,
+                indexes,
             } = bucket;
             items.retain(|_, (_, a)| !a.expiry.min(flush_at).has_passed(now));
-            (name, items)
+            (name, (items, indexes))
         };
         self.0.clone().into_iter().map(live).collect()
     }
@@ -69,7 +85,12 @@ pub fn items_in(engine: &Arc<Engine>) -> Items {
     let mut handle = Handle::new(engine.clone());
     let read = |name: String| {
         handle.select(name.as_bytes()).unwrap();
-        (name, items_in_bucket(&handle))
+        let definitions = handle
+            .indexes()
+            .iter()
+            .map(|index| index.definition.clone())
+            .collect();
+        (name, (items_in_bucket(&handle), definitions))
     };
     engine.bucket_names().into_iter().map(read).collect()
 }
@@ -149,7 +170,8 @@ impl Workload {
     pub fn step(&mut self) {
         match self.random.u32(..100) {
             0..40 => drop(self.command()),
-            40..58 => drop(self.command_in(BUCKETS[0])),
+            40..57 => drop(self.command_in(BUCKETS[0])),
+            57..58 => drop(self.create_or_drop_an_index()),
             58..60 => drop(self.create_or_drop_a_bucket()),
             60..75 => drop(self.log().write()),
             75..77 => drop(self.log().sync()),
@@ -177,6 +199,30 @@ impl Workload {
             model.0.insert(name.into(), Bucket::default());
             handle.create_bucket(name)
         })
+    }
+
+    fn create_or_drop_an_index(&mut self) -> Result<(), Refusal> {
+        // Creating waits for a busy log, and here no other thread would come to write it.
+        self.log().write().map_err(|_| Refusal::DiskFailed)?;
+        let bucket = *self.random.choice(&[DEFAULT_BUCKET, BUCKETS[0]]).unwrap();
+        let name = *self.random.choice(&["one", "two"]).unwrap();
+        let mut builder = Handle::new(self.engine.clone());
+        builder.select(bucket.as_bytes())?;
+        let (_, mut model) = self.history.last().unwrap().clone();
+        let (indexes, definition) = (
+            &mut model.0.get_mut(bucket).unwrap().indexes,
+            format!("index {name}"),
+        );
+        if indexes.remove(&definition) {
+            builder.drop_index(name)?;
+        } else {
+            builder.create_index((name, &definition), Box::new(ByFirstByte), || {
+                Ok::<_, Refusal>(())
+            })?;
+            indexes.insert(definition);
+        }
+        self.history.push((builder.awaited().unwrap(), model));
+        Ok(())
     }
 
     fn command_in(&mut self, bucket: &str) -> Result<(), Refusal> {
@@ -264,7 +310,7 @@ impl Workload {
         self.change("unused", |handle, _, model| {
             handle.flush(delay)?;
             match delay {
-                Ttl(0) => *model = Bucket::default(),
+                Ttl(0) => model.empty(),
                 delay => model.flush_at = delay.expiry(handle.now()),
             }
             Ok(())
@@ -279,7 +325,7 @@ impl Workload {
         self.record(|handle, model| {
             let bucket = model.0.get_mut(handle.bucket_name()).unwrap();
             if bucket.flush_at.has_passed(handle.now()) {
-                *bucket = Bucket::default();
+                bucket.empty();
             }
             change(handle, Key::new(name.as_bytes()).unwrap(), bucket)
         })

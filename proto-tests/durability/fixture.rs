@@ -88,7 +88,7 @@ fn expect_contents(folder: &Folder) {
     assert_eq!(counter.unwrap(), "294");
 }
 
-fn committed(name: &str) -> Folder {
+pub fn committed(name: &str) -> Folder {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = Folder::copy_of(&root.join("proto-tests/durability").join(name));
     folder.expect_sound();

@@ -7,6 +7,7 @@ mod fixture;
 mod folder;
 #[cfg(target_os = "linux")]
 mod full_disk;
+mod indexes;
 mod kill;
 mod restart;
 mod starting;

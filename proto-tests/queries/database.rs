@@ -41,10 +41,30 @@ impl Database {
     pub fn run(&self, request: &Request) -> (Vec<Value>, Outcome) {
         run(&self.engine, request)
     }
+
+    /// The rows of a statement that must succeed.
+    #[track_caller]
+    pub fn rows(&self, statement: &str) -> Vec<Value> {
+        let (rows, outcome) = self.run(&Request::new(statement));
+        assert_eq!(outcome.result, Ok(()), "{statement:.200}");
+        rows
+    }
+
+    #[track_caller]
+    pub fn set(&self, key: &str, value: &str, ttl: u32) {
+        let request = format!("set {key} 0 {ttl} {}\r\n{value}\r\n", value.len());
+        assert_eq!(self.text(request), "STORED\r\n");
+    }
+
+    #[track_caller]
+    pub fn uses_index(&self, statement: &str) -> bool {
+        let plan = self.rows(&format!("EXPLAIN {statement}"));
+        plan[0].to_string().contains("IndexScan")
+    }
 }
 
 /// On a thread with the stack that the server gives to statements.
-pub fn run(engine: &Arc<Engine>, request: &Request) -> (Vec<Value>, Outcome) {
+fn run(engine: &Arc<Engine>, request: &Request) -> (Vec<Value>, Outcome) {
     let mut rows = Vec::new();
     let mut collect = |batch| {
         rows.extend(batch);
@@ -53,7 +73,7 @@ pub fn run(engine: &Arc<Engine>, request: &Request) -> (Vec<Value>, Outcome) {
     let outcome = thread::scope(|scope| {
         let builder = thread::Builder::new().stack_size(query::STACK_SIZE);
         let running = builder.spawn_scoped(scope, || query::run(engine, request, &mut collect));
-        running.unwrap().join().expect(&request.statement)
+        running.unwrap().join().unwrap()
     });
     (rows, outcome)
 }

@@ -1,4 +1,7 @@
 //! SQL++ and its indexes, run in process. `README.md` gives the notation of the scripts.
 
+mod beside_writes;
 mod database;
+mod limits;
 mod runner;
+mod with_and_without_indexes;

@@ -13,6 +13,8 @@ use parking_lot::{Mutex, RwLock};
 
 /// An entry's share of the tree's nodes, which are over half full.
 const TREE_BYTES_PER_ENTRY: usize = 32;
+/// With more than this, a watch takes every item that enters the index to have moved.
+const MAX_DEPARTURES: usize = 1024;
 
 pub trait Extractor: Send + Sync {
     /// The sort keys under which an item is indexed. The same item must always give the same.
@@ -20,7 +22,15 @@ pub trait Extractor: Send + Sync {
 }
 
 pub(super) type Entries = BTreeSet<Box<[u8]>>;
-type Moved = Mutex<HashSet<Box<[u8]>>>;
+
+#[derive(Default)]
+struct Moves {
+    keys: HashSet<Box<[u8]>>,
+    /// Of items that left the index, up to [`MAX_DEPARTURES`] and one more.
+    departed: HashSet<Box<[u8]>>,
+}
+
+type Moved = Mutex<Moves>;
 
 pub struct Index {
     pub name: String,
@@ -50,13 +60,29 @@ pub(super) struct Change {
 /// the index a piece at a time could otherwise miss them.
 pub struct Watch(Arc<Moved>);
 
+impl Moves {
+    /// An item that leaves and comes back has moved as well.
+    fn note(&mut self, change: &Change) {
+        let has_lost_track = self.departed.len() > MAX_DEPARTURES;
+        match (change.removed.first(), change.added.first()) {
+            (Some(entry), None) if !has_lost_track => self.departed.insert(key_of(entry).into()),
+            (old, Some(entry))
+                if old.is_some() || has_lost_track || self.departed.contains(key_of(entry)) =>
+            {
+                self.keys.insert(key_of(entry).into())
+            }
+            _ => false,
+        };
+    }
+}
+
 impl Watch {
     pub fn has_moved(&self, key: &[u8]) -> bool {
-        self.0.lock().contains(key)
+        self.0.lock().keys.contains(key)
     }
 
     pub fn finish(self) -> Vec<Box<[u8]>> {
-        self.0.lock().drain().collect()
+        self.0.lock().keys.drain().collect()
     }
 }
 
@@ -152,10 +178,8 @@ impl Index {
         let tree = &mut *self.tree.write();
         let before = tree.bytes;
         tree.watchers.retain(|watcher| watcher.strong_count() > 0);
-        if let (Some(entry), false) = (change.removed.first(), change.added.is_empty()) {
-            for moved in tree.watchers.iter().filter_map(Weak::upgrade) {
-                moved.lock().insert(key_of(entry).into());
-            }
+        for moves in tree.watchers.iter().filter_map(Weak::upgrade) {
+            moves.lock().note(&change);
         }
         for entry in change.removed {
             tree.bytes -= usize::from(tree.entries.remove(&entry)) * footprint(&entry);

@@ -115,6 +115,11 @@ impl Accumulator {
         if distinct { weight } else { 0 }
     }
 
+    /// How many values [`Accumulator::result`] goes through.
+    pub fn values_kept(&self) -> usize {
+        self.kept.len()
+    }
+
     pub fn result(&mut self, aggregate: Aggregate) -> Result<Value> {
         let sum = || match i64::try_from(self.integers) {
             Ok(exact) if self.fractions == 0.0 => Value::Int(exact),

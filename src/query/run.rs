@@ -97,7 +97,7 @@ fn run_counting(
             &plan,
             &Explainer(&binder.handles),
             &request.statement,
-        )]);
+        )?]);
     }
     let started =
         Timestamp::try_from(std::time::UNIX_EPOCH + engine.since_epoch()).unwrap_or_default();
@@ -173,16 +173,14 @@ fn execute<'p>(
     }
 }
 
-fn explain(plan: &Plan, explainer: &Explainer, text: &str) -> Value {
+fn explain(plan: &Plan, explainer: &Explainer, text: &str) -> Result<Value> {
     let plan = match plan {
         Plan::Query(query) => explainer.query(query),
         Plan::Insert(insert) => explainer.insert(insert),
         Plan::Change(change) => explainer.change(change),
         Plan::Indexes(_) => sequence(vec![operator("ChangeIndexes")]),
     };
-    Value::from_stored(
-        serde_json::json!({ "plan": plan, "text": text })
-            .to_string()
-            .as_bytes(),
-    )
+    let json = serde_json::json!({ "plan": plan, "text": text }).to_string();
+    Value::from_json(json.as_bytes())
+        .ok_or_else(|| Error::semantic("the plan is nested too deep to show"))
 }

@@ -5,6 +5,7 @@ mod budget;
 mod document;
 mod eval;
 mod extract;
+mod frame;
 mod group;
 mod join;
 mod read;
@@ -12,6 +13,7 @@ mod select;
 mod sort;
 mod spans;
 mod update;
+mod window;
 mod write;
 
 use foldhash::{HashMap, HashSet};

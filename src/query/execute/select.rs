@@ -143,6 +143,22 @@ impl<'p> Machine<'p> {
 
     /// Calls `next` for each row or group that gets as far as having a result.
     fn rows(&mut self, select: &Select, run: &Run, next: Next<'_, 'p>) -> Result<Flow> {
+        match &select.windowing {
+            Some(windowing) => self.windows(
+                windowing,
+                |machine, next| machine.rows_before_windows(select, run, next),
+                next,
+            ),
+            None => self.rows_before_windows(select, run, next),
+        }
+    }
+
+    fn rows_before_windows(
+        &mut self,
+        select: &Select,
+        run: &Run,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
         let last = Run::new(&select.final_steps, Progress::default());
         let mut finish = |machine: &mut Machine<'p>| machine.run_steps(&last, 0, next);
         match &select.grouping {

@@ -67,7 +67,7 @@ fn weight((keys, row): &(Vec<Value>, Value)) -> usize {
 }
 
 #[inline]
-fn compare(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
+pub fn compare(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
     let one = |(key, (a, b)): (&SortKey, (&Value, &Value))| match (a.is_unknown(), b.is_unknown()) {
         (x, y) if x != y => {
             if key.direction.unknowns_last {

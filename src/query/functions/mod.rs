@@ -73,6 +73,8 @@ pub struct Function {
     sees_missing: bool,
     /// It can give different results for the same arguments, so it cannot be indexed or folded.
     pub is_volatile: bool,
+    /// Its result holds for one statement, so it can bound an index scan but cannot be indexed.
+    pub reads_moment: bool,
     body: Body,
 }
 
@@ -91,6 +93,7 @@ impl Function {
             sees_null: false,
             sees_missing: false,
             is_volatile: false,
+            reads_moment: false,
             body,
         }
     }
@@ -104,6 +107,11 @@ impl Function {
     /// The body deals with NULL itself.
     pub const fn seeing_null(mut self) -> Function {
         self.sees_null = true;
+        self
+    }
+
+    pub const fn reading_moment(mut self) -> Function {
+        self.reads_moment = true;
         self
     }
 

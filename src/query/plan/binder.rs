@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var};
+use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var, Window, WindowCall};
 use crate::engine::{Engine, Handle};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
@@ -43,6 +43,9 @@ pub(super) struct Block {
     pub level: usize,
     /// `None` where there can be no aggregate.
     pub aggregates: Option<Vec<AggregateCall>>,
+    /// Likewise.
+    pub window_calls: Option<Vec<WindowCall>>,
+    pub windows: Vec<(Text, Window)>,
     /// Its results' aliases, as a range of `names`. An aggregate's argument does not see them.
     pub aliases: std::ops::Range<usize>,
 }

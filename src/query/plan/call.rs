@@ -51,7 +51,7 @@ fn operator_named(name: &str) -> Option<(Op, RangeInclusive<usize>, Form)> {
     })
 }
 
-fn check_arity(call: &Call, arity: &RangeInclusive<usize>) -> Result<()> {
+pub(super) fn check_arity(call: &Call, arity: &RangeInclusive<usize>) -> Result<()> {
     let allowed = match (*arity.start(), *arity.end()) {
         _ if arity.contains(&call.arguments.len()) => return Ok(()),
         (least, MANY) => format!("at least {least}"),
@@ -68,6 +68,9 @@ fn check_arity(call: &Call, arity: &RangeInclusive<usize>) -> Result<()> {
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
         let name = call.name.to_uppercase();
+        if let Some(over) = &call.over {
+            return self.window_call(call, over);
+        }
         if let Some(aggregate) = Aggregate::named(&call.name) {
             return self.aggregate(aggregate, call);
         }
@@ -134,15 +137,17 @@ impl Binder<'_> {
             ))
         };
         let mut aggregates = self.block.aggregates.take().ok_or_else(misplaced)?;
-        let aliases = self.block.aliases.clone();
-        let hidden: Vec<_> = self.names.drain(aliases.clone()).collect();
-        let argument = self.expr(&call.arguments[0])?;
-        let filter = self.optional(call.filter.as_ref())?;
-        self.names.splice(aliases.start..aliases.start, hidden);
-        let is_loop_variable = |var| matches!(var, Var::Local(local) if (self.block.level..self.level).contains(&local));
+        let window_calls = self.block.window_calls.take();
+        let (argument, filter) = self.without_aliases(|binder| {
+            Ok((
+                binder.expr(&call.arguments[0])?,
+                binder.optional(call.filter.as_ref())?,
+            ))
+        })?;
+        self.block.window_calls = window_calls;
         if std::iter::once(&argument)
             .chain(&filter)
-            .any(|part| part.uses(&is_loop_variable))
+            .any(|part| self.uses_loop_variable(part))
         {
             return Err(misplaced());
         }
@@ -156,5 +161,24 @@ impl Binder<'_> {
         });
         self.block.aggregates = Some(aggregates);
         Ok(self.read(Var::Slot(slot)))
+    }
+
+    /// For what is worked out before the results are.
+    pub(super) fn without_aliases<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let aliases = std::mem::take(&mut self.block.aliases);
+        let hidden: Vec<_> = self.names.drain(aliases.clone()).collect();
+        let bound = bind(self)?;
+        self.names.splice(aliases.start..aliases.start, hidden);
+        self.block.aliases = aliases;
+        Ok(bound)
+    }
+
+    /// Of a loop that is around it within this SELECT.
+    pub(super) fn uses_loop_variable(&self, expr: &Expr) -> bool {
+        let locals = self.block.level..self.level;
+        expr.uses(&|var| matches!(var, Var::Local(local) if locals.contains(&local)))
     }
 }

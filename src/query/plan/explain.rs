@@ -9,7 +9,9 @@ use crate::engine::Handle;
 pub struct Explainer<'a>(pub &'a [Handle]);
 
 pub fn sequence(children: Vec<Json>) -> Json {
-    json!({ "#operator": "Sequence", "~children": children })
+    let mut sequence = operator("Sequence");
+    sequence["~children"] = children.into();
+    sequence
 }
 
 pub fn operator(name: &str) -> Json {
@@ -17,14 +19,24 @@ pub fn operator(name: &str) -> Json {
 }
 
 impl Explainer<'_> {
-    pub fn query(&self, query: &Query) -> Json {
-        match query {
-            Query::Select(select) => self.select(select),
-            Query::Combined { how, all, sides } => json!({
-                "#operator": format!("{how:?}{}", if *all { "All" } else { "" }),
-                "~children": [self.query(&sides[0]), self.query(&sides[1])],
-            }),
+    /// Each set operation follows its left side, so that a long chain of them is not deep.
+    pub fn query(&self, mut query: &Query) -> Json {
+        let mut children = Vec::new();
+        let first = loop {
+            let (how, all, sides) = match query {
+                Query::Select(select) => break self.select(select),
+                Query::Combined { how, all, sides } => (how, all, sides),
+            };
+            let name = format!("{how:?}{}", if *all { "All" } else { "" });
+            children.push(json!({ "#operator": name, "~child": self.query(&sides[1]) }));
+            query = &sides[0];
+        };
+        if children.is_empty() {
+            return first;
         }
+        children.push(first);
+        children.reverse();
+        sequence(children)
     }
 
     pub fn insert(&self, insert: &Insert) -> Json {
@@ -56,6 +68,7 @@ impl Explainer<'_> {
             json!({ "#operator": "Group", "keys": grouping.keys.len(), "aggregates": grouping.aggregates.len() })
         }));
         children.extend(self.steps(&select.final_steps));
+        children.extend(select.windowing.as_ref().map(|_| operator("Window")));
         children.extend(self.subqueries([&select.output]));
         children.push(operator("Project"));
         children.extend(select.distinct.then(|| operator("Distinct")));

@@ -48,7 +48,7 @@ impl IndexPlan {
         };
         let is_meta = |var| var == Var::Of(document, Part::Meta);
         if binder.layout.subqueries > 0
-            || exprs().any(|expr| expr.is_volatile() || expr.uses(&is_meta))
+            || exprs().any(|expr| expr.is_volatile() || reads_moment(expr) || expr.uses(&is_meta))
         {
             return Err(Error::semantic(
                 "an index cannot use a subquery, the clock, random values or any of META() but its id",
@@ -74,6 +74,11 @@ impl IndexPlan {
             )),
         }
     }
+}
+
+fn reads_moment(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(function, _) if function.reads_moment)
+        || expr.operands().iter().any(reads_moment)
 }
 
 fn depth(expr: &Expr) -> usize {

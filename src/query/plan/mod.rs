@@ -7,6 +7,7 @@ pub mod explain;
 mod from;
 mod index;
 mod select;
+mod window;
 mod write;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use super::value::Text;
 use crate::engine::Index;
 pub use binder::Binder;
 pub use index::IndexPlan;
+pub use window::{Window, WindowCall, WindowFunction, Windowing};
 
 /// What running needs room for.
 #[derive(Default)]
@@ -155,6 +157,7 @@ pub struct Select {
     pub grouping: Option<Grouping>,
     /// Run on each group, or on each row if there are none.
     pub final_steps: Vec<Step>,
+    pub windowing: Option<Windowing>,
     pub output: Expr,
     pub distinct: bool,
     pub order: Vec<SortKey>,

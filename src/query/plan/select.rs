@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Binder, Expr, Grouping, Join, Part, Query, Select, SortKey, Source, Step, Var};
+use super::{
+    Binder, Expr, Grouping, Join, Part, Query, Select, SortKey, Source, Step, Var, WindowCall,
+    Windowing,
+};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Body, Kind, Projection, Term};
 use crate::query::value::Text;
@@ -115,13 +118,35 @@ impl Binder<'_> {
         final_steps.extend(self.lets(&select.letting)?);
         let having = self.optional(select.having.as_ref().map(|having| &having.expr))?;
         final_steps.extend(having.map(|having| Step::Filter(vec![having])));
-        let mut outputs = self.outputs(&select.projection, &variables)?;
-        let order = self.order(order, &mut outputs, &mut final_steps)?;
+        for (name, window) in &select.windows {
+            let window = self.window(window)?;
+            self.block.windows.push((name.clone(), window));
+        }
+        self.block.window_calls = Some(Vec::new());
+        let (mut outputs, mut for_order) =
+            (self.outputs(&select.projection, &variables)?, Vec::new());
+        let order = self.order(order, &mut outputs, &mut for_order)?;
         let output = output(outputs);
         let aggregates = self.block.aggregates.take().unwrap_or_default();
 
+        let calls = self.block.window_calls.take().unwrap_or_default();
+        let windowing = if calls.is_empty() {
+            final_steps.extend(for_order);
+            None
+        } else {
+            let defined = steps.iter().chain(&final_steps).flat_map(Step::defines);
+            let row = defined
+                .chain(aggregates.iter().map(|call| Var::Slot(call.slot)))
+                .collect();
+            Some(Windowing {
+                row,
+                calls,
+                steps: for_order,
+            })
+        };
+
         let is_grouped = !keys.is_empty() || !aggregates.is_empty() || select.having.is_some();
-        let can_stop_early = is_limited && !is_grouped && !select.distinct;
+        let can_stop_early = is_limited && !is_grouped && !select.distinct && windowing.is_none();
         self.choose_ways(&mut steps, if can_stop_early { &order } else { &[] })?;
         let row = steps.iter().flat_map(Step::defines).collect();
         let select = Select {
@@ -132,6 +157,7 @@ impl Binder<'_> {
             }),
             distinct: select.distinct,
             final_steps,
+            windowing,
             order,
             ..Select::of(steps, output)
         };
@@ -243,7 +269,7 @@ impl Binder<'_> {
     }
 
     /// A number is the position of a result, if `slots` has one there.
-    fn sort_keys(
+    pub(super) fn sort_keys(
         &mut self,
         terms: &[ast::SortTerm],
         slots: &[Option<usize>],
@@ -293,6 +319,7 @@ impl Select {
             steps,
             grouping: None,
             final_steps: Vec::new(),
+            windowing: None,
             output,
             distinct: false,
             order: Vec::new(),
@@ -317,12 +344,19 @@ impl Select {
                 }
             }
         }
-        let in_steps = self.final_steps.iter().flat_map(|step| match step {
-            Step::Let(_, value) => std::slice::from_ref(value),
-            Step::Filter(conditions) => conditions,
-            Step::Join(_) => &[],
-        });
+        let after_windows = self.windowing.iter().flat_map(|windowing| &windowing.steps);
+        let calls = self.windowing.iter().flat_map(|windowing| &windowing.calls);
+        let in_steps = self
+            .final_steps
+            .iter()
+            .chain(after_windows)
+            .flat_map(|step| match step {
+                Step::Let(_, value) => std::slice::from_ref(value),
+                Step::Filter(conditions) => conditions,
+                Step::Join(_) => &[],
+            });
         let mut all = in_steps
+            .chain(calls.flat_map(WindowCall::exprs))
             .chain([&self.output])
             .chain(self.order.iter().map(|key| &key.key));
         if all.all(|expr| is_steady(expr, &steady, &grouping.row)) {

@@ -70,6 +70,72 @@ pub struct Call {
     pub arguments: Vec<Expr>,
     pub distinct: bool,
     pub filter: Option<Expr>,
+    pub over: Option<Over>,
+}
+
+#[derive(Clone)]
+pub struct Over {
+    pub window: Window,
+    pub is_from_last: bool,
+    pub ignores_nulls: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Window {
+    /// The named window that it adds to.
+    pub base: Option<Text>,
+    pub partition: Vec<Expr>,
+    pub order: Vec<SortTerm>,
+    pub frame: Option<Frame<Expr>>,
+}
+
+impl Window {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        (self
+            .partition
+            .iter()
+            .chain(self.order.iter().map(|term| &term.key.expr)))
+        .chain(self.frame.iter().flat_map(Frame::distances))
+    }
+}
+
+#[derive(Clone)]
+pub struct Frame<E> {
+    pub unit: Unit,
+    /// Its start and its end.
+    pub edges: [Edge<E>; 2],
+    pub exclusion: Exclusion,
+}
+
+impl<E> Frame<E> {
+    pub fn distances(&self) -> impl Iterator<Item = &E> {
+        self.edges.iter().filter_map(|edge| match edge {
+            Edge::Away { distance, .. } => Some(distance),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Rows,
+    Range,
+    Groups,
+}
+
+#[derive(Clone)]
+pub enum Edge<E> {
+    Unbounded,
+    Current,
+    Away { distance: E, is_ahead: bool },
+}
+
+#[derive(Clone, Copy)]
+pub enum Exclusion {
+    Nothing,
+    Current,
+    Group,
+    Ties,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,6 +207,7 @@ pub struct Select {
     pub group: Vec<(Expr, Option<Text>)>,
     pub letting: Vec<(Text, Expr)>,
     pub having: Option<Written>,
+    pub windows: Vec<(Text, Window)>,
 }
 
 #[derive(Clone)]

@@ -30,6 +30,7 @@ pub fn call(input: &mut Input, name: &str, arguments: Vec<Expr>) -> Parsed<Expr>
         arguments,
         distinct: false,
         filter: None,
+        over: None,
     };
     node(input, Kind::Call(Box::new(call)), below)
 }

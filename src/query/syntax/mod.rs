@@ -7,6 +7,7 @@ mod lexer;
 mod primary;
 mod select;
 mod statement;
+mod window;
 
 use winnow::error::ErrMode;
 

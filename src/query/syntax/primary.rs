@@ -7,6 +7,7 @@ use super::expression::{apply, expression, sees_subquery};
 use super::input::*;
 use super::lexer::{Class, unquote};
 use super::select::query;
+use super::window::over;
 use crate::query::Value;
 use crate::query::op::Op;
 
@@ -151,24 +152,15 @@ fn function_call(input: &mut Input) -> Parsed<Expr> {
     if filter.is_some() {
         expect(input, ")")?;
     }
-    if [
-        "over",
-        "respect nulls",
-        "ignore nulls",
-        "from first",
-        "from last over",
-    ]
-    .iter()
-    .any(|w| sees(input, w))
-    {
-        return unsupported(input, "a window function (OVER)");
-    }
-    let below = tallest(arguments.iter().chain(&filter));
+    let over = over(input)?;
+    let in_window = over.iter().flat_map(|over| over.window.exprs());
+    let below = tallest(arguments.iter().chain(&filter).chain(in_window));
     let call = Call {
         name,
         arguments,
         distinct,
         filter,
+        over,
     };
     node(input, Kind::Call(Box::new(call)), below)
 }

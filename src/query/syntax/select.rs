@@ -5,6 +5,7 @@ use winnow::Parser;
 use super::ast::*;
 use super::expression::{apply, call, expression, path, written};
 use super::input::*;
+use super::window::named_window;
 use crate::query::op::Op;
 use crate::query::value::Text;
 
@@ -82,7 +83,7 @@ fn select(input: &mut Input) -> Parsed<Select> {
     refuse(input, &["group as"])?;
     select.letting = after(input, "letting", list(definition))?.unwrap_or_default();
     select.having = after(input, "having", written)?;
-    refuse(input, &["window"])?;
+    select.windows = after(input, "window", list(named_window))?.unwrap_or_default();
     if comes_last {
         select_clause(input, &mut select)?;
     }

@@ -44,19 +44,19 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["now_millis"], 0..=0, |_, now| {
         Ok(now.started.as_millisecond().into())
     })
-    .volatile(),
+    .reading_moment(),
     Function::new(&["now_str", "now_local"], 0..=1, |a, now| {
         show_instant(now.started, zone::local(), a)
     })
-    .volatile(),
+    .reading_moment(),
     Function::new(&["now_tz"], 1..=2, |a, now| {
         show_instant(now.started, need!(zone_of(&a[0])), &a[1..])
     })
-    .volatile(),
+    .reading_moment(),
     Function::new(&["now_utc"], 0..=1, |a, now| {
         show_instant(now.started, TimeZone::UTC, a)
     })
-    .volatile(),
+    .reading_moment(),
     Function::new(&["date_add_millis"], 3..=3, |a, _| {
         Ok(need!(add(local_millis(&a[0]), a)).millis().into())
     }),

@@ -1,0 +1,123 @@
+//! Statements that run while other clients write.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
+use fastrand::Rng;
+use tallyd::engine::Config;
+use tallyd::query::{self, Request, Value};
+
+use super::database::Database;
+
+const DOCUMENTS: usize = 500;
+
+fn store(database: &Database, number: usize, a: usize) {
+    database.set(&format!("k{number}"), &format!(r#"{{"a":{a}}}"#), 0);
+}
+
+fn filled() -> Database {
+    let database = Database::new(Config::store());
+    (0..DOCUMENTS).for_each(|number| store(&database, number, number));
+    database
+}
+
+/// Runs `write` over and over on two threads, for as long as `work` takes.
+fn beside(write: impl Fn(&mut Rng) + Sync, work: impl FnOnce() + Send) {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for mut random in [1, 2].map(Rng::with_seed) {
+            let (is_done, write) = (&is_done, &write);
+            scope.spawn(move || {
+                while !is_done.load(Relaxed) {
+                    write(&mut random);
+                }
+            });
+        }
+        let outcome = scope.spawn(work).join();
+        is_done.store(true, Relaxed);
+        outcome.unwrap();
+    });
+}
+
+#[test]
+fn update_loses_no_concurrent_write() {
+    let database = Database::new(Config::store());
+    database.set("k", r#"{"n":0}"#, 0);
+    database.rows("CREATE INDEX i ON default (n)");
+    thread::scope(|scope| {
+        for way in ["USE KEYS 'k' SET n = n + 1", "SET n = n + 1 WHERE n >= 0"].repeat(2) {
+            let (database, update) = (&database, format!("UPDATE default {way}"));
+            scope.spawn(move || (0..200).for_each(|_| drop(database.rows(&update))));
+        }
+    });
+    assert_eq!(
+        database.rows("SELECT RAW n FROM default"),
+        [Value::Int(800)]
+    );
+}
+
+#[test]
+fn an_index_built_beside_writes_is_right() {
+    let database = filled();
+    let write = |random: &mut Rng| match (random.usize(..DOCUMENTS), random.usize(..1000)) {
+        (number, ..200) => drop(database.text(format!("delete k{number}\r\n"))),
+        (number, a) => store(&database, number, a % 3),
+    };
+    beside(write, || {
+        for offset in 0..8 {
+            database.rows(&format!("CREATE INDEX i{offset} ON default (a + {offset})"));
+        }
+    });
+    let scanned = database.rows("SELECT RAW META().id FROM default WHERE a = 1 ORDER BY 1");
+    for offset in 0..8 {
+        let query = format!(
+            "SELECT RAW META().id FROM default WHERE a + {offset} = {} ORDER BY 1",
+            offset + 1
+        );
+        assert!(database.uses_index(&query));
+        assert_eq!(database.rows(&query), scanned);
+    }
+    assert_eq!(
+        database.rows("SELECT DISTINCT RAW entries FROM system:indexes"),
+        database.rows("SELECT RAW COUNT(*) FROM default"),
+    );
+}
+
+#[test]
+fn an_index_scan_meets_once_each_document_that_keeps_moving() {
+    let database = filled();
+    database.rows("CREATE INDEX i ON default (a)");
+    let query = "SELECT RAW [COUNT(*), COUNT(DISTINCT META().id)] FROM default WHERE a >= 0";
+    assert!(database.uses_index(query));
+    let write =
+        |random: &mut Rng| store(&database, random.usize(..DOCUMENTS), random.usize(..1000));
+    let whole = Value::from(vec![DOCUMENTS.into(); 2]);
+    beside(write, || {
+        (0..20).for_each(|_| assert_eq!(database.rows(query)[0], whole))
+    });
+}
+
+/// Rows are delivered between the pieces of a scan, so writing from there needs no race.
+#[test]
+fn an_index_scan_finds_documents_that_jump_behind_it() {
+    let database = filled();
+    database.rows("CREATE INDEX i ON default (a)");
+    let request = Request::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
+    let mut seen = Vec::new();
+    let outcome = query::run(&database.engine, &request, &mut |rows| {
+        if seen.is_empty() {
+            store(&database, DOCUMENTS - 1, 0);
+            database.text(format!("delete k{}\r\n", DOCUMENTS - 2));
+            store(&database, DOCUMENTS - 2, 0);
+            store(&database, 0, DOCUMENTS);
+        }
+        seen.extend(rows.iter().map(|row| row.member("id")));
+        Ok(())
+    });
+    outcome.result.unwrap();
+    seen.sort();
+    assert_eq!(
+        seen,
+        database.rows("SELECT RAW META().id FROM default ORDER BY 1")
+    );
+}
