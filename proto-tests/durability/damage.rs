@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::client::{Client, numbered, set};
 use super::folder::{Folder, stop};
 use super::{MIB, noise, unix_time};
-use crate::support::{Packet, Tallyd, eventually};
+use crate::support::{Packet, Tallyd, Telnet, eventually};
 
 const COUNT: usize = 20;
 const LEN: usize = 200;
@@ -248,4 +248,48 @@ fn a_repair_saves_the_records_from_another_folders_manifest() {
     let (repaired, report) = folder.check(&["--repair"]);
     assert!(repaired && report.contains("the manifest"), "{report}");
     Client::to(&folder.start(&[])).expect_numbered(0..COUNT, LEN);
+}
+
+#[test]
+fn a_bucket_whose_drop_is_lost_does_not_hide_its_successor() {
+    let folder = Folder::new();
+    let server = folder.start(&["--bucket", "shop"]);
+    let mut telnet = Telnet::to(&server);
+    assert_eq!(telnet.ask("bucket shop"), "OK");
+    assert_eq!(telnet.set("k", "old"), "STORED");
+    for request in ["bucket drop shop", "bucket create shop", "bucket shop"] {
+        assert_eq!(telnet.ask(request), "OK");
+    }
+    assert_eq!(telnet.set("k", "new"), "STORED");
+    stop(server);
+
+    // The record of the drop: kind 6, with no key or value, in keyspace 1.
+    let (file, drop) = (&folder.segments()[0], [6, 0, 0, 0, 0, 0, 1, 0, 0, 0]);
+    let offset = memmem::rfind(&fs::read(file).unwrap(), &drop).unwrap();
+    overwrite(file, offset as u64, b"rot");
+    let server = repair(&folder, file);
+    let mut telnet = Telnet::to(&server);
+    for (bucket, value) in [("shop", "new"), ("recovered-1", "old")] {
+        assert_eq!(telnet.ask(&format!("bucket {bucket}")), "OK");
+        assert_eq!(telnet.get("k").unwrap(), value);
+    }
+}
+
+#[test]
+fn an_intact_record_that_this_release_never_writes_stops_the_start() {
+    for (kind, keyspace) in [(9, 0), (5, 0), (6, 0), (1, u32::MAX)] {
+        let folder = written(stop);
+        let (file, value) = locate(&folder, 0);
+        let mut bytes = fs::read(&file).unwrap();
+        let marker = u32::from_le_bytes(bytes[12..16].try_into().unwrap());
+        let record = &mut bytes[value as usize - "k0".len() - 38..value as usize + LEN];
+        record[4] = kind;
+        record[10..14].copy_from_slice(&keyspace.to_le_bytes());
+        let mut checksum = crc32fast::Hasher::new_with_initial(marker);
+        checksum.update(&record[4..]);
+        record[..4].copy_from_slice(&checksum.finalize().to_le_bytes());
+        fs::write(&file, bytes).unwrap();
+        let refusal = expect_refused(&folder, &file);
+        assert!(refusal.contains("newer"), "{refusal}");
+    }
 }

@@ -1,6 +1,6 @@
 //! Applying the log's records.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
@@ -42,7 +42,7 @@ pub fn replay(
     let survey = log::survey(disk, |mut records, done| {
         while fits && let Some((keyspace, window)) = next_window(&mut records) {
             // Compaction moves a bucket's creation after its items. Only a repair can lose it.
-            let unnamed = || Bucket::new(keyspace, &format!("recovered-{keyspace}"));
+            let unnamed = || Bucket::new(keyspace, &spare_name(keyspace));
             let bucket = buckets.entry(keyspace).or_insert_with(unnamed);
             bucket.prefetch(window.iter().filter_map(|(_, key)| *key));
             for (record, key) in &window {
@@ -57,6 +57,13 @@ pub fn replay(
     })?;
     let next_keyspace = buckets.keys().last().map_or(0, |last| last + 1);
     buckets.retain(|_, bucket| !bucket.is_dropped());
+    // A repair can lose a drop, and the old bucket must not hide a newer one of its name.
+    let mut names = HashSet::from([DEFAULT_BUCKET.to_owned()]);
+    for (&keyspace, bucket) in buckets.range_mut(1..).rev() {
+        if !names.insert(bucket.name.clone()) {
+            bucket.name = spare_name(keyspace);
+        }
+    }
     for bucket in buckets.values() {
         for index in bucket.partitions() {
             engine.change(&mut bucket.lock(index), Partition::shrink_to_fit);
@@ -64,6 +71,10 @@ pub fn replay(
     }
     engine.catalog = Catalog::new(buckets.into_values(), next_keyspace);
     Ok(fits.then_some(survey))
+}
+
+fn spare_name(keyspace: u32) -> String {
+    format!("recovered-{keyspace}")
 }
 
 #[inline]

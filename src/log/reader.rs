@@ -71,7 +71,7 @@ impl Reader {
                 self.fault = offset;
                 return Ok(None);
             };
-            if Record::decode(rest).is_none() {
+            if !Record::decode(rest).is_some_and(|record| record.is_understood()) {
                 return Err(self.newer_format(offset));
             }
             checked += size;

@@ -57,6 +57,15 @@ impl<'a> Record<'a> {
         RECORD_HEADER_LEN + self.key.len() + self.value.len()
     }
 
+    /// This release never names or drops the default bucket, and leaves a keyspace for the next.
+    #[inline]
+    pub(super) fn is_understood(&self) -> bool {
+        match self.keyspace {
+            0 => !matches!(self.kind, Kind::CreateBucket | Kind::DropBucket),
+            keyspace => keyspace < u32::MAX,
+        }
+    }
+
     /// Leaves the checksum for [`add_checksums`], which runs off the network threads.
     #[inline]
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
