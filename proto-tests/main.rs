@@ -4,6 +4,7 @@ mod access;
 mod backup;
 mod buckets;
 mod concurrency;
+mod console;
 mod crash;
 mod durability;
 mod events;

@@ -3,6 +3,7 @@
 //! Tables go to stdout as Markdown, and progress to stderr.
 
 mod batch;
+mod console;
 mod contenders;
 mod dialect;
 mod events;
@@ -74,6 +75,7 @@ fn main() -> Result<()> {
     // A failure is reported after the tables, so that it does not cost the minutes before it.
     outcome?;
 
+    report::print_console(&console::measure(&contenders, cores, &options)?);
     report::print_hit_ratios(&zipf::compare(&contenders, cores, &options)?);
     Ok(())
 }

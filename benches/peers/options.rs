@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+use crate::console::CONSOLE;
 use crate::contenders::CONTENDERS;
 use crate::footprint::{GROWTH, IDLE};
 use crate::queries::{INGEST_INDEXED, QUERIES};
@@ -52,6 +53,14 @@ pub struct Options {
     /// Events to recover, rounded up to a multiple of 16,000
     #[arg(long, default_value = "10000000")]
     pub recovery_events: NonZeroUsize,
+
+    /// Events behind the console's pages, rounded up to a multiple of 16,000
+    #[arg(long, default_value = "10000000")]
+    pub console_events: NonZeroUsize,
+
+    /// Types behind the console's pages, each with a counter for every hour of a day
+    #[arg(long, default_value = "5000")]
+    pub console_types: NonZeroUsize,
 
     /// Gets in a Zipf run; the first half warms the cache
     #[arg(long, default_value = "4000000")]
@@ -111,6 +120,7 @@ fn workload_names() -> PossibleValuesParser {
         IDLE,
         GROWTH,
         RECOVERY,
+        CONSOLE,
     ];
     PossibleValuesParser::new(events.chain(queries).chain(others).chain(mixes))
 }

@@ -1,5 +1,6 @@
 //! Prints the results as Markdown tables.
 
+use crate::console::Console;
 use crate::contenders::Installed;
 use crate::footprint::IDLE;
 use crate::load::Sample;
@@ -125,6 +126,48 @@ pub fn print_details(results: &Results, contenders: &[Installed]) {
             let names = contenders.iter().map(Installed::name);
             names.filter_map(|name| row(workload.name, name))
         }),
+    );
+}
+
+pub fn print_console(console: &Console) {
+    print_table(
+        "Console pages",
+        &["Data", "Page"],
+        &["Milliseconds", "Slowest", "Target"],
+        console.pages.iter().map(|page| {
+            let millis = sorted(page.times.iter().map(|time| time.as_secs_f64() * 1e3));
+            let slowest = millis[millis.len() - 1];
+            vec![
+                page.data.clone(),
+                format!("`{}`", page.path),
+                whole(median(millis.into_iter())),
+                whole(slowest),
+                verdict("under 1,000", slowest < 1e3),
+            ]
+        }),
+    );
+    let rate = |rates: &[f64]| median(rates.iter().copied());
+    print_table(
+        "Ingest beside the console",
+        &["Open pages"],
+        &["Events a second", "Share", "Target"],
+        (!console.unwatched.is_empty())
+            .then(|| {
+                let (alone, watched) = (rate(&console.unwatched), rate(&console.watched));
+                let share = watched / alone;
+                let target = verdict("at least 0.95", share >= 0.95);
+                [
+                    vec!["none".into(), whole(alone), String::new(), String::new()],
+                    vec![
+                        "heat map and live tail".into(),
+                        whole(watched),
+                        format!("{share:.2}"),
+                        target,
+                    ],
+                ]
+            })
+            .into_iter()
+            .flatten(),
     );
 }
 

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::server::{Endpoint, tls_acceptor};
 use crate::users::Users;
 
-const DEFAULT_HTTP_PORT: u16 = 8093;
+pub const DEFAULT_HTTP_PORT: u16 = 8093;
 const MAX_SECRETS_FILE: u64 = 1 << 20;
 
 #[derive(clap::Args)]

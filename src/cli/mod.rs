@@ -5,6 +5,7 @@ mod bucket;
 mod check;
 mod connect;
 mod counts;
+mod demo;
 mod dump;
 mod environment;
 mod health;
@@ -81,6 +82,8 @@ enum Command {
     /// List, create or drop buckets
     #[command(subcommand)]
     Bucket(bucket::Command),
+    /// Show the console on a throwaway server with made-up events
+    Demo(demo::Args),
     /// Verify a data folder, or repair it
     Check(check::Args),
     /// Exit with 0 if a server answers on its data port
@@ -144,6 +147,7 @@ impl Invocation {
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
                 Command::Bucket(command) => bucket::run(command),
+                Command::Demo(args) => demo::run(args),
                 Command::Check(args) => check::run(args),
                 Command::Health(args) => health::run(args, &matches),
                 Command::Completions { shell } => print_completions(shell),

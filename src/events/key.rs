@@ -5,9 +5,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+use jiff::{Timestamp, ToSpan};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 /// What a 250-byte key leaves for the escaped type beside the hour and the largest number.
@@ -35,6 +35,16 @@ impl EventType {
     pub fn name(&self) -> String {
         percent_decode_str(&self.0).decode_utf8_lossy().into()
     }
+
+    /// A type just as some writer spelled it in keys, whether or not it used the escape.
+    pub fn verbatim(spelling: &str) -> EventType {
+        EventType(spelling.to_owned())
+    }
+
+    /// Whether its name leads back to this spelling.
+    pub fn follows_escape(&self) -> bool {
+        self.name().parse().as_ref() == Ok(self)
+    }
 }
 
 impl FromStr for EventType {
@@ -60,6 +70,22 @@ impl FromStr for EventType {
 /// A UTC day in the years 0 to 9999.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Day(Date);
+
+impl Day {
+    pub fn date(self) -> Date {
+        self.0
+    }
+
+    /// The day that many days later, if a key can hold it.
+    pub fn plus(self, days: i32) -> Option<Day> {
+        let date = self.0.checked_add(days.days()).ok()?;
+        (date.year() >= 0).then_some(Day(date))
+    }
+
+    pub fn hours(self) -> impl Iterator<Item = Hour> {
+        (0..24).map(move |of_day| Hour { day: self, of_day })
+    }
+}
 
 impl FromStr for Day {
     type Err = KeyError;
@@ -96,6 +122,23 @@ impl Hour {
             of_day: utc.hour() as u8,
         })
     }
+
+    pub fn day(self) -> Day {
+        self.day
+    }
+
+    pub fn of_day(self) -> usize {
+        self.of_day.into()
+    }
+
+    /// The hour that many hours later, if a key can hold it.
+    pub fn plus(self, hours: i32) -> Option<Hour> {
+        let hours = i32::from(self.of_day) + hours;
+        Some(Hour {
+            day: self.day.plus(hours.div_euclid(24))?,
+            of_day: hours.rem_euclid(24) as u8,
+        })
+    }
 }
 
 impl FromStr for Hour {
@@ -128,11 +171,11 @@ pub struct Series {
 impl Series {
     /// The type's 24 series on that day, earliest first.
     pub fn of_day(event_type: &EventType, day: Day) -> Vec<Series> {
-        let series = |of_day| Series {
+        let series = |hour| Series {
             event_type: event_type.clone(),
-            hour: Hour { day, of_day },
+            hour,
         };
-        (0..24).map(series).collect()
+        day.hours().map(series).collect()
     }
 
     pub fn keys(&self) -> Keys {
@@ -141,13 +184,18 @@ impl Series {
 
     /// The series whose counter has exactly this key, if there is one.
     pub fn from_counter_key(key: &[u8]) -> Option<Series> {
-        let key = str::from_utf8(key).ok()?;
-        let (escaped, hour) = key.strip_suffix("::counter")?.rsplit_once("::")?;
-        let name = percent_decode_str(escaped).decode_utf8().ok()?;
-        let event_type: EventType = name.parse().ok()?;
-        let hour = hour.parse().ok()?;
-        (event_type.0 == escaped).then_some(Series { event_type, hour })
+        let (spelling, hour) = split_counter_key(key)?;
+        let event_type = EventType::verbatim(spelling);
+        (event_type.follows_escape()).then_some(Series { event_type, hour })
     }
+}
+
+/// A counter key's type, as it is spelled there, and its hour.
+pub fn split_counter_key(key: &[u8]) -> Option<(&str, Hour)> {
+    let series = str::from_utf8(key).ok()?.strip_suffix("::counter")?;
+    let (start, hour) = series.split_at_checked(series.len().checked_sub("YYYYMMDDHH".len())?)?;
+    let spelling = start.strip_suffix("::").filter(|text| !text.is_empty())?;
+    Some((spelling, hour.parse().ok()?))
 }
 
 /// The keys of one series.

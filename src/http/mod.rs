@@ -1,6 +1,7 @@
 //! The HTTP port.
 
 mod buckets;
+mod console;
 mod guard;
 mod metrics;
 mod query;
@@ -40,6 +41,7 @@ fn router(site: Arc<Site>) -> Router {
         .merge(buckets::routes())
         .merge(query::routes())
         .route("/metrics", get(metrics::serve))
+        .merge(console::routes())
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
         // Covers every route above it.
         .layer(middleware::from_fn_with_state(site.clone(), guard::admit))

@@ -1,0 +1,15 @@
+//! The HTML. maud escapes all that is spliced in, and nothing here opts out of that.
+
+mod counts;
+mod events;
+mod keys;
+mod layout;
+mod status;
+mod value;
+mod widgets;
+
+pub use counts::counts;
+pub use events::events;
+pub use keys::{document, listing};
+pub use layout::problem;
+pub use status::status;
