@@ -138,6 +138,30 @@ fn bad_requests_get_their_codes() {
 }
 
 #[test]
+fn the_console_writes_only_on_a_post_and_then_to_the_end() {
+    let server = Tallyd::start(&[]);
+    let page = |line: &str, form: &str| std::io::read_to_string(send(&server, line, form)).unwrap();
+    let count = || {
+        post(
+            &server,
+            json!({"statement": "SELECT RAW COUNT(*) FROM default"}),
+        )
+        .1["results"][0]
+            .clone()
+    };
+    let write = "statement=INSERT+INTO+default+(KEY+TO_STRING(n),VALUE+n)+SELECT+n+FROM+ARRAY_RANGE(0,9000)+n+RETURNING+*";
+    assert!(page(&format!("GET /query?{write}"), "").contains("was not run"));
+    assert_eq!(count(), 0);
+    assert!(page("POST /query", write).contains("9,000 documents changed"));
+    assert_eq!(count(), 9000);
+    let read = page("GET /query?statement=SELECT+'%3Cb%3E'+FROM+default", "");
+    assert!(read.contains("1,000 rows") && read.contains("There is more"));
+    assert!(
+        read.contains("&lt;b&gt;") && !read.contains("<b>") && !read.contains("role=\"alert\"")
+    );
+}
+
+#[test]
 fn a_refused_login_has_its_code() {
     let server = Tallyd::start_with(
         &[],

@@ -1,12 +1,13 @@
 //! The console: pages for people, and the same data as JSON. `docs/console.md` describes both.
 //!
 //! `data` reads the engine into plain structs, which are serialised as they are or drawn by
-//! `pages`. Nothing here writes, or counts as a hit or a use of an item.
+//! `pages`. Nothing but `query` writes, or counts as a hit or a use of an item.
 
 mod data;
 mod link;
 mod pages;
 mod problem;
+mod query;
 mod visit;
 
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/events", page(pages::events))
         .route("/keys", page(pages::listing))
         .route("/key", page(pages::document))
+        .route("/query", query::route())
         .route("/status", page(pages::status))
         .route("/api/counts", json::<Counts>())
         .route("/api/events", json::<Events>())

@@ -122,6 +122,9 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("keydown", (event) => {
+  if (event.target instanceof HTMLTextAreaElement && event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    event.target.form?.requestSubmit();
+  }
   if (!(event.target instanceof Element) || event.altKey || event.ctrlKey || event.metaKey) return;
   if (event.key === "Escape") closeMenus(null);
   const cell = event.target.closest(".heat td, .heat th");

@@ -7,7 +7,12 @@ use crate::http::console::problem::Problem;
 use crate::http::console::visit::Visit;
 
 /// The navigation, as names and paths.
-const SECTIONS: [(&str, &str); 3] = [("Events", "/"), ("Keys", "/keys"), ("Status", "/status")];
+const SECTIONS: [(&str, &str); 4] = [
+    ("Events", "/"),
+    ("Keys", "/keys"),
+    ("Query", "/query"),
+    ("Status", "/status"),
+];
 
 pub struct Page<'a> {
     pub title: &'a str,
