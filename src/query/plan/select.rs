@@ -13,7 +13,7 @@ use crate::query::{Code, Error, Result, Value};
 
 /// A projection's term, bound.
 pub(super) enum Output {
-    Raw(Expr),
+    Raw(Expr, Option<Text>),
     Named {
         name: Text,
         value: Expr,
@@ -71,6 +71,8 @@ impl Binder<'_> {
     fn over_rows(&mut self, body: &Body, order: &[ast::SortTerm]) -> Result<Select> {
         let (source, row) = (Source::Rows(self.body(body)?), Var::Slot(self.new_slot()));
         self.block.terms.push(row);
+        self.names
+            .extend(raw_name(body).map(|name| (name.clone(), row)));
         if order
             .iter()
             .any(|term| matches!(term.key.expr.kind, Kind::Literal(Value::Int(_))))
@@ -179,7 +181,9 @@ impl Binder<'_> {
         variables: &[(Text, Var)],
     ) -> Result<Vec<Output>> {
         let terms = match projection {
-            Projection::Raw(value) => return Ok(vec![Output::Raw(self.expr(value)?)]),
+            Projection::Raw(value, alias) => {
+                return Ok(vec![Output::Raw(self.expr(value)?, alias.clone())]);
+            }
             Projection::Terms(terms) => terms,
         };
         let (mut outputs, mut taken, mut unnamed) = (Vec::new(), HashSet::new(), 0);
@@ -232,25 +236,26 @@ impl Binder<'_> {
         let first_alias = self.names.len();
         let mut slots = Vec::new();
         for output in outputs.iter() {
-            slots.push(
-                matches!(output, Output::Named { .. } | Output::Raw(_)).then(|| self.new_slot()),
-            );
-            // An implied name counts only where it would otherwise be ambiguous.
-            if let (
+            let slot = (!matches!(output, Output::Members(_))).then(|| self.new_slot());
+            let alias = match output {
+                Output::Raw(_, alias) => alias.clone(),
+                // An implied name counts only where it would otherwise be ambiguous.
                 Output::Named {
                     name, is_explicit, ..
-                },
-                Some(Some(slot)),
-            ) = (output, slots.last())
-                && (*is_explicit || self.block.terms.len() != 1 && self.variable(name).is_none())
-            {
-                self.names.push((name.clone(), Var::Slot(*slot)));
-            }
+                } if *is_explicit
+                    || self.block.terms.len() != 1 && self.variable(name).is_none() =>
+                {
+                    Some(name.clone())
+                }
+                _ => None,
+            };
+            self.names.extend(alias.zip(slot.map(Var::Slot)));
+            slots.push(slot);
         }
         self.block.aliases = first_alias..self.names.len();
         let mut keys = self.sort_keys(terms, &slots)?;
         for (output, slot) in outputs.iter_mut().zip(slots) {
-            let (Output::Named { value, .. } | Output::Raw(value), Some(slot)) = (output, slot)
+            let (Output::Named { value, .. } | Output::Raw(value, _), Some(slot)) = (output, slot)
             else {
                 continue;
             };
@@ -295,11 +300,23 @@ impl Binder<'_> {
     }
 }
 
+/// What the first SELECT calls its result, if that is RAW.
+fn raw_name(body: &Body) -> Option<&Text> {
+    match body {
+        Body::Combined { sides, .. } => raw_name(&sides[0]),
+        Body::Nested(query) => raw_name(&query.body),
+        Body::Select(select) => match &select.projection {
+            Projection::Raw(value, alias) => alias.as_ref().or(value.implied_name()),
+            Projection::Terms(_) => None,
+        },
+    }
+}
+
 pub(super) fn output(outputs: Vec<Output>) -> Expr {
     let (mut parts, mut pairs) = (Vec::new(), Vec::new());
     for output in outputs {
         match output {
-            Output::Raw(value) => return value,
+            Output::Raw(value, _) => return value,
             Output::Named { name, value, .. } => pairs.extend([Expr::Constant(name.into()), value]),
             Output::Members(object) => parts.push(object),
         }

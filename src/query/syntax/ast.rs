@@ -50,6 +50,7 @@ impl Expr {
             Kind::Name(name) | Kind::Apply(Op::Member(name) | Op::MemberIgnoringCase(name), _) => {
                 Some(name)
             }
+            Kind::Apply(Op::MemberNamed, operands) => operands[1].implied_name(),
             _ => None,
         }
     }
@@ -212,7 +213,8 @@ pub struct Select {
 
 #[derive(Clone)]
 pub enum Projection {
-    Raw(Expr),
+    /// ORDER BY can use its alias.
+    Raw(Expr, Option<Text>),
     Terms(Vec<Term>),
 }
 

@@ -106,8 +106,8 @@ pub fn projection(input: &mut Input) -> Parsed<Projection> {
         .iter()
         .any(|next| sees_second(input, next));
     if accept(input, "raw") || accept(input, "element") || !is_field && accept(input, "value") {
-        let (value, _) = (expression, alias).parse_next(input)?;
-        return Ok(Projection::Raw(value));
+        let (value, alias) = (expression, alias).parse_next(input)?;
+        return Ok(Projection::Raw(value, alias));
     }
     terms(term).map(Projection::Terms).parse_next(input)
 }
