@@ -1,0 +1,60 @@
+//! Any input gives the same records however it is cut into reads. Only JSON is accepted, under a
+//! key that reads back as its series, and an object is never refused for its syntax.
+
+#![no_main]
+
+use jiff::Timestamp;
+use tallyd::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
+use tallyd::events::key::Series;
+use tallyd::events::one_line;
+use tallyd_fuzz::{is_json, pieces};
+
+fn split<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<(Position, Result<Vec<u8>, String>)> {
+    let mut splitter = Splitter::default();
+    let mut records = Vec::new();
+    for piece in pieces.chain([&[][..]]) {
+        splitter.feed(piece);
+        while let Some((position, record)) = splitter.next_record() {
+            records.push((position, record.map(Vec::from).map_err(|f| f.to_string())));
+        }
+    }
+    records
+}
+
+fn classify(record: &[u8]) {
+    let classifier = Classifier {
+        type_source: TypeSource::Field("type".into()),
+        time_field: Some("at.time".into()),
+        zone: parse_zone("Europe/Berlin").unwrap(),
+    };
+    match classifier.series(record, Timestamp::UNIX_EPOCH) {
+        Ok(series) => {
+            let line = one_line::json(record).expect("JSON");
+            assert!(is_json(line.as_bytes()) && !line.contains(['\r', '\n']));
+            let keys = series.keys();
+            assert!(keys.event(u64::MAX).len() <= 250);
+            assert_eq!(
+                Series::from_counter_key(keys.counter().as_bytes()),
+                Some(series)
+            );
+        }
+        Err(complaint) => assert!(!complaint.to_string().contains(char::is_control)),
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let records = split(input.chunks(usize::MAX));
+    assert_eq!(records, split(pieces(input)));
+    if let Ok(serde_json::Value::Object(_)) = serde_json::from_slice(input) {
+        assert!(matches!(&records[..], [(_, Ok(record))] if record == input.trim_ascii()));
+    }
+    for record in records.iter().flat_map(|(_, record)| record) {
+        classify(record);
+    }
+    // Reaches the parsers of types and times without having to get through JSON's.
+    let text = String::from_utf8_lossy(input);
+    for (kind, time) in [(&*text, "1435000000"), ("Boot", &*text)] {
+        let record = serde_json::json!({"type": kind, "at": {"time": time}});
+        classify(record.to_string().as_bytes());
+    }
+});

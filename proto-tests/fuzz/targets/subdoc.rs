@@ -1,0 +1,63 @@
+//! Every sub-document operation with any path: JSON stays JSON, and what is put can be read back.
+//!
+//! The input is a line for the path, one for the value, and optionally a document.
+
+#![no_main]
+
+use tallyd::engine::Edited;
+use tallyd::engine::subdoc::{Document, Lookup, Mutation::*, Spec, mutate};
+use tallyd_fuzz::{DOCUMENT, is_json};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut lines = input.splitn(3, |&byte| byte == b'\n');
+    let (path, value) = (lines.next().unwrap(), lines.next().unwrap_or(b"1"));
+    let text = lines.next().unwrap_or(DOCUMENT.as_bytes());
+
+    let document = Document::new(text);
+    assert_eq!(document.is_json(), is_json(text));
+    let found = document.look_up(Lookup::Get, path);
+    assert!(found.iter().all(|part| is_json(part)));
+    assert_eq!(
+        document.look_up(Lookup::Exists, path).is_ok(),
+        found.is_ok()
+    );
+    assert!(document.look_up(Lookup::Count, path).is_err() || found.is_ok());
+
+    let mutations = [
+        SetWhole,
+        Insert,
+        Upsert,
+        Replace,
+        Remove,
+        Append,
+        Prepend,
+        ArrayInsert,
+        AddUnique,
+        Counter,
+    ];
+    for mutation in mutations {
+        for (before, create_parents) in [(Some(text), false), (Some(text), true), (None, true)] {
+            let spec = Spec {
+                mutation,
+                path,
+                value,
+                create_parents,
+            };
+            let Ok(mutated) = mutate(before, &[spec]) else {
+                continue;
+            };
+            let Edited::To(after) = mutated.document else {
+                panic!("{mutation:?} removed the document");
+            };
+            assert!(is_json(&after), "{mutation:?}: {}", after.escape_ascii());
+            let document = Document::new(&after);
+            assert!(document.look_up(Lookup::Exists, b"").is_ok(), "too deep");
+            let expected = match mutation {
+                Insert | Upsert | Replace => value.trim_ascii().to_vec(),
+                Counter => mutated.counters[0].1.to_string().into_bytes(),
+                _ => continue,
+            };
+            assert_eq!(document.look_up(Lookup::Get, path), Ok(expected.into()));
+        }
+    }
+});
