@@ -111,6 +111,21 @@ class Browsing:
         self.find("[name=prefix]").send_keys(MARKUP, Keys.ENTER)
         check(".heading code")
         check("tbody td")
+        statement = "SELECT d.* FROM default d WHERE META(d).id LIKE '%2015062100::1'"
+        self.browser.get(f"{SITE}/query?statement={quote(statement)}")
+        check("#result th")
+        check("#result td")
+
+    def test_a_query_writes_only_when_allowed(self):
+        key = type(self).__name__
+        self.browser.get(f"{SITE}/query")
+        self.find("textarea").send_keys(f"INSERT INTO default VALUES ('{key}', 7)")
+        self.find("#query .primary").click()
+        self.assertIn("was not run", self.find("#error").text)
+        self.assertIsNone(CLIENT.get(key))
+        self.find("#query [formmethod=post]").click()
+        self.assertEqual(self.find("#result h2").text, "1 document changed")
+        self.assertEqual(CLIENT.get(key), b"7")
 
 
 class WithoutScripts(Browsing, unittest.TestCase):

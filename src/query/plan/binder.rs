@@ -204,6 +204,10 @@ impl<'a> Binder<'a> {
                     self.apply(Op::Member(name.clone()), vec![term])?
                 }
             },
+            Kind::Current => {
+                let term = self.only_term("SELF")?;
+                self.read(term)
+            }
             Kind::Apply(op, operands) => {
                 let operands = self.exprs(operands)?;
                 self.apply(op.clone(), operands)?

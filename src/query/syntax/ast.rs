@@ -33,6 +33,8 @@ pub struct Expr {
 pub enum Kind {
     Literal(Value),
     Name(Text),
+    /// `SELF`: the value that bare names are fields of.
+    Current,
     NamedParameter(Text),
     /// Counting from 1.
     PositionalParameter(usize),

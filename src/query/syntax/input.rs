@@ -78,6 +78,7 @@ const RESERVED: &[&str] = &[
     "right",
     "satisfies",
     "select",
+    "self",
     "set",
     "some",
     "then",

@@ -47,6 +47,8 @@ pub fn primary(input: &mut Input) -> Parsed<Expr> {
     } else if accept(input, "{") {
         let members = list_until(input, "}", member)?;
         apply(input, Op::Object, members.into_flattened())
+    } else if accept(input, "self") {
+        node(input, Kind::Current, 0)
     } else if accept(input, "case") {
         case(input)
     } else if sees_second(input, "(") && (sees_name(input) || sees(input, "element")) {

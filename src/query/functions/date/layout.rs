@@ -251,7 +251,7 @@ impl Layout {
 
 fn without_percent(format: &str) -> Option<Layout> {
     let example = || {
-        shape::read(format)
+        shape::read_example(format)
             .filter(|_| !format.contains("2006"))
             .map(|(_, shape)| shape.layout())
     };

@@ -21,7 +21,12 @@ pub struct Shape {
     offset: Option<OffsetStyle>,
 }
 
+/// A date that is a value has the dashes of ISO 8601.
 pub fn read(text: &str) -> Option<(Time, Shape)> {
+    read_example(text).filter(|(_, shape)| matches!(shape.date_separator, None | Some(b'-')))
+}
+
+pub fn read_example(text: &str) -> Option<(Time, Shape)> {
     let (rest, mut shape) = (&mut text.as_bytes(), Shape::default());
     let mut date = Date::ZERO;
     if rest.get(2) != Some(&b':') {
