@@ -1,134 +1,177 @@
 //! Running INSERT, UPSERT, UPDATE and DELETE, through the same commands as any other client.
 //!
 //! Each document is changed atomically, but a statement is not: one that fails keeps what it has
-//! done so far.
+//! done so far. One that reads the bucket it writes works out every change before it makes any, so
+//! that it does not meet its own.
 
 use foldhash::HashSet;
 
+use super::budget::Account;
 use super::read::{Progress, Reading};
 use super::{Flow, Machine, Sink, each};
 use crate::engine::{Refusal, Store, StoreMode, Ttl};
 use crate::query::plan::{Access, Change, Expr, Insert, Source};
-use crate::query::value::rewrite;
+use crate::query::value::{MAX_NESTING, rewrite};
 use crate::query::{Code, Error, Result, Value};
 use crate::store::Key;
 
 const DUPLICATE_KEY: u16 = 17012;
 
+/// What is to become of one version of a document.
+struct Intent {
+    cas: u64,
+    /// The new value, and its expiry if that changes. `None` to delete.
+    replacement: Option<(Vec<u8>, Option<Ttl>)>,
+}
+
 impl<'p> Machine<'p> {
     pub fn insert(&mut self, insert: &Insert, sink: Sink<'_, 'p>) -> Result<()> {
-        // All are worked out first, so that a SELECT never meets what it has inserted.
+        if let (Expr::Subquery(select), false) = (&insert.rows, insert.reads_own_bucket) {
+            let mut insert_row = |machine: &mut Machine<'p>, row: Value| {
+                machine.insert_one(insert, row_to_insert(&row)?, sink)
+            };
+            return self.query(&select.query, &mut insert_row).map(drop);
+        }
         let rows = self.eval(&insert.rows)?;
-        let rows = rows
-            .as_array()
-            .unwrap_or_default()
-            .iter()
-            .filter_map(Value::as_array);
+        let rows = rows.as_array().unwrap_or_default().iter();
         let rows = rows.map(row_to_insert).collect::<Result<Vec<_>>>()?;
+        each(rows, |row| self.insert_one(insert, row, sink)).map(drop)
+    }
+
+    fn insert_one(
+        &mut self,
+        insert: &Insert,
+        (key, value, ttl): (Key, &Value, Ttl),
+        sink: Sink<'_, 'p>,
+    ) -> Result<Flow> {
+        self.budget.work_on(value.weight() + 64)?;
+        let mut bytes = Vec::new();
+        match value {
+            Value::Binary(binary) => bytes.extend_from_slice(binary),
+            json => json.write_json(&mut bytes),
+        }
+        let mode = if insert.overwrites {
+            StoreMode::Set
+        } else {
+            StoreMode::Add
+        };
+        let store = Store {
+            mode,
+            value: &bytes,
+            ttl,
+            ..Store::default()
+        };
         let reading = Reading {
             bucket: insert.bucket,
             document: insert.document,
         };
-        let mut bytes = Vec::new();
-        each(rows, |(key, value, ttl)| {
-            self.budget.work_on(value.weight() + 64)?;
-            bytes.clear();
-            match value {
-                Value::Binary(binary) => bytes.extend_from_slice(binary),
-                json => json.write_json(&mut bytes),
-            }
-            let mode = if insert.overwrites {
-                StoreMode::Set
-            } else {
-                StoreMode::Add
-            };
-            let store = Store {
-                mode,
-                value: &bytes,
-                ttl,
-                ..Store::default()
-            };
-            self.store(reading, key, store)
-                .map_err(|refusal| failure(key, refusal))?;
-            self.done(insert.returning.as_ref(), sink)
-        })
-        .map(drop)
+        self.store(reading, key, store)
+            .map_err(|refusal| failure(key, refusal))?;
+        self.done(insert.returning.as_ref(), sink)
     }
 
     pub fn change(&mut self, change: &Change, sink: Sink<'_, 'p>) -> Result<()> {
         let limit = self
             .count(change.limit.as_ref(), "LIMIT")?
             .unwrap_or(usize::MAX) as u64;
-        let reading = Reading {
-            bucket: change.bucket,
-            document: change.document,
-        };
         let may_repeat = matches!(change.join.source, Source::Bucket(_, Access::Keys(_)));
-        let mut seen = HashSet::default();
+        let (mut seen, mut put_off) = (HashSet::default(), Vec::new());
+        let mut account = Account::default();
         self.source(&change.join, &Progress::default(), &mut |machine| {
-            if machine.mutations >= limit {
+            if machine.mutations + put_off.len() as u64 >= limit {
                 return Ok(Flow::Stop);
             }
             if may_repeat && !seen.insert(machine.documents[change.document].key.clone()) {
                 return Ok(Flow::Go);
             }
-            // If someone else writes first, it starts again from what they wrote.
-            while machine.all_hold(&change.join.conditions)? {
-                let key = machine.documents[change.document].key.clone();
-                let key = Key::new(&key).expect("a stored key");
-                match machine.change_one(change, reading, key)? {
-                    Ok(true) => return machine.done(change.returning.as_ref(), sink),
-                    Err(Refusal::CasMismatch) if machine.fetch(reading, key.bytes())? => {}
-                    Ok(false) | Err(Refusal::CasMismatch | Refusal::NotFound) => break,
-                    Err(refusal) => return Err(failure(key, refusal)),
-                }
+            let Some(intent) = machine.intend(change)? else {
+                return Ok(Flow::Go);
+            };
+            let key = machine.documents[change.document].key.clone();
+            if !change.reads_own_bucket {
+                return machine.carry_out(change, &key, intent, sink);
             }
+            let value_len = (intent.replacement.as_ref()).map_or(0, |(bytes, _)| bytes.capacity());
+            let weight = size_of::<(Vec<u8>, Intent)>() + key.len() + value_len;
+            put_off.push((key, intent));
+            account.charge(&mut machine.budget, weight)?;
             Ok(Flow::Go)
+        })?;
+        each(put_off, |(key, intent)| {
+            match self.fetch(reading(change), &key)? {
+                true => self.carry_out(change, &key, intent, sink),
+                false => Ok(Flow::Go),
+            }
         })
         .map(drop)
     }
 
-    /// The inner result is whether there was anything to change.
-    fn change_one(
-        &mut self,
-        change: &Change,
-        reading: Reading,
-        key: Key,
-    ) -> Result<Result<bool, Refusal>> {
-        let attributes = self.documents[change.document].attributes;
+    /// For the document that is loaded. `None` if it is to be left alone.
+    fn intend(&mut self, change: &Change) -> Result<Option<Intent>> {
+        if !self.all_hold(&change.join.conditions)? {
+            return Ok(None);
+        }
+        let cas = self.documents[change.document].attributes.cas;
         let Some(assignments) = &change.assignments else {
-            let handle = &self.handles[change.bucket];
-            return Ok(handle
-                .patiently(|| handle.delete(key, Some(attributes.cas)))
-                .map(|_| true));
+            let replacement = None;
+            return Ok(Some(Intent { cas, replacement }));
         };
         let old = self.documents[change.document].whole();
         let new = self.updated(&old, assignments)?;
+        check_storable(&new)?;
         let expiration = change
             .expiration
             .as_ref()
             .map(|expr| self.eval(expr).and_then(|value| ttl(&value)))
             .transpose()?;
         if old.as_object().is_none() && new == old && expiration.is_none() {
-            return Ok(Ok(false));
+            return Ok(None);
         }
-        let mut bytes = Vec::new();
-        rewrite(
-            &self.documents[change.document].bytes,
-            &old,
-            &new,
-            &mut bytes,
-        );
+        let (text, mut bytes) = (&self.documents[change.document].bytes, Vec::new());
+        rewrite(text, &old, &new, &mut bytes);
+        let replacement = Some((bytes, expiration));
+        Ok(Some(Intent { cas, replacement }))
+    }
+
+    /// The document must be loaded. If someone else writes first, this starts again from what
+    /// they wrote.
+    fn carry_out(
+        &mut self,
+        change: &Change,
+        key: &[u8],
+        intent: Intent,
+        sink: Sink<'_, 'p>,
+    ) -> Result<Flow> {
+        let (key, mut next) = (Key::new(key).expect("a stored key"), Some(intent));
+        while let Some(intent) = next {
+            next = match self.attempt(reading(change), key, &intent) {
+                Ok(()) => return self.done(change.returning.as_ref(), sink),
+                Err(Refusal::CasMismatch) if self.fetch(reading(change), key.bytes())? => {
+                    self.intend(change)?
+                }
+                Err(Refusal::CasMismatch | Refusal::NotFound) => None,
+                Err(refusal) => return Err(failure(key, refusal)),
+            };
+        }
+        Ok(Flow::Go)
+    }
+
+    fn attempt(&mut self, reading: Reading, key: Key, intent: &Intent) -> Result<(), Refusal> {
+        let if_cas = Some(intent.cas);
+        let Some((value, expiration)) = &intent.replacement else {
+            let handle = &self.handles[reading.bucket];
+            return handle.patiently(|| handle.delete(key, if_cas)).map(drop);
+        };
         let store = Store {
             mode: StoreMode::Replace,
-            value: &bytes,
-            flags: attributes.flags,
+            value,
+            flags: self.documents[reading.document].attributes.flags,
             ttl: expiration.unwrap_or_default(),
             keep_expiry: expiration.is_none(),
-            if_cas: Some(attributes.cas),
+            if_cas,
             ..Store::default()
         };
-        Ok(self.store(reading, key, store).map(|()| true))
+        self.store(reading, key, store)
     }
 
     /// Leaves what was stored in the document variable.
@@ -157,7 +200,24 @@ impl<'p> Machine<'p> {
     }
 }
 
-fn row_to_insert(row: &[Value]) -> Result<(Key<'_>, &Value, Ttl)> {
+fn reading(change: &Change) -> Reading {
+    Reading {
+        bucket: change.bucket,
+        document: change.document,
+    }
+}
+
+/// A deeper document would be stored, and then read as binary.
+fn check_storable(document: &Value) -> Result<()> {
+    if document.depth() > MAX_NESTING {
+        let message = format!("a document cannot be nested over {MAX_NESTING} deep");
+        return Err(Error::evaluation(message));
+    }
+    Ok(())
+}
+
+fn row_to_insert(row: &Value) -> Result<(Key<'_>, &Value, Ttl)> {
+    let row = row.as_array().expect("the plan makes an array");
     let Some(key) = row[0].as_str().and_then(|key| Key::new(key.as_bytes())) else {
         return Err(Error::evaluation(
             "a key must be a string of 1 to 250 bytes",
@@ -169,6 +229,7 @@ fn row_to_insert(row: &[Value]) -> Result<(Key<'_>, &Value, Ttl)> {
             row[0]
         )));
     }
+    check_storable(&row[1])?;
     let options = row.get(2).cloned().unwrap_or_default();
     let is_understood = options.as_object().map_or(options.is_unknown(), |o| {
         o.iter().all(|(name, _)| name == "expiration")

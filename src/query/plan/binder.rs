@@ -22,6 +22,8 @@ pub struct Binder<'a> {
     pub layout: Layout,
     /// One for each bucket that the statement names.
     pub handles: Vec<Handle>,
+    /// The buckets that it names more than once.
+    pub(super) named_again: HashSet<usize>,
     /// Innermost last.
     pub(super) names: Vec<(Text, Var)>,
     pub(super) block: Block,
@@ -57,6 +59,7 @@ impl<'a> Binder<'a> {
             request,
             layout: Layout::default(),
             handles: Vec::new(),
+            named_again: HashSet::new(),
             names: Vec::new(),
             block: Block::default(),
             level: 0,
@@ -98,6 +101,7 @@ impl<'a> Binder<'a> {
             .iter()
             .position(|handle| handle.bucket_name() == name)
         {
+            self.named_again.insert(known);
             return Ok(known);
         }
         let mut handle = Handle::new(self.engine.clone());

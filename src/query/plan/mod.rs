@@ -269,6 +269,8 @@ pub struct Insert {
     pub overwrites: bool,
     /// An array of a key, a value and perhaps options for each document.
     pub rows: Expr,
+    /// Whether `rows` reads the bucket that is written.
+    pub reads_own_bucket: bool,
     /// What RETURNING reads the new document from.
     pub document: usize,
     pub returning: Option<Expr>,
@@ -283,6 +285,8 @@ pub struct Change {
     pub assignments: Option<Vec<Assignment>>,
     pub expiration: Option<Expr>,
     pub limit: Option<Expr>,
+    /// Whether a subquery in any of those reads the bucket that is changed.
+    pub reads_own_bucket: bool,
     pub returning: Option<Expr>,
 }
 

@@ -28,8 +28,10 @@ impl Binder<'_> {
             .expect("a name");
         let document = self.new_document();
         self.add_term(alias, Var::Of(document, Part::Whole));
+        let bucket = self.bucket(&insert.into)?;
         Ok(Insert {
-            bucket: self.bucket(&insert.into)?,
+            bucket,
+            reads_own_bucket: self.named_again.contains(&bucket),
             overwrites: insert.overwrites,
             rows,
             document,
@@ -85,6 +87,7 @@ impl Binder<'_> {
             assignments: change.assignments.is_some().then_some(assignments),
             expiration,
             limit,
+            reads_own_bucket: self.named_again.contains(&bucket),
             returning: self.returning(change.returning.as_ref())?,
         })
     }

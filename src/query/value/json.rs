@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::{Object, Text, Value};
 
 /// jiter skips no deeper, and a document must read the same whichever of its fields are skipped.
-const MAX_NESTING: usize = 200;
+pub const MAX_NESTING: usize = 200;
 
 impl Value {
     pub fn from_json(text: &[u8]) -> Option<Value> {

@@ -10,7 +10,7 @@ pub use smol_str::SmolStr as Text;
 
 use super::{Code, Error, Result};
 pub use collection::{Array, Object};
-pub use json::{read_fields, rewrite};
+pub use json::{MAX_NESTING, read_fields, rewrite};
 
 /// The most that one value may weigh. Shared parts count each time, as they would when written.
 pub const MAX_WEIGHT: usize = 256 << 20;
