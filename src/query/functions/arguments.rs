@@ -6,7 +6,7 @@ use crate::query::{Result, Value};
 /// A whole number, with those beyond 64 bits taken as the nearest within.
 pub fn whole(value: &Value) -> Option<i64> {
     match *value {
-        Value::Float(number) if number.fract() == 0.0 => Some(number as i64),
+        Value::Float(number, _) if number.fract() == 0.0 => Some(number as i64),
         _ => value.as_i64(),
     }
 }

@@ -135,9 +135,9 @@ fn successor(value: &Value) -> Value {
         Value::Bool(false) => true.into(),
         Value::Bool(true) => f64::MIN.into(),
         Value::Int(number) => number.checked_add(1).map_or("".into(), Value::Int),
-        Value::Float(number) if number.is_nan() => f64::NEG_INFINITY.into(),
-        Value::Float(number) if *number >= f64::MAX => "".into(),
-        Value::Float(number) => number.next_up().into(),
+        Value::Float(number, _) if number.is_nan() => f64::NEG_INFINITY.into(),
+        Value::Float(number, _) if *number >= f64::MAX => "".into(),
+        Value::Float(number, _) => number.next_up().into(),
         Value::Text(text) => format!("{text} ").into(),
         Value::Array(items) => items.iter().cloned().chain([Value::Null]).collect(),
         Value::Object(members) => match members.last() {

@@ -108,7 +108,7 @@ fn to_number(arguments: &[Value]) -> Result<Value> {
         [Value::Text(text), unwanted] => parse_number(&strip(text, need!(unwanted.as_str()))),
         [Value::Bool(truth), ..] => i64::from(*truth).into(),
         [
-            kept @ (Value::Missing | Value::Int(_) | Value::Float(_)),
+            kept @ (Value::Missing | Value::Int(_) | Value::Float(..)),
             ..,
         ] => kept.clone(),
         _ => Value::Null,
@@ -138,9 +138,10 @@ fn to_string(value: &Value) -> Value {
         Value::Text(_) => value.clone(),
         Value::Bool(truth) => truth.to_string().into(),
         Value::Int(number) => itoa::Buffer::new().format(*number).into(),
-        Value::Float(f64::INFINITY) => "+Inf".into(),
-        Value::Float(f64::NEG_INFINITY) => "-Inf".into(),
-        Value::Float(number) => number.to_string().into(),
+        Value::Float(_, Some(digits)) => digits.get().into(),
+        Value::Float(f64::INFINITY, _) => "+Inf".into(),
+        Value::Float(f64::NEG_INFINITY, _) => "-Inf".into(),
+        Value::Float(number, _) => number.to_string().into(),
         Value::Binary(bytes) => String::from_utf8_lossy(bytes).into_owned().into(),
         _ => Value::Null,
     }
@@ -158,7 +159,7 @@ fn poly_length(value: &Value) -> Option<usize> {
 fn len(value: &Value) -> Option<usize> {
     match value {
         Value::Bool(_) => Some(1),
-        Value::Int(_) | Value::Float(_) => poly_length(&to_string(value)),
+        Value::Int(_) | Value::Float(..) => poly_length(&to_string(value)),
         Value::Binary(bytes) => Some(bytes.len()),
         _ => poly_length(value),
     }

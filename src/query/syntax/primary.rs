@@ -65,13 +65,7 @@ fn token_value(input: &mut Input) -> Parsed<Expr> {
     let token = peek(input);
     let kind = match (token.class, token.text) {
         (Class::String, text) => unquote(text).map(|text| Kind::Literal(text.into())),
-        (Class::Number, digits) => {
-            let number = digits
-                .parse()
-                .map(Value::Int)
-                .or_else(|_| digits.parse::<f64>().map(Value::from));
-            number.ok().map(Kind::Literal)
-        }
+        (Class::Number, digits) => Value::from_digits(digits).map(Kind::Literal),
         (Class::Parameter, "?") => {
             input.state.placeholders += 1;
             Some(Kind::PositionalParameter(input.state.placeholders))

@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiter::{Jiter, Peek};
 use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::{Object, Text, Value};
 
@@ -21,6 +22,22 @@ impl Value {
     /// A stored value: JSON if it parses, whatever its flags, and otherwise binary.
     pub fn from_stored(bytes: &[u8]) -> Value {
         Value::from_json(bytes).unwrap_or_else(|| Value::Binary(bytes.into()))
+    }
+
+    /// A number in decimal, perhaps with an exponent.
+    #[inline]
+    pub fn from_digits(text: &str) -> Option<Value> {
+        if let Ok(whole) = text.parse() {
+            return Some(Value::Int(whole));
+        }
+        let number: f64 = text.parse().ok()?;
+        let significand = text.split(['e', 'E']).next()?.trim_matches(['-', '0', '.']);
+        let is_exact = significand.len() <= f64::DIGITS as usize && number.is_finite();
+        let digits = (!is_exact).then(|| RawValue::from_string(text.to_owned()).ok());
+        Some(match digits.flatten() {
+            Some(digits) => Value::Float(number, Some(digits.into())),
+            None => number.into(),
+        })
     }
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
@@ -51,13 +68,7 @@ fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
             }
             Object::from_iter(members).into()
         }
-        _ => {
-            let digits = str::from_utf8(jiter.known_number_bytes(first).ok()?).ok()?;
-            let exact = digits.parse().map(Value::Int);
-            exact
-                .or_else(|_| digits.parse::<f64>().map(Value::from))
-                .ok()?
-        }
+        _ => Value::from_digits(str::from_utf8(jiter.known_number_bytes(first).ok()?).ok()?)?,
     })
 }
 
@@ -99,77 +110,6 @@ fn unescape(name: &[u8]) -> Option<Text> {
         .map(Text::from)
 }
 
-/// Writes `new`, which was made from `old`, which was read from `text`. What has not changed keeps
-/// its text, so an update loses neither the order of members nor the digits of long numbers.
-pub fn rewrite(text: &[u8], old: &Value, new: &Value, out: &mut Vec<u8>) {
-    let start = out.len();
-    if rewrite_parts(text, old, new, out).is_none() {
-        out.truncate(start);
-        new.write_json(out);
-    }
-}
-
-fn rewrite_parts(text: &[u8], old: &Value, new: &Value, out: &mut Vec<u8>) -> Option<()> {
-    let mut jiter = Jiter::new(text);
-    let next_text = |jiter: &mut Jiter| {
-        jiter.peek().ok()?;
-        let start = jiter.current_index();
-        jiter
-            .next_skip()
-            .ok()
-            .map(|()| &text[start..jiter.current_index()])
-    };
-    let start = out.len();
-    let separate = |out: &mut Vec<u8>| out.extend((out.len() > start + 1).then_some(b','));
-    match (old, new) {
-        _ if old == new => out.extend_from_slice(text),
-        (Value::Object(old), Value::Object(new)) => {
-            let begin_member = |name: &Text, out: &mut Vec<u8>| {
-                separate(out);
-                Value::from(name.clone()).write_json(out);
-                out.push(b':');
-            };
-            out.push(b'{');
-            let mut next = jiter.next_object().ok()?.map(Text::from);
-            while let Some(name) = next {
-                let text = next_text(&mut jiter)?;
-                if let Some(value) = new.get(&name) {
-                    begin_member(&name, out);
-                    rewrite(text, old.get(&name)?, value, out);
-                }
-                next = jiter.next_key().ok()?.map(Text::from);
-            }
-            for (name, value) in new.iter().filter(|(name, _)| old.get(name).is_none()) {
-                begin_member(name, out);
-                value.write_json(out);
-            }
-            out.push(b'}');
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            let (mut texts, mut next) = (Vec::new(), jiter.next_array().ok()?);
-            while next.is_some() {
-                texts.push(next_text(&mut jiter)?);
-                next = jiter.array_step().ok()?;
-            }
-            // Items may have moved, so each is looked for by its value first.
-            let known: foldhash::HashMap<_, _> = old.iter().zip(&texts).collect();
-            out.push(b'[');
-            for (index, item) in new.iter().enumerate() {
-                separate(out);
-                match (known.get(item), old.get(index).zip(texts.get(index))) {
-                    (_, Some((old, text))) if old == item => out.extend_from_slice(text),
-                    (Some(text), _) => out.extend_from_slice(text),
-                    (None, Some((old, text))) => rewrite(text, old, item, out),
-                    (None, None) => item.write_json(out),
-                }
-            }
-            out.push(b']');
-        }
-        _ => return None,
-    }
-    Some(())
-}
-
 /// What JSON has no form for is written as Couchbase writes it.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -177,10 +117,11 @@ impl Serialize for Value {
             Value::Missing | Value::Null => serializer.serialize_unit(),
             Value::Bool(truth) => truth.serialize(serializer),
             Value::Int(number) => number.serialize(serializer),
-            Value::Float(number) if number.is_nan() => "NaN".serialize(serializer),
-            Value::Float(f64::INFINITY) => "+Infinity".serialize(serializer),
-            Value::Float(f64::NEG_INFINITY) => "-Infinity".serialize(serializer),
-            Value::Float(number) => number.serialize(serializer),
+            Value::Float(_, Some(digits)) => (**digits).serialize(serializer),
+            Value::Float(number, _) if number.is_nan() => "NaN".serialize(serializer),
+            Value::Float(f64::INFINITY, _) => "+Infinity".serialize(serializer),
+            Value::Float(f64::NEG_INFINITY, _) => "-Infinity".serialize(serializer),
+            Value::Float(number, _) => number.serialize(serializer),
             Value::Text(text) => text.as_str().serialize(serializer),
             Value::Array(items) => serializer.collect_seq(items.iter()),
             Value::Object(members) => {

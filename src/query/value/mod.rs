@@ -3,14 +3,17 @@
 mod collection;
 mod json;
 mod order;
+mod rewrite;
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
 pub use smol_str::SmolStr as Text;
 
 use super::{Code, Error, Result};
 pub use collection::{Array, Object};
-pub use json::{MAX_NESTING, read_fields, rewrite};
+pub use json::{MAX_NESTING, read_fields};
+pub use rewrite::rewrite;
 
 /// The most that one value may weigh. Shared parts count each time, as they would when written.
 pub const MAX_WEIGHT: usize = 256 << 20;
@@ -25,8 +28,9 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
-    /// Never a whole number that fits `Int`. Make one with `Value::from`.
-    Float(f64),
+    /// Make one with `Value::from`, which leaves whole numbers to `Int`. A number written with more
+    /// digits than a double holds also has them, so that it is passed on unchanged.
+    Float(f64, Option<Arc<Box<RawValue>>>),
     Text(Text),
     Array(Array),
     Object(Object),
@@ -51,7 +55,7 @@ impl Value {
             Value::Missing | Value::Null => false,
             Value::Bool(truth) => *truth,
             Value::Int(number) => *number != 0,
-            Value::Float(number) => !number.is_nan(),
+            Value::Float(number, _) => number.abs() > 0.0,
             Value::Text(text) => !text.is_empty(),
             Value::Array(items) => !items.is_empty(),
             Value::Object(members) => !members.is_empty(),
@@ -64,7 +68,7 @@ impl Value {
             Value::Missing => "missing",
             Value::Null => "null",
             Value::Bool(_) => "boolean",
-            Value::Int(_) | Value::Float(_) => "number",
+            Value::Int(_) | Value::Float(..) => "number",
             Value::Text(_) => "string",
             Value::Array(_) => "array",
             Value::Object(_) => "object",
@@ -76,7 +80,7 @@ impl Value {
     pub fn as_f64(&self) -> Option<f64> {
         match *self {
             Value::Int(number) => Some(number as f64),
-            Value::Float(number) => Some(number),
+            Value::Float(number, _) => Some(number),
             _ => None,
         }
     }
@@ -125,6 +129,7 @@ impl Value {
         size_of::<Value>()
             + match self {
                 Value::Text(text) if text.is_heap_allocated() => text.len() + 16,
+                Value::Float(_, Some(digits)) => digits.get().len() + 32,
                 Value::Array(array) => array.weight(),
                 Value::Object(object) => object.weight(),
                 Value::Binary(bytes) => bytes.len(),
@@ -188,7 +193,7 @@ impl From<f64> for Value {
         if number.fract() == 0.0 && number.abs() < i64::MAX as f64 {
             Value::Int(number as i64)
         } else {
-            Value::Float(number)
+            Value::Float(number, None)
         }
     }
 }
@@ -207,7 +212,7 @@ macro_rules! from {
 from! {
     bool => |truth| Value::Bool(truth),
     i64 => |number| Value::Int(number),
-    u64 => |number| i64::try_from(number).map_or(Value::Float(number as f64), Value::Int),
+    u64 => |number| i64::try_from(number).map_or_else(|_| Value::from_digits(&number.to_string()).into(), Value::Int),
     usize => |number| Value::from(number as u64),
     &str => |text| Value::Text(text.into()),
     String => |text| Value::Text(text.into()),

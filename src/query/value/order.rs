@@ -13,7 +13,7 @@ impl Value {
             Value::Null => 2,
             Value::Bool(false) => 3,
             Value::Bool(true) => 4,
-            Value::Int(_) | Value::Float(_) => 5,
+            Value::Int(_) | Value::Float(..) => 5,
             Value::Text(_) => 6,
             Value::Array(_) => 7,
             Value::Object(_) => 8,
