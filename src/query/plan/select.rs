@@ -82,6 +82,7 @@ impl Binder<'_> {
             ));
         }
         let order = self.sort_keys(order, &[])?;
+        (order.iter()).try_for_each(|term| check_are_results(&term.key, row, body))?;
         let join = Join::over(source, row);
         Ok(Select {
             order,
@@ -253,6 +254,14 @@ impl Binder<'_> {
             slots.push(slot);
         }
         self.block.aliases = first_alias..self.names.len();
+        for term in terms {
+            if let Kind::Literal(Value::Int(position)) = term.key.expr.kind
+                && result_at(&slots, position).is_none()
+            {
+                let message = format!("ORDER BY {position}: no single result has that position");
+                return Err(Error::semantic(message));
+            }
+        }
         let mut keys = self.sort_keys(terms, &slots)?;
         for (output, slot) in outputs.iter_mut().zip(slots) {
             let (Output::Named { value, .. } | Output::Raw(value, _), Some(slot)) = (output, slot)
@@ -281,9 +290,7 @@ impl Binder<'_> {
     ) -> Result<Vec<SortKey>> {
         let bind = |term: &ast::SortTerm| {
             let result = match term.key.expr.kind {
-                Kind::Literal(Value::Int(position @ 1..)) => {
-                    slots.get(position as usize - 1).copied().flatten()
-                }
+                Kind::Literal(Value::Int(position)) => result_at(slots, position),
                 _ => None,
             };
             let key = result.map_or_else(
@@ -297,6 +304,42 @@ impl Binder<'_> {
             })
         };
         terms.iter().map(bind).collect()
+    }
+}
+
+fn result_at(slots: &[Option<usize>], position: i64) -> Option<usize> {
+    *slots.get(usize::try_from(position).ok()?.checked_sub(1)?)?
+}
+
+/// A sort key over a field that no `row` of `body` can have would leave the rows unsorted.
+fn check_are_results(key: &Expr, row: Var, body: &Body) -> Result<()> {
+    match key {
+        Expr::Apply(Op::Member(name), of) if of[0] == Expr::Var(row) && !may_have(body, name) => {
+            Err(Error::semantic(format!(
+                "here ORDER BY sees only the names of the results, and {name} is not one"
+            )))
+        }
+        _ => (key.operands().iter()).try_for_each(|part| check_are_results(part, row, body)),
+    }
+}
+
+fn may_have(body: &Body, name: &Text) -> bool {
+    let select = match body {
+        Body::Combined { sides, .. } => return sides.iter().any(|side| may_have(side, name)),
+        Body::Nested(query) => return may_have(&query.body, name),
+        Body::Select(select) => select,
+    };
+    let is_called = |value: &ast::Expr, alias: &Option<Text>| {
+        (alias.as_ref().or(value.implied_name())).map_or(name.starts_with('$'), |own| own == name)
+    };
+    let is_source = (select.from.iter()).any(|term| is_called(&term.source.expr, &term.alias));
+    match &select.projection {
+        Projection::Raw(..) => !is_source,
+        Projection::Terms(terms) => terms.iter().any(|term| match term {
+            Term::Star => is_source || select.lets.iter().any(|(own, _)| own == name),
+            Term::MembersOf(_) => !is_source,
+            Term::Value(value, alias) => is_called(value, alias),
+        }),
     }
 }
 

@@ -245,8 +245,7 @@ fn suffixes(input: &mut Input, mut left: Expr) -> Parsed<Expr> {
             expect(input, close)?;
             (Op::MemberNamed, vec![name])
         } else if accept(input, ".") {
-            let ignores_case = peek(input).text.ends_with("`i");
-            let member = if ignores_case {
+            let member = if sees_name_in_any_case(input) {
                 Op::MemberIgnoringCase
             } else {
                 Op::Member

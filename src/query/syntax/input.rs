@@ -250,6 +250,12 @@ pub fn sees_name(input: &Input) -> bool {
     token.class == Class::QuotedName || token.class == Class::Word && !is_reserved()
 }
 
+/// One such as `` `Name`i ``.
+pub fn sees_name_in_any_case(input: &Input) -> bool {
+    let token = peek(input);
+    token.class == Class::QuotedName && token.text.ends_with('i')
+}
+
 pub fn name(input: &mut Input) -> Parsed<Text> {
     if sees_name(input) {
         any_name(input)
@@ -345,6 +351,9 @@ pub fn expected<T>(input: &Input, what: &str) -> Parsed<T> {
         Class::Invalid if shown.starts_with("/*") => "a comment that is not closed".to_owned(),
         Class::Invalid if shown.starts_with(['“', '”', '‘', '’']) => {
             "a curly quote".to_owned()
+        }
+        Class::Invalid if shown.starts_with(|c: char| c.is_ascii_digit()) => {
+            "a number that runs into letters".to_owned()
         }
         Class::Word if what != "a name" && what != "an expression" || sees_name(input) => shown,
         Class::Word => format!("the keyword {shown} (as a name it needs backticks)"),

@@ -24,6 +24,7 @@ pub enum Class {
     Symbol,
     /// Nothing that can be in a statement. No token follows it.
     #[token("/*")]
+    #[regex(r"[0-9]+(\.[0-9]+)?[a-zA-Z_]")]
     Invalid,
     End,
 }

@@ -53,6 +53,9 @@ pub fn primary(input: &mut Input) -> Parsed<Expr> {
         case(input)
     } else if sees_second(input, "(") && (sees_name(input) || sees(input, "element")) {
         function_call(input)
+    } else if sees_name_in_any_case(input) {
+        let (name, current) = (name(input)?, node(input, Kind::Current, 0)?);
+        apply(input, Op::MemberIgnoringCase(name), vec![current])
     } else if sees_name(input) {
         let name = name(input)?;
         node(input, Kind::Name(name), 0)
