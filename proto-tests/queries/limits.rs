@@ -158,6 +158,51 @@ fn a_value_cannot_grow_without_bound() {
 }
 
 #[test]
+fn values_that_wait_for_others_count_towards_the_memory_limit() {
+    let database = Database::new(Config {
+        memory_limit: 1 << 20,
+        ..Config::store()
+    });
+    let large = "REPEAT('a', 20000000)";
+    for statement in [
+        format!("SELECT {}", nest(&format!("({large} = "), "1", ")", 5)),
+        format!("SELECT {}", nest(&format!("({large} IN "), "1", ")", 5)),
+        format!(
+            "SELECT {}",
+            nest(&format!("CASE {large} WHEN "), "1", " THEN 1 END", 5)
+        ),
+        format!(
+            "SELECT {}",
+            nest(&format!("ANY v IN [{large}] SATISFIES "), "1", " END", 5)
+        ),
+        format!(
+            "SELECT 1 FROM {}",
+            numbered(&format!("[{large}] t#"), ",", 5)
+        ),
+        format!("SELECT 1 FROM [1] t ORDER BY {}", numbered(large, ",", 5)),
+    ] {
+        let error = refusal(&database, &Request::new(&statement));
+        assert_eq!(error.code, Code::MemoryLimit, "{statement}");
+    }
+}
+
+#[test]
+fn a_search_that_could_take_too_long_is_refused() {
+    let statement = "SELECT REPEAT('a', 3000000) LIKE '%' || REPEAT('_', 800)";
+    let error = refusal(&database(), &Request::new(statement));
+    assert!(error.message.contains("too long together"), "{error}");
+}
+
+#[test]
+fn an_index_leaves_a_long_search_to_the_query() {
+    let database = database();
+    database.rows("CREATE INDEX plain ON default (REGEXP_REPLACE(s, 'A+', 'B'))");
+    database.set("long", &format!(r#"{{"s":"{}"}}"#, "A".repeat(1 << 20)), 0);
+    let found = "SELECT RAW META().id FROM default WHERE REGEXP_REPLACE(s, 'A+', 'B') = 'B'";
+    assert_eq!(database.rows(found), [Value::from("long")]);
+}
+
+#[test]
 fn mangled_statements_never_panic() {
     let statements = [
         "SELECT DISTINCT d . a , COUNT ( * ) AS n FROM default d LEFT NEST default e ON KEYS d . id \

@@ -101,7 +101,11 @@ fn run_counting(
     }
     let started =
         Timestamp::try_from(std::time::UNIX_EPOCH + engine.since_epoch()).unwrap_or_default();
-    let mut machine = Machine::new(&binder.layout, binder.handles, budget, Moment { started });
+    let moment = Moment {
+        started,
+        is_indexing: false,
+    };
+    let mut machine = Machine::new(&binder.layout, binder.handles, budget, moment);
     let (mut batch, mut weight) = (Vec::new(), 0);
     let result = execute(
         engine,

@@ -1,15 +1,25 @@
 //! Evaluating expressions.
 
+use foldhash::HashSet;
+
 use super::budget::Account;
 use super::{Flow, Machine, Next, each};
 use crate::query::op::{Op, children, descendants};
 use crate::query::plan::{Binding, Expr, Subquery};
 use crate::query::syntax::ast::LoopKind;
-use crate::query::value::check_weight;
+use crate::query::value::{Identity, check_weight};
 use crate::query::{Result, Value};
 
 /// Below this, going through an array is as fast as a set.
 const SET_FROM: usize = 16;
+
+/// The last array that one IN was given and, once it has been given that twice, its items.
+#[derive(Default)]
+pub struct KnownArray {
+    array: Identity,
+    set: HashSet<Value>,
+    account: Account,
+}
 
 impl<'p> Machine<'p> {
     #[inline]
@@ -31,16 +41,47 @@ impl<'p> Machine<'p> {
         Ok(true)
     }
 
-    /// Stops early if the values together are too large.
     pub(super) fn eval_all(&mut self, exprs: &[Expr]) -> Result<Vec<Value>> {
-        let (mut values, mut weight) = (Vec::with_capacity(exprs.len()), 0);
+        let mut values = Vec::with_capacity(exprs.len());
+        self.eval_into(&mut values, exprs).map(|()| values)
+    }
+
+    /// Replaces `values`. Stops early if together they are too large.
+    #[inline]
+    pub(super) fn eval_into<'e>(
+        &mut self,
+        values: &mut Vec<Value>,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<()> {
+        let (mut weight, mut account) = (0, Account::default());
+        values.clear();
         for expr in exprs {
-            let value = self.eval(expr)?;
+            let value = self.eval_and_hold(expr, &mut account)?;
             weight += value.weight();
             check_weight(weight)?;
             values.push(value);
         }
-        Ok(values)
+        account.close(&mut self.budget);
+        Ok(())
+    }
+
+    /// For a value that is kept while other expressions are evaluated. Only one that is made here
+    /// takes memory of its own.
+    #[inline]
+    pub(super) fn eval_and_hold(&mut self, expr: &Expr, account: &mut Account) -> Result<Value> {
+        let value = self.eval(expr)?;
+        if !matches!(expr, Expr::Constant(_) | Expr::Var(_)) {
+            account.charge(&mut self.budget, value.weight())?;
+        }
+        Ok(value)
+    }
+
+    #[inline]
+    fn eval_pair(&mut self, a: &Expr, b: &Expr) -> Result<[Value; 2]> {
+        let mut account = Account::default();
+        let pair = [self.eval_and_hold(a, &mut account)?, self.eval(b)?];
+        account.close(&mut self.budget);
+        Ok(pair)
     }
 
     fn compute(&mut self, expr: &Expr) -> Result<Value> {
@@ -49,11 +90,14 @@ impl<'p> Machine<'p> {
             Expr::Apply(Op::Or, operands) => self.connect(operands, true, Ord::max),
             Expr::Apply(Op::Case, operands) => self.case(None, operands),
             Expr::Apply(Op::CaseOf, operands) => {
-                let subject = self.eval(&operands[0])?;
-                self.case(Some(subject), &operands[1..])
+                let mut account = Account::default();
+                let subject = self.eval_and_hold(&operands[0], &mut account)?;
+                let result = self.case(Some(subject), &operands[1..]);
+                account.close(&mut self.budget);
+                result
             }
             Expr::Apply(Op::In, operands) => {
-                let sides = [self.eval(&operands[0])?, self.eval(&operands[1])?];
+                let sides = self.eval_pair(&operands[0], &operands[1])?;
                 self.is_in(expr, sides)
             }
             // Taking a part costs the same however large the whole is.
@@ -93,7 +137,7 @@ impl<'p> Machine<'p> {
                 &one
             }
             [a, b] => {
-                two = [self.eval(a)?, self.eval(b)?];
+                two = self.eval_pair(a, b)?;
                 &two
             }
             _ => {
@@ -140,29 +184,31 @@ impl<'p> Machine<'p> {
     /// A long array that keeps coming back is made into a set.
     fn is_in(&mut self, site: &Expr, sides: [Value; 2]) -> Result<Value> {
         let is_scalar = !sides[0].is_unknown() && sides[0].depth() == 0;
-        if let Some(items) = sides[1]
-            .as_array()
-            .filter(|items| is_scalar && items.len() >= SET_FROM)
+        if let Value::Array(items) = &sides[1]
+            && is_scalar
+            && items.len() >= SET_FROM
         {
-            let (last, set) = self
-                .sets
-                .entry(std::ptr::from_ref(site).addr())
-                .or_default();
-            if last
-                .as_array()
-                .is_some_and(|last| std::ptr::eq(last, items))
-            {
-                let set = set.get_or_insert_with(|| items.iter().cloned().collect());
+            let site = std::ptr::from_ref(site).addr();
+            let known = self.sets.entry(site).or_default();
+            if known.array.is(items) {
+                if known.set.is_empty() {
+                    known.account.charge(
+                        &mut self.budget,
+                        size_of_val(&items[..]) + sides[1].weight(),
+                    )?;
+                    known.set.extend(items.iter().cloned());
+                }
                 let unknown = [Value::Null, Value::Missing]
                     .into_iter()
-                    .find(|unknown| set.contains(unknown));
-                return Ok(if set.contains(&sides[0]) {
+                    .find(|unknown| known.set.contains(unknown));
+                return Ok(if known.set.contains(&sides[0]) {
                     true.into()
                 } else {
                     unknown.unwrap_or(false.into())
                 });
             }
-            (*last, *set) = (sides[1].clone(), None);
+            known.account.close(&mut self.budget);
+            (known.array, known.set) = (items.identity(), HashSet::default());
         }
         self.budget.work_on(sides[1].weight())?;
         Op::In.apply(&sides)
@@ -248,6 +294,12 @@ impl<'p> Machine<'p> {
             });
         }
         self.budget.work(columns.iter().map(Vec::len).sum())?;
+        let mut account = Account::default();
+        let held = columns.iter().map(|column| size_of_val(&column[..]));
+        account.charge(
+            &mut self.budget,
+            held.chain(sources.iter().map(Value::weight)).sum(),
+        )?;
         let turns = columns.iter().map(Vec::len).min().unwrap_or(0);
         let turn = |turn: usize| {
             for (binding, column) in bindings.iter().zip(&mut columns) {
@@ -256,6 +308,8 @@ impl<'p> Machine<'p> {
             }
             next(self)
         };
-        each(0..turns, turn).map(Ok)
+        let flow = each(0..turns, turn)?;
+        account.close(&mut self.budget);
+        Ok(Ok(flow))
     }
 }

@@ -30,7 +30,15 @@ impl IndexExtractor {
     fn regular_keys(&self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>> {
         let IndexPlan { shape, layout } = &self.0;
         let (budget, started) = (Budget::fixed(MAX_WORK, MAX_MEMORY), Timestamp::UNIX_EPOCH);
-        let mut machine = Machine::new(layout, Vec::new(), budget, Moment { started });
+        let mut machine = Machine::new(
+            layout,
+            Vec::new(),
+            budget,
+            Moment {
+                started,
+                is_indexing: true,
+            },
+        );
         machine.documents[0].load(key, value, Attributes::default());
         machine.documents[0].parse(&layout.documents[0]);
         if !machine.all_hold(shape.condition.as_slice())? {

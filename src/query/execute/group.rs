@@ -33,10 +33,7 @@ impl<'p> Machine<'p> {
         let (mut groups, mut places) = (Vec::new(), HashMap::<Vec<Value>, usize>::default());
         let (mut key, mut account) = (Vec::new(), Account::default());
         self.run_steps(run, 0, &mut |machine| {
-            key.clear();
-            for part in &grouping.keys {
-                key.push(machine.eval(part)?);
-            }
+            machine.eval_into(&mut key, &grouping.keys)?;
             let place = match places.get(&key) {
                 Some(&place) => place,
                 None => {

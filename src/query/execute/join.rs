@@ -174,11 +174,16 @@ impl<'p> Machine<'p> {
         };
         match &join.source {
             Source::Rows(query) => self.query(query, &mut on_value),
-            Source::Elements { of, wraps } => match self.eval(of)? {
-                Value::Array(items) => each(items.iter(), |item| on_value(self, item.clone())),
-                value if *wraps && !value.is_missing() => on_value(self, value),
-                _ => Ok(Flow::Go),
-            },
+            Source::Elements { of, wraps } => {
+                let mut account = Account::default();
+                let flow = match self.eval_and_hold(of, &mut account)? {
+                    Value::Array(items) => each(items.iter(), |item| on_value(self, item.clone())),
+                    value if *wraps && !value.is_missing() => on_value(self, value),
+                    _ => Ok(Flow::Go),
+                };
+                account.close(&mut self.budget);
+                flow
+            }
             Source::Bucket(bucket, access) => self.read(
                 Reading {
                     bucket: *bucket,

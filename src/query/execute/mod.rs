@@ -16,7 +16,7 @@ mod update;
 mod window;
 mod write;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::functions::Moment;
 use super::plan::{Layout, Part, Var};
@@ -25,6 +25,7 @@ use crate::engine::Handle;
 use budget::Account;
 pub use budget::Budget;
 use document::Document;
+use eval::KnownArray;
 pub use extract::IndexExtractor;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,9 +52,8 @@ pub struct Machine<'p> {
     documents: Vec<Document>,
     /// The results of the subqueries that need run only once.
     subqueries: Vec<Option<Value>>,
-    /// For each IN, by its address: the last array that it was given and, once it has been given
-    /// that twice, the array as a set.
-    sets: HashMap<usize, (Value, Option<HashSet<Value>>)>,
+    /// For each IN, by its address.
+    sets: HashMap<usize, KnownArray>,
 }
 
 /// The value of a variable, kept to be put back.

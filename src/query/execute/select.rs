@@ -118,10 +118,7 @@ impl<'p> Machine<'p> {
                 Vec::new(),
             );
             self.rows(select, &run, &mut |machine| {
-                keys.clear();
-                for key in &select.order {
-                    keys.push(machine.eval(&key.key)?);
-                }
+                machine.eval_into(&mut keys, select.order.iter().map(|term| &term.key))?;
                 run.progress.sorted.update(|sorted| sorted + 1);
                 if sorter.wants(&keys)
                     && let Some(row) = result(machine)?

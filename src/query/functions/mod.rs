@@ -61,6 +61,8 @@ static FAMILIES: &[&[Function]] = &[
 pub struct Moment {
     /// When the statement began.
     pub started: Timestamp,
+    /// Whether a write is waiting for the result, to put it in an index.
+    pub is_indexing: bool,
 }
 
 type Body = fn(&[Value], &Moment) -> Result<Value>;
@@ -202,6 +204,7 @@ mod tests {
         ]);
         let moment = Moment {
             started: Timestamp::UNIX_EPOCH,
+            is_indexing: false,
         };
         let mut random = fastrand::Rng::with_seed(7);
         for function in all() {

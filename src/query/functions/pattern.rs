@@ -9,6 +9,8 @@ use crate::query::{Error, Result};
 
 const MAX_COMPILED_SIZE: usize = 1 << 20;
 const MAX_PATTERN_LEN: usize = 64 << 10;
+/// At worst a search takes time in proportion to the text's length times the pattern's.
+const MAX_LENGTH_PRODUCT: u64 = 1 << 31;
 const CACHED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +40,18 @@ pub fn whole_regex(pattern: &str) -> Result<Rc<Regex>> {
 }
 
 pub fn like(text: &str, pattern: &str, escape: char) -> Result<bool> {
+    check_lengths(text, pattern)?;
     Ok(compile(pattern, Syntax::Like { escape })?.is_match(text))
+}
+
+/// Nothing can stop a search once it has begun.
+pub fn check_lengths(text: &str, pattern: &str) -> Result<()> {
+    if text.len() as u64 * pattern.len() as u64 > MAX_LENGTH_PRODUCT {
+        return Err(Error::evaluation(
+            "a pattern and its text are too long together",
+        ));
+    }
+    Ok(())
 }
 
 /// The text that everything like `pattern` starts with, and whether the pattern has no more.

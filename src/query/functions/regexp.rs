@@ -4,13 +4,15 @@ use std::time::{Duration, Instant};
 
 use regex::Match;
 
-use super::Function;
 use super::arguments::{Items, append, optional, whole};
-use super::pattern::{like_prefix, regex, whole_regex};
+use super::pattern::{check_lengths, like_prefix, regex, whole_regex};
+use super::{Function, Moment};
 use crate::query::{Error, Result, Value};
 
 /// One search is linear, but finding every match of some patterns is quadratic.
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
+/// Inside a write there is no such time, and the outcome must not depend on the clock.
+const MAX_INDEXED_TEXT: usize = 4096;
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(
@@ -22,18 +24,18 @@ pub static FUNCTIONS: &[Function] = &[
         ],
         2..=2,
         |a, _| {
-            let (text, pattern) = need!(text_and_pattern(a));
+            let (text, pattern) = need!(text_and_pattern(a)?);
             Ok(regex(pattern)?.is_match(text).into())
         },
     ),
     Function::new(&["regexp_like", "regex_like"], 2..=2, |a, _| {
-        let (text, pattern) = need!(text_and_pattern(a));
+        let (text, pattern) = need!(text_and_pattern(a)?);
         Ok(whole_regex(pattern)?.is_match(text).into())
     }),
-    Function::new(&["regexp_matches", "regex_matches"], 2..=2, |a, _| {
-        let (text, pattern) = need!(text_and_pattern(a));
+    Function::new(&["regexp_matches", "regex_matches"], 2..=2, |a, moment| {
+        let (text, pattern) = need!(text_and_pattern(a)?);
         let mut matches = Items::default();
-        each_match(text, pattern, usize::MAX, |found| {
+        each_match(moment, text, pattern, usize::MAX, |found| {
             matches.push(found.as_str())
         })?;
         Ok(matches.values.into())
@@ -62,10 +64,8 @@ pub static FUNCTIONS: &[Function] = &[
         2..=2,
         |a, _| position(a, 1),
     ),
-    Function::new(&["regexp_replace", "regex_replace"], 3..=4, |a, _| {
-        replace(a)
-    }),
-    Function::new(&["regexp_split", "regex_split"], 2..=2, |a, _| split(a)),
+    Function::new(&["regexp_replace", "regex_replace"], 3..=4, replace),
+    Function::new(&["regexp_split", "regex_split"], 2..=2, split),
     Function::new(&["like_prefix"], 1..=2, |a, _| {
         of_like(a, |pattern, escape| like_prefix(pattern, escape).0.into())
     }),
@@ -77,16 +77,22 @@ pub static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn text_and_pattern(arguments: &[Value]) -> Option<(&str, &str)> {
-    arguments[0].as_str().zip(arguments[1].as_str())
+fn text_and_pattern(arguments: &[Value]) -> Result<Option<(&str, &str)>> {
+    let pair = arguments[0].as_str().zip(arguments[1].as_str());
+    pair.map_or(Ok(()), |(text, pattern)| check_lengths(text, pattern))?;
+    Ok(pair)
 }
 
 fn each_match(
+    moment: &Moment,
     text: &str,
     pattern: &str,
     most: usize,
     mut visit: impl FnMut(Match) -> Result<()>,
 ) -> Result<()> {
+    if moment.is_indexing && text.len() > MAX_INDEXED_TEXT {
+        return Err(Error::evaluation("too long to search for an index"));
+    }
     let began = Instant::now();
     for found in regex(pattern)?.find_iter(text).take(most) {
         if began.elapsed() > MAX_SEARCH_TIME {
@@ -100,21 +106,21 @@ fn each_match(
 }
 
 fn position(arguments: &[Value], base: usize) -> Result<Value> {
-    let (text, pattern) = need!(text_and_pattern(arguments));
+    let (text, pattern) = need!(text_and_pattern(arguments)?);
     Ok(regex(pattern)?
         .find(text)
         .map_or(Value::Int(-1), |found| (found.start() + base).into()))
 }
 
 /// The replacement is literal: `$1` means nothing in it.
-fn replace(arguments: &[Value]) -> Result<Value> {
+fn replace(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let ((text, pattern), new) = (
-        need!(text_and_pattern(arguments)),
+        need!(text_and_pattern(arguments)?),
         need!(arguments[2].as_str()),
     );
     let most = need!(optional(arguments, 3, whole, i64::MAX)).max(0) as usize;
     let (mut replaced, mut copied) = (String::new(), 0);
-    each_match(text, pattern, most, |found| {
+    each_match(moment, text, pattern, most, |found| {
         replaced.push_str(&text[copied..found.start()]);
         copied = found.end();
         append(&mut replaced, new)
@@ -123,10 +129,10 @@ fn replace(arguments: &[Value]) -> Result<Value> {
 }
 
 /// As in Couchbase, there is no empty last part, and no part at all without a match.
-fn split(arguments: &[Value]) -> Result<Value> {
-    let (text, pattern) = need!(text_and_pattern(arguments));
+fn split(arguments: &[Value], moment: &Moment) -> Result<Value> {
+    let (text, pattern) = need!(text_and_pattern(arguments)?);
     let (mut parts, mut start) = (Items::default(), 0);
-    each_match(text, pattern, usize::MAX, |found| {
+    each_match(moment, text, pattern, usize::MAX, |found| {
         if found.end() > 0 {
             parts.push(&text[start..found.start()])?;
             start = found.end();

@@ -1,7 +1,7 @@
 //! Arrays and objects. Each knows its weight and depth, so limits are checked without a walk.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{Text, Value};
 
@@ -35,7 +35,21 @@ impl<T> Measured<T> {
 #[derive(Clone, Debug)]
 pub struct Array(Arc<Measured<Value>>);
 
+/// Recognises one array without keeping its items in memory.
+#[derive(Default)]
+pub struct Identity(Weak<Measured<Value>>);
+
+impl Identity {
+    pub fn is(&self, array: &Array) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&array.0)
+    }
+}
+
 impl Array {
+    pub fn identity(&self) -> Identity {
+        Identity(Arc::downgrade(&self.0))
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.0.weight
     }

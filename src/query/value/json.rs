@@ -57,6 +57,7 @@ fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
                 items.push(read(jiter, first, depth + 1)?);
                 next = jiter.array_step().ok()?;
             }
+            items.shrink_to_fit();
             items.into()
         }
         Peek::Object => {

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 pub use smol_str::SmolStr as Text;
 
 use super::{Code, Error, Result};
-pub use collection::{Array, Object};
+pub use collection::{Array, Identity, Object};
 pub use json::{MAX_NESTING, read_fields};
 pub use rewrite::rewrite;
 
