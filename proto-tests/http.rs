@@ -52,6 +52,7 @@ fn metrics_count_what_happened() {
     telnet.set("k", "1");
     telnet.list("get k k absent");
     telnet.ask("incr k 1");
+    telnet.ask("ma made N0");
     telnet.ask("cas k 0 0 1 1\r\nx");
     telnet.ask("bogus");
     telnet.set("big", &"x".repeat(2 << 20));
@@ -59,14 +60,14 @@ fn metrics_count_what_happened() {
     telnet.ask("stats reset");
     for (name, expected) in [
         (r#"operations_total{operation="get"}"#, 3),
-        (r#"operations_total{operation="incr"}"#, 1),
+        (r#"operations_total{operation="incr"}"#, 2),
         (r#"hits_total{operation="get"}"#, 2),
         (r#"misses_total{operation="get"}"#, 1),
         (r#"errors_total{cause="cas_mismatch"}"#, 1),
         (r#"errors_total{cause="bad_request"}"#, 1),
         (r#"errors_total{cause="too_large"}"#, 1),
         ("connections", 1),
-        ("items", 1),
+        ("items", 2),
         ("memory_limit_bytes", 64 << 20),
     ] {
         assert_eq!(metric(&server, name), f64::from(expected), "{name}");

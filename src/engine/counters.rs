@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 /// The names, in snake case, are the ones that `stats` reports.
-#[derive(Clone, Copy, Debug, EnumCount, EnumIter, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, EnumCount, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Stat {
     TotalConnections,
@@ -43,6 +43,9 @@ pub enum Stat {
     EvictedUnfetched,
     Evictions,
     Reclaimed,
+    /// Commands that made their counter. memcached counts those neither as hits nor as misses.
+    IncrCreates,
+    DecrCreates,
     /// Writes that failed in silence because the client asked for no reply.
     NoreplyErrors,
     /// Requests that could not be understood.

@@ -110,9 +110,9 @@ impl Handle {
     #[inline]
     pub fn count(&self, key: Key, count: Count) -> Result<Counted, Refusal> {
         let touch = count.touch.map(|ttl| self.expiry(ttl)).transpose()?;
-        let (hit, miss) = match count.step {
-            Step::Up(_) => (Stat::IncrHits, Stat::IncrMisses),
-            Step::Down(_) => (Stat::DecrHits, Stat::DecrMisses),
+        let (hit, miss, creation) = match count.step {
+            Step::Up(_) => (Stat::IncrHits, Stat::IncrMisses, Stat::IncrCreates),
+            Step::Down(_) => (Stat::DecrHits, Stat::DecrMisses, Stat::DecrCreates),
         };
         let outcome = self.update(key, |entry| {
             let (number, mut attributes, old_expiry, stat) =
@@ -131,7 +131,7 @@ impl Handle {
                             expiry: self.expiry(ttl)?,
                             ..Attributes::default()
                         };
-                        (initial, attributes, Expiry::NEVER, Stat::TotalItems)
+                        (initial, attributes, Expiry::NEVER, creation)
                     }
                     (Err(refusal), _) => return Err(refusal),
                 };
@@ -140,6 +140,9 @@ impl Handle {
             let digits = digits.format(number).as_bytes();
             let cas = entry.put(digits, attributes, count.new_cas.into())?;
             self.note(stat);
+            if stat == creation {
+                self.note(Stat::TotalItems);
+            }
             Ok(Counted {
                 number,
                 cas,

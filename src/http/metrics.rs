@@ -15,12 +15,21 @@ use crate::engine::{Stat, Usage};
 use crate::histogram::Histogram;
 use crate::protocol::Service;
 
-const LOOKUPS: [(&str, Stat, Stat); 5] = [
-    ("get", Stat::GetHits, Stat::GetMisses),
-    ("touch", Stat::TouchHits, Stat::TouchMisses),
-    ("incr", Stat::IncrHits, Stat::IncrMisses),
-    ("decr", Stat::DecrHits, Stat::DecrMisses),
-    ("delete", Stat::DeleteHits, Stat::DeleteMisses),
+/// Each with its hits, and the ways in which it can miss.
+const LOOKUPS: [(&str, Stat, &[Stat]); 5] = [
+    ("get", Stat::GetHits, &[Stat::GetMisses]),
+    ("touch", Stat::TouchHits, &[Stat::TouchMisses]),
+    (
+        "incr",
+        Stat::IncrHits,
+        &[Stat::IncrMisses, Stat::IncrCreates],
+    ),
+    (
+        "decr",
+        Stat::DecrHits,
+        &[Stat::DecrMisses, Stat::DecrCreates],
+    ),
+    ("delete", Stat::DeleteHits, &[Stat::DeleteMisses]),
 ];
 
 const ERRORS: [(&str, Stat); 7] = [
@@ -70,13 +79,14 @@ struct Page {
 impl Page {
     fn operations(&mut self, service: &Service) {
         let totals = service.engine.totals_since_start();
+        let sum = |stats: &[Stat]| stats.iter().map(|&stat| totals[stat]).sum::<u64>();
         self.family(
             "operations_total",
             "counter",
             "Commands run; each key of a multiget is one.",
         );
         for (name, hits, misses) in LOOKUPS {
-            self.labelled("operation", name, totals[hits] + totals[misses]);
+            self.labelled("operation", name, totals[hits] + sum(misses));
         }
         self.labelled("operation", "store", totals[Stat::CmdSet]);
         self.labelled("operation", "flush", totals[Stat::CmdFlush]);
@@ -90,7 +100,7 @@ impl Page {
             "Commands that did not find their item.",
         );
         for (name, _, misses) in LOOKUPS {
-            self.labelled("operation", name, totals[misses]);
+            self.labelled("operation", name, sum(misses));
         }
         self.family(
             "errors_total",

@@ -56,7 +56,10 @@ pub struct Activity {
 
 const ACTIVITIES: [(&str, &[Stat]); 10] = [
     ("stores", &[Stat::CmdSet]),
-    ("increments", &[Stat::IncrHits, Stat::IncrMisses]),
+    (
+        "increments",
+        &[Stat::IncrHits, Stat::IncrMisses, Stat::IncrCreates],
+    ),
     ("gets", &[Stat::GetHits, Stat::GetMisses]),
     ("get_misses", &[Stat::GetMisses]),
     ("deletes", &[Stat::DeleteHits, Stat::DeleteMisses]),
