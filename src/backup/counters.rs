@@ -2,10 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::{Error, Item, is_counter_key};
-use crate::client::{Client, Found, ItemReader, Listed, Pipeline, meta_can_name, parse_number};
-use crate::events::key::Hour;
+use super::{Error, Item};
+use crate::client::{Client, Found, ItemReader, Listed, Pipeline, meta_can_name};
+use crate::engine::parse_counter;
+use crate::events::key::counter_of;
 use crate::protocol::binary::wire::Status;
+use crate::store::is_counter_key;
 
 /// How often a counter may change between a reading and the write before the restore gives up.
 const MAX_ATTEMPTS: usize = 10_000;
@@ -39,17 +41,7 @@ impl Floor {
 }
 
 pub(super) fn is_counter(item: &Item) -> bool {
-    is_counter_key(&item.key) && parse_number(&item.value).is_some()
-}
-
-/// The counter and the number of an event, if `key` is `TYPE::YYYYMMDDHH::NUMBER`.
-fn counter_of(key: &[u8]) -> Option<(Vec<u8>, u64)> {
-    let (series, digits) = str::from_utf8(key).ok()?.rsplit_once("::")?;
-    series.rsplit_once("::")?.1.parse::<Hour>().ok()?;
-    let number: u64 = digits.parse().ok()?;
-    let counter = format!("{series}::counter");
-    let is_event = number.to_string() == digits && counter.len() <= crate::store::MAX_KEY_LEN;
-    is_event.then(|| (counter.into(), number))
+    is_counter_key(&item.key) && parse_counter(&item.value).is_some()
 }
 
 /// Works out from events how high their counters must be. This covers a pipe, where the counters
@@ -156,11 +148,11 @@ fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<Fou
 /// What `found` must become, or `None` if it is high enough or is no number.
 fn raised(counter: &Item, found: &Found) -> Option<Item> {
     let has = Floor {
-        number: parse_number(&found.value)?,
+        number: parse_counter(&found.value)?,
         expires: found.expires,
     };
     let needs = has.max(Floor {
-        number: parse_number(&counter.value)?,
+        number: parse_counter(&counter.value)?,
         expires: counter.expires,
     });
     // Some clients tag a number by its flags, and a counter that the guard made has none yet.

@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use super::format::Writer;
-use super::{Error, Item, is_counter_key};
+use super::{Error, Item};
 use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
+use crate::store::is_counter_key;
 
 pub struct Dumper {
     options: ConnectOptions,

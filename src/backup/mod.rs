@@ -41,7 +41,3 @@ impl Error {
         Error::Refused { key, cause }
     }
 }
-
-pub fn is_counter_key(key: &[u8]) -> bool {
-    key.ends_with(b"::counter")
-}

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_rustls::TlsAcceptor;
 
+use super::streams::decoded;
 use crate::server::{Endpoint, tls_acceptor};
 use crate::users::Users;
 
@@ -181,7 +181,7 @@ pub fn read_password(path: &Path) -> Result<String> {
 fn read_secrets(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)
-        .map(|file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file))
+        .map(decoded)
         .and_then(|file| file.take(MAX_SECRETS_FILE + 1).read_to_string(&mut text))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(

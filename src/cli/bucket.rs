@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::connect::{ConnectArgs, check_output};
+use super::connect::ConnectArgs;
 use super::options::bucket_name;
+use super::streams::check_output;
 use crate::client::Buckets;
 
 #[derive(clap::Subcommand)]

@@ -1,17 +1,15 @@
-//! What the subcommands that talk to a server share: how they reach it, and how they print.
+//! How the subcommands reach a server.
 
 use std::env;
 use std::ffi::OsString;
-use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
-use jiff::{Span, SpanRelativeTo};
 
 use super::access::read_password;
+use super::duration::parse_duration;
 use super::options::bucket_name;
 use crate::client::{ConnectOptions, Login, Trust};
 use crate::engine::DEFAULT_BUCKET;
@@ -99,34 +97,5 @@ pub struct BucketArgs {
 impl BucketArgs {
     pub fn options(&self) -> anyhow::Result<ConnectOptions> {
         Ok(self.connect.options()?.in_bucket(&self.bucket))
-    }
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let with_units = || {
-        let span: Span = text.parse().ok()?;
-        let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-        duration.try_into().ok()
-    };
-    let duration = text
-        .parse()
-        .ok()
-        .map(Duration::from_secs)
-        .or_else(with_units);
-    duration
-        .filter(|duration| duration.as_secs() > 0)
-        .ok_or("expected a second or more, such as 90, 45s, 10m, 12h, 30d or 2w")
-}
-
-/// Writes a line to stderr. Work goes on if nobody is reading it.
-pub fn note(message: impl Display) {
-    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
-}
-
-/// A reader that has seen enough, as `head` does, is not an error.
-pub fn check_output(written: io::Result<()>) -> anyhow::Result<()> {
-    match written {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the output"),
     }
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::connect::{BucketArgs, check_output};
+use super::connect::BucketArgs;
+use super::streams::check_output;
 use crate::client::Client;
 use crate::events::key::{Day, EventType, Series};
 use crate::events::reader;

@@ -11,8 +11,9 @@ use std::time::Instant;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use super::connect::{ConnectArgs, note};
+use super::connect::ConnectArgs;
 use super::options::bucket_name;
+use super::streams::note;
 use crate::backup::Dumper;
 
 const BUFFER_LEN: usize = 256 * 1024;

@@ -11,14 +11,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
 
-use super::connect::{BucketArgs, note, parse_duration};
+use super::connect::BucketArgs;
+use super::duration::parse_duration;
+use super::streams::{decoded, note};
 use crate::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
 use crate::events::key::EventType;
 use crate::events::writer::{Batch, Writer};
@@ -119,10 +120,7 @@ impl Ingest {
         };
         let progress = tally.lock().progress.clone();
         let mut source = match open(path) {
-            Ok(source) => DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(progress.wrap_read(source)),
+            Ok(source) => decoded(progress.wrap_read(source)),
             Err(error) => return unreadable(error),
         };
         let mut splitter = Splitter::default();

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use clap::{ArgGroup, value_parser};
 
-use super::connect::{BucketArgs, check_output, note};
+use super::connect::BucketArgs;
+use super::streams::{check_output, note};
 use crate::client::Client;
 use crate::events::key::{Day, EventType, Hour, Keys, Series};
 use crate::events::one_line;

@@ -7,6 +7,7 @@ mod connect;
 mod counts;
 mod demo;
 mod dump;
+mod duration;
 mod environment;
 mod health;
 mod ingest;
@@ -19,6 +20,7 @@ mod restore;
 mod serve;
 mod signals;
 mod size;
+mod streams;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -165,7 +167,7 @@ fn is_own_name(word: &OsStr) -> bool {
 fn print_completions(shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
-    connect::check_output(io::stdout().write_all(&script))?;
+    streams::check_output(io::stdout().write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -12,13 +12,14 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::connect::{ConnectArgs, note};
+use super::connect::ConnectArgs;
 use super::options::bucket_name;
+use super::streams::{decoded, note};
 use crate::backup::format::Reader;
-use crate::backup::{Item, Restorer, Totals, is_counter_key};
+use crate::backup::{Item, Restorer, Totals};
+use crate::store::is_counter_key;
 
 const BUFFER_LEN: usize = 256 * 1024;
 
@@ -204,10 +205,7 @@ impl Input {
             self.progress
                 .set_position((&self.file).seek(SeekFrom::Start(start))?);
         }
-        let decoded = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(self.progress.wrap_read(&self.file));
-        Ok(BufReader::with_capacity(BUFFER_LEN, decoded))
+        let text = decoded(self.progress.wrap_read(&self.file));
+        Ok(BufReader::with_capacity(BUFFER_LEN, text))
     }
 }

@@ -26,6 +26,7 @@ pub use query::{QueryClient, QueryError, Summary};
 pub use tls::{Trust, TrustError};
 
 use crate::engine::DEFAULT_BUCKET;
+use crate::engine::parse_counter;
 use crate::protocol::binary::wire::{HEADER_LEN, Header, Opcode, REPLY_MAGIC, Status};
 use connection::Connection;
 
@@ -195,18 +196,13 @@ impl Client {
                 }
                 body.advance(header.extras_len.into());
                 if body.split_to(header.key_len.into()) == "time" {
-                    time = parse_number(&body);
+                    time = parse_counter(&body);
                 }
             }
             Ok(false)
         })?;
         Ok(time)
     }
-}
-
-/// Reads a stored number. memcached pads one with spaces after a decrement.
-pub fn parse_number(value: &[u8]) -> Option<u64> {
-    str::from_utf8(value.trim_ascii()).ok()?.parse().ok()
 }
 
 fn take_reply(input: &mut BytesMut) -> Result<Option<(Header, Reply)>, Fault> {

@@ -44,6 +44,7 @@ pub use handle::{Handle, RETRY_PAUSE};
 pub use index::{Extractor, Index};
 pub use lock::HIDDEN_CAS;
 pub use read::Cursor;
+pub use write::parse_counter;
 
 use crate::log::{Log, Lsn, Priority, Record};
 use crate::store::Partition;

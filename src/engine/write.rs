@@ -201,6 +201,6 @@ impl Handle {
 
 /// Decimal digits, with the `+` and surrounding white space that memcached allows.
 #[inline]
-fn parse_counter(value: &[u8]) -> Option<u64> {
+pub fn parse_counter(value: &[u8]) -> Option<u64> {
     str::from_utf8(value.trim_ascii()).ok()?.parse().ok()
 }

@@ -10,8 +10,10 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, ToSpan};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
-/// What a 250-byte key leaves for the escaped type beside the hour and the largest number.
-pub const MAX_TYPE_LEN: usize = 250 - "::YYYYMMDDHH::18446744073709551615".len();
+use crate::store::{COUNTER_SUFFIX, MAX_KEY_LEN};
+
+/// What a key leaves for the escaped type beside the hour and the largest number.
+pub const MAX_TYPE_LEN: usize = MAX_KEY_LEN - "::YYYYMMDDHH::18446744073709551615".len();
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KeyError {
@@ -179,23 +181,29 @@ impl Series {
     }
 
     pub fn keys(&self) -> Keys {
-        Keys(format!("{}::{}::counter", self.event_type.0, self.hour))
-    }
-
-    /// The series whose counter has exactly this key, if there is one.
-    pub fn from_counter_key(key: &[u8]) -> Option<Series> {
-        let (spelling, hour) = split_counter_key(key)?;
-        let event_type = EventType::verbatim(spelling);
-        (event_type.follows_escape()).then_some(Series { event_type, hour })
+        Keys(format!(
+            "{}::{}{COUNTER_SUFFIX}",
+            self.event_type.0, self.hour
+        ))
     }
 }
 
 /// A counter key's type, as it is spelled there, and its hour.
 pub fn split_counter_key(key: &[u8]) -> Option<(&str, Hour)> {
-    let series = str::from_utf8(key).ok()?.strip_suffix("::counter")?;
+    let series = str::from_utf8(key).ok()?.strip_suffix(COUNTER_SUFFIX)?;
     let (start, hour) = series.split_at_checked(series.len().checked_sub("YYYYMMDDHH".len())?)?;
     let spelling = start.strip_suffix("::").filter(|text| !text.is_empty())?;
     Some((spelling, hour.parse().ok()?))
+}
+
+/// An event key's counter key, and its number.
+pub fn counter_of(key: &[u8]) -> Option<(Vec<u8>, u64)> {
+    let (series, digits) = str::from_utf8(key).ok()?.rsplit_once("::")?;
+    series.rsplit_once("::")?.1.parse::<Hour>().ok()?;
+    let number: u64 = digits.parse().ok()?;
+    let counter = [series, COUNTER_SUFFIX].concat();
+    let is_event = number.to_string() == digits && counter.len() <= MAX_KEY_LEN;
+    is_event.then(|| (counter.into(), number))
 }
 
 /// The keys of one series.
@@ -236,9 +244,9 @@ mod tests {
             let keys = series(name).keys();
             assert_eq!(keys.counter(), format!("{escaped}::2015062216::counter"));
             assert_eq!(keys.event(293), format!("{escaped}::2015062216::293"));
-            let parsed = Series::from_counter_key(keys.counter().as_bytes()).unwrap();
-            assert_eq!(parsed.event_type.name(), name);
-            assert_eq!(parsed, series(name));
+            let (spelling, hour) = split_counter_key(keys.counter().as_bytes()).unwrap();
+            assert_eq!(EventType::verbatim(spelling).name(), name);
+            assert_eq!(hour, series(name).hour);
         }
     }
 
@@ -249,11 +257,15 @@ mod tests {
             "a::2015062224::counter",
             "a::2015023016::counter",
             "::2015062216::counter",
-            "a b::2015062216::counter",
-            "%41::2015062216::counter",
         ] {
-            assert_eq!(Series::from_counter_key(key.as_bytes()), None, "{key}");
+            assert_eq!(split_counter_key(key.as_bytes()), None, "{key}");
         }
+    }
+
+    #[test]
+    fn other_spellings_do_not_follow_the_escape() {
+        assert!(!EventType::verbatim("a b").follows_escape());
+        assert!(!EventType::verbatim("%41").follows_escape());
     }
 
     #[test]

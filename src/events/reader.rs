@@ -4,7 +4,8 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use super::Error;
 use super::key::{Keys, Series};
-use crate::client::{Client, Pipeline, Reply, parse_number};
+use crate::client::{Client, Pipeline, Reply};
+use crate::engine::parse_counter;
 use crate::protocol::binary::wire::Status;
 
 /// The most keys asked for at once.
@@ -37,7 +38,7 @@ pub fn extents(client: &mut Client, series: &[Series]) -> Result<Vec<Extent>, Er
             None => 0,
             Some(reply) => {
                 let value = value_of(reply, || keys.counter().into())?;
-                parse_number(value).ok_or_else(|| Error::Unreadable {
+                parse_counter(value).ok_or_else(|| Error::Unreadable {
                     key: keys.counter().into(),
                     cause: "its value is not a number".into(),
                 })?

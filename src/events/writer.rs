@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use super::Error;
 use super::key::{Keys, Series};
 use super::lifetime::{Expiries, MAX_ATTEMPTS, Retention};
-use crate::client::{Client, ConnectOptions, Pipeline, Reply, parse_number};
+use crate::client::{Client, ConnectOptions, Pipeline, Reply};
+use crate::engine::parse_counter;
 use crate::protocol::binary::wire::Status;
 
 /// How long a counter that was found in order goes unchecked. This also bounds the set of them.
@@ -322,6 +323,6 @@ impl Writer {
         read.get(counter);
         let reply = self.client.run(read)?.pop().flatten();
         let reply = reply.filter(|reply| reply.cas != 0);
-        Ok(reply.and_then(|reply| Some((parse_number(&reply.value)?, reply.cas))))
+        Ok(reply.and_then(|reply| Some((parse_counter(&reply.value)?, reply.cas))))
     }
 }

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod console;
+mod form;
 mod guard;
 mod metrics;
 mod query;

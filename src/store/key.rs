@@ -9,6 +9,7 @@ use super::item::HASH_BITS;
 
 pub const MAX_KEY_LEN: usize = 250;
 pub const PARTITIONS: usize = 1024;
+pub const COUNTER_SUFFIX: &str = "::counter";
 
 /// Seeded at random, so that no fixed set of keys can pile up in one spot of a table.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -51,6 +52,11 @@ impl<'a> Key<'a> {
     pub fn partition(&self) -> usize {
         self.partition as usize % PARTITIONS
     }
+}
+
+#[inline]
+pub fn is_counter_key(key: &[u8]) -> bool {
+    key.ends_with(COUNTER_SUFFIX.as_bytes())
 }
 
 #[cfg(test)]

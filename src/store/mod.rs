@@ -11,6 +11,6 @@ mod unsettled;
 
 pub use expiry::Expiry;
 pub use item::{Attributes, Item, ItemHint, Version};
-pub use key::{Key, MAX_KEY_LEN, PARTITIONS};
-pub use partition::{COUNTER_SUFFIX, Partition};
+pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
+pub use partition::Partition;
 pub use table::{Position, SlotHint};

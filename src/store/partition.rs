@@ -3,18 +3,16 @@
 use super::locks::Locks;
 use super::table::Table;
 use super::unsettled::Unsettled;
-use super::{Attributes, Expiry, Item, ItemHint, Key, Position, SlotHint, Version};
+use super::{Attributes, Expiry, Item, ItemHint, Key, Position, SlotHint, Version, is_counter_key};
 
-/// Keys that end so are listed, so that the console finds them without reading every key. They
-/// are treated like any other.
-pub const COUNTER_SUFFIX: &[u8] = b"::counter";
 /// A hash in a list that may have twice the room it needs.
 const LISTING_FOOTPRINT: usize = 2 * size_of::<u32>();
 
 /// Kept apart, so that a partition fits in two cache lines.
 #[derive(Default)]
 struct SeldomUsed {
-    /// The hashes of the keys that end in [`COUNTER_SUFFIX`], in order.
+    /// The hashes of the counters' keys, in order, so that the console finds them without reading
+    /// every key. They are otherwise treated like any other.
     counters: Vec<u32>,
     locks: Locks,
 }
@@ -96,7 +94,7 @@ impl Partition {
     /// What an item adds to a partition's footprint, its table aside.
     #[inline]
     pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
-        let listing = usize::from(is_counter(key.bytes())) * LISTING_FOOTPRINT;
+        let listing = usize::from(is_counter_key(key.bytes())) * LISTING_FOOTPRINT;
         Item::footprint_of(key, value, flags) + listing
     }
 
@@ -137,7 +135,7 @@ impl Partition {
                 let item = Item::new(key, value, attributes, now);
                 self.item_bytes += item.footprint();
                 self.data_bytes += key.bytes().len() + value.len();
-                if is_counter(key.bytes()) {
+                if is_counter_key(key.bytes()) {
                     self.change_counters(key.hash(), |list, at| list.insert(at, key.hash()));
                 }
                 self.table.insert(index, item)
@@ -155,7 +153,7 @@ impl Partition {
         let item = self.table.remove(index);
         self.item_bytes -= item.footprint();
         self.data_bytes -= item.key().len() + item.value().len();
-        if is_counter(item.key()) {
+        if is_counter_key(item.key()) {
             self.change_counters(item.hash(), |list, at| _ = list.remove(at));
         }
         item
@@ -173,7 +171,7 @@ impl Partition {
         self.counter_count = list.len() as u32;
     }
 
-    /// Like [`Partition::scan`], but only over the keys that end in [`COUNTER_SUFFIX`].
+    /// Like [`Partition::scan`], but only over the counters' keys.
     pub fn scan_counters(&self, from: u32, count: usize) -> (Vec<&Item>, Option<u32>) {
         let list = self.seldom_used.as_ref().map_or(&[][..], |s| &s.counters);
         let rest = &list[list.partition_point(|&hash| hash < from)..];
@@ -181,7 +179,7 @@ impl Partition {
         let same_hash = |hash| self.table.items(self.table.span(hash, 1).0);
         let mut items: Vec<_> = hashes.by_ref().take(count).flat_map(same_hash).collect();
         items.iter().for_each(|item| item.hint().prefetch());
-        items.retain(|item| is_counter(item.key()));
+        items.retain(|item| is_counter_key(item.key()));
         (items, hashes.next())
     }
 
@@ -257,9 +255,4 @@ impl Partition {
             Position::Vacant(_) => None,
         }
     }
-}
-
-#[inline]
-fn is_counter(key: &[u8]) -> bool {
-    key.ends_with(COUNTER_SUFFIX)
 }

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use tallyd::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
-use tallyd::events::key::Series;
+use tallyd::events::key::{EventType, Series, split_counter_key};
 use tallyd::events::one_line;
 use tallyd_fuzz::{is_json, pieces};
 
@@ -33,10 +33,10 @@ fn classify(record: &[u8]) {
             assert!(is_json(line.as_bytes()) && !line.contains(['\r', '\n']));
             let keys = series.keys();
             assert!(keys.event(u64::MAX).len() <= 250);
-            assert_eq!(
-                Series::from_counter_key(keys.counter().as_bytes()),
-                Some(series)
-            );
+            let (spelling, hour) = split_counter_key(keys.counter().as_bytes()).expect("a counter");
+            let event_type = EventType::verbatim(spelling);
+            assert!(event_type.follows_escape());
+            assert_eq!(Series { event_type, hour }, series);
         }
         Err(complaint) => assert!(!complaint.to_string().contains(char::is_control)),
     }

@@ -10,12 +10,13 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::connect::{ConnectArgs, check_output, note, parse_duration};
+use super::connect::ConnectArgs;
+use super::duration::parse_duration;
+use super::streams::{check_output, decoded, note};
 use crate::client::{QueryClient, QueryError};
 use crate::display::printable;
 use output::Printer;
@@ -77,10 +78,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Some(text) => text,
         None if io::stdin().is_terminal() => return shell::run(Session { client, args }),
         None => {
-            let input = DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(io::stdin());
+            let input = decoded(io::stdin());
             io::read_to_string(input).context("cannot read standard input")?
         }
     };

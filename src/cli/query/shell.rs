@@ -8,7 +8,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
 use super::{Session, script};
-use crate::cli::connect::note;
+use crate::cli::streams::note;
 
 const HISTORY_FILE: &str = ".tallyd_history";
 const HISTORY_LEN: usize = 1000;

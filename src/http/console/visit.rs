@@ -6,12 +6,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
 
 use super::link::Link;
 use super::problem::Problem;
 use crate::engine::{DEFAULT_BUCKET, Handle};
 use crate::events::key::Hour;
+use crate::http::form;
 use crate::protocol::Service;
 use crate::store::{Item, Key};
 
@@ -34,22 +34,13 @@ impl Visit {
     ) -> Result<Visit, Problem> {
         let known = [known, &["bucket"]].concat();
         let mut parameters = BTreeMap::new();
-        for pair in query
-            .replace('+', " ")
-            .split('&')
-            .filter(|pair| !pair.is_empty())
-        {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let name = percent_decode_str(name).decode_utf8_lossy();
+        for [name, value] in form::pairs(query.as_bytes()) {
+            let name = String::from_utf8_lossy(&name);
             let Some(&name) = known.iter().find(|known| **known == name) else {
                 let cause = format!("this address takes only {}", known.join(", "));
                 return Err(Problem::bad_parameter(&name, cause));
             };
-            if !value.is_empty()
-                && parameters
-                    .insert(name, percent_decode_str(value).collect())
-                    .is_some()
-            {
+            if !value.is_empty() && parameters.insert(name, value).is_some() {
                 return Err(Problem::bad_parameter(name, "it is given twice"));
             }
         }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use percent_encoding::percent_decode;
 use serde::de::IgnoredAny;
 
 use super::Failure;
 use super::envelope::Style;
+use crate::http::form;
 use crate::query::{Code, DEFAULT_TIMEOUT, Error, Request, Value};
 
 /// Longer timeouts are cut to this.
@@ -38,15 +38,12 @@ impl Fields {
     }
 
     fn add_form(&mut self, form: &[u8]) -> Result<(), Failure> {
-        let decode = |part: Option<&[u8]>| {
-            let spaced =
-                (part.unwrap_or_default().iter()).map(|&b| if b == b'+' { b' ' } else { b });
-            String::from_utf8(percent_decode(&spaced.collect::<Vec<_>>()).collect())
-                .map_err(|_| Failure::bad_request("The request's fields must be in UTF-8"))
-        };
-        for pair in form.split(|&b| b == b'&').filter(|pair| !pair.is_empty()) {
-            let mut parts = pair.splitn(2, |&b| b == b'=');
-            let (name, text) = (decode(parts.next())?, decode(parts.next())?);
+        for pair in form::pairs(form) {
+            let [Ok(name), Ok(text)] = pair.map(String::from_utf8) else {
+                return Err(Failure::bad_request(
+                    "The request's fields must be in UTF-8",
+                ));
+            };
             let value = match name == "args" || name.starts_with(['$', '@']) {
                 true => json(&name, text.as_bytes())?,
                 false => text.as_str().into(),

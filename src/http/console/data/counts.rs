@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{Problem, Reading, Text, Visit};
-use crate::client::parse_number;
 use crate::engine::Cursor;
+use crate::engine::parse_counter;
 use crate::events::key::{Day, EventType, Series, split_counter_key};
 use crate::events::reader::Extent;
 
@@ -133,7 +133,7 @@ impl Survey {
                     (survey.day, survey.unreadable) = (day, 0);
                 }
                 if day == survey.day {
-                    let counter = parse_number(item.value());
+                    let counter = parse_counter(item.value());
                     survey.unreadable += usize::from(counter.is_none());
                     survey.counters.entry(spelling.to_owned()).or_default()[hour.of_day()] =
                         counter;

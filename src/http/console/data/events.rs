@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 
 use super::{Problem, Reading, Text, Value, Visit};
-use crate::client::parse_number;
+use crate::engine::parse_counter;
 use crate::events::key::{EventType, Hour, Keys, Series};
 use crate::events::reader::Extent;
 
@@ -67,7 +67,7 @@ impl Reading for Events {
         let (before, limit) = (visit.parse::<u64>("before")?, visit.limit(MAX_EVENTS)?);
         let keys = find_keys(visit, &name, hour)?;
         let counter = visit.inspect(keys.counter(), |item| {
-            parse_number(item.value()).ok_or_else(|| {
+            parse_counter(item.value()).ok_or_else(|| {
                 let message = format!("the value of {} is not a number", keys.counter());
                 Problem::new(StatusCode::CONFLICT, message)
             })
