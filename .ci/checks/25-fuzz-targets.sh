@@ -2,10 +2,10 @@
 # The fuzz targets still compile. They are not run.
 source .ci/lib.sh
 
-manifest=proto-tests/fuzz/Cargo.toml
+manifest=proto-tests/fuzz/.package/Cargo.toml
 
 # The same versions reuse what the linter has just checked.
-cp Cargo.lock proto-tests/fuzz
+cp Cargo.lock "$(dirname $manifest)"
 cargo fmt --check --manifest-path $manifest
 # Naming a libFuzzer saves compiling one, and nothing is linked.
 CUSTOM_LIBFUZZER_PATH=/unused/libfuzzer.a cargo clippy --manifest-path $manifest --target-dir "$target" -- -D warnings

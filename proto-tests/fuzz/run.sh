@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 target=${1:?name one of: $(basename -s .rs targets/* | xargs)}
-corpus=corpus/$target
+corpus=.package/corpus/$target
 
 mkdir -p "$corpus"
 case $target in
@@ -19,5 +19,5 @@ query)
     ;;
 esac
 
-exec cargo fuzz run --fuzz-dir . --sanitizer none "${@:3}" "$target" -- \
+exec cargo fuzz run --fuzz-dir .package --sanitizer none "${@:3}" "$target" -- \
     -dict="dictionaries/$target.dict" -max_total_time="${2:-60}" -max_len=1024 -timeout=10

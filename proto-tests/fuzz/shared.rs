@@ -1,10 +1,10 @@
 //! What the fuzz targets share. `docs/testing.md` says how to run them.
 
-#[path = "../../crash/fake_disk.rs"]
+#[path = "../crash/fake_disk.rs"]
 pub mod fake_disk;
-#[path = "../../support/packet.rs"]
+#[path = "../support/packet.rs"]
 pub mod packet;
-#[path = "../../support/pipe.rs"]
+#[path = "../support/pipe.rs"]
 mod pipe;
 
 use std::sync::Arc;
