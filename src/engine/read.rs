@@ -5,7 +5,7 @@
 
 use super::entry::{Entry, NewCas};
 use super::{Fetch, Fetched, Handle, Refusal, Stat};
-use crate::store::{Attributes, Expiry, Item, Key, PARTITIONS, Partition};
+use crate::store::{Attributes, Expiry, Item, ItemHint, Key, PARTITIONS, Partition};
 
 /// How many slots one step of a scan looks at, and so how long it holds a lock.
 pub(super) const SCAN_STEP: usize = 256;
@@ -124,6 +124,13 @@ impl Handle {
     pub fn scan(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
         self.bucket.partitions().next()?;
         from.then(self.scan_partition(from, SCAN_STEP, visit))
+    }
+
+    /// Adds where the items are that [`Handle::scan`] would visit now, so that they can be
+    /// prefetched during other work.
+    pub fn foresee(&self, from: Cursor, hints: &mut Vec<ItemHint>) {
+        let partition = self.bucket.lock(from.partition);
+        hints.extend(partition.scan(from.hash, SCAN_STEP).0.map(Item::hint));
     }
 
     /// Visits the items in the next `slots` slots, and returns where to go on in this partition.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::bucket::Bucket;
 use super::read::SCAN_STEP;
 use super::{Engine, Handle};
-use crate::store::{Expiry, PARTITIONS, Position};
+use crate::store::{Expiry, Item, PARTITIONS, Position};
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -79,6 +79,7 @@ impl Handle {
             let mut first_expiry = Expiry::NEVER;
             let items;
             (items, from) = partition.scan(hash, SCAN_STEP);
+            items.clone().for_each(Item::prefetch_header);
             for item in items {
                 if item.expiry().has_passed(self.now) {
                     expired.push(item.version());

@@ -54,18 +54,27 @@ pub enum Op {
 }
 
 impl Op {
+    /// `None` unless this is `=`, `<` or `<=`.
     #[inline]
-    pub fn apply(&self, operands: &[Value]) -> Result<Value> {
-        use Value::{Missing, Null};
-        let order = |a: &Value, b, holds: fn(Ordering) -> bool| {
+    pub fn compare(&self, a: &Value, b: &Value) -> Option<Value> {
+        let order = |holds: fn(Ordering) -> bool| {
             a.compare(b)
                 .map_or_else(|unknown| unknown, |order| holds(order).into())
         };
+        match self {
+            Op::Equal => Some(a.equals(b)),
+            Op::Less => Some(order(Ordering::is_lt)),
+            Op::LessOrEqual => Some(order(Ordering::is_le)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn apply(&self, operands: &[Value]) -> Result<Value> {
+        use Value::{Missing, Null};
         Ok(match (self, operands) {
             (Op::Member(name), [object]) => object.member(name),
-            (Op::Equal, [a, b]) => a.equals(b),
-            (Op::Less, [a, b]) => order(a, b, Ordering::is_lt),
-            (Op::LessOrEqual, [a, b]) => order(a, b, Ordering::is_le),
+            (Op::Equal | Op::Less | Op::LessOrEqual, [a, b]) => self.compare(a, b).into(),
             (Op::IsMissing, [value]) => value.is_missing().into(),
             (Op::IsValued, [value]) => (!value.is_unknown()).into(),
             (Op::IsDistinct, [a, b]) => (a != b).into(),

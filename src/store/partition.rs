@@ -212,9 +212,6 @@ impl Partition {
         count: usize,
     ) -> (impl Iterator<Item = &Item> + Clone, Option<u32>) {
         let (span, next) = self.table.span(from, count);
-        self.table
-            .items(span.clone())
-            .for_each(Item::prefetch_header);
         (self.table.items(span), next)
     }
 

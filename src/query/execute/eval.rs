@@ -5,13 +5,14 @@ use foldhash::HashSet;
 use super::budget::Account;
 use super::{Flow, Machine, Next, each};
 use crate::query::op::{Op, children, descendants};
-use crate::query::plan::{Binding, Expr, Subquery};
+use crate::query::plan::{Binding, Expr, Part, Subquery, Var};
 use crate::query::syntax::ast::LoopKind;
 use crate::query::value::{Identity, check_weight};
 use crate::query::{Result, Value};
 
 /// Below this, going through an array is as fast as a set.
 const SET_FROM: usize = 16;
+const SMALL_WEIGHT: usize = 256;
 
 /// The last array that one IN was given and, once it has been given that twice, its items.
 #[derive(Default)]
@@ -34,11 +35,41 @@ impl<'p> Machine<'p> {
     #[inline]
     pub(super) fn all_hold(&mut self, conditions: &[Expr]) -> Result<bool> {
         for condition in conditions {
-            if !self.eval(condition)?.is_truthy() {
+            let holds = match self.compare_in_place(condition) {
+                Some(holds) => holds,
+                None => self.eval(condition)?.is_truthy(),
+            };
+            if !holds {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// The usual filter, between fields and constants, needs no copy of either.
+    #[inline]
+    fn compare_in_place(&self, condition: &Expr) -> Option<bool> {
+        let Expr::Apply(op, operands) = condition else {
+            return None;
+        };
+        let [a, b] = &operands[..] else { return None };
+        let (a, b) = (self.in_place(a)?, self.in_place(b)?);
+        // A long comparison has to be counted as work.
+        if a.weight().min(b.weight()) > SMALL_WEIGHT {
+            return None;
+        }
+        op.compare(a, b).map(|truth| truth.is_truthy())
+    }
+
+    #[inline]
+    fn in_place<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
+        match *expr {
+            Expr::Constant(ref value) => Some(value),
+            Expr::Var(Var::Of(document, Part::Field(field))) => {
+                Some(&self.documents[document].fields[field])
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn eval_all(&mut self, exprs: &[Expr]) -> Result<Vec<Value>> {

@@ -102,7 +102,7 @@ impl<'p> Machine<'p> {
     }
 
     fn scan(&mut self, reading: Reading, next: Next<'_, 'p>) -> Result<Flow> {
-        let (mut bytes, mut copied) = (Vec::new(), Vec::new());
+        let (mut bytes, mut copied, mut upcoming) = (Vec::new(), Vec::new(), Vec::new());
         let mut cursor = Some(Cursor::default());
         while let Some(from) = cursor {
             bytes.clear();
@@ -119,6 +119,10 @@ impl<'p> Machine<'p> {
                     attributes: item.attributes(),
                 });
             });
+            upcoming.clear();
+            if let Some(next) = cursor {
+                self.handles[reading.bucket].foresee(next, &mut upcoming);
+            }
             self.budget.work(1 + copied.len())?;
             let flow = each(
                 copied.drain(..),
@@ -127,6 +131,8 @@ impl<'p> Machine<'p> {
                      end,
                      attributes,
                  }| {
+                    // The next piece's cache misses are hidden behind this one's parsing.
+                    upcoming.pop().inspect(|hint| hint.prefetch());
                     let Some(end) = end else {
                         return self.visit(reading, &bytes[key], next);
                     };

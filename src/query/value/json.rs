@@ -45,7 +45,7 @@ impl Value {
     }
 }
 
-fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
+pub(super) fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
     Some(match first {
         Peek::String => jiter.known_str().ok()?.into(),
         Peek::Null => jiter.known_null().map(|()| Value::Null).ok()?,
@@ -71,44 +71,6 @@ fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
         }
         _ => Value::from_digits(str::from_utf8(jiter.known_number_bytes(first).ok()?).ok()?)?,
     })
-}
-
-/// Sets each of `values` to the top-level member with that one of `names`, skipping the others.
-/// All are MISSING unless `document` is a JSON object.
-#[inline]
-pub fn read_fields(document: &[u8], names: &[Text], values: &mut [Value]) {
-    let mut read_all = || {
-        values.fill(Value::Missing);
-        let mut jiter = Jiter::new(document);
-        // Skipping does not check it.
-        str::from_utf8(document).ok()?;
-        (jiter.peek().ok()? == Peek::Object).then_some(())?;
-        let mut next = jiter.next_object_bytes().ok()?;
-        while let Some(name) = next {
-            let has_escape = name.contains(&b'\\');
-            let wanted = names.iter().position(|wanted| match has_escape {
-                false => wanted.as_bytes() == name,
-                true => unescape(name).is_some_and(|name| name == *wanted),
-            });
-            let first = jiter.peek().ok()?;
-            match wanted {
-                Some(index) => values[index] = read(&mut jiter, first, 1)?,
-                None => jiter.known_skip(first).ok()?,
-            }
-            next = jiter.next_key_bytes().ok()?;
-        }
-        jiter.finish().ok()
-    };
-    if read_all().is_none() {
-        values.fill(Value::Missing);
-    }
-}
-
-fn unescape(name: &[u8]) -> Option<Text> {
-    Jiter::new(&[b"\"", name, b"\""].concat())
-        .next_str()
-        .ok()
-        .map(Text::from)
 }
 
 /// What JSON has no form for is written as Couchbase writes it.

@@ -1,6 +1,7 @@
 //! SQL++ values: JSON's, plus MISSING and binary. They are immutable and cheap to clone.
 
 mod collection;
+mod fields;
 mod json;
 mod order;
 mod rewrite;
@@ -12,7 +13,8 @@ pub use smol_str::SmolStr as Text;
 
 use super::{Code, Error, Result};
 pub use collection::{Array, Identity, Object};
-pub use json::{MAX_NESTING, read_fields};
+pub use fields::read_fields;
+pub use json::MAX_NESTING;
 pub use rewrite::rewrite;
 
 /// The most that one value may weigh. Shared parts count each time, as they would when written.

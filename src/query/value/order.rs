@@ -68,6 +68,7 @@ impl Value {
             worst.unwrap_or(Value::Bool(true))
         };
         match (self, other) {
+            (Value::Int(a), Value::Int(b)) => Value::Bool(a == b),
             (Value::Text(a), Value::Text(b)) => Value::Bool(a == b),
             (Value::Missing, _) | (_, Value::Missing) => Value::Missing,
             (Value::Null, _) | (_, Value::Null) => Value::Null,
