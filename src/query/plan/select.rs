@@ -237,7 +237,7 @@ impl Binder<'_> {
         let first_alias = self.names.len();
         let mut slots = Vec::new();
         for output in outputs.iter() {
-            let slot = (!matches!(output, Output::Members(_))).then(|| self.new_slot());
+            let slot = self.new_slot();
             let alias = match output {
                 Output::Raw(_, alias) => alias.clone(),
                 // An implied name counts only where it would otherwise be ambiguous.
@@ -250,7 +250,8 @@ impl Binder<'_> {
                 }
                 _ => None,
             };
-            self.names.extend(alias.zip(slot.map(Var::Slot)));
+            self.names
+                .extend(alias.map(|alias| (alias, Var::Slot(slot))));
             slots.push(slot);
         }
         self.block.aliases = first_alias..self.names.len();
@@ -258,16 +259,14 @@ impl Binder<'_> {
             if let Kind::Literal(Value::Int(position)) = term.key.expr.kind
                 && result_at(&slots, position).is_none()
             {
-                let message = format!("ORDER BY {position}: no single result has that position");
+                let message = format!("ORDER BY {position}: no result has that position");
                 return Err(Error::semantic(message));
             }
         }
         let mut keys = self.sort_keys(terms, &slots)?;
         for (output, slot) in outputs.iter_mut().zip(slots) {
-            let (Output::Named { value, .. } | Output::Raw(value, _), Some(slot)) = (output, slot)
-            else {
-                continue;
-            };
+            let (Output::Named { value, .. } | Output::Raw(value, _) | Output::Members(value)) =
+                output;
             let var = Var::Slot(slot);
             // Written out, the key can be matched with an index.
             if let Some(key) = keys.iter_mut().find(|key| key.key == Expr::Var(var))
@@ -286,7 +285,7 @@ impl Binder<'_> {
     pub(super) fn sort_keys(
         &mut self,
         terms: &[ast::SortTerm],
-        slots: &[Option<usize>],
+        slots: &[usize],
     ) -> Result<Vec<SortKey>> {
         let bind = |term: &ast::SortTerm| {
             let result = match term.key.expr.kind {
@@ -307,8 +306,10 @@ impl Binder<'_> {
     }
 }
 
-fn result_at(slots: &[Option<usize>], position: i64) -> Option<usize> {
-    *slots.get(usize::try_from(position).ok()?.checked_sub(1)?)?
+fn result_at(slots: &[usize], position: i64) -> Option<usize> {
+    slots
+        .get(usize::try_from(position).ok()?.checked_sub(1)?)
+        .copied()
 }
 
 /// A sort key over a field that no `row` of `body` can have would leave the rows unsorted.
