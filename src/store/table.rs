@@ -221,13 +221,12 @@ fn size_for(len: usize) -> usize {
     size
 }
 
-/// Sizes go 4, 6, 8, 12, 16: each is one of the allocator's own, and doubling would waste more.
+/// Sizes go 4, 6, 8, 12, and from 128 by quarters: 160, 192, 224, 256. Each is one of the
+/// allocator's own, and doubling would waste more.
 fn next_size(size: usize) -> usize {
-    if size.is_power_of_two() {
-        size + size / 2
-    } else {
-        size.next_power_of_two().max(MIN_SLOTS)
-    }
+    let steps = if size < 128 { 2 } else { 4 };
+    let step = (1 << size.max(MIN_SLOTS).ilog2()) / steps;
+    (size + 1).next_multiple_of(step).max(MIN_SLOTS)
 }
 
 #[inline]
