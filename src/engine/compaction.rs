@@ -106,6 +106,10 @@ impl Compactor {
                 for (key, cas) in puts {
                     self.copy(log, &handle, key, Some(cas))?;
                 }
+                if !self.is_behind {
+                    // A worker on the same core would otherwise wait out a whole time slice.
+                    std::thread::yield_now();
+                }
             }
         }
         log.ration(self.is_behind.then_some(read / READ_PER_RATIONED_BYTE));
