@@ -34,7 +34,7 @@ pub struct Options {
     pub rounds: NonZeroUsize,
 
     /// Events to store, rounded up to a multiple of 16,000
-    #[arg(short, long, default_value = "2000000")]
+    #[arg(short, long, default_value = "1000000")]
     pub events: NonZeroUsize,
 
     /// How long each workload after the ingest runs
@@ -43,7 +43,7 @@ pub struct Options {
     pub duration: Duration,
 
     /// Events written each second while gets are timed at a fixed rate
-    #[arg(long, default_value = "200000")]
+    #[arg(long, default_value = "100000")]
     pub write_rate: NonZeroU32,
 
     /// Events to query and to index, rounded up to a multiple of 16,000

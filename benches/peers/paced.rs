@@ -15,6 +15,9 @@ use crate::load::{Connection, Operation, REPLY_TIMEOUT};
 use crate::server::Server;
 
 const READERS: usize = 16;
+/// The load never blocks, so a turn of its loop that takes this long was stopped from outside, as
+/// by a host that rations a virtual machine. The timetable stops too.
+const FROZEN: Duration = Duration::from_millis(1);
 
 pub struct Timetable {
     pub dialect: Dialect,
@@ -27,7 +30,9 @@ pub struct Timetable {
 pub struct Paced {
     pub get_nanos: Histogram<u64>,
     pub events_written: usize,
+    /// Without the time `frozen`.
     pub elapsed: Duration,
+    pub frozen: Duration,
 }
 
 /// A connection and its place in the timetable.
@@ -67,9 +72,22 @@ impl Timetable {
         let mut get_nanos = Histogram::new(3)?;
         let mut events_written = 0;
         let mut writes_ended = None;
+        let (mut last_turn, mut frozen) = (started, Duration::ZERO);
+        let mut finished = Vec::new();
 
         while !lanes.iter().all(Lane::is_finished) {
             let now = Instant::now();
+            let turn = now - std::mem::replace(&mut last_turn, now);
+            if turn > FROZEN {
+                frozen += turn;
+                lanes.iter_mut().for_each(|lane| lane.due += turn);
+            }
+            for index in finished.drain(..) {
+                let latency = Lane::finish(&mut lanes[index], now);
+                if index >= WRITERS {
+                    get_nanos.record(latency.as_nanos() as u64)?;
+                }
+            }
             if lanes[..WRITERS].iter().all(Lane::is_finished) {
                 writes_ended.get_or_insert(now);
             }
@@ -95,18 +113,16 @@ impl Timetable {
                 let Token(index) = readiness.token();
                 let lane = &mut lanes[index];
                 lane.connection.flush()?;
-                if readiness.is_readable()
-                    && let Some(latency) = lane.receive()?
-                    && index >= WRITERS
-                {
-                    get_nanos.record(latency.as_nanos() as u64)?;
+                if readiness.is_readable() && lane.receive()? {
+                    finished.push(index);
                 }
             }
         }
         Ok(Paced {
             get_nanos,
             events_written,
-            elapsed: writes_ended.unwrap_or_else(Instant::now) - started,
+            elapsed: writes_ended.unwrap_or_else(Instant::now) - started - frozen,
+            frozen,
         })
     }
 
@@ -141,18 +157,22 @@ impl Lane {
         self.connection.send(self.operation.first_verb())
     }
 
-    /// Returns the time since the operation was due, if this completed it.
-    fn receive(&mut self) -> Result<Option<Duration>> {
+    /// Returns whether this completed the operation.
+    fn receive(&mut self) -> Result<bool> {
         if !self.connection.receive()? {
-            return Ok(None);
+            return Ok(false);
         }
-        if let Some(verb) = self.operation.follow_up(&mut self.connection.batch)? {
-            self.connection.send(verb)?;
-            return Ok(None);
+        match self.operation.follow_up(&mut self.connection.batch)? {
+            Some(verb) => self.connection.send(verb).map(|()| false),
+            None => Ok(true),
         }
-        let latency = self.due.elapsed();
+    }
+
+    /// Returns the time since the operation was due.
+    fn finish(&mut self, now: Instant) -> Duration {
+        let latency = now - self.due;
         self.due += self.period;
         self.state = State::Waiting;
-        Ok(Some(latency))
+        latency
     }
 }

@@ -113,11 +113,12 @@ fn record(
     let micros = |quantile| paced.get_nanos.value_at_quantile(quantile) as f64 / 1000.0;
     let rate = paced.events_written as f64 / paced.elapsed.as_secs_f64();
     eprintln!(
-        "    {rate:.0} writes a second; gets p50 {:.0}, p99 {:.0}, p99.9 {:.0}, max {:.0} µs",
+        "    {rate:.0} writes a second; gets p50 {:.0}, p99 {:.0}, p99.9 {:.0}, max {:.0} µs; frozen {:.1?}",
         micros(0.5),
         micros(0.99),
         micros(0.999),
-        micros(1.0)
+        micros(1.0),
+        paced.frozen
     );
     if rate < RATE_HELD * f64::from(options.write_rate.get()) {
         results.disqualify(work, name, "it fell behind the writes");
