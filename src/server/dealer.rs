@@ -79,6 +79,8 @@ impl Dealer {
             };
             Box::pin(serve_tls).await
         };
+        // Boxed, or each future that it passes through would keep room for a copy.
+        let serve = Box::pin(serve);
         worker.spawn(async move {
             if let Err(error) = unless_login_is_late(admission, serve).await {
                 tracing::debug!("lost a connection: {error}");
@@ -89,9 +91,8 @@ impl Dealer {
 
 async fn unless_login_is_late(
     admission: Admission,
-    serve: impl Future<Output = io::Result<()>>,
+    mut serve: impl Future<Output = io::Result<()>> + Unpin,
 ) -> io::Result<()> {
-    let mut serve = std::pin::pin!(serve);
     if !admission.is_granted() {
         match timeout(LOGIN_DEADLINE, &mut serve).await {
             Err(_) if admission.is_granted() => {}
