@@ -4,7 +4,7 @@ source .ci/lib.sh
 
 manifest=proto-tests/fuzz/.package/Cargo.toml
 
-# The same versions reuse what the linter has just checked.
+# So that it builds with the versions that the server does.
 cp Cargo.lock "$(dirname $manifest)"
 cargo fmt --check --manifest-path $manifest
 # Naming a libFuzzer saves compiling one, and nothing is linked.

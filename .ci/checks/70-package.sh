@@ -30,6 +30,3 @@ source <("$TALLYD" completions bash)
 COMP_WORDS=(tallyd --fs) COMP_CWORD=1
 _tallyd tallyd --fs tallyd
 [[ ${COMPREPLY[*]} == --fsync ]]
-
-# Installing replaced the checkout's debug binary.
-cargo build --locked
