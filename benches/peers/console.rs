@@ -13,7 +13,7 @@ use crate::contenders::{Installed, TALLYD};
 use crate::events::Events;
 use crate::options::Options;
 use crate::server::{Cores, Server};
-use crate::workloads::{INGEST, Session};
+use crate::workloads::Session;
 
 pub const CONSOLE: &str = "console";
 
@@ -81,7 +81,7 @@ pub fn measure(contenders: &[Installed], cores: Cores, options: &Options) -> Res
     for turn in 0..2 * rounds {
         let server = start()?;
         let session = Session::open(&server, tallyd.spec.dialect, &events)?;
-        let ingest = || Ok(session.run(&INGEST, options.duration)?.throughput());
+        let ingest = || Ok(session.ingest(events.filled())?.throughput());
         // Alone, watched, watched, alone: drift favours neither.
         if matches!(turn % 4, 1 | 2) {
             console

@@ -4,14 +4,15 @@ use std::num::NonZeroUsize;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::contenders::{Installed, TALLYD};
 use crate::events::Events;
 use crate::options::Options;
-use crate::results::{CPU, Growth, IDLE_CPU, IDLE_MEMORY, MEMORY, Measure, Results};
+use crate::results::{CPU, Growth, IDLE_CPU, IDLE_MEMORY, MEMORY, Results, median};
 use crate::server::{Cores, Server};
-use crate::workloads::{INGEST, Session, WORKLOADS};
+use crate::turns::{Entrant, TURNS};
+use crate::workloads::{INGEST, WORKLOADS};
 
 pub const IDLE: &str = "idle";
 pub const GROWTH: &str = "growth";
@@ -64,36 +65,43 @@ pub fn measure_growth(
     eprintln!("{GROWTH}");
     let few = Events::new(options.events);
     let many = Events::new(NonZeroUsize::try_from(10 * few.count())?);
-    let costs_of = |events| costs(tallyd, events, cores, options).context("measuring growth");
-    let (small, large) = (costs_of(&few)?, costs_of(&many)?);
-    for ((work, measure, before), (_, _, after)) in small.into_iter().zip(large) {
+    let (small, large) = (
+        Entrant::start(tallyd, &few, cores)?,
+        Entrant::start(tallyd, &many, cores)?,
+    );
+    let mut record = |work, measure, [before, after]: [f64; 2]| {
         results.growths.push(Growth {
             work,
             measure,
             events: few.count(),
             before,
             after,
-        });
-    }
-    Ok(())
-}
-
-fn costs(
-    contender: &Installed,
-    events: &Events,
-    cores: Cores,
-    options: &Options,
-) -> Result<Vec<(&'static str, Measure, f64)>> {
-    let server = Server::start(contender, events.ample_megabytes(), cores)?;
-    let session = Session::open(&server, contender.spec.dialect, events)?;
-    let mut costs = Vec::new();
+        })
+    };
     for workload in WORKLOADS.iter().filter(|w| GROWING.contains(&w.name)) {
-        let sample = session.run(workload, options.duration)?;
-        costs.push((workload.name, CPU, sample.server_nanos()));
+        let turns = if workload.fills() {
+            1
+        } else {
+            TURNS * options.rounds.get() as u32
+        };
+        let mut costs = [Vec::new(), Vec::new()];
+        for turn in 0..turns {
+            for (entrant, costs) in [&small, &large].into_iter().zip(&mut costs) {
+                costs.push(entrant.run(workload, turn, options)?.server_nanos());
+            }
+        }
+        record(
+            workload.name,
+            CPU,
+            costs.map(|costs| median(costs.into_iter())),
+        );
         if workload.fills() {
-            let bytes = server.resident_bytes()? as f64 / events.count() as f64;
-            costs.push((workload.name, MEMORY, bytes));
+            record(
+                workload.name,
+                MEMORY,
+                [small.bytes_per_event()?, large.bytes_per_event()?],
+            );
         }
     }
-    Ok(costs)
+    Ok(())
 }

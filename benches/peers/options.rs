@@ -34,7 +34,7 @@ pub struct Options {
     pub rounds: NonZeroUsize,
 
     /// Events to store, rounded up to a multiple of 16,000
-    #[arg(short, long, default_value = "1000000")]
+    #[arg(short, long, default_value = "2000000")]
     pub events: NonZeroUsize,
 
     /// How long each workload after the ingest runs

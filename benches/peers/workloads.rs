@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
         Ok(Self::resume(server, dialect, events))
     }
 
-    /// For a server that was opened before it restarted.
+    /// For a server that was opened before.
     pub fn resume(server: &'a Server, dialect: Dialect, events: &'a Events) -> Self {
         Self {
             server,
@@ -133,7 +133,7 @@ impl<'a> Session<'a> {
         !workload.text || self.dialect != Dialect::Resp
     }
 
-    pub fn run(&self, workload: &Workload, duration: Duration) -> Result<Sample> {
+    pub fn run(&self, workload: &Workload, turn: u32, duration: Duration) -> Result<Sample> {
         let (server, events, width) = (self.server, self.events, workload.width);
         let load = Load {
             dialect: if workload.text {
@@ -145,8 +145,8 @@ impl<'a> Session<'a> {
             operation: workload.operation(),
             time_limit: (!workload.fills()).then_some(duration),
         };
-        // The same keys for every contender, but not those that the last workload left warm.
-        let mut rng = Rng::with_seed(crc32fast::hash(workload.name.as_bytes()).into());
+        // The same keys for every contender, but not those that the last turn left warm.
+        let mut rng = Rng::with_seed((crc32fast::hash(workload.name.as_bytes()) ^ turn).into());
         match workload.pattern {
             Pattern::Fill => self.ingest(events.filled()),
             Pattern::Append => load.run(server, in_order(events, events.spare(), width)),
