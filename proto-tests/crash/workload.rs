@@ -99,7 +99,7 @@ fn items_in_bucket(handle: &Handle) -> BucketItems {
     let mut items = BucketItems::new();
     let mut cursor = Some(Cursor::default());
     while let Some(from) = cursor {
-        cursor = handle.scan(from, |item| {
+        cursor = handle.scan(from, |item, _| {
             items.insert(
                 item.key().to_vec(),
                 (item.value().to_vec(), item.attributes()),

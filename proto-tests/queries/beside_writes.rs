@@ -6,6 +6,7 @@ use std::thread;
 use fastrand::Rng;
 use tallyd::engine::Config;
 use tallyd::query::{self, Request, Value};
+use tallyd::store::Key;
 
 use super::database::Database;
 
@@ -54,6 +55,45 @@ fn update_loses_no_concurrent_write() {
         database.rows("SELECT RAW n FROM default"),
         [Value::Int(800)]
     );
+}
+
+#[test]
+fn a_lock_binds_statements_and_hides_its_cas() {
+    let database = Database::new(Config::store());
+    store(&database, 0, 1);
+    let key = Key::new(b"k0").unwrap();
+    database.handle().lock(key, 30, |_| ()).unwrap();
+    for keys in ["", "USE KEYS 'k0'"] {
+        for change in [
+            format!("UPDATE default {keys} SET a = 2"),
+            format!("DELETE FROM default {keys}"),
+        ] {
+            let error = database.run(&Request::new(&change)).1.result.unwrap_err();
+            assert_eq!(error.message, "cannot write k0: locked");
+        }
+        let rows = database.rows(&format!("SELECT RAW [a, META().cas] FROM default {keys}"));
+        assert_eq!(rows[0].to_string(), "[1,18446744073709551615]");
+    }
+    for listing in ["me k0\r\n", "lru_crawler metadump all\r\n"] {
+        assert!(database.text(listing).contains("cas=18446744073709551615"));
+    }
+}
+
+#[test]
+fn a_statement_that_starts_over_does_not_meet_its_own_writes() {
+    let database = Database::new(Config::store());
+    let update = "UPDATE default d SET a = 0, total = (SELECT RAW SUM(e.a) FROM default e WHERE d.a >= 0)[0]";
+    let rewrite = |random: &mut Rng| {
+        database.text(format!("append k{} 0 0 1\r\n \r\n", random.usize(..3)));
+    };
+    (0..50).for_each(|number| store(&database, number, 1));
+    beside(rewrite, || {
+        if let Err(error) = database.run(&Request::new(update)).1.result {
+            assert!(error.message.contains("another client"), "{error}");
+        }
+    });
+    let wrong = database.rows("SELECT RAW total FROM default WHERE total != 50");
+    assert_eq!(wrong, []);
 }
 
 #[test]

@@ -126,6 +126,14 @@ impl Handle {
         self.bucket.usage()
     }
 
+    /// Fails if the selected bucket has been dropped.
+    pub fn check_bucket(&self) -> Result<(), Refusal> {
+        match self.bucket.is_dropped() {
+            true => Err(Refusal::NoSuchBucket),
+            false => Ok(()),
+        }
+    }
+
     /// Moves to another bucket, or stays if there is none of that name.
     pub fn select(&mut self, name: &[u8]) -> Result<(), Refusal> {
         let contents = self.engine.catalog.0.read();

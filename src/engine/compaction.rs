@@ -133,7 +133,7 @@ impl Compactor {
             let mut cursor = Some(Cursor::default());
             while let Some(from) = cursor {
                 let mut keys = Vec::new();
-                cursor = handle.scan(from, |item| keys.push(item.key().to_vec()));
+                cursor = handle.scan(from, |item, _| keys.push(item.key().to_vec()));
                 for key in keys.iter().filter_map(|key| Key::new(key)) {
                     self.copy(log, &handle, key, None)?;
                 }

@@ -7,7 +7,8 @@
 use parking_lot::MutexGuard;
 
 use super::indexing::Changes;
-use super::{HIDDEN_CAS, Handle, Refusal};
+use super::lock::reported_cas;
+use super::{Handle, Refusal};
 use crate::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
 use crate::store::{Attributes, Item, Key, Partition, Position};
 
@@ -80,8 +81,8 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn is_locked(&self) -> bool {
-        let now = self.handle.now;
-        matches!(self.position, Position::Occupied(index) if self.partition.is_locked(index, now))
+        let (partition, now) = (&self.partition, self.handle.now);
+        matches!(self.position, Position::Occupied(at) if partition.is_locked(partition.get(at), now))
     }
 
     /// Refuses to change a locked item for a client that does not have the lock's CAS.
@@ -108,10 +109,11 @@ impl<'a> Entry<'a> {
     /// The item and the CAS to tell a reader, if there is an item.
     #[inline]
     pub fn readable(&mut self) -> Option<(&mut Item, u64)> {
-        let is_locked = self.is_locked();
-        let item = self.item()?;
-        let cas = if is_locked { HIDDEN_CAS } else { item.cas() };
-        Some((item, cas))
+        let Position::Occupied(index) = self.position else {
+            return None;
+        };
+        let cas = reported_cas(&self.partition, self.partition.get(index), self.handle.now);
+        Some((self.partition.get_mut(index), cas))
     }
 
     /// The item, for changing: if there is one, and it has the CAS that the client expects.

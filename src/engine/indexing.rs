@@ -232,7 +232,7 @@ impl Handle {
         while let Some(from) = cursor {
             may_go_on()?;
             let mut keys = Vec::new();
-            cursor = self.scan(from, |item| keys.push(item.key().to_vec()));
+            cursor = self.scan(from, |item, _| keys.push(item.key().to_vec()));
             for key in keys.iter().filter_map(|key| Key::new(key)) {
                 self.update(key, |entry| self.index_item(entry, index, may_pass_limit))?;
             }

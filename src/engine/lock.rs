@@ -5,11 +5,20 @@
 
 use super::entry::NewCas;
 use super::{Handle, Refusal, Stat};
-use crate::store::{Item, Key};
+use crate::store::{Item, Key, Partition};
 
 pub const HIDDEN_CAS: u64 = u64::MAX;
 const LONGEST_LOCK: u32 = 30;
 const DEFAULT_LOCK: u32 = 15;
+
+/// The CAS that anyone who reads `item` is told.
+#[inline]
+pub(super) fn reported_cas(partition: &Partition, item: &Item, now: u32) -> u64 {
+    match partition.is_locked(item, now) {
+        true => HIDDEN_CAS,
+        false => item.cas(),
+    }
+}
 
 impl Handle {
     /// `reply` sees the item with the lock's CAS.

@@ -1,9 +1,11 @@
 //! Commands that read: get, get-and-touch with its meta variants, and scans.
 //!
 //! They lend the item to a closure under the partition's lock, so a reply is copied once,
-//! straight into the output, and nothing is allocated.
+//! straight into the output, and nothing is allocated. With it comes the CAS to report, which hides
+//! that of a locked item.
 
 use super::entry::{Entry, NewCas};
+use super::lock::reported_cas;
 use super::{Fetch, Fetched, Handle, Refusal, Stat};
 use crate::store::{Attributes, Expiry, Item, ItemHint, Key, PARTITIONS, Partition};
 
@@ -30,7 +32,6 @@ impl Cursor {
 }
 
 impl Handle {
-    /// `reply` also gets the CAS to report, which hides that of a locked item.
     #[inline(always)]
     pub fn get<T>(&self, key: Key, reply: impl FnOnce(&Item, u64) -> T) -> Option<T> {
         let mut entry = Entry::open(self, key);
@@ -45,15 +46,13 @@ impl Handle {
     }
 
     /// Looks at an item without counting it as a request or as a use.
-    pub fn inspect<T>(&self, key: Key, look: impl FnOnce(&Item) -> T) -> Option<T> {
-        Entry::open(self, key).item().map(|item| look(item))
+    pub fn inspect<T>(&self, key: Key, look: impl FnOnce(&Item, u64) -> T) -> Option<T> {
+        let mut entry = Entry::open(self, key);
+        entry.readable().map(|(item, cas)| look(item, cas))
     }
 
-    /// The item's attributes, with the CAS that a read would report.
     pub fn describe(&self, key: Key) -> Option<Attributes> {
-        let mut entry = Entry::open(self, key);
-        let (item, cas) = entry.readable()?;
-        Some(Attributes {
+        self.inspect(key, |item, cas| Attributes {
             cas,
             ..item.attributes()
         })
@@ -121,7 +120,7 @@ impl Handle {
 
     /// Visits the next few items, and returns where to go on, if anywhere. A whole scan visits
     /// once every item that exists throughout.
-    pub fn scan(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
+    pub fn scan(&self, from: Cursor, visit: impl FnMut(&Item, u64)) -> Option<Cursor> {
         self.bucket.partitions().next()?;
         from.then(self.scan_partition(from, SCAN_STEP, visit))
     }
@@ -138,7 +137,7 @@ impl Handle {
         &self,
         from: Cursor,
         slots: usize,
-        visit: impl FnMut(&Item),
+        visit: impl FnMut(&Item, u64),
     ) -> Option<Cursor> {
         let partition = self.bucket.lock(from.partition);
         let (items, next) = partition.scan(from.hash, slots);
@@ -148,7 +147,7 @@ impl Handle {
 
     /// Like [`Handle::scan`], but over only the keys that end in `::counter`, at a cost that does
     /// not depend on how many other keys there are.
-    pub fn scan_counters(&self, from: Cursor, visit: impl FnMut(&Item)) -> Option<Cursor> {
+    pub fn scan_counters(&self, from: Cursor, visit: impl FnMut(&Item, u64)) -> Option<Cursor> {
         self.bucket.partitions().next()?;
         let partition = self.bucket.lock(from.partition);
         let counters = partition.scan_counters(from.hash, SCAN_STEP);
@@ -160,13 +159,13 @@ impl Handle {
         partition: &Partition,
         from: Cursor,
         (items, next): (impl IntoIterator<Item = &'a Item>, Option<u32>),
-        visit: impl FnMut(&Item),
+        mut visit: impl FnMut(&Item, u64),
     ) -> Option<Cursor> {
         self.depend_on(partition.unsettled.latest());
         let live = items
             .into_iter()
             .filter(|item| !item.expiry().has_passed(self.now));
-        live.for_each(visit);
+        live.for_each(|item| visit(item, reported_cas(partition, item, self.now)));
         next.map(|hash| Cursor { hash, ..from })
     }
 

@@ -184,10 +184,9 @@ impl Partition {
     }
 
     #[inline]
-    pub fn is_locked(&self, index: usize, now: u32) -> bool {
+    pub fn is_locked(&self, item: &Item, now: u32) -> bool {
         self.locked_until > now
-            && (self.seldom_used.as_ref())
-                .is_some_and(|s| s.locks.holds(self.get(index).cas(), now))
+            && (self.seldom_used.as_ref()).is_some_and(|s| s.locks.holds(item.cas(), now))
     }
 
     pub fn lock_item(&mut self, index: usize, until: u32, now: u32) {

@@ -97,7 +97,7 @@ fn items(engine: &Arc<Engine>) -> BTreeSet<String> {
         handle.select(bucket.as_bytes()).unwrap();
         let mut cursor = Some(Cursor::default());
         while let Some(from) = cursor {
-            cursor = handle.scan(from, |item| {
+            cursor = handle.scan(from, |item, _| {
                 let item = (&bucket, item.key(), item.value(), item.attributes());
                 items.insert(format!("{item:?}"));
             });

@@ -99,7 +99,8 @@ impl Visit {
     }
 
     pub fn inspect<T>(&self, key: impl AsRef<[u8]>, look: impl FnOnce(&Item) -> T) -> Option<T> {
-        self.handle.inspect(Key::new(key.as_ref())?, look)
+        self.handle
+            .inspect(Key::new(key.as_ref())?, |item, _| look(item))
     }
 
     pub fn this_hour(&self) -> Hour {

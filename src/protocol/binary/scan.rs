@@ -58,6 +58,9 @@ impl Scans {
         if handle.check_room_to_reply(usize::MAX).is_err() {
             return;
         }
+        if let Err(refusal) = handle.check_bucket() {
+            return reply.refusal(refusal);
+        }
         let (mut extras, _, value) = packet.parts();
         let outcome = match packet.opcode {
             Opcode::ScanCreate => self.create(packet.header().status, value, handle, reply),
@@ -125,7 +128,7 @@ impl Scan {
             start.as_ref().map(Vec::as_slice),
             end.as_ref().map(Vec::as_slice),
         );
-        handle.scan_partition(self.cursor, SLOTS_PER_STEP, |item| {
+        handle.scan_partition(self.cursor, SLOTS_PER_STEP, |item, _| {
             if RangeBounds::<[u8]>::contains(&range, item.key()) {
                 visit(item);
             }

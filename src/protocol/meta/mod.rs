@@ -189,12 +189,12 @@ fn count(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome
 }
 
 fn debug(key: Key, handle: &Handle, reply: &mut Reply) -> Outcome {
-    let description = handle.inspect(key, |item| {
+    let description = handle.inspect(key, |item, cas| {
         format!(
             " exp={} la={} cas={} fetch={} cls=1 size={}",
             item.expiry().seconds_left(reply.now).map_or(-1, i64::from),
             reply.now.saturating_sub(item.accessed()),
-            item.cas(),
+            cas,
             yes_or_no(item.was_fetched()),
             item.footprint(),
         )

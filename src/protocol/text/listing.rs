@@ -67,7 +67,7 @@ impl Listing {
     pub fn advance(mut self: Box<Self>, handle: &Handle, out: &mut Vec<u8>) -> Option<Box<Self>> {
         for _ in 0..SCAN_STEPS_PER_TURN {
             let Some(cursor) = self.cursor else { break };
-            self.cursor = handle.scan(cursor, |item| self.kind.visit(item, out));
+            self.cursor = handle.scan(cursor, |item, cas| self.kind.visit(item, cas, out));
         }
         let has_ended = match &mut self.kind {
             Kind::Cachedump { left: 0 } => true,
@@ -83,7 +83,7 @@ impl Listing {
 }
 
 impl Kind {
-    fn visit(&mut self, item: &Item, out: &mut Vec<u8>) {
+    fn visit(&mut self, item: &Item, cas: u64, out: &mut Vec<u8>) {
         let expiry = item.expiry().unix_time();
         match self {
             Kind::Keys(keys) => keys.offer(item.key()),
@@ -93,7 +93,7 @@ impl Kind {
                     percent_encode(item.key(), URI_RESERVED),
                     expiry.map_or(-1, i64::from),
                     item.accessed(),
-                    item.cas(),
+                    cas,
                     yes_or_no(item.was_fetched()),
                     item.footprint(),
                     item.flags(),

@@ -46,6 +46,8 @@ pub struct Machine<'p> {
     pub budget: Budget,
     /// How many documents have been written or deleted.
     pub mutations: u64,
+    /// A bucket that must not be read, since it would show the statement its own writes.
+    half_written: Option<usize>,
     moment: Moment,
     slots: Vec<Value>,
     locals: Vec<Value>,
@@ -75,6 +77,7 @@ impl<'p> Machine<'p> {
             handles,
             budget,
             mutations: 0,
+            half_written: None,
             moment,
             slots: vec![Value::Missing; layout.slots],
             locals: vec![Value::Missing; layout.locals],

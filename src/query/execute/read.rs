@@ -12,7 +12,7 @@ use super::budget::Account;
 use super::extract::IRREGULAR;
 use super::{Flow, Machine, Next, each};
 use crate::engine::{Cursor, MAX_PREFETCH, Refusal};
-use crate::query::plan::{Access, IndexScan};
+use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::{Code, Error, Result, Value};
 use crate::store::{Attributes, Key};
 
@@ -49,14 +49,32 @@ impl<'p> Machine<'p> {
         progress: &Progress,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let keys = match access {
-            Access::Scan => return self.scan(reading, next),
-            Access::Index(scan) => return self.scan_index(reading, scan, progress, next),
-            Access::Keys(keys) | Access::Ids(keys) => self.eval(keys)?,
-        };
+        if self.half_written == Some(reading.bucket) {
+            let message = "another client changed a document, and working it out again would read this statement's own writes";
+            return Err(Error::new(Code::WriteFailed, message));
+        }
+        let flow = match access {
+            Access::Scan => self.scan(reading, next),
+            Access::Index(scan) => self.scan_index(reading, scan, progress, next),
+            Access::Keys(keys) => self.read_keys(reading, keys, false, next),
+            Access::Ids(keys) => self.read_keys(reading, keys, true, next),
+        }?;
+        // Or a bucket dropped halfway would pass for a small one.
+        self.handles[reading.bucket].check_bucket()?;
+        Ok(flow)
+    }
+
+    fn read_keys(
+        &mut self,
+        reading: Reading,
+        keys: &Expr,
+        once_each: bool,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let keys = self.eval(keys)?;
         let keys = keys.as_array().unwrap_or(std::slice::from_ref(&keys));
         let mut keys: Vec<_> = keys.iter().filter_map(Value::as_str).collect();
-        if let Access::Ids(_) = access {
+        if once_each {
             keys.sort_unstable();
             keys.dedup();
         }
@@ -73,8 +91,15 @@ impl<'p> Machine<'p> {
             &mut self.documents[reading.document],
         );
         let load = |key| {
-            handle.inspect(key, |item| {
-                document.load(item.key(), item.value(), item.attributes())
+            handle.inspect(key, |item, cas| {
+                document.load(
+                    item.key(),
+                    item.value(),
+                    Attributes {
+                        cas,
+                        ..item.attributes()
+                    },
+                )
             })
         };
         let found = Key::new(key).and_then(load).is_some();
@@ -106,7 +131,7 @@ impl<'p> Machine<'p> {
         let mut cursor = Some(Cursor::default());
         while let Some(from) = cursor {
             bytes.clear();
-            cursor = self.handles[reading.bucket].scan(from, |item| {
+            cursor = self.handles[reading.bucket].scan(from, |item, cas| {
                 let key = bytes.len()..bytes.len() + item.key().len();
                 bytes.extend_from_slice(item.key());
                 let end = (item.value().len() <= COPIED_IN_SCAN).then(|| {
@@ -116,7 +141,10 @@ impl<'p> Machine<'p> {
                 copied.push(Copied {
                     key,
                     end,
-                    attributes: item.attributes(),
+                    attributes: Attributes {
+                        cas,
+                        ..item.attributes()
+                    },
                 });
             });
             upcoming.clear();

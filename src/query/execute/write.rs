@@ -147,7 +147,10 @@ impl<'p> Machine<'p> {
             next = match self.attempt(reading(change), key, &intent) {
                 Ok(()) => return self.done(change.returning.as_ref(), sink),
                 Err(Refusal::CasMismatch) if self.fetch(reading(change), key.bytes())? => {
-                    self.intend(change)?
+                    self.half_written = (self.mutations > 0).then_some(change.bucket);
+                    let intent = self.intend(change)?;
+                    self.half_written = None;
+                    intent
                 }
                 Err(Refusal::CasMismatch | Refusal::NotFound) => None,
                 Err(refusal) => return Err(failure(key, refusal)),

@@ -122,7 +122,7 @@ impl Survey {
         };
         let mut cursor = Some(Cursor::default());
         while let Some(from) = cursor {
-            cursor = visit.handle.scan_counters(from, |item| {
+            cursor = visit.handle.scan_counters(from, |item, _| {
                 let Some((spelling, hour)) = split_counter_key(item.key()) else {
                     return;
                 };

@@ -144,7 +144,7 @@ impl Reading for Listing {
         let (mut matches, mut searched) = (0, 0);
         let (started, mut cursor) = (Instant::now(), Some(Cursor::default()));
         while let Some(from) = cursor.filter(|_| is_thorough || started.elapsed() < SEARCH_TIME) {
-            cursor = visit.handle.scan(from, |item| {
+            cursor = visit.handle.scan(from, |item, _| {
                 searched += 1;
                 if item.key().starts_with(prefix) {
                     matches += 1;
