@@ -4,11 +4,12 @@ use std::fs;
 use std::sync::Arc;
 
 use tallyd::engine::{Config, Engine, Handle, MAX_BUCKETS, ManualClock, Refusal, Store, Ttl};
+use tallyd::protocol::{Service, Settings};
 use tallyd::store::Key;
 use tempfile::TempDir;
 
 use crate::events::{run, run_at};
-use crate::support::{Memcached, Tallyd, Telnet};
+use crate::support::{Memcached, Packet, Pipe, Tallyd, Telnet};
 
 const EVENT: &str = r#"{"type":"E","time":"2015-06-22T16:04:00Z"}"#;
 const COUNTER: &str = "E::2015062216::counter";
@@ -194,4 +195,24 @@ fn memcached_has_only_the_default_bucket() {
     run("counts E --day 2015-06-22 --bucket events", "").expect(1, &["has no buckets"]);
     run("restore", &dump).expect(1, &["has no buckets", "Nothing was loaded"]);
     run("restore --bucket default", &dump).expect(0, &["2 restored"]);
+}
+
+#[test]
+fn a_range_scan_of_a_dropped_bucket_fails_rather_than_find_nothing() {
+    let engine = Engine::new(Config::store(), Arc::new(ManualClock::new(1_700_000_000)));
+    let (owner, mut client) = (
+        Handle::new(engine.clone()),
+        Pipe::new(&Service::new(engine, Settings::default())),
+    );
+    let mut status_of = |request: Packet| {
+        Packet::read_reply(&mut &client.send(&request.encode())[..])
+            .unwrap()
+            .status
+    };
+    let scan = || Packet::request("0xda", "").value(r#"{"range":{"start":"YQ==","end":"eg=="}}"#);
+    owner.create_bucket("brief").unwrap();
+    assert_eq!(status_of(Packet::request("select", "brief")), 0x00);
+    assert_eq!(status_of(scan()), 0x01);
+    owner.drop_bucket("brief").unwrap();
+    assert_eq!(status_of(scan()), 0x08);
 }

@@ -26,13 +26,24 @@ CROWD = 10_000
 
 
 class Server:
-    def __init__(self, binary: str, folder: str, flags: list[str], files: int | None) -> None:
+    def __init__(
+        self, binary: str, folder: str, flags: list[str], files: int | None
+    ) -> None:
         def limit_files() -> None:
             if files:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
 
         log = Path(folder, "log")
-        command = [binary, "-l", "127.0.0.1:0", "-m", str(LIMIT_MIB), "-c", "12000", *flags]
+        command = [
+            binary,
+            "-l",
+            "127.0.0.1:0",
+            "-m",
+            str(LIMIT_MIB),
+            "-c",
+            "12000",
+            *flags,
+        ]
         with log.open("w") as stderr:
             self.process = subprocess.Popen(
                 command, cwd=folder, stderr=stderr, preexec_fn=limit_files
@@ -44,7 +55,9 @@ class Server:
         self.sockets: list[socket.socket] = []
 
     def connect(self) -> socket.socket:
-        self.sockets.append(socket.create_connection(("127.0.0.1", self.port), timeout=30))
+        self.sockets.append(
+            socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        )
         return self.sockets[-1]
 
     def mebibytes(self, field: str) -> int:
@@ -68,7 +81,10 @@ def fill(client: socket.socket, size: int, mebibytes: int, ttl: int = 0) -> None
     step = max(1, MIB // (size + 50))
     for start in range(0, count, step):
         keys = [b"%d:%d" % (size, n) for n in range(start, start + step)]
-        sets = [b"set %b 0 %d %d noreply\r\n%b\r\n" % (key, ttl, size, value) for key in keys]
+        sets = [
+            b"set %b 0 %d %d noreply\r\n%b\r\n" % (key, ttl, size, value)
+            for key in keys
+        ]
         reads = [b"mg %b q\r\n" % key for key in keys[::50]] * 3
         ask(client, b"".join(sets + reads) + b"mn\r\n", b"MN\r\n")
 
@@ -152,7 +168,9 @@ def well_behaved(client: socket.socket) -> Iterator[list[float]]:
         while not done.wait(0.02):
             start = time.monotonic()
             times.append(float("inf"))
-            assert b"hello" in ask(client, b"set mine 0 0 5\r\nhello\r\nget mine\r\n", b"END\r\n")
+            assert b"hello" in ask(
+                client, b"set mine 0 0 5\r\nhello\r\nget mine\r\n", b"END\r\n"
+            )
             times[-1] = time.monotonic() - start
 
     thread = threading.Thread(target=run)
@@ -184,7 +202,9 @@ def main() -> int:
                     client.close()
         failures += peak > ALLOWED_MIB or max(times) == float("inf")
         slowest = f"slowest reply {max(times) * 1000:.0f} ms"
-        print(f"{scenario.__name__}: {peak} MiB at -m {LIMIT_MIB}, {slowest}", flush=True)
+        print(
+            f"{scenario.__name__}: {peak} MiB at -m {LIMIT_MIB}, {slowest}", flush=True
+        )
     return failures
 
 

@@ -4,7 +4,6 @@ import time
 from datetime import timedelta
 
 import pytest
-from couchbase.exceptions import CouchbaseException
 from couchbase.kv_range_scan import PrefixScan, RangeScan, ScanTerm
 from couchbase.mutation_state import MutationState
 from couchbase.options import ScanOptions
@@ -61,14 +60,3 @@ def test_a_cancelled_scan_leaves_the_connection_usable(collection):
     next(iter(scan))
     scan.cancel_scan()
     assert collection.get("k7").value == 7
-
-
-def test_dropping_the_bucket_fails_a_scan(start):
-    server = start("--bucket", "brief")
-    collection = server.collection("brief")
-    assert collection.upsert_multi({f"k{n}": n for n in range(3000)}).all_ok
-    scan = iter(collection.scan(PrefixScan("k"), ScanOptions(timeout=timedelta(seconds=5))))
-    next(scan)
-    assert server.ask("bucket drop brief") == ["OK"]
-    with pytest.raises(CouchbaseException):
-        list(scan)

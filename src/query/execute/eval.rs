@@ -96,12 +96,11 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    /// For a value that is kept while other expressions are evaluated. Only one that is made here
-    /// takes memory of its own.
+    /// For a value that is kept while other expressions are evaluated.
     #[inline]
     pub(super) fn eval_and_hold(&mut self, expr: &Expr, account: &mut Account) -> Result<Value> {
         let value = self.eval(expr)?;
-        if !matches!(expr, Expr::Constant(_) | Expr::Var(_)) {
+        if makes_its_value(expr) {
             account.charge(&mut self.budget, value.weight())?;
         }
         Ok(value)
@@ -223,10 +222,9 @@ impl<'p> Machine<'p> {
             let known = self.sets.entry(site).or_default();
             if known.array.is(items) {
                 if known.set.is_empty() {
-                    known.account.charge(
-                        &mut self.budget,
-                        size_of_val(&items[..]) + sides[1].weight(),
-                    )?;
+                    known
+                        .account
+                        .charge(&mut self.budget, 2 * size_of_val(&items[..]))?;
                     known.set.extend(items.iter().cloned());
                 }
                 let unknown = [Value::Null, Value::Missing]
@@ -308,10 +306,10 @@ impl<'p> Machine<'p> {
     pub(super) fn for_each_binding(
         &mut self,
         bindings: &[Binding],
-        sources: &[Expr],
+        exprs: &[Expr],
         next: Next<'_, 'p>,
     ) -> Result<Result<Flow, Value>> {
-        let sources = self.eval_all(sources)?;
+        let sources = self.eval_all(exprs)?;
         if sources.iter().any(Value::is_missing) {
             return Ok(Err(Value::Missing));
         }
@@ -326,10 +324,14 @@ impl<'p> Machine<'p> {
         }
         self.budget.work(columns.iter().map(Vec::len).sum())?;
         let mut account = Account::default();
+        let made = exprs
+            .iter()
+            .zip(&sources)
+            .filter(|(expr, _)| makes_its_value(expr));
         let held = columns.iter().map(|column| size_of_val(&column[..]));
         account.charge(
             &mut self.budget,
-            held.chain(sources.iter().map(Value::weight)).sum(),
+            held.chain(made.map(|(_, source)| source.weight())).sum(),
         )?;
         let turns = columns.iter().map(Vec::len).min().unwrap_or(0);
         let turn = |turn: usize| {
@@ -342,5 +344,15 @@ impl<'p> Machine<'p> {
         let flow = each(0..turns, turn)?;
         account.close(&mut self.budget);
         Ok(Ok(flow))
+    }
+}
+
+/// Otherwise it gives one that is held elsewhere, or a part of that, and takes no more memory.
+fn makes_its_value(expr: &Expr) -> bool {
+    match expr {
+        Expr::Constant(_) | Expr::Var(_) => false,
+        Expr::Subquery(subquery) => !subquery.free.is_empty(),
+        Expr::Apply(Op::Member(_) | Op::Element, operands) => makes_its_value(&operands[0]),
+        _ => true,
     }
 }

@@ -7,7 +7,7 @@ use super::{
     Windowing,
 };
 use crate::query::op::Op;
-use crate::query::syntax::ast::{self, Body, Kind, Projection, Term};
+use crate::query::syntax::ast::{self, Body, Kind, Projection, SetOp, Term};
 use crate::query::value::Text;
 use crate::query::{Code, Error, Result, Value};
 
@@ -82,7 +82,7 @@ impl Binder<'_> {
             ));
         }
         let order = self.sort_keys(order, &[])?;
-        (order.iter()).try_for_each(|term| check_are_results(&term.key, row, body))?;
+        (order.iter()).try_for_each(|term| check_are_results(&term.key, false, row, body))?;
         let join = Join::over(source, row);
         Ok(Select {
             order,
@@ -313,21 +313,37 @@ fn result_at(slots: &[usize], position: i64) -> Option<usize> {
 }
 
 /// A sort key over a field that no `row` of `body` can have would leave the rows unsorted.
-fn check_are_results(key: &Expr, row: Var, body: &Body) -> Result<()> {
+fn check_are_results(key: &Expr, is_qualifier: bool, row: Var, body: &Body) -> Result<()> {
     match key {
-        Expr::Apply(Op::Member(name), of) if of[0] == Expr::Var(row) && !may_have(body, name) => {
+        Expr::Apply(Op::Member(name), of)
+            if of[0] == Expr::Var(row) && !may_have(body, name, is_qualifier) =>
+        {
             Err(Error::semantic(format!(
                 "here ORDER BY sees only the names of the results, and {name} is not one"
             )))
         }
-        _ => (key.operands().iter()).try_for_each(|part| check_are_results(part, row, body)),
+        _ => {
+            let takes_member = matches!(key, Expr::Apply(Op::Member(_), _));
+            (key.operands().iter())
+                .try_for_each(|part| check_are_results(part, takes_member, row, body))
+        }
     }
 }
 
-fn may_have(body: &Body, name: &Text) -> bool {
+/// Before a dot, the name of a FROM term is taken to mean that term rather than a field.
+fn may_have(body: &Body, name: &Text, is_qualifier: bool) -> bool {
     let select = match body {
-        Body::Combined { sides, .. } => return sides.iter().any(|side| may_have(side, name)),
-        Body::Nested(query) => return may_have(&query.body, name),
+        Body::Combined { how, sides, .. } => {
+            let giving_rows = if *how == SetOp::Union {
+                &sides[..]
+            } else {
+                &sides[..1]
+            };
+            return giving_rows
+                .iter()
+                .any(|side| may_have(side, name, is_qualifier));
+        }
+        Body::Nested(query) => return may_have(&query.body, name, is_qualifier),
         Body::Select(select) => select,
     };
     let is_called = |value: &ast::Expr, alias: &Option<Text>| {
@@ -335,10 +351,10 @@ fn may_have(body: &Body, name: &Text) -> bool {
     };
     let is_source = (select.from.iter()).any(|term| is_called(&term.source.expr, &term.alias));
     match &select.projection {
-        Projection::Raw(..) => !is_source,
+        Projection::Raw(..) => !(is_source && is_qualifier),
         Projection::Terms(terms) => terms.iter().any(|term| match term {
             Term::Star => is_source || select.lets.iter().any(|(own, _)| own == name),
-            Term::MembersOf(_) => !is_source,
+            Term::MembersOf(_) => !(is_source && is_qualifier),
             Term::Value(value, alias) => is_called(value, alias),
         }),
     }

@@ -220,11 +220,12 @@ fn signed(input: &mut Input) -> Parsed<Expr> {
     if !accept(input, "-") {
         return path(input);
     }
-    // The least integer has no positive twin.
-    if let Ok(number) = format!("-{}", peek(input).text).parse()
-        && take(input, Class::Number)?.is_some()
-    {
-        return literal(input, Value::Int(number));
+    // Negating would round a long number, and the least integer has no positive twin.
+    if let Some(digits) = take(input, Class::Number)? {
+        return literal(
+            input,
+            Value::from_digits(&format!("-{}", digits.text)).into(),
+        );
     }
     let operand = nested(input, signed)?;
     apply(input, Op::Negate, [operand])

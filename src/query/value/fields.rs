@@ -178,4 +178,19 @@ mod tests {
         }
         assert!(valid > 2000, "{valid}");
     }
+
+    #[test]
+    fn skipping_goes_as_deep_as_reading() {
+        for (depth, core) in (198..204).flat_map(|depth| [(depth, ""), (depth, "1")]) {
+            let text = format!(
+                r#"{{"a":1,"b":{}{core}{}}}"#,
+                "[".repeat(depth),
+                "]".repeat(depth)
+            );
+            let mut fields = [Value::Null];
+            read_fields(text.as_bytes(), &["a".into()], &mut fields);
+            let whole = Value::from_stored(text.as_bytes());
+            assert_eq!(fields[0], whole.member("a"), "{depth} deep around {core:?}");
+        }
+    }
 }

@@ -10,6 +10,8 @@ use super::{Object, Text, Value};
 
 /// jiter skips no deeper, and a document must read the same whichever of its fields are skipped.
 pub const MAX_NESTING: usize = 200;
+/// Doubles hold every whole number below this.
+const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 impl Value {
     pub fn from_json(text: &[u8]) -> Option<Value> {
@@ -31,13 +33,18 @@ impl Value {
             return Some(Value::Int(whole));
         }
         let number: f64 = text.parse().ok()?;
-        let significand = text.split(['e', 'E']).next()?.trim_matches(['-', '0', '.']);
-        let is_exact = significand.len() <= f64::DIGITS as usize && number.is_finite();
-        let digits = (!is_exact).then(|| RawValue::from_string(text.to_owned()).ok());
-        Some(match digits.flatten() {
-            Some(digits) => Value::Float(number, Some(digits.into())),
-            None => number.into(),
-        })
+        let (value, given) = (Value::from(number), significant_digits(text));
+        let is_short = given.len() <= f64::DIGITS as usize && number.abs() < MAX_EXACT;
+        let is_printed_alike = || {
+            let printed = value.to_string();
+            let digits = |text| str::bytes(text).filter(u8::is_ascii_digit);
+            digits(given).eq(digits(significant_digits(&printed)))
+        };
+        if is_short || is_printed_alike() {
+            return Some(value);
+        }
+        let digits = RawValue::from_string(text.to_owned());
+        Some(digits.map_or(value, |digits| Value::Float(number, Some(digits.into()))))
     }
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
@@ -45,12 +52,18 @@ impl Value {
     }
 }
 
+/// With the decimal point, if it is among them.
+fn significant_digits(number: &str) -> &str {
+    let before_exponent = number.split(['e', 'E']).next().unwrap_or(number);
+    before_exponent.trim_matches(['-', '0', '.'])
+}
+
 pub(super) fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
     Some(match first {
+        _ if depth > MAX_NESTING + 1 => return None,
         Peek::String => jiter.known_str().ok()?.into(),
         Peek::Null => jiter.known_null().map(|()| Value::Null).ok()?,
         Peek::True | Peek::False => jiter.known_bool(first).ok()?.into(),
-        Peek::Array | Peek::Object if depth > MAX_NESTING => return None,
         Peek::Array => {
             let (mut items, mut next) = (Vec::new(), jiter.known_array().ok()?);
             while let Some(first) = next {
