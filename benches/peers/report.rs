@@ -16,10 +16,7 @@ pub fn print_ratios(results: &Results) {
         let (work, measure) = (ratio.workload, ratio.measure);
         let ours = results.figure(work, measure, ratio.contender)?;
         let theirs = results.figure(work, measure, ratio.peer);
-        let times_better = theirs.map(|theirs| match measure.higher_is_better {
-            true => ours / theirs,
-            false => theirs / ours,
-        });
+        let times_better = results.times_better(work, measure, [ratio.contender, ratio.peer]);
         let flaw = [ratio.contender, ratio.peer]
             .into_iter()
             .find_map(|server| Some(format!("VOID, {server}: {}", results.flaw(work, server)?)));

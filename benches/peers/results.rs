@@ -75,6 +75,17 @@ impl Results {
         Some(median(rounds.iter().copied()))
     }
 
+    /// The median over the turns. Two servers' turns are next to each other in time, so a slow
+    /// spell of the machine cancels out.
+    pub fn times_better(&self, work: Name, measure: Measure, servers: [Name; 2]) -> Option<f64> {
+        let [ours, theirs] = servers.map(|server| self.figures.get(&(work, measure, server)));
+        let ratio = |(ours, theirs): (&f64, &f64)| match measure.higher_is_better {
+            true => ours / theirs,
+            false => theirs / ours,
+        };
+        Some(median(ours?.iter().zip(theirs?).map(ratio)))
+    }
+
     pub fn samples(&self, work: Name, server: Name) -> Option<&[Sample]> {
         self.samples.get(&(work, server)).map(Vec::as_slice)
     }
