@@ -1,4 +1,4 @@
-//! Measures tallyd beside the peers that are installed. `docs/benchmark.md` gives the method.
+//! Measures tallyd beside the peers that are installed. `docs/benchmark-method.md` gives the method.
 //!
 //! Tables go to stdout as Markdown, and progress to stderr.
 
