@@ -29,10 +29,6 @@ class Server:
     def __init__(
         self, binary: str, folder: str, flags: list[str], files: int | None
     ) -> None:
-        def limit_files() -> None:
-            if files:
-                resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
-
         log = Path(folder, "log")
         command = [
             binary,
@@ -45,12 +41,12 @@ class Server:
             *flags,
         ]
         with log.open("w") as stderr:
-            self.process = subprocess.Popen(
-                command, cwd=folder, stderr=stderr, preexec_fn=limit_files
-            )
+            self.process = subprocess.Popen(command, cwd=folder, stderr=stderr)
         while not (found := re.search(r"listening on \S+:(\d+)", log.read_text())):
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.05)
+        if files:
+            resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE, (files, files))
         self.port = int(found[1])
         self.sockets: list[socket.socket] = []
 

@@ -13,7 +13,7 @@ use super::{MIB, MODES};
 use crate::support::{Packet, Tallyd, Telnet, eventually};
 
 const DISK_SIZE: usize = 64 * MIB;
-const VALUE_LENS: [usize; 2] = [2000, 3 * MIB];
+const VALUE_LENS: [usize; 2] = [10_000, 3 * MIB];
 
 struct SmallDisk(TempDir);
 
