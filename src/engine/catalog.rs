@@ -127,6 +127,7 @@ impl Handle {
     }
 
     /// Fails if the selected bucket has been dropped.
+    #[inline]
     pub fn check_bucket(&self) -> Result<(), Refusal> {
         match self.bucket.is_dropped() {
             true => Err(Refusal::NoSuchBucket),

@@ -152,9 +152,7 @@ impl<'a> Entry<'a> {
             bucket,
             ..
         } = self.handle;
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket);
-        }
+        self.handle.check_bucket()?;
         let growth = (self.partition).growth(self.position, self.key, value, attributes.flags);
         let key = self.key.bytes();
         let changes = bucket

@@ -7,7 +7,7 @@ use super::entry::NewCas;
 use super::{Handle, Refusal, Stat};
 use crate::store::{Item, Key, Partition};
 
-pub const HIDDEN_CAS: u64 = u64::MAX;
+const HIDDEN_CAS: u64 = u64::MAX;
 const LONGEST_LOCK: u32 = 30;
 const DEFAULT_LOCK: u32 = 15;
 

@@ -42,7 +42,6 @@ pub use counters::{Stat, Totals};
 pub use edit::Edited;
 pub use handle::{Handle, RETRY_PAUSE};
 pub use index::{Extractor, Index};
-pub use lock::HIDDEN_CAS;
 pub use read::Cursor;
 pub use write::parse_counter;
 
