@@ -6,6 +6,7 @@ mod call;
 pub mod explain;
 mod from;
 mod index;
+mod order;
 mod select;
 mod window;
 mod write;
