@@ -3,9 +3,9 @@
 use std::fs;
 use std::sync::Arc;
 
-use tallyd::engine::{Config, Engine, Handle, MAX_BUCKETS, ManualClock, Refusal, Store, Ttl};
+use tallyd::engine::{Config, Engine, Handle, ManualClock};
+use tallyd::model::{Key, MAX_BUCKETS, Refusal, Store, Ttl};
 use tallyd::protocol::{Service, Settings};
-use tallyd::store::Key;
 use tempfile::TempDir;
 
 use crate::events::{run, run_at};

@@ -5,14 +5,10 @@
 pub mod backup;
 pub mod cli;
 pub mod client;
-pub mod display;
 pub mod engine;
 pub mod events;
-pub mod histogram;
-pub mod http;
-pub mod log;
+pub mod model;
+pub mod node;
 pub mod protocol;
 pub mod query;
-pub mod server;
-pub mod store;
-pub mod users;
+pub mod storage;

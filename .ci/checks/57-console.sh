@@ -2,7 +2,7 @@
 # The console: its script and styles are linted, the script's types are checked, and Chromium uses it.
 source .ci/lib.sh
 
-assets=src/http/console/assets
+assets=src/node/http/console/assets
 
 apt_install chromium chromium-driver python3-selenium python3-pymemcache node-typescript
 # Debian has no linter for CSS, so this needs micromamba on PATH.

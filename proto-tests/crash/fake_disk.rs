@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
-use tallyd::log::{Disk, File};
+use tallyd::storage::log::{Disk, File};
 
 /// Far below a real sector, so that small records tear too.
 const PIECE: usize = 32;

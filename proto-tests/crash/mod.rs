@@ -10,9 +10,9 @@ mod workload;
 
 use std::sync::{Arc, Mutex};
 
-use tallyd::engine::{Handle, Refusal, Store, Ttl};
-use tallyd::log::{self, Fsync, Lsn};
-use tallyd::store::Key;
+use tallyd::engine::Handle;
+use tallyd::model::{Key, Refusal, Store, Ttl};
+use tallyd::storage::log::{self, Fsync, Lsn};
 
 use fake_disk::{FakeDisk, Faults, Image};
 use workload::{Items, Model, START, Workload, items_in, recover};

@@ -1,7 +1,7 @@
 //! Which replies wait for the disk.
 
-use tallyd::log::Fsync;
 use tallyd::protocol::{Service, Session, Settings};
+use tallyd::storage::log::Fsync;
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::workload::{START, recover};

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use tallyd::engine::{
-    Compactor, Config, Count, Cursor, DEFAULT_BUCKET, Engine, Extractor, Fetch, Handle,
-    ManualClock, Refusal, Step, Store, Ttl,
+use tallyd::engine::{Compactor, Config, Cursor, Engine, Extractor, Handle, ManualClock};
+use tallyd::model::{
+    Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Key, Refusal, Step, Store, Ttl,
 };
-use tallyd::log::{Fsync, Log, Lsn, OpenError};
-use tallyd::store::{Attributes, Expiry, Key};
+use tallyd::storage::log::{Fsync, Log, Lsn, OpenError};
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 

@@ -5,8 +5,8 @@ use std::thread;
 
 use fastrand::Rng;
 use tallyd::engine::Config;
+use tallyd::model::Key;
 use tallyd::query::{self, Request, Value};
-use tallyd::store::Key;
 
 use super::database::Database;
 

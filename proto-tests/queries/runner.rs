@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use goldenscript::{Command, Context};
-use tallyd::engine::{Config, Store, Ttl};
+use tallyd::engine::Config;
+use tallyd::model::{Key, Store, Ttl};
 use tallyd::query::{Request, Value};
-use tallyd::store::Key;
 
 use super::database::Database;
 

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use tallyd::engine::{Config, Engine, ManualClock};
+use tallyd::node::net::{Endpoint, Server};
 use tallyd::protocol::{Service, Settings};
-use tallyd::server::{Endpoint, Server};
 
 use super::target::{Options, Target, exchange_over_tcp};
 use crate::support::Pipe;

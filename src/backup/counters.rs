@@ -5,9 +5,9 @@ use foldhash::HashMap;
 use super::{Error, Item};
 use crate::client::{Client, Found, ItemReader, Listed, Pipeline, meta_can_name};
 use crate::engine::parse_counter;
-use crate::events::key::counter_of;
+use crate::model::event_key::counter_of;
+use crate::model::is_counter_key;
 use crate::protocol::binary::wire::Status;
-use crate::store::is_counter_key;
 
 /// How often a counter may change between a reading and the write before the restore gives up.
 const MAX_ATTEMPTS: usize = 10_000;

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::format::Writer;
 use super::{Error, Item};
 use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
-use crate::store::is_counter_key;
+use crate::model::is_counter_key;
 
 pub struct Dumper {
     options: ConnectOptions,

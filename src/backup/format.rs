@@ -9,8 +9,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::Item;
-use crate::engine::{DEFAULT_BUCKET, check_bucket_name};
-use crate::store::MAX_KEY_LEN;
+use crate::model::{DEFAULT_BUCKET, MAX_KEY_LEN, check_bucket_name};
 
 const FORMAT: &str = "tallyd-dump";
 const VERSION: u32 = 1;

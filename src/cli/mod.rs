@@ -1,25 +1,9 @@
 //! The command line: the server's flags and the subcommands.
 
-mod access;
-mod bucket;
-mod check;
-mod connect;
-mod counts;
-mod demo;
-mod dump;
-mod duration;
-mod environment;
-mod health;
-mod ingest;
-mod last;
+mod commands;
 mod logging;
-mod memcached;
 mod options;
-mod query;
-mod restore;
-mod serve;
 mod signals;
-mod size;
 mod streams;
 
 use std::env;
@@ -32,8 +16,9 @@ use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
-use memcached::Memcached;
-use options::Options;
+use commands::memcached::{self, Memcached};
+use commands::{bucket, check, counts, demo, dump, health, ingest, last, query, restore, serve};
+use options::{Options, environment};
 
 const NAME: &str = "tallyd";
 
@@ -173,7 +158,7 @@ fn print_completions(shell: Shell) -> Result<ExitCode> {
 
 pub fn main() -> ExitCode {
     // Before much is allocated. The engine turns them on when its data has grown.
-    crate::store::heap::allow_huge_pages(false);
+    crate::storage::memory::heap::allow_huge_pages(false);
     let outcome = Invocation::parse(env::args_os().collect()).and_then(Invocation::run);
     outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         Ok(usage) => usage.exit(),

@@ -3,7 +3,7 @@
 use super::connection::Connection;
 use super::meta::take_line;
 use super::{ConnectOptions, Error, Fault, login, take_reply};
-use crate::engine::{DEFAULT_BUCKET, Refusal, check_bucket_name};
+use crate::model::{DEFAULT_BUCKET, Refusal, check_bucket_name};
 use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC, Status};
 
 /// memcached's answer to a command that it does not know.

@@ -8,8 +8,8 @@ use bytes::{Bytes, BytesMut};
 use super::connection::Connection;
 use super::meta::take_line;
 use super::{Client, ConnectOptions, Error, Fault, Listed, MAX_BODY_LEN, Pipeline, buckets};
+use crate::model::MAX_KEY_LEN;
 use crate::protocol::binary::wire::Status;
-use crate::store::MAX_KEY_LEN;
 
 /// How far an expiry worked out from the seconds left may be off.
 const CLOCK_ERROR: u32 = 2;

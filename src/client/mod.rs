@@ -25,8 +25,8 @@ pub use pipeline::Pipeline;
 pub use query::{QueryClient, QueryError, Summary};
 pub use tls::{Trust, TrustError};
 
-use crate::engine::DEFAULT_BUCKET;
 use crate::engine::parse_counter;
+use crate::model::DEFAULT_BUCKET;
 use crate::protocol::binary::wire::{HEADER_LEN, Header, Opcode, REPLY_MAGIC, Status};
 use connection::Connection;
 

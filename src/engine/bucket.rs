@@ -9,10 +9,11 @@ use std::{array, thread};
 use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::Engine;
 use super::indexing::Indexes;
-use super::{Engine, Refusal};
-use crate::log::{Kind, Lsn, Priority, Record};
-use crate::store::{Expiry, ItemHint, Key, PARTITIONS, Partition, SlotHint, heap};
+use crate::model::{Expiry, Key, PARTITIONS, Refusal};
+use crate::storage::log::{Kind, Lsn, Priority, Record};
+use crate::storage::memory::{ItemHint, Partition, SlotHint, heap};
 
 /// Enough cache misses in flight to keep the memory system busy.
 pub const MAX_PREFETCH: usize = 32;

@@ -5,13 +5,9 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::bucket::Bucket;
-use super::{Engine, Handle, Refusal, Usage};
-use crate::log::{Kind, Lsn, Priority, RECORD_HEADER_LEN, Record};
-
-pub const DEFAULT_BUCKET: &str = "default";
-pub const MAX_BUCKETS: usize = 1000;
-/// As in Couchbase.
-const MAX_NAME_LEN: usize = 100;
+use super::{Engine, Handle, Usage};
+use crate::model::{DEFAULT_BUCKET, MAX_BUCKETS, Refusal, check_bucket_name};
+use crate::storage::log::{Kind, Lsn, Priority, RECORD_HEADER_LEN, Record};
 
 pub struct Catalog(RwLock<Contents>);
 
@@ -79,18 +75,6 @@ fn creation(bucket: &Bucket) -> Record<'_> {
     Record {
         value: bucket.name.as_bytes(),
         ..Record::about(bucket.keyspace, Kind::CreateBucket)
-    }
-}
-
-pub fn check_bucket_name(name: &str) -> Result<(), Refusal> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.%".contains(&byte);
-    let is_valid = (1..=MAX_NAME_LEN).contains(&name.len())
-        && name.bytes().all(is_allowed)
-        && !name.starts_with('.');
-    if is_valid {
-        Ok(())
-    } else {
-        Err(Refusal::BadBucketName)
     }
 }
 

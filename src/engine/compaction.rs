@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use super::replay::next_window;
-use super::{Cursor, Engine, Handle, Refusal};
-use crate::log::{Kind, Log, RECORD_HEADER_LEN, Reader, Space};
-use crate::store::Key;
+use super::{Cursor, Engine, Handle};
+use crate::model::{Key, Refusal};
+use crate::storage::log::{Kind, Log, RECORD_HEADER_LEN, Reader, Space};
 
 /// While compaction is behind, clients may write one byte for this many that it gets through.
 const READ_PER_RATIONED_BYTE: u64 = 4;

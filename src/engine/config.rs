@@ -38,6 +38,14 @@ impl Config {
         }
     }
 
+    /// The size of the [`Reserve`](super::Reserve): enough to take in, parse and answer with the
+    /// largest value at once.
+    pub fn reserve(&self) -> usize {
+        (self.memory_limit / 4)
+            .max(64 * MIB)
+            .max(3 * self.max_value)
+    }
+
     /// memcached's defaults.
     pub fn cache() -> Config {
         Config {

@@ -1,8 +1,9 @@
 //! Moving items out of sparse pages, so that resident memory follows what is stored.
 
 use super::Engine;
-use crate::store::heap::Evacuation;
-use crate::store::{Key, Position};
+use crate::model::Key;
+use crate::storage::memory::Position;
+use crate::storage::memory::heap::Evacuation;
 
 impl Engine {
     /// Frees pages until `bytes` are freed or few holes are left. No lock may be held.

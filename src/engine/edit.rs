@@ -1,8 +1,8 @@
 //! Changing a value as a function of itself, atomically: what sub-document writes and queries need.
 
 use super::entry::NewCas;
-use super::{Edit, Handle, Refusal, Stat};
-use crate::store::{Attributes, Expiry, Key};
+use super::{Handle, Stat};
+use crate::model::{Attributes, Edit, Expiry, Key, Refusal};
 
 impl Handle {
     /// Calls `change` under the partition's lock with the present value, or with `None` if there

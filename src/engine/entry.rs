@@ -6,11 +6,12 @@
 
 use parking_lot::MutexGuard;
 
+use super::Handle;
 use super::indexing::Changes;
 use super::lock::reported_cas;
-use super::{Handle, Refusal};
-use crate::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
-use crate::store::{Attributes, Item, Key, Partition, Position};
+use crate::model::{Attributes, Key, Refusal};
+use crate::storage::log::{Appended, Kind, Priority, RECORD_HEADER_LEN, Record};
+use crate::storage::memory::{Item, Partition, Position};
 
 /// A key's place in its locked partition. An expired item is never seen through it.
 pub struct Entry<'a> {

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::bucket::Bucket;
 use super::{Handle, Stat};
-use crate::store::{PARTITIONS, Position, Version};
+use crate::model::PARTITIONS;
+use crate::storage::memory::{Position, Version};
 
 const SAMPLE: usize = 64;
 const SLOTS_PER_PARTITION: usize = 24;

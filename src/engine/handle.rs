@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::bucket::Bucket;
 use super::counters::Counters;
 use super::entry::Entry;
-use super::{Engine, Mode, Refusal, Stat, Ttl, WhenFull};
-use crate::log::{Log, Lsn};
-use crate::store::{Expiry, Item, Key, Partition, heap};
+use super::{Engine, Mode, Stat, WhenFull};
+use crate::model::{Expiry, Key, Refusal, Ttl};
+use crate::storage::log::{Log, Lsn};
+use crate::storage::memory::{Item, Partition, heap};
 
 /// Before running again a command that found the log busy. That is rare and brief.
 pub const RETRY_PAUSE: Duration = Duration::from_millis(1);

@@ -9,11 +9,9 @@ use super::bucket::{Bucket, discard};
 use super::entry::Entry;
 use super::index::{Change, Entries, Extractor, Index};
 use super::memory::Memory;
-use super::{Cursor, Engine, Handle, Refusal};
-use crate::log::{Kind, Lsn, Priority, Record};
-use crate::store::Key;
-
-pub const MAX_INDEXES: usize = 64;
+use super::{Cursor, Engine, Handle};
+use crate::model::{Key, MAX_INDEXES, Refusal};
+use crate::storage::log::{Kind, Lsn, Priority, Record};
 
 #[derive(Default)]
 pub struct Indexes {

@@ -4,8 +4,9 @@
 //! [`HIDDEN_CAS`] so that nobody else learns it.
 
 use super::entry::NewCas;
-use super::{Handle, Refusal, Stat};
-use crate::store::{Item, Key, Partition};
+use super::{Handle, Stat};
+use crate::model::{Key, Refusal};
+use crate::storage::memory::{Item, Partition};
 
 const HIDDEN_CAS: u64 = u64::MAX;
 const LONGEST_LOCK: u32 = 30;

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::store::heap;
+use crate::storage::memory::heap;
 
 /// Huge pages start once this much is in use, if the limit leaves room for their rounding.
 const HUGE_PAGES_FROM: usize = 8 << 20;

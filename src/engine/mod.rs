@@ -6,7 +6,6 @@
 mod bucket;
 mod catalog;
 mod clock;
-mod command;
 mod compaction;
 mod config;
 mod counters;
@@ -22,6 +21,7 @@ mod memory;
 mod read;
 mod recovery;
 mod replay;
+mod reserve;
 pub mod subdoc;
 mod sweep;
 mod write;
@@ -33,9 +33,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 pub use bucket::{MAX_PREFETCH, Usage};
-pub use catalog::{DEFAULT_BUCKET, MAX_BUCKETS, check_bucket_name};
 pub use clock::{Clock, ManualClock, SystemClock};
-pub use command::*;
 pub use compaction::Compactor;
 pub use config::{Config, Mode, WhenFull};
 pub use counters::{Stat, Totals};
@@ -43,10 +41,12 @@ pub use edit::Edited;
 pub use handle::{Handle, RETRY_PAUSE};
 pub use index::{Extractor, Index};
 pub use read::Cursor;
+pub use reserve::{Exhausted, Grant, Reserve};
 pub use write::parse_counter;
 
-use crate::log::{Log, Lsn, Priority, Record};
-use crate::store::Partition;
+use crate::model::{DEFAULT_BUCKET, Refusal};
+use crate::storage::log::{Log, Lsn, Priority, Record, Shortage};
+use crate::storage::memory::Partition;
 use bucket::Bucket;
 use catalog::Catalog;
 use counters::Registry;
@@ -57,6 +57,7 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     catalog: Catalog,
     memory: Memory,
+    reserve: Arc<Reserve>,
     log: Option<Log>,
     /// The clock at the start in nanoseconds, or more if the log says that has been used. CAS
     /// values and each partition's sequence numbers count up from it.
@@ -78,6 +79,7 @@ impl Engine {
         Engine {
             catalog: Catalog::new([Bucket::new(0, DEFAULT_BUCKET)], 1),
             memory: Memory::new(config.memory_limit),
+            reserve: Reserve::new(config.reserve()),
             log: None,
             first_cas,
             last_cas: CachePadded::new(first_cas.into()),
@@ -92,6 +94,10 @@ impl Engine {
     #[inline]
     pub fn log(&self) -> Option<&Log> {
         self.log.as_ref()
+    }
+
+    pub fn reserve(&self) -> &Arc<Reserve> {
+        &self.reserve
     }
 
     pub fn config(&self) -> &Config {
@@ -160,5 +166,15 @@ impl Engine {
     #[inline]
     fn next_cas(&self) -> u64 {
         self.last_cas.fetch_add(1, Relaxed) + 1
+    }
+}
+
+impl From<Shortage> for Refusal {
+    fn from(shortage: Shortage) -> Refusal {
+        match shortage {
+            Shortage::Busy => Refusal::Busy,
+            Shortage::DiskFull => Refusal::DiskFull,
+            Shortage::Failed => Refusal::DiskFailed,
+        }
     }
 }

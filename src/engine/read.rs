@@ -6,8 +6,9 @@
 
 use super::entry::{Entry, NewCas};
 use super::lock::reported_cas;
-use super::{Fetch, Fetched, Handle, Refusal, Stat};
-use crate::store::{Attributes, Expiry, Item, ItemHint, Key, PARTITIONS, Partition};
+use super::{Handle, Stat};
+use crate::model::{Attributes, Expiry, Fetch, Fetched, Key, PARTITIONS, Refusal};
+use crate::storage::memory::{Item, ItemHint, Partition};
 
 /// How many slots one step of a scan looks at, and so how long it holds a lock.
 pub(super) const SCAN_STEP: usize = 256;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::replay::{measure, replay};
 use super::{Clock, Config, Engine};
-use crate::log::{Disk, Fsync, Log, OpenError};
-use crate::store::heap;
+use crate::storage::log::{Disk, Fsync, Log, OpenError};
+use crate::storage::memory::heap;
 
 /// How many CAS values the log is told in advance may be given out. A restart skips past them,
 /// so none repeats even if the clock has stepped back and the last writes were lost.

@@ -8,9 +8,10 @@ use arrayvec::ArrayVec;
 
 use super::bucket::Bucket;
 use super::catalog::Catalog;
-use super::{DEFAULT_BUCKET, Engine, MAX_PREFETCH};
-use crate::log::{self, Disk, Kind, OpenError, Record, Records, Survey};
-use crate::store::{Expiry, Key, Partition, Position};
+use super::{Engine, MAX_PREFETCH};
+use crate::model::{DEFAULT_BUCKET, Expiry, Key};
+use crate::storage::log::{self, Disk, Kind, OpenError, Record, Records, Survey};
+use crate::storage::memory::{Partition, Position};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 

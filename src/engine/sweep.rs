@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use super::bucket::Bucket;
 use super::read::SCAN_STEP;
 use super::{Engine, Handle};
-use crate::store::{Expiry, Item, PARTITIONS, Position};
+use crate::model::{Expiry, PARTITIONS};
+use crate::storage::memory::{Item, Position};
 
 #[derive(Default)]
 pub struct Sweeper {

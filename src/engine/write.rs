@@ -1,10 +1,11 @@
 //! Commands that write: the store family, counters, deletes and flushes.
 
 use super::entry::Entry;
-use super::{
-    Count, Counted, Handle, Invalidate, Mode, Refusal, Stat, Step, Store, StoreMode, Stored, Ttl,
+use super::{Handle, Mode, Stat};
+use crate::model::{
+    Attributes, Count, Counted, Expiry, Invalidate, Key, Refusal, Step, Store, StoreMode, Stored,
+    Ttl,
 };
-use crate::store::{Attributes, Expiry, Key};
 
 impl Handle {
     #[inline]

@@ -1,7 +1,6 @@
 //! The event pattern, as an ordinary client of the server. `docs/events.md` describes it.
 
 pub mod input;
-pub mod key;
 mod lifetime;
 pub mod one_line;
 pub mod reader;

@@ -3,9 +3,9 @@
 use std::ops::{ControlFlow, RangeInclusive};
 
 use super::Error;
-use super::key::{Keys, Series};
 use crate::client::{Client, Pipeline, Reply};
 use crate::engine::parse_counter;
+use crate::model::event_key::{Keys, Series};
 use crate::protocol::binary::wire::Status;
 
 /// The most keys asked for at once.

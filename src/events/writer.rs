@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 
 use super::Error;
-use super::key::{Keys, Series};
 use super::lifetime::{Expiries, MAX_ATTEMPTS, Retention};
 use crate::client::{Client, ConnectOptions, Pipeline, Reply};
 use crate::engine::parse_counter;
+use crate::model::event_key::{Keys, Series};
 use crate::protocol::binary::wire::Status;
 
 /// How long a counter that was found in order goes unchecked. This also bounds the set of them.

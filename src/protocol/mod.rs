@@ -11,6 +11,7 @@ mod service;
 mod session;
 mod stats;
 mod text;
+pub mod users;
 
 pub use login::Admission;
 pub use pipeline::{Next, Progress};

@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 
 use super::service::Client;
 use crate::engine::MAX_PREFETCH;
-use crate::store::Key;
+use crate::model::Key;
 
 /// Running pauses once this much output is waiting, so a client that does not read is held back.
 const OUTPUT_LIMIT: usize = 64 * 1024;

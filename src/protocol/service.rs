@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use super::Admission;
 use super::binary::Features;
 use crate::engine::{Engine, Handle, Stat};
-use crate::histogram::Histogram;
-use crate::users::Users;
+use crate::model::histogram::Histogram;
+use crate::protocol::users::Users;
 
 /// How the server was started.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use super::service::Client;
 use super::text::Text;
 use super::{Admission, Next, Progress, Service, pipeline};
 use crate::engine::Stat;
-use crate::log::Lsn;
+use crate::storage::log::Lsn;
 
 /// A browser can be made to send a TLS handshake here with lines of a page's choosing in it.
 const TLS_HANDSHAKE: u8 = 0x16;

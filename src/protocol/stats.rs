@@ -11,7 +11,7 @@ use strum::IntoEnumIterator;
 
 use super::{MEMCACHED_VERSION, Service};
 use crate::engine::{Stat, WhenFull};
-use crate::store::heap;
+use crate::storage::memory::heap;
 
 #[derive(Default)]
 pub struct Report(pub Vec<(String, String)>);

@@ -1,6 +1,6 @@
 //! Why a statement failed, under Couchbase's codes, which its clients turn into exceptions.
 
-use crate::engine::Refusal;
+use crate::model::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -7,7 +7,8 @@ use super::plan::IndexPlan;
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
 use super::{Code, Error, Result};
-use crate::engine::{Engine, Handle, Refusal};
+use crate::engine::{Engine, Handle};
+use crate::model::Refusal;
 
 const MAX_NAME_LEN: usize = 128;
 const MAX_DEFINITION_LEN: usize = 4096;

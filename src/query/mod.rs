@@ -3,6 +3,7 @@
 //! `syntax` parses, `plan` resolves names and chooses indexes, and `execute` runs the plan.
 
 mod aggregate;
+pub mod display;
 mod error;
 mod execute;
 pub mod functions;

@@ -5,8 +5,8 @@
 
 use jiff::Timestamp;
 use tallyd::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
-use tallyd::events::key::{EventType, Series, split_counter_key};
 use tallyd::events::one_line;
+use tallyd::model::event_key::{EventType, Series, split_counter_key};
 use tallyd_fuzz::{is_json, pieces};
 
 fn split<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<(Position, Result<Vec<u8>, String>)> {

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::Unstructured;
 use tallyd::engine::{Config, Cursor, Engine, Handle};
-use tallyd::log::{self, Disk, Fsync, OpenError};
 use tallyd::query;
+use tallyd::storage::log::{self, Disk, Fsync, OpenError};
 use tallyd_fuzz::fake_disk::{FakeDisk, Faults, Image};
 use tallyd_fuzz::{NOW, byte, clock, connect, field};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{quote, time};
-use crate::events::key::{EventType, Hour, KeyError, Series};
+use crate::model::event_key::{EventType, Hour, KeyError, Series};
 
 pub enum TypeSource {
     Fixed(EventType),

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 
+use crate::model::PARTITIONS;
 use crate::protocol::service::Client;
-use crate::store::PARTITIONS;
 
 const TCP_NO_DELAY: u16 = 0x03;
 const MUTATION_TOKENS: u16 = 0x04;

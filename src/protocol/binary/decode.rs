@@ -2,10 +2,10 @@
 
 use super::frames::Frames;
 use super::wire::{FRAMED_REQUEST_MAGIC, HEADER_LEN, Header, Opcode, REQUEST_MAGIC, Status};
+use crate::model::{Key, MAX_KEY_LEN};
 use crate::protocol::login::MAX_LOGIN_LEN;
 use crate::protocol::pipeline::skip;
 use crate::protocol::service::Client;
-use crate::store::{Key, MAX_KEY_LEN};
 
 const MAX_SCAN_REQUEST: usize = 4096;
 

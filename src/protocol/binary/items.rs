@@ -5,8 +5,8 @@ use bytes::{Buf, BufMut};
 use super::decode::Packet;
 use super::reply::Reply;
 use super::wire::{DO_NOT_CREATE, Opcode, Status};
-use crate::engine::{Count, Fetch, Handle, Refusal, Step, Store, StoreMode, Ttl};
-use crate::store::Key;
+use crate::engine::Handle;
+use crate::model::{Count, Fetch, Key, Refusal, Step, Store, StoreMode, Ttl};
 
 #[inline(always)]
 pub fn get(opcode: Opcode, key: Key, handle: &Handle, reply: &mut Reply) {

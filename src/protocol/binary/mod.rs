@@ -14,8 +14,8 @@ pub mod wire;
 use super::Next;
 use super::pipeline::Dialect;
 use super::service::Client;
-use crate::store::Key;
-use crate::users::Scram;
+use crate::model::Key;
+use crate::protocol::users::Scram;
 pub(super) use cluster::Features;
 use decode::Request;
 

@@ -2,8 +2,9 @@
 
 use super::cluster::Features;
 use super::wire::{Header, Opcode, REPLY_MAGIC, Status};
-use crate::engine::{Handle, Refusal};
-use crate::store::Item;
+use crate::engine::Handle;
+use crate::model::Refusal;
+use crate::storage::memory::Item;
 
 /// The answer to one request.
 pub struct Reply<'a> {

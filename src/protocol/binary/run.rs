@@ -6,10 +6,10 @@ use super::decode::{Packet, Request};
 use super::reply::Reply;
 use super::wire::{Opcode, Status};
 use super::{Binary, cluster, items, sasl, subdoc};
-use crate::engine::{Refusal, Stat, Ttl};
+use crate::engine::Stat;
+use crate::model::{Key, Refusal, Ttl};
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, stats};
-use crate::store::Key;
 
 impl Binary {
     #[inline(always)]

@@ -7,7 +7,7 @@ use super::reply::Reply;
 use super::wire::{Opcode, Status};
 use crate::protocol::Next;
 use crate::protocol::service::Client;
-use crate::users::{Mechanism, Scram};
+use crate::protocol::users::{Mechanism, Scram};
 
 const WELCOME: &str = "Authenticated";
 

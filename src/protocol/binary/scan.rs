@@ -14,7 +14,8 @@ use super::decode::Packet;
 use super::reply::Reply;
 use super::wire::{Opcode, Status};
 use crate::engine::{Cursor, Handle};
-use crate::store::{Item, Key};
+use crate::model::Key;
+use crate::storage::memory::Item;
 
 /// Opening one more ends the connection's oldest.
 const MAX_OPEN: usize = 1024;

@@ -9,11 +9,12 @@ use serde_json::json;
 use super::decode::Packet;
 use super::reply::Reply;
 use super::wire::Status;
+use crate::engine::Handle;
 use crate::engine::subdoc::{
     self, Document, Failure, Fault, Lookup, MAX_PATH_LEN, MAX_SPECS, Mutation, Spec,
 };
-use crate::engine::{Edit, Handle, Refusal, Ttl};
-use crate::store::{Item, Key};
+use crate::model::{Edit, Key, Refusal, Ttl};
+use crate::storage::memory::Item;
 
 // Flags of a request.
 const CREATE_IF_ABSENT: u8 = 0x01;

@@ -1,6 +1,6 @@
 //! A meta command's flags, all checked before it runs.
 
-use crate::engine::Ttl;
+use crate::model::Ttl;
 use crate::protocol::text::reply::BAD_FORMAT;
 use crate::protocol::text::words::{Words, ttl, unsigned};
 

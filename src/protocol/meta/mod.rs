@@ -9,10 +9,10 @@ use super::service::Client;
 use super::stats::yes_or_no;
 use super::text::reply::{self as text, BAD_FORMAT, Failure};
 use super::text::{Body, Line, Verb, words};
-use crate::engine::{
-    Count, Fetch, Handle, Invalidate, Lease, Refusal, Stat, Step, Store, StoreMode,
+use crate::engine::{Handle, Stat};
+use crate::model::{
+    Count, Fetch, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
 };
-use crate::store::{Key, MAX_KEY_LEN};
 use flags::Flags;
 use reply::{Facts, Reply};
 

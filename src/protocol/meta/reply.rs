@@ -1,8 +1,9 @@
 //! Writing meta replies: a code, then what the flags asked for, in their order.
 
 use super::flags::Flags;
+use crate::model::Expiry;
 use crate::protocol::text::reply::{block, number};
-use crate::store::{Expiry, Item};
+use crate::storage::memory::Item;
 
 pub struct Reply<'a> {
     pub flags: &'a Flags<'a>,

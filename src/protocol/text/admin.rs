@@ -5,7 +5,7 @@ use super::decode::Admin;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
 use super::words::{self, Words};
-use crate::engine::{Refusal, Ttl};
+use crate::model::{Refusal, Ttl};
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, stats};
 

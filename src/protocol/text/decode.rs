@@ -5,11 +5,10 @@
 
 use super::reply::{BAD_EXPTIME, BAD_FORMAT, NO_LOGIN, UNKNOWN};
 use super::words::{self, Words};
-use crate::engine::{StoreMode, Ttl};
+use crate::model::{Key, MAX_KEY_LEN, StoreMode, Ttl};
 use crate::protocol::login::MAX_LOGIN_LEN;
 use crate::protocol::pipeline::skip;
 use crate::protocol::service::Client;
-use crate::store::{Key, MAX_KEY_LEN};
 
 /// The longest line: a multiget of some 500,000 event keys.
 const MAX_LINE: usize = 16 << 20;

@@ -9,7 +9,7 @@ use super::reply::{self, Failure};
 use super::words;
 use crate::engine::{Cursor, Handle};
 use crate::protocol::stats::yes_or_no;
-use crate::store::Item;
+use crate::storage::memory::Item;
 
 const DEFAULT_KEYS: usize = 1000;
 const MAX_KEYS: usize = 100_000;

@@ -13,7 +13,7 @@ pub(super) use listing::printable;
 use super::pipeline::{self, Dialect};
 use super::service::Client;
 use super::{Next, Progress};
-use crate::store::Key;
+use crate::model::Key;
 use decode::{Framing, Request};
 use listing::Listing;
 

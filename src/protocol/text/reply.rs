@@ -1,8 +1,9 @@
 //! Writing text replies.
 
-use crate::engine::{Refusal, Stat};
+use crate::engine::Stat;
+use crate::model::Refusal;
 use crate::protocol::service::Client;
-use crate::store::Item;
+use crate::storage::memory::Item;
 
 pub const UNKNOWN: &str = "ERROR";
 pub const BAD_FORMAT: &str = "CLIENT_ERROR bad command line format";

@@ -4,10 +4,10 @@ use super::decode::{Framing, Request, Retrieval};
 use super::reply::{self, BAD_CHUNK, BAD_EXPTIME, BAD_FORMAT, Failure};
 use super::words::{self, Words};
 use super::{Body, Line, Text, Verb};
-use crate::engine::{Count, Fetch, Handle, Refusal, Stat, Step, Store, StoreMode};
+use crate::engine::{Handle, Stat};
+use crate::model::{Count, Fetch, Key, Refusal, Step, Store, StoreMode};
 use crate::protocol::service::Client;
 use crate::protocol::{Next, meta};
-use crate::store::Key;
 
 impl Text {
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The words of a command line, and the numbers in them.
 
-use crate::engine::Ttl;
+use crate::model::Ttl;
 
 /// Splits at spaces, any number of them. Every other byte can be part of a key.
 #[derive(Clone, Copy)]

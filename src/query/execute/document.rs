@@ -1,9 +1,9 @@
 //! A document variable: a copy of the stored bytes, the fields that the query uses, and the whole
 //! value only if it is asked for.
 
+use crate::model::Attributes;
 use crate::query::Value;
 use crate::query::value::{Object, Text, read_fields};
-use crate::store::Attributes;
 
 #[derive(Clone)]
 pub struct Document {

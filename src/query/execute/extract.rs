@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use super::{Budget, Machine};
 use crate::engine::Extractor;
+use crate::model::Attributes;
 use crate::query::functions::Moment;
 use crate::query::plan::IndexPlan;
 use crate::query::{Error, Result};
-use crate::store::Attributes;
 
 /// Starts the one entry of a document whose keys are too large or cannot be worked out. No regular
 /// entry starts so. Every scan of the index visits these, so no document is ever missed.

@@ -11,10 +11,10 @@ use foldhash::HashSet;
 use super::budget::Account;
 use super::extract::IRREGULAR;
 use super::{Flow, Machine, Next, each};
-use crate::engine::{Cursor, MAX_PREFETCH, Refusal};
+use crate::engine::{Cursor, MAX_PREFETCH};
+use crate::model::{Attributes, Key, Refusal};
 use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::{Code, Error, Result, Value};
-use crate::store::{Attributes, Key};
 
 /// A larger value is fetched by itself, so that a piece of a scan stays small.
 const COPIED_IN_SCAN: usize = 16 << 10;

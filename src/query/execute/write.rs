@@ -9,11 +9,10 @@ use foldhash::HashSet;
 use super::budget::Account;
 use super::read::{Progress, Reading};
 use super::{Flow, Machine, Sink, each};
-use crate::engine::{Refusal, Store, StoreMode, Ttl};
+use crate::model::{Key, Refusal, Store, StoreMode, Ttl};
 use crate::query::plan::{Access, Change, Expr, Insert, Source};
 use crate::query::value::{MAX_NESTING, rewrite};
 use crate::query::{Code, Error, Result, Value};
-use crate::store::Key;
 
 const DUPLICATE_KEY: u16 = 17012;
 

@@ -1,0 +1,99 @@
+//! `tallyd dump`: writes a running server's items as JSON Lines.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::backup::Dumper;
+use crate::cli::options::bucket_name;
+use crate::cli::options::connect::ConnectArgs;
+use crate::cli::streams::note;
+
+const BUFFER_LEN: usize = 256 * 1024;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file to write, replaced only once the dump is complete; `-` is standard output
+    #[arg(value_name = "FILE", default_value = "-")]
+    file: PathBuf,
+
+    /// Dump only this bucket
+    #[arg(long, value_name = "NAME", value_parser = bucket_name)]
+    bucket: Option<String>,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let started = Instant::now();
+    let mut dumper = Dumper::connect(&args.connect.options()?, args.bucket)?;
+    let path = &args.file;
+    let items = if path == Path::new("-") {
+        let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+        dump_to(&stdout.into(), &mut dumper)?
+    } else if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        // A device or a named pipe must not be replaced.
+        let opened = File::options().write(true).open(path);
+        dump_to(&opened.with_context(|| cannot_write(path))?, &mut dumper)?
+    } else {
+        replace(path, &mut dumper)?
+    };
+    let seconds = started.elapsed().as_secs_f64();
+    note(format_args!("{items} dumped in {seconds:.2} s"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes beside `path` and renames, so that a failure leaves the previous backup as it was.
+fn replace(path: &Path, dumper: &mut Dumper) -> anyhow::Result<u64> {
+    // A link stays, and what it points to is replaced.
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().with_context(|| cannot_write(path))?;
+    let partial = tempfile::Builder::new()
+        .prefix("tallyd-dump-")
+        .suffix(".partial")
+        .tempfile_in(folder);
+    let partial = partial.with_context(|| cannot_write(path))?;
+    let items = dump_to(partial.as_file(), dumper)?;
+    partial
+        .persist(&target)
+        .map_err(io::Error::from)
+        .and_then(|_| File::open(folder)?.sync_all())
+        .with_context(|| cannot_write(path))?;
+    Ok(items)
+}
+
+fn dump_to(out: &File, dumper: &mut Dumper) -> anyhow::Result<u64> {
+    let is_file = out.metadata()?.is_file();
+    // The shell's `>` makes a file that anyone can read.
+    if is_file && let Err(error) = out.set_permissions(Permissions::from_mode(0o600)) {
+        note(format_args!(
+            "tallyd: cannot make the dump private: {error}"
+        ));
+    }
+    let progress = ProgressBar::new(dumper.expected_items()?)
+        .with_style(ProgressStyle::with_template(
+            "{wide_bar} {pos}/{len} items",
+        )?)
+        .with_finish(ProgressFinish::AndClear);
+    if out.is_terminal() {
+        progress.set_draw_target(ProgressDrawTarget::hidden());
+    }
+    let buffered = BufWriter::with_capacity(BUFFER_LEN, out);
+    let items = dumper.dump(buffered, |items| progress.set_position(items))?;
+    if is_file {
+        out.sync_all().context("cannot write the dump")?;
+    }
+    Ok(items)
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {path:?}")
+}

@@ -1,0 +1,14 @@
+//! What each subcommand does and prints.
+
+pub mod bucket;
+pub mod check;
+pub mod counts;
+pub mod demo;
+pub mod dump;
+pub mod health;
+pub mod ingest;
+pub mod last;
+pub mod memcached;
+pub mod query;
+pub mod restore;
+pub mod serve;

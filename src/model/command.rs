@@ -1,0 +1,151 @@
+//! The commands and their outcomes, free of any dialect.
+
+use super::Expiry;
+
+/// An expiry as clients send it: 0 for never, seconds up to 30 days, else a Unix time.
+/// A negative one has already passed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ttl(pub i64);
+
+impl Ttl {
+    const DAY: i64 = 24 * 60 * 60;
+    const LONGEST_DURATION: i64 = 30 * Ttl::DAY;
+    const TEN_YEARS: i64 = 3653 * Ttl::DAY;
+
+    #[inline]
+    pub fn expiry(self, now: u32) -> Expiry {
+        match self.0 {
+            ..0 => Expiry::PAST,
+            0 => Expiry::NEVER,
+            1..=Ttl::LONGEST_DURATION => Expiry(now.saturating_add(self.0 as u32)),
+            time => Expiry(time.try_into().unwrap_or(u32::MAX)),
+        }
+    }
+
+    /// Whether it reads as a date in the 1970s, and so was surely meant as a duration.
+    #[inline]
+    pub fn is_overlong_duration(self) -> bool {
+        self.0 > Ttl::LONGEST_DURATION && self.0 < Ttl::TEN_YEARS
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StoreMode {
+    #[default]
+    Set,
+    Add,
+    Replace,
+    Append,
+    Prepend,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Store<'a> {
+    pub mode: StoreMode,
+    pub value: &'a [u8],
+    pub flags: u32,
+    pub ttl: Ttl,
+    /// Use `ttl` only for a new item.
+    pub keep_expiry: bool,
+    /// Only over the item that has this CAS.
+    pub if_cas: Option<u64>,
+    /// With an `if_cas` older than the item's, store anyway and mark the item stale.
+    pub accept_older_cas: bool,
+    /// Let an append or prepend create the item.
+    pub create: bool,
+    /// A CAS of the client's choosing.
+    pub new_cas: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stored {
+    pub cas: u64,
+    pub value_len: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// Wraps around.
+    Up(u64),
+    /// Stops at zero.
+    Down(u64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    pub step: Step,
+    /// The value and expiry to give an absent counter, which then takes no step.
+    pub create: Option<(u64, Ttl)>,
+    pub touch: Option<Ttl>,
+    pub if_cas: Option<u64>,
+    pub new_cas: Option<u64>,
+}
+
+impl Count {
+    pub fn by(step: Step) -> Count {
+        Count {
+            step,
+            create: None,
+            touch: None,
+            if_cas: None,
+            new_cas: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub number: u64,
+    pub cas: u64,
+    pub expiry: Expiry,
+    /// The expiry before this command set one.
+    pub old_expiry: Expiry,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Edit {
+    pub ttl: Ttl,
+    /// Use `ttl` only for a new item.
+    pub keep_expiry: bool,
+    pub if_cas: Option<u64>,
+}
+
+/// A delete that leaves the item in place, emptied or marked stale for meta clients.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Invalidate {
+    pub empty: bool,
+    pub mark_stale: bool,
+    /// For the emptied item.
+    pub flags: u32,
+    pub touch: Option<Ttl>,
+    pub if_cas: Option<u64>,
+    pub new_cas: Option<u64>,
+}
+
+/// A read that may also change the item.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fetch {
+    pub touch: Option<Ttl>,
+    /// Do not count it as a use of the item.
+    pub peek: bool,
+    pub lease: Option<Lease>,
+}
+
+/// Asks to be the one client that refreshes an item that is stale, absent or about to expire.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lease {
+    /// Put an empty item with this expiry in the place of an absent one.
+    pub create: Option<Ttl>,
+    pub if_expiring_before: Option<Ttl>,
+    pub new_cas: Option<u64>,
+}
+
+/// What a [`Fetch`] found, besides the item.
+#[derive(Clone, Copy, Debug)]
+pub struct Fetched {
+    /// The CAS to report, which hides that of a locked item.
+    pub cas: u64,
+    /// The expiry before this command set one.
+    pub old_expiry: Expiry,
+    pub won_lease: bool,
+}

@@ -1,0 +1,14 @@
+//! Buckets: their names and limits.
+
+pub const DEFAULT_BUCKET: &str = "default";
+pub const MAX_BUCKETS: usize = 1000;
+pub const MAX_INDEXES: usize = 64;
+/// As in Couchbase.
+const MAX_NAME_LEN: usize = 100;
+
+pub fn is_bucket_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.%".contains(&byte);
+    (1..=MAX_NAME_LEN).contains(&name.len())
+        && name.bytes().all(is_allowed)
+        && !name.starts_with('.')
+}

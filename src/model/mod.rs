@@ -1,0 +1,17 @@
+//! The words that every layer shares: keys, commands, and how commands end. No I/O and no state.
+
+mod attributes;
+mod command;
+pub mod event_key;
+mod expiry;
+pub mod histogram;
+mod key;
+mod keyspace;
+mod outcome;
+
+pub use attributes::Attributes;
+pub use command::*;
+pub use expiry::Expiry;
+pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
+pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES};
+pub use outcome::{Refusal, check_bucket_name};

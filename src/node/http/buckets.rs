@@ -1,0 +1,65 @@
+//! Listing, creating and dropping buckets.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use serde_json::json;
+
+use super::Site;
+use crate::engine::Handle;
+use crate::model::Refusal;
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/api/buckets", get(list))
+        .route("/api/buckets/{name}", put(create).delete(remove))
+}
+
+async fn list(State(site): State<Arc<Site>>) -> Response {
+    let buckets = site.service.engine.usage_by_bucket().into_iter();
+    let buckets = buckets.map(|(name, usage)| {
+        json!({ "name": name, "items": usage.items, "memory_bytes": usage.memory() })
+    });
+    Json(json!({ "buckets": buckets.collect::<Vec<_>>() })).into_response()
+}
+
+async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
+    change(site, StatusCode::CREATED, move |handle| {
+        handle.create_bucket(&name)
+    })
+    .await
+}
+
+async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
+    change(site, StatusCode::NO_CONTENT, move |handle| {
+        handle.drop_bucket(&name)
+    })
+    .await
+}
+
+async fn change(
+    site: Arc<Site>,
+    success: StatusCode,
+    command: impl Fn(&Handle) -> Result<(), Refusal> + Send + 'static,
+) -> Response {
+    let outcome = tokio::task::spawn_blocking(move || {
+        let handle = Handle::new(site.service.engine.clone());
+        let outcome = handle.patiently(|| command(&handle));
+        handle.settle().and(outcome)
+    });
+    let Err(refusal) = outcome.await.unwrap_or(Err(Refusal::Busy)) else {
+        return success.into_response();
+    };
+    let status = match refusal {
+        Refusal::NoSuchBucket => StatusCode::NOT_FOUND,
+        Refusal::BucketExists | Refusal::TooManyBuckets => StatusCode::CONFLICT,
+        Refusal::BadBucketName | Refusal::DefaultBucket => StatusCode::BAD_REQUEST,
+        Refusal::DropDisabled => StatusCode::FORBIDDEN,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    (status, Json(json!({ "error": refusal.to_string() }))).into_response()
+}

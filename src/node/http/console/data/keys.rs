@@ -1,0 +1,192 @@
+//! Keys by prefix, and single items.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use serde::Serialize;
+
+use super::{Problem, Reading, Text, Value, Visit, printable};
+use crate::engine::Cursor;
+use crate::model::MAX_KEY_LEN;
+use crate::storage::memory::Item;
+
+const MAX_KEYS: usize = 1000;
+/// Keys are kept in no order, so a search reads them all. Unless told not to, it stops here.
+const SEARCH_TIME: Duration = Duration::from_millis(700);
+const PREVIEW_BYTES: usize = 160;
+const MAX_SHOWN_BYTES: usize = 256 << 10;
+
+#[derive(Serialize)]
+pub struct Facts {
+    /// For reading; `key_encoded` is exact.
+    pub key: String,
+    key_encoded: String,
+    pub flags: u32,
+    /// As a Unix time.
+    pub expiry: Option<u32>,
+    /// Too large for a JavaScript number.
+    pub cas: Text<u64>,
+    #[serde(skip)]
+    pub key_bytes: Vec<u8>,
+}
+
+#[derive(Serialize)]
+pub struct Document {
+    #[serde(flatten)]
+    pub facts: Facts,
+    pub value: Value,
+    #[serde(skip)]
+    pub view: Option<View>,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum View {
+    Json,
+    Text,
+    Hex,
+}
+
+impl Document {
+    fn find(visit: &Visit, key: &[u8], most: usize) -> Option<Document> {
+        let (value, attributes) = Value::read(visit, key, most, Item::attributes)?;
+        let facts = Facts {
+            key: printable(key),
+            key_encoded: percent_encode(key, NON_ALPHANUMERIC).to_string(),
+            flags: attributes.flags,
+            expiry: attributes.expiry.unix_time(),
+            cas: Text(attributes.cas),
+            key_bytes: key.to_vec(),
+        };
+        Some(Document {
+            facts,
+            value,
+            view: None,
+        })
+    }
+}
+
+impl Reading for Document {
+    const PARAMETERS: &[&str] = &["key", "view"];
+
+    fn read(visit: &Visit) -> Result<Document, Problem> {
+        let view = (visit.parse("view"))
+            .map_err(|_| Problem::bad_parameter("view", "expected json, text or hex"))?;
+        let document = look_up(visit, |key| Document::find(visit, key, MAX_SHOWN_BYTES))?;
+        Ok(Document { view, ..document })
+    }
+}
+
+/// All of a value.
+pub struct Whole(pub Vec<u8>);
+
+impl Reading for Whole {
+    const PARAMETERS: &[&str] = &["key"];
+
+    fn read(visit: &Visit) -> Result<Whole, Problem> {
+        look_up(visit, |key| {
+            visit.inspect(key, |item| Whole(item.value().to_vec()))
+        })
+    }
+}
+
+fn look_up<T>(visit: &Visit, find: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Problem> {
+    let key = key_parameter(visit, "key")?.ok_or_else(|| Problem::missing("key"))?;
+    find(key).ok_or_else(|| {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("no item has the key {}", printable(key)),
+        )
+    })
+}
+
+fn key_parameter<'a>(visit: &'a Visit, name: &str) -> Result<Option<&'a [u8]>, Problem> {
+    match visit.bytes(name) {
+        Some(key) if key.len() > MAX_KEY_LEN => Err(Problem::bad_parameter(
+            name,
+            format!("a key has at most {MAX_KEY_LEN} bytes"),
+        )),
+        key => Ok(key),
+    }
+}
+
+#[derive(Serialize)]
+pub struct Listing {
+    pub matches: u64,
+    pub searched: u64,
+    /// Whether every key was searched.
+    pub complete: bool,
+    /// The `after` of the next page, percent-encoded.
+    next: Option<String>,
+    pub items: Vec<Document>,
+    #[serde(skip)]
+    pub next_after: Option<Vec<u8>>,
+}
+
+impl Reading for Listing {
+    const PARAMETERS: &[&str] = &["prefix", "after", "limit", "thorough"];
+    const SCANS: bool = true;
+
+    fn read(visit: &Visit) -> Result<Listing, Problem> {
+        let prefix = key_parameter(visit, "prefix")?.unwrap_or_default();
+        let after = key_parameter(visit, "after")?.unwrap_or_default();
+        let (limit, is_thorough) = (visit.limit(MAX_KEYS)?, visit.flag("thorough")?);
+
+        let mut first = FirstKeys {
+            keys: BTreeSet::new(),
+            room: limit + 1,
+        };
+        // A whole key is found even by a search that is cut short.
+        if prefix > after && visit.inspect(prefix, |_| ()).is_some() {
+            first.offer(prefix);
+        }
+        let (mut matches, mut searched) = (0, 0);
+        let (started, mut cursor) = (Instant::now(), Some(Cursor::default()));
+        while let Some(from) = cursor.filter(|_| is_thorough || started.elapsed() < SEARCH_TIME) {
+            cursor = visit.handle.scan(from, |item, _| {
+                searched += 1;
+                if item.key().starts_with(prefix) {
+                    matches += 1;
+                    if item.key() > after {
+                        first.offer(item.key());
+                    }
+                }
+            });
+        }
+        let (mut keys, complete) = (first.keys, cursor.is_none());
+        let has_more = keys.len() > limit && keys.pop_last().is_some();
+        // Paging on from part of the keys would skip the rest for good.
+        let next_after = keys.last().filter(|_| has_more && complete).cloned();
+        Ok(Listing {
+            matches,
+            searched,
+            complete,
+            next: (next_after.as_ref())
+                .map(|key| percent_encode(key, NON_ALPHANUMERIC).to_string()),
+            next_after,
+            items: (keys.iter())
+                .filter_map(|key| Document::find(visit, key, PREVIEW_BYTES))
+                .collect(),
+        })
+    }
+}
+
+/// The lowest keys of those offered.
+struct FirstKeys {
+    keys: BTreeSet<Vec<u8>>,
+    room: usize,
+}
+
+impl FirstKeys {
+    fn offer(&mut self, key: &[u8]) {
+        if self.keys.len() < self.room || self.keys.last().is_some_and(|last| key < last.as_slice())
+        {
+            self.keys.insert(key.to_vec());
+            if self.keys.len() > self.room {
+                self.keys.pop_last();
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! One request: its parameters, and its way into the bucket that it names.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::link::Link;
+use super::problem::Problem;
+use crate::engine::Handle;
+use crate::model::event_key::Hour;
+use crate::model::{DEFAULT_BUCKET, Key};
+use crate::node::http::form;
+use crate::protocol::Service;
+use crate::storage::memory::Item;
+
+const DEFAULT_LIMIT: usize = 50;
+
+pub struct Visit {
+    pub service: Arc<Service>,
+    pub handle: Handle,
+    pub bucket: String,
+    /// Bytes, because a key need not be text. A form's empty fields are left out.
+    parameters: BTreeMap<&'static str, Vec<u8>>,
+}
+
+impl Visit {
+    /// Unknown parameters are refused: a misspelt one would otherwise show the wrong data.
+    pub fn new(
+        service: Arc<Service>,
+        query: &str,
+        known: &[&'static str],
+    ) -> Result<Visit, Problem> {
+        let known = [known, &["bucket"]].concat();
+        let mut parameters = BTreeMap::new();
+        for [name, value] in form::pairs(query.as_bytes()) {
+            let name = String::from_utf8_lossy(&name);
+            let Some(&name) = known.iter().find(|known| **known == name) else {
+                let cause = format!("this address takes only {}", known.join(", "));
+                return Err(Problem::bad_parameter(&name, cause));
+            };
+            if !value.is_empty() && parameters.insert(name, value).is_some() {
+                return Err(Problem::bad_parameter(name, "it is given twice"));
+            }
+        }
+        let mut visit = Visit {
+            handle: Handle::new(service.engine.clone()),
+            service,
+            bucket: DEFAULT_BUCKET.to_owned(),
+            parameters,
+        };
+        if let Some(bucket) = visit.parse::<String>("bucket")? {
+            (visit.handle.select(bucket.as_bytes()))
+                .map_err(|_| Problem::bad_parameter("bucket", "there is no such bucket"))?;
+            visit.bucket = bucket;
+        }
+        Ok(visit)
+    }
+
+    pub fn bytes(&self, name: &str) -> Option<&[u8]> {
+        self.parameters.get(name).map(Vec::as_slice)
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Problem> {
+        let parse = |bytes| {
+            let text = str::from_utf8(bytes)
+                .map_err(|_| Problem::bad_parameter(name, "it is not UTF-8"))?;
+            text.parse()
+                .map_err(|cause| Problem::bad_parameter(name, cause))
+        };
+        self.bytes(name).map(parse).transpose()
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, Problem> {
+        Ok(self.parse(name)?.unwrap_or(false))
+    }
+
+    /// How many rows are wanted.
+    pub fn limit(&self, most: usize) -> Result<usize, Problem> {
+        match self.parse("limit") {
+            Ok(None) => Ok(DEFAULT_LIMIT),
+            Ok(Some(limit)) if (1..=most).contains(&limit) => Ok(limit),
+            _ => Err(Problem::bad_parameter(
+                "limit",
+                format!("expected a number from 1 to {most}"),
+            )),
+        }
+    }
+
+    /// A link to `path` with all of this request's parameters.
+    pub fn same(&self, path: &'static str) -> Link {
+        Link::new(path, &self.parameters)
+    }
+
+    /// A link to `path` in this bucket.
+    pub fn link(&self, path: &'static str) -> Link {
+        self.same(path).keeping_only("bucket")
+    }
+
+    pub fn inspect<T>(&self, key: impl AsRef<[u8]>, look: impl FnOnce(&Item) -> T) -> Option<T> {
+        self.handle
+            .inspect(Key::new(key.as_ref())?, |item, _| look(item))
+    }
+
+    pub fn this_hour(&self) -> Hour {
+        Hour::containing(timestamp(self.handle.now())).expect("Unix time starts in 1970")
+    }
+}
+
+pub fn timestamp(unix_time: u32) -> Timestamp {
+    Timestamp::from_second(unix_time.into()).expect("32 bits end in 2106")
+}

@@ -1,0 +1,4 @@
+//! One running server: its startup, threads and ports.
+
+pub mod http;
+pub mod net;

@@ -1,0 +1,4 @@
+//! Where items are kept. Nothing here knows what a command means.
+
+pub mod log;
+pub mod memory;
