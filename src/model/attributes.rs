@@ -9,4 +9,16 @@ pub struct Attributes {
     pub expiry: Expiry,
     /// Invalidated through the meta protocol, but still served.
     pub stale: bool,
+    /// A tombstone: commands do not see it, but it can keep extended attributes.
+    pub deleted: bool,
+}
+
+/// An item, borrowed from wherever it is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ItemView<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    /// The extended attributes, as one encoded block. Most items have none.
+    pub xattrs: &'a [u8],
+    pub attributes: Attributes,
 }

@@ -9,7 +9,7 @@ mod key;
 mod keyspace;
 mod outcome;
 
-pub use attributes::Attributes;
+pub use attributes::{Attributes, ItemView};
 pub use command::*;
 pub use expiry::Expiry;
 pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};

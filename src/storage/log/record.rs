@@ -97,6 +97,7 @@ impl<'a> Record<'a> {
             flags: fields.get_u32_le(),
             expiry: Expiry(fields.get_u32_le()),
             stale: kind & STALE != 0,
+            deleted: false,
         };
         let (key, value) = fields.split_at(key_len.into());
         Some(Record {

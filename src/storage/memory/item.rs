@@ -165,6 +165,7 @@ impl Item {
             flags: self.flags(),
             expiry: self.expiry(),
             stale: self.is(STALE),
+            deleted: false,
         }
     }
 
