@@ -7,10 +7,8 @@ mod backlog;
 mod buffers;
 mod connection;
 mod dealer;
-mod housekeeping;
 mod listener;
 mod relay;
-mod storage;
 mod tls;
 
 use std::io;
@@ -24,15 +22,14 @@ use tokio::runtime;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
+use super::threads::{Housekeeper, LogThreads};
 use crate::protocol::Service;
 use dealer::Dealer;
 pub(crate) use dealer::LOGIN_DEADLINE;
-use housekeeping::Housekeeper;
 pub use listener::Endpoint;
 use listener::Listener;
 pub(crate) use listener::{ACCEPT_PAUSE, bind_tcp};
 use relay::Relay;
-use storage::Storage;
 pub use tls::tls_acceptor;
 
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
@@ -45,7 +42,7 @@ pub struct Server {
     stop: watch::Sender<bool>,
     workers: Vec<JoinHandle<()>>,
     _housekeeper: Housekeeper,
-    _storage: Storage,
+    _log_threads: LogThreads,
 }
 
 impl Server {
@@ -69,7 +66,7 @@ impl Server {
             stop: watch::Sender::new(false),
             workers: Vec::new(),
             _housekeeper: Housekeeper::start(service.engine.clone())?,
-            _storage: Storage::start(service.engine.clone())?,
+            _log_threads: LogThreads::start(service.engine.clone())?,
         };
         let port = server.addresses.first().map_or(0, SocketAddr::port);
         service.port.store(port, Relaxed);

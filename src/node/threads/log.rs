@@ -14,7 +14,7 @@ const TICK: Duration = Duration::from_millis(500);
 const AFTER_FAILED_COMPACTION: Duration = Duration::from_secs(1);
 
 /// The threads stop when this is dropped. The log reports its own failures, so they do not.
-pub struct Storage {
+pub struct LogThreads {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -30,22 +30,22 @@ impl Shared {
     }
 }
 
-impl Storage {
-    pub fn start(engine: Arc<Engine>) -> io::Result<Storage> {
+impl LogThreads {
+    pub fn start(engine: Arc<Engine>) -> io::Result<LogThreads> {
         let is_stopping = AtomicBool::new(false);
-        let mut storage = Storage {
+        let mut threads = LogThreads {
             shared: Arc::new(Shared {
                 engine,
                 is_stopping,
             }),
             threads: Vec::new(),
         };
-        if storage.shared.engine.log().is_some() {
-            storage.spawn("log-writer", write)?;
-            storage.spawn("log-syncer", sync)?;
-            storage.spawn("compactor", compact)?;
+        if threads.shared.engine.log().is_some() {
+            threads.spawn("log-writer", write)?;
+            threads.spawn("log-syncer", sync)?;
+            threads.spawn("compactor", compact)?;
         }
-        Ok(storage)
+        Ok(threads)
     }
 
     fn spawn(&mut self, name: &str, work: fn(&Shared, &Log)) -> io::Result<()> {
@@ -57,7 +57,7 @@ impl Storage {
     }
 }
 
-impl Drop for Storage {
+impl Drop for LogThreads {
     fn drop(&mut self) {
         self.shared.is_stopping.store(true, Relaxed);
         if let Some(log) = self.shared.engine.log() {
