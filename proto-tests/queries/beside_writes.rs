@@ -6,7 +6,7 @@ use std::thread;
 use fastrand::Rng;
 use tallyd::engine::Config;
 use tallyd::model::Key;
-use tallyd::query::{self, Request, Value};
+use tallyd::query::{self, QueryRequest, Value};
 
 use super::database::Database;
 
@@ -68,7 +68,11 @@ fn a_lock_binds_statements_and_hides_its_cas() {
             format!("UPDATE default {keys} SET a = 2"),
             format!("DELETE FROM default {keys}"),
         ] {
-            let error = database.run(&Request::new(&change)).1.result.unwrap_err();
+            let error = database
+                .run(&QueryRequest::new(&change))
+                .1
+                .result
+                .unwrap_err();
             assert_eq!(error.message, "cannot write k0: locked");
         }
         let rows = database.rows(&format!("SELECT RAW [a, META().cas] FROM default {keys}"));
@@ -88,7 +92,7 @@ fn a_statement_that_starts_over_does_not_meet_its_own_writes() {
     };
     (0..50).for_each(|number| store(&database, number, 1));
     beside(rewrite, || {
-        if let Err(error) = database.run(&Request::new(update)).1.result {
+        if let Err(error) = database.run(&QueryRequest::new(update)).1.result {
             assert!(error.message.contains("another client"), "{error}");
         }
     });
@@ -142,7 +146,8 @@ fn an_index_scan_meets_once_each_document_that_keeps_moving() {
 fn an_index_scan_finds_documents_that_jump_behind_it() {
     let database = filled();
     database.rows("CREATE INDEX i ON default (a)");
-    let request = Request::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
+    let request =
+        QueryRequest::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
     let mut seen = Vec::new();
     let outcome = query::run(&database.engine, &request, &mut |rows| {
         if seen.is_empty() {

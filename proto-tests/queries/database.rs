@@ -5,7 +5,7 @@ use std::thread;
 
 use tallyd::engine::{Config, Engine, Handle, ManualClock};
 use tallyd::protocol::{Service, Settings};
-use tallyd::query::{self, Outcome, Request, Value};
+use tallyd::query::{self, Outcome, QueryRequest, Value};
 
 use crate::support::Pipe;
 
@@ -38,14 +38,14 @@ impl Database {
         String::from_utf8_lossy(&Pipe::new(&self.service).send(requests.as_ref())).into()
     }
 
-    pub fn run(&self, request: &Request) -> (Vec<Value>, Outcome) {
+    pub fn run(&self, request: &QueryRequest) -> (Vec<Value>, Outcome) {
         run(&self.engine, request)
     }
 
     /// The rows of a statement that must succeed.
     #[track_caller]
     pub fn rows(&self, statement: &str) -> Vec<Value> {
-        let (rows, outcome) = self.run(&Request::new(statement));
+        let (rows, outcome) = self.run(&QueryRequest::new(statement));
         assert_eq!(outcome.result, Ok(()), "{statement:.200}");
         rows
     }
@@ -64,7 +64,7 @@ impl Database {
 }
 
 /// On a thread with the stack that the server gives to statements.
-fn run(engine: &Arc<Engine>, request: &Request) -> (Vec<Value>, Outcome) {
+fn run(engine: &Arc<Engine>, request: &QueryRequest) -> (Vec<Value>, Outcome) {
     let mut rows = Vec::new();
     let mut collect = |batch| {
         rows.extend(batch);

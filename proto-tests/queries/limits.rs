@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tallyd::engine::Config;
-use tallyd::query::{Code, Error, Request, Value};
+use tallyd::query::{Code, Error, QueryRequest, Value};
 
 use super::database::Database;
 
@@ -17,7 +17,7 @@ fn database() -> Database {
 }
 
 #[track_caller]
-fn refusal(database: &Database, request: &Request) -> Error {
+fn refusal(database: &Database, request: &QueryRequest) -> Error {
     database.run(request).1.result.unwrap_err()
 }
 
@@ -90,7 +90,7 @@ fn each_limit_allows_what_it_states_and_no_more() {
         assert!(!database.rows(&shape(most)).is_empty());
         database.rows(&format!("EXPLAIN {}", shape(most)));
         for too_many in [most + 1, 20_000] {
-            let error = refusal(&database, &Request::new(&shape(too_many)));
+            let error = refusal(&database, &QueryRequest::new(&shape(too_many)));
             assert!(error.message.contains(message), "{error}");
         }
     }
@@ -124,7 +124,7 @@ fn the_longest_statements_finish() {
         ("/* ".repeat(340_000), "a comment that is not closed"),
         (format!("SELECT '{}'", "x".repeat(1 << 20)), "at most 1 MiB"),
     ] {
-        let error = refusal(&database, &Request::new(&statement));
+        let error = refusal(&database, &QueryRequest::new(&statement));
         assert!(error.message.contains(message), "{error}");
     }
 }
@@ -132,10 +132,10 @@ fn the_longest_statements_finish() {
 #[test]
 fn a_statement_stops_at_its_timeout_or_when_cancelled() {
     let endless = format!("SELECT COUNT(*) FROM {}", numbered("[1,2,3,4] t#", ",", 30));
-    let (database, mut request) = (database(), Request::new(&endless));
+    let (database, mut request) = (database(), QueryRequest::new(&endless));
     request.timeout = Duration::from_millis(20);
     assert_eq!(refusal(&database, &request).code, Code::Timeout);
-    let request = Request::new(&endless);
+    let request = QueryRequest::new(&endless);
     request.cancelled.store(true, Relaxed);
     assert!(refusal(&database, &request).message.contains("cancelled"));
 }
@@ -148,12 +148,12 @@ fn a_value_cannot_grow_without_bound() {
         let lets: String = (0..count).map(define).collect();
         refusal(
             &database,
-            &Request::new(&format!("SELECT 1 LET v0 = 1{lets}")),
+            &QueryRequest::new(&format!("SELECT 1 LET v0 = 1{lets}")),
         )
     };
     assert!(growing("[v#]", 257).message.contains("nested over 256"));
     let doubled = nest("FIRST [v, v] FOR v IN [", "1", "] END", 40);
-    let error = refusal(&database, &Request::new(&format!("SELECT {doubled}")));
+    let error = refusal(&database, &QueryRequest::new(&format!("SELECT {doubled}")));
     assert_eq!(error.code, Code::MemoryLimit);
 }
 
@@ -181,7 +181,7 @@ fn values_that_wait_for_others_count_towards_the_memory_limit() {
         ),
         format!("SELECT 1 FROM [1] t ORDER BY {}", numbered(large, ",", 5)),
     ] {
-        let error = refusal(&database, &Request::new(&statement));
+        let error = refusal(&database, &QueryRequest::new(&statement));
         assert_eq!(error.code, Code::MemoryLimit, "{statement}");
     }
 }
@@ -189,7 +189,7 @@ fn values_that_wait_for_others_count_towards_the_memory_limit() {
 #[test]
 fn a_search_that_could_take_too_long_is_refused() {
     let statement = "SELECT REPEAT('a', 3000000) LIKE '%' || REPEAT('_', 800)";
-    let error = refusal(&database(), &Request::new(statement));
+    let error = refusal(&database(), &QueryRequest::new(statement));
     assert!(error.message.contains("too long together"), "{error}");
 }
 
@@ -225,7 +225,7 @@ fn mangled_statements_never_panic() {
         );
         succeeded += usize::from(
             database
-                .run(&Request::new(&words.join(" ")))
+                .run(&QueryRequest::new(&words.join(" ")))
                 .1
                 .result
                 .is_ok(),

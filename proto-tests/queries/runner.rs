@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use goldenscript::{Command, Context};
 use tallyd::engine::Config;
 use tallyd::model::{Key, Store, Ttl};
-use tallyd::query::{Request, Value};
+use tallyd::query::{QueryRequest, Value};
 
 use super::database::Database;
 
@@ -16,12 +16,12 @@ type Shown = Result<String, Box<dyn Error>>;
 struct Runner {
     database: Database,
     /// The settings of the next statement.
-    request: Request,
+    request: QueryRequest,
 }
 
 impl Runner {
     fn statement(&mut self, statement: &str) -> Vec<String> {
-        let mut request = std::mem::replace(&mut self.request, Request::new(""));
+        let mut request = std::mem::replace(&mut self.request, QueryRequest::new(""));
         request.statement = statement.replace("<newline>", "\n");
         let (rows, outcome) = self.database.run(&request);
         let mut lines: Vec<_> = rows.iter().map(Value::to_string).collect();
@@ -122,7 +122,7 @@ fn scripts() {
         let (expected, path) = (fs::read_to_string(&path).unwrap(), path.display());
         let mut runner = Runner {
             database: Database::new(Config::store()),
-            request: Request::new(""),
+            request: QueryRequest::new(""),
         };
         let actual = goldenscript::generate(&mut runner, &expected)
             .unwrap_or_else(|error| panic!("{path}: {error}"));

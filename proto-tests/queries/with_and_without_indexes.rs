@@ -211,7 +211,10 @@ fn entries_count_towards_the_memory_limit_and_give_it_back() {
     };
     let without = fill();
     let create = "CREATE INDEX i ON default (a)";
-    let refused = database.run(&tallyd::query::Request::new(create)).1.result;
+    let refused = database
+        .run(&tallyd::query::QueryRequest::new(create))
+        .1
+        .result;
     assert!(refused.unwrap_err().message.contains("out of memory"));
     assert_eq!(database.rows("SELECT * FROM system:indexes"), []);
 

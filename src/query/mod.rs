@@ -10,6 +10,7 @@ pub mod functions;
 mod indexes;
 mod op;
 mod plan;
+mod request;
 mod run;
 mod syntax;
 mod system;
@@ -17,5 +18,6 @@ pub mod value;
 
 pub use error::{Code, Error, Result};
 pub use indexes::rebuild_indexes;
-pub use run::{DEFAULT_TIMEOUT, Outcome, Request, STACK_SIZE, run};
+pub use request::{DEFAULT_TIMEOUT, QueryRequest};
+pub use run::{Outcome, STACK_SIZE, run};
 pub use value::Value;

@@ -1,9 +1,6 @@
 //! Running one statement from its text.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -12,44 +9,15 @@ use super::functions::Moment;
 use super::plan::explain::{Explainer, operator, sequence};
 use super::plan::{Binder, Change, Insert, Query};
 use super::syntax::ast::Statement;
-use super::{Code, Error, Result, Value, indexes, syntax};
+use super::{Code, Error, QueryRequest, Result, Value, indexes, syntax};
 use crate::engine::Engine;
 
 /// A thread that runs statements needs this much stack for the deepest that is allowed.
 pub const STACK_SIZE: usize = 64 << 20;
-/// As Couchbase's clients have it.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(75);
 /// Statements share a quarter as much memory as the items have, and at least this.
 const MIN_MEMORY: usize = 64 << 20;
 /// Results are passed on in batches of about this weight.
 const BATCH_WEIGHT: usize = 128 << 10;
-
-pub struct Request {
-    pub statement: String,
-    /// By name, without the `$`.
-    pub named: HashMap<String, Value>,
-    pub positional: Vec<Value>,
-    pub read_only: bool,
-    /// The bucket that `_default` stands for.
-    pub context_bucket: Option<String>,
-    pub timeout: Duration,
-    /// Set it to stop the statement.
-    pub cancelled: Arc<AtomicBool>,
-}
-
-impl Request {
-    pub fn new(statement: &str) -> Request {
-        Request {
-            statement: statement.to_owned(),
-            named: HashMap::new(),
-            positional: Vec::new(),
-            read_only: false,
-            context_bucket: None,
-            timeout: DEFAULT_TIMEOUT,
-            cancelled: Arc::default(),
-        }
-    }
-}
 
 pub struct Outcome {
     /// How many documents were written or deleted, even if it then failed.
@@ -69,7 +37,7 @@ enum Plan {
 /// delivered or returned before what it reveals is safe in the log.
 pub fn run(
     engine: &Arc<Engine>,
-    request: &Request,
+    request: &QueryRequest,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
 ) -> Outcome {
     let mut mutations = 0;
@@ -79,7 +47,7 @@ pub fn run(
 
 fn run_counting(
     engine: &Arc<Engine>,
-    request: &Request,
+    request: &QueryRequest,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
     mutations: &mut u64,
 ) -> Result<()> {
@@ -151,7 +119,7 @@ fn execute<'p>(
     engine: &Arc<Engine>,
     machine: &mut Machine<'p>,
     (statement, plan): (&Statement, &Plan),
-    request: &Request,
+    request: &QueryRequest,
     sink: Sink<'_, 'p>,
 ) -> Result<()> {
     let handle = match plan {

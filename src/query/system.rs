@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::plan::IndexPlan;
 use super::value::Object;
-use super::{Code, Error, Result, Value};
+use super::{Code, Error, Result, Value, syntax};
 use crate::engine::{Engine, Handle, Index};
 
 pub fn rows(engine: &Arc<Engine>, keyspace: &str) -> Result<Value> {
@@ -47,7 +46,7 @@ fn bucket_row(name: &str) -> Value {
 }
 
 fn index_row(bucket: &str, index: &Index) -> Result<Value> {
-    let create = IndexPlan::parse(&index.definition)?;
+    let create = syntax::parse_index(&index.definition)?;
     let keys = create
         .keys
         .iter()

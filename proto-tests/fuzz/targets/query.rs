@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use tallyd::engine::{Config, Engine};
-use tallyd::query::{self, Code, Request, Value};
+use tallyd::query::{self, Code, QueryRequest, Value};
 use tallyd_fuzz::{DOCUMENT, clock, is_json, store};
 
 const TIMEOUT: Duration = Duration::from_millis(100);
@@ -47,13 +47,13 @@ fn engines() -> [Arc<Engine>; 2] {
         (engines.iter()).for_each(|engine| store(engine, &format!("k{number}"), document));
     }
     for index in INDEXES {
-        run(&engines[1], &Request::new(index)).unwrap();
+        run(&engines[1], &QueryRequest::new(index)).unwrap();
     }
     engines
 }
 
 /// How many rows it gave, and how many documents it changed.
-fn run(engine: &Arc<Engine>, request: &Request) -> query::Result<(usize, u64)> {
+fn run(engine: &Arc<Engine>, request: &QueryRequest) -> query::Result<(usize, u64)> {
     let mut rows = 0;
     let outcome = query::run(engine, request, &mut |batch| {
         for row in &batch {
@@ -69,12 +69,12 @@ fn run(engine: &Arc<Engine>, request: &Request) -> query::Result<(usize, u64)> {
 
 fn check(statement: &str) {
     static UNCHANGED: LazyLock<[Arc<Engine>; 2]> = LazyLock::new(engines);
-    let mut request = Request {
+    let mut request = QueryRequest {
         named: [("s".to_owned(), Value::from_stored(b"\"ab\""))].into(),
         positional: vec![Value::Int(1)],
         read_only: true,
         timeout: TIMEOUT,
-        ..Request::new(statement)
+        ..QueryRequest::new(statement)
     };
     let plain = run(&UNCHANGED[0], &request);
     let outcomes = match plain.as_ref().map_err(|error| error.code) {
@@ -85,7 +85,7 @@ fn check(statement: &str) {
             let outcomes = engines.each_ref().map(|engine| run(engine, &request));
             for probe in PROBES {
                 let scan = probe.replace("WHERE", "WHERE TO_BOOLEAN(") + ")";
-                let count = |statement| run(&engines[1], &Request::new(statement));
+                let count = |statement| run(&engines[1], &QueryRequest::new(statement));
                 assert_eq!(count(probe), count(&scan), "{probe}");
             }
             outcomes

@@ -7,20 +7,12 @@ use super::{Flow, Machine, Next, each};
 use crate::query::op::{Op, children, descendants};
 use crate::query::plan::{Binding, Expr, Part, Subquery, Var};
 use crate::query::syntax::ast::LoopKind;
-use crate::query::value::{Identity, check_weight};
+use crate::query::value::check_weight;
 use crate::query::{Result, Value};
 
 /// Below this, going through an array is as fast as a set.
 const SET_FROM: usize = 16;
 const SMALL_WEIGHT: usize = 256;
-
-/// The last array that one IN was given and, once it has been given that twice, its items.
-#[derive(Default)]
-pub struct KnownArray {
-    array: Identity,
-    set: HashSet<Value>,
-    account: Account,
-}
 
 impl<'p> Machine<'p> {
     #[inline]

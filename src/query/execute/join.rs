@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::budget::Account;
 use super::read::{Progress, Reading};
 use super::{Flow, Machine, Next, Saved, each};
-use crate::query::plan::{Access, Hash, Join, Source, Step, Var};
+use crate::query::plan::{Access, Hash, Join, RowSource, Step, Var};
 use crate::query::{Result, Value};
 
 type Table = HashMap<Vec<Value>, Vec<Saved>>;
@@ -118,7 +118,7 @@ impl<'p> Machine<'p> {
         let flow = match join.nest {
             Some(slot) if has_matched || join.is_outer => {
                 let has_no_keys = match &join.source {
-                    Source::Bucket(_, Access::Keys(keys)) => self.eval(keys)?.is_missing(),
+                    RowSource::Bucket(_, Access::Keys(keys)) => self.eval(keys)?.is_missing(),
                     _ => false,
                 };
                 self.slots[slot] = if has_no_keys {
@@ -173,8 +173,8 @@ impl<'p> Machine<'p> {
             next(machine)
         };
         match &join.source {
-            Source::Rows(query) => self.query(query, &mut on_value),
-            Source::Elements { of, wraps } => {
+            RowSource::Rows(query) => self.query(query, &mut on_value),
+            RowSource::Elements { of, wraps } => {
                 let mut account = Account::default();
                 let flow = match self.eval_and_hold(of, &mut account)? {
                     Value::Array(items) => each(items.iter(), |item| on_value(self, item.clone())),
@@ -184,7 +184,7 @@ impl<'p> Machine<'p> {
                 account.close(&mut self.budget);
                 flow
             }
-            Source::Bucket(bucket, access) => self.read(
+            RowSource::Bucket(bucket, access) => self.read(
                 Reading {
                     bucket: *bucket,
                     document: target,

@@ -10,7 +10,7 @@ use super::budget::Account;
 use super::read::{Progress, Reading};
 use super::{Flow, Machine, Sink, each};
 use crate::model::{Key, Refusal, Store, StoreMode, Ttl};
-use crate::query::plan::{Access, Change, Expr, Insert, Source};
+use crate::query::plan::{Access, Change, Expr, Insert, RowSource};
 use crate::query::value::{MAX_NESTING, rewrite};
 use crate::query::{Code, Error, Result, Value};
 
@@ -73,7 +73,7 @@ impl<'p> Machine<'p> {
         let limit = self
             .count(change.limit.as_ref(), "LIMIT")?
             .unwrap_or(usize::MAX) as u64;
-        let may_repeat = matches!(change.join.source, Source::Bucket(_, Access::Keys(_)));
+        let may_repeat = matches!(change.join.source, RowSource::Bucket(_, Access::Keys(_)));
         let (mut seen, mut put_off) = (HashSet::default(), Vec::new());
         let mut account = Account::default();
         self.source(&change.join, &Progress::default(), &mut |machine| {

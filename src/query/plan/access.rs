@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::index::{IndexKey, IndexShape};
-use super::{Access, Binder, Expr, IndexScan, Join, Part, SortKey, Source, Test, Var};
+use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Test, Var};
 use crate::engine::Index;
 use crate::query::op::Op;
 use crate::query::syntax::ast::LoopKind;
@@ -279,7 +279,7 @@ fn direction(keys: &[IndexKey], fixed: usize, order: &[SortKey]) -> Option<bool>
 
 impl Binder<'_> {
     pub(super) fn choose_access(&mut self, join: &mut Join, order: &[SortKey]) -> Result<()> {
-        let (Source::Bucket(bucket, access @ Access::Scan), Var::Of(document, _)) =
+        let (RowSource::Bucket(bucket, access @ Access::Scan), Var::Of(document, _)) =
             (&mut join.source, join.target)
         else {
             return Ok(());

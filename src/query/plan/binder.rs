@@ -8,7 +8,7 @@ use crate::engine::{Engine, Handle};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
 use crate::query::value::Text;
-use crate::query::{Code, Error, Request, Result, Value};
+use crate::query::{Code, Error, QueryRequest, Result, Value};
 
 const DEFAULT_COLLECTION: &str = "_default";
 /// Names are found by going through them all.
@@ -18,7 +18,7 @@ const MAX_FIELDS: usize = 128;
 
 pub struct Binder<'a> {
     pub(super) engine: &'a Arc<Engine>,
-    request: &'a Request,
+    request: &'a QueryRequest,
     pub layout: Layout,
     /// One for each bucket that the statement names.
     pub handles: Vec<Handle>,
@@ -53,7 +53,7 @@ pub(super) struct Block {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(engine: &'a Arc<Engine>, request: &'a Request) -> Binder<'a> {
+    pub fn new(engine: &'a Arc<Engine>, request: &'a QueryRequest) -> Binder<'a> {
         Binder {
             engine,
             request,

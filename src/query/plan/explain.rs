@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Access, Change, Expr, Insert, Join, Query, Select, Source, Step};
+use super::{Access, Change, Expr, Insert, Join, Query, RowSource, Select, Step};
 use crate::engine::Handle;
 
 /// Knows the statement's buckets.
@@ -109,9 +109,9 @@ impl Explainer<'_> {
         }
         let way = match (&join.hash, &join.source) {
             _ if is_first => return [vec![source], self.filter(&join.conditions)].concat(),
-            (_, Source::Elements { wraps: false, .. }) => "Unnest",
+            (_, RowSource::Elements { wraps: false, .. }) => "Unnest",
             (Some(hash), _) if !hash.build.is_empty() => "HashJoin",
-            (None, Source::Bucket(_, Access::Keys(_) | Access::Ids(_))) => "LookupJoin",
+            (None, RowSource::Bucket(_, Access::Keys(_) | Access::Ids(_))) => "LookupJoin",
             _ => "NestedLoopJoin",
         };
         let name = if join.nest.is_some() {
@@ -123,15 +123,15 @@ impl Explainer<'_> {
         [vec![joined], self.filter(&join.conditions)].concat()
     }
 
-    fn source(&self, source: &Source) -> Json {
+    fn source(&self, source: &RowSource) -> Json {
         let (bucket, access) = match source {
-            Source::Rows(query) => return self.query(query),
-            Source::Elements {
+            RowSource::Rows(query) => return self.query(query),
+            RowSource::Elements {
                 of: Expr::Subquery(subquery),
                 ..
             } => return self.query(&subquery.query),
-            Source::Elements { .. } => return operator("ExpressionScan"),
-            Source::Bucket(bucket, access) => (bucket, access),
+            RowSource::Elements { .. } => return operator("ExpressionScan"),
+            RowSource::Bucket(bucket, access) => (bucket, access),
         };
         let mut scan = match access {
             Access::Scan => operator("SequentialScan"),

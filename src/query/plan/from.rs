@@ -1,40 +1,11 @@
 //! Planning FROM, LET and WHERE: each condition is checked as early as it can be, and may choose
 //! how a bucket is read and how it is joined.
 
-use super::{Access, Binder, Expr, Hash, Join, Part, SortKey, Source, Step, Var};
+use super::{Access, Binder, Expr, Hash, Join, Part, RowSource, SortKey, Step, Var};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, FromTerm, Joining, Keyspace, Kind};
 use crate::query::value::Text;
 use crate::query::{Code, Error, Result, system};
-
-impl Join {
-    /// With no name and no condition.
-    pub(super) fn over(source: Source, target: Var) -> Join {
-        Join {
-            alias: Text::default(),
-            source,
-            target,
-            conditions: Vec::new(),
-            hash: None,
-            is_outer: false,
-            nest: None,
-        }
-    }
-}
-
-impl Step {
-    /// The variables that it sets.
-    pub fn defines(&self) -> Vec<Var> {
-        match self {
-            Step::Let(slot, _) => vec![Var::Slot(*slot)],
-            Step::Filter(_) => Vec::new(),
-            Step::Join(join) => [join.target]
-                .into_iter()
-                .chain(join.nest.map(Var::Slot))
-                .collect(),
-        }
-    }
-}
 
 impl Binder<'_> {
     /// Brings a FROM term into scope.
@@ -59,23 +30,23 @@ impl Binder<'_> {
         let source = match (self.keyspace_in(term), keys) {
             (Some(keyspace), None) if keyspace.namespace.as_deref() == Some("system") => {
                 let of = Expr::Constant(system::rows(self.engine, &keyspace.path.join("."))?);
-                Source::Elements { of, wraps: false }
+                RowSource::Elements { of, wraps: false }
             }
-            (Some(keyspace), keys) => Source::Bucket(
+            (Some(keyspace), keys) => RowSource::Bucket(
                 self.bucket(&keyspace)?,
                 keys.map_or(Access::Scan, Access::Keys),
             ),
             (None, Some(_)) => return Err(Error::semantic("USE KEYS and ON KEYS need a bucket")),
             (None, None) => match &source.kind {
-                Kind::Subquery(query) if is_first => Source::Rows(self.query(query)?),
-                _ => Source::Elements {
+                Kind::Subquery(query) if is_first => RowSource::Rows(self.query(query)?),
+                _ => RowSource::Elements {
                     of: self.expr(source)?,
                     wraps: term.joining != Joining::Unnest,
                 },
             },
         };
         let target = match source {
-            Source::Bucket(..) => Var::Of(self.new_document(), Part::Whole),
+            RowSource::Bucket(..) => Var::Of(self.new_document(), Part::Whole),
             _ => Var::Slot(self.new_slot()),
         };
         self.add_term(&alias, target);
@@ -178,16 +149,15 @@ fn choose_hash(join: &mut Join, earlier: &[Var]) {
         |expr: &Expr| expr.is_volatile() || expr.uses(&|var| earlier.contains(&var.whole()));
     let uses_source = |expr: &Expr| expr.uses(&|var| var.whole() == join.target);
     let is_steady = match &join.source {
-        Source::Bucket(_, Access::Scan) => true,
-        Source::Bucket(_, Access::Keys(of) | Access::Ids(of)) | Source::Elements { of, .. } => {
-            !uses_row(of)
-        }
-        Source::Bucket(_, Access::Index(scan)) => !scan
+        RowSource::Bucket(_, Access::Scan) => true,
+        RowSource::Bucket(_, Access::Keys(of) | Access::Ids(of))
+        | RowSource::Elements { of, .. } => !uses_row(of),
+        RowSource::Bucket(_, Access::Index(scan)) => !scan
             .keys
             .iter()
             .flat_map(|(_, tests)| tests)
             .any(|test| test.any_bound(&uses_row)),
-        Source::Rows(_) => false,
+        RowSource::Rows(_) => false,
     };
     if !is_steady {
         return;

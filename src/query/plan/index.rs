@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Binder, Expr, Layout, Part, Var};
 use crate::engine::Engine;
-use crate::query::syntax::ast::{CreateIndex, Statement};
-use crate::query::{Error, Request, Result, syntax};
+
+use crate::query::{Error, QueryRequest, Result, syntax};
 
 /// Index keys are worked out on the network threads, whose stacks are small.
 const MAX_DEPTH: usize = 32;
@@ -30,7 +30,7 @@ pub struct IndexPlan {
 
 impl IndexPlan {
     pub fn new(engine: &Arc<Engine>, definition: &str) -> Result<IndexPlan> {
-        let no_parameters = Request::new("");
+        let no_parameters = QueryRequest::new("");
         let mut binder = Binder::new(engine, &no_parameters);
         let document = binder.new_document();
         let shape = binder.index_shape(definition, document)?;
@@ -64,16 +64,6 @@ impl IndexPlan {
             layout: binder.layout,
         })
     }
-
-    /// `definition` is the statement that created the index.
-    pub fn parse(definition: &str) -> Result<CreateIndex> {
-        match syntax::parse(definition)? {
-            Statement::CreateIndex(create) => Ok(create),
-            _ => Err(Error::semantic(
-                "an index's definition is not a CREATE INDEX",
-            )),
-        }
-    }
 }
 
 fn reads_moment(expr: &Expr) -> bool {
@@ -88,7 +78,7 @@ fn depth(expr: &Expr) -> usize {
 impl Binder<'_> {
     /// Bound to a query's own document, the index's expressions can be compared with the query's.
     pub(super) fn index_shape(&mut self, definition: &str, document: usize) -> Result<IndexShape> {
-        let create = IndexPlan::parse(definition)?;
+        let create = syntax::parse_index(definition)?;
         let outer_names = std::mem::take(&mut self.names);
         let shape = self.in_block(|binder| {
             let alias = create.on.path.last().expect("at least one part");

@@ -1,7 +1,7 @@
 //! Planning ORDER BY: what its names and positions stand for.
 
 use super::select::Output;
-use super::{Binder, Expr, Join, Select, SortKey, Source, Step, Var};
+use super::{Binder, Expr, Join, RowSource, Select, SortKey, Step, Var};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Body, Kind, Projection, SetOp, Term};
 use crate::query::value::Text;
@@ -10,7 +10,10 @@ use crate::query::{Error, Result, Value};
 impl Binder<'_> {
     /// Orders the rows of another query, by their fields.
     pub(super) fn over_rows(&mut self, body: &Body, order: &[ast::SortTerm]) -> Result<Select> {
-        let (source, row) = (Source::Rows(self.body(body)?), Var::Slot(self.new_slot()));
+        let (source, row) = (
+            RowSource::Rows(self.body(body)?),
+            Var::Slot(self.new_slot()),
+        );
         self.block.terms.push(row);
         self.names
             .extend(raw_name(body).map(|name| (name.clone(), row)));

@@ -4,80 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::call::check_arity;
-use super::{Binder, Expr, SortKey, Step, Var};
+use super::{Binder, Expr, Var, Window, WindowCall, WindowFunction};
 use crate::query::aggregate::Aggregate;
-use crate::query::syntax::ast::{self, Call, Edge, Exclusion, Frame, Over, Unit};
+use crate::query::syntax::ast::{self, Call, Edge, Frame, Over, Unit};
 use crate::query::{Error, Result};
-
-/// All rows are gathered, each call is worked out over them, and then they go on.
-pub struct Windowing {
-    /// The variables that make a row.
-    pub row: Vec<Var>,
-    pub calls: Vec<WindowCall>,
-    /// Run on each row once the calls have their results.
-    pub steps: Vec<Step>,
-}
-
-pub struct WindowCall {
-    pub slot: usize,
-    pub function: WindowFunction,
-    pub distinct: bool,
-    pub ignores_nulls: bool,
-    pub arguments: Vec<Expr>,
-    pub filter: Option<Expr>,
-    pub window: Window,
-}
-
-/// Its parts are shared with the windows that build on it.
-#[derive(Clone, Default)]
-pub struct Window {
-    pub partition: Arc<[Expr]>,
-    pub order: Arc<[SortKey]>,
-    frame: Option<Arc<Frame<Expr>>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum WindowFunction {
-    Aggregate(Aggregate),
-    RatioToReport,
-    RowNumber,
-    Rank,
-    DenseRank,
-    PercentRank,
-    CumulativeDistribution,
-    Tile,
-    /// LEAD or LAG.
-    Neighbour {
-        is_ahead: bool,
-    },
-    /// FIRST_VALUE, LAST_VALUE or NTH_VALUE.
-    Nth {
-        is_from_last: bool,
-    },
-}
-
-impl Window {
-    pub fn frame(&self) -> &Frame<Expr> {
-        static UP_TO_PEERS: Frame<Expr> = Frame {
-            unit: Unit::Range,
-            edges: [Edge::Unbounded, Edge::Current],
-            exclusion: Exclusion::Nothing,
-        };
-        self.frame.as_deref().unwrap_or(&UP_TO_PEERS)
-    }
-}
-
-impl WindowCall {
-    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        (self
-            .arguments
-            .iter()
-            .chain(&self.filter)
-            .chain(&*self.window.partition))
-        .chain(self.window.order.iter().map(|key| &key.key))
-        .chain(self.window.frame().distances())
-    }
-}
 
 fn function_named(
     name: &str,

@@ -2,7 +2,7 @@
 
 use super::select::output;
 use super::{
-    Assignment, Binder, Change, Expr, Insert, Join, Part, Query, Select, Source, Step, Var,
+    Assignment, Binder, Change, Expr, Insert, Join, Part, Query, RowSource, Select, Step, Var,
 };
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Projection};
@@ -43,7 +43,7 @@ impl Binder<'_> {
     fn rows_to_insert(&mut self, query: &ast::Query, parts: &[ast::Expr]) -> Result<Query> {
         self.in_block(|binder| {
             let (source, row) = (
-                Source::Rows(binder.query(query)?),
+                RowSource::Rows(binder.query(query)?),
                 Var::Slot(binder.new_slot()),
             );
             binder.block.terms.push(row);
@@ -60,7 +60,8 @@ impl Binder<'_> {
     pub fn change(&mut self, change: &ast::Change) -> Result<Change> {
         let limit = self.optional(change.limit.as_ref())?;
         let mut join = self.join(&change.target, true)?;
-        let (Source::Bucket(bucket, _), Var::Of(document, _)) = (&join.source, join.target) else {
+        let (RowSource::Bucket(bucket, _), Var::Of(document, _)) = (&join.source, join.target)
+        else {
             return Err(Error::semantic("only a bucket can be changed"));
         };
         let bucket = *bucket;

@@ -41,3 +41,13 @@ pub fn parse(text: &str) -> Result<ast::Statement> {
         Error::new(Code::Syntax, message)
     })
 }
+
+/// `definition` is the statement that created the index.
+pub fn parse_index(definition: &str) -> Result<ast::CreateIndex> {
+    match parse(definition)? {
+        ast::Statement::CreateIndex(create) => Ok(create),
+        _ => Err(Error::semantic(
+            "an index's definition is not a CREATE INDEX",
+        )),
+    }
+}

@@ -15,7 +15,7 @@ use super::visit::Visit;
 use super::{Route, pages};
 use crate::node::http::Site;
 use crate::node::http::query::Failure;
-use crate::query::{Request, Value};
+use crate::query::{QueryRequest, Value};
 
 const PARAMETERS: &[&str] = &["statement", "view"];
 /// A page shows no more rows than this, nor a greater weight of them.
@@ -62,10 +62,10 @@ async fn serve(
             },
             may_write: method == Method::POST,
         };
-        let request = Request {
+        let request = QueryRequest {
             read_only: !asked.may_write,
             context_bucket: Some(visit.bucket.clone()),
-            ..Request::new(&asked.statement)
+            ..QueryRequest::new(&asked.statement)
         };
         let answer = match asked.statement.trim() {
             "" => None,
@@ -83,7 +83,7 @@ async fn serve(
     }
 }
 
-async fn run(site: &Site, request: Request) -> Result<Answer, Failure> {
+async fn run(site: &Site, request: QueryRequest) -> Result<Answer, Failure> {
     let (engine, may_stop_early) = (&site.service.engine, request.read_only);
     let room = site.statements.room_for(request.statement.len())?;
     let mut running = site

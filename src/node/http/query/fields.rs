@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::Failure;
 use super::envelope::Style;
 use crate::node::http::form;
-use crate::query::{Code, DEFAULT_TIMEOUT, Error, Request, Value};
+use crate::query::{Code, DEFAULT_TIMEOUT, Error, QueryRequest, Value};
 
 /// Longer timeouts are cut to this.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -69,7 +69,7 @@ impl Fields {
         })
     }
 
-    pub fn request(self) -> Result<Request, Failure> {
+    pub fn request(self) -> Result<QueryRequest, Failure> {
         if self.get("txid").is_some() || self.flag("tximplicit")? == Some(true) {
             return Err(Failure::bad_request("Transactions are not supported"));
         }
@@ -83,7 +83,7 @@ impl Fields {
         let named = self.0.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix(['$', '@'])?.to_owned(), value.clone()))
         });
-        Ok(Request {
+        Ok(QueryRequest {
             named: named.collect(),
             positional: positional
                 .ok_or_else(|| must_be("args", "an array"))?
@@ -91,7 +91,7 @@ impl Fields {
             read_only: self.flag("readonly")? == Some(true),
             context_bucket: self.text("query_context")?.map(bucket_of).transpose()?,
             timeout: self.text("timeout")?.map_or(Ok(DEFAULT_TIMEOUT), timeout)?,
-            ..Request::new(statement)
+            ..QueryRequest::new(statement)
         })
     }
 

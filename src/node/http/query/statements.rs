@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::Failure;
 use crate::engine::Engine;
 use crate::model::histogram::Histogram;
-use crate::query::{self, Code, Error, Request, Value};
+use crate::query::{self, Code, Error, QueryRequest, Value};
 
 const MAX_RUNNING: usize = 16;
 const MAX_WAITING: usize = 256;
@@ -108,7 +108,7 @@ impl Statements {
     pub async fn start<T: Send + 'static>(
         &self,
         engine: &Arc<Engine>,
-        request: Request,
+        request: QueryRequest,
         room: OwnedSemaphorePermit,
         mut encode: impl FnMut(Vec<Value>) -> T + Send + 'static,
     ) -> Result<Running<T>, Failure> {

@@ -1,0 +1,386 @@
+//! What a plan is made of. The other files here build it, and `execute` runs it.
+
+use std::sync::Arc;
+
+use crate::engine::Index;
+use crate::query::Value;
+use crate::query::aggregate::Aggregate;
+use crate::query::functions::Function;
+use crate::query::op::Op;
+use crate::query::syntax::ast::{Direction, Edge, Exclusion, Frame, LoopKind, SetOp, Unit};
+use crate::query::value::Text;
+
+/// What running needs room for.
+#[derive(Default)]
+pub struct Layout {
+    pub slots: usize,
+    pub locals: usize,
+    pub subqueries: usize,
+    /// For each document variable, the top-level fields that are used. No others are parsed,
+    /// unless the document is used whole.
+    pub documents: Vec<Vec<Text>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Var {
+    Slot(usize),
+    /// A loop's variable, numbered by depth so that equal loops have equal trees.
+    Local(usize),
+    Of(usize, Part),
+}
+
+/// A part of a document variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Whole,
+    Field(usize),
+    Id,
+    Meta,
+}
+
+impl Var {
+    /// The variable that this is, or is part of.
+    pub fn whole(self) -> Var {
+        if let Var::Of(document, _) = self {
+            Var::Of(document, Part::Whole)
+        } else {
+            self
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Constant(Value),
+    Var(Var),
+    Apply(Op, Vec<Expr>),
+    Call(&'static Function, Vec<Expr>),
+    /// Then what each binding ranges over, the condition, and the outputs.
+    Loop(LoopKind, Vec<Binding>, Vec<Expr>),
+    Subquery(Arc<Subquery>),
+}
+
+/// Sets `Local(level)` to each position or name, and the next local to the value there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Binding {
+    pub level: usize,
+    pub has_position: bool,
+    pub descends: bool,
+}
+
+impl Expr {
+    pub fn operands(&self) -> &[Expr] {
+        match self {
+            Expr::Apply(_, operands) | Expr::Call(_, operands) | Expr::Loop(_, _, operands) => {
+                operands
+            }
+            _ => &[],
+        }
+    }
+
+    /// Whether it reads any variable that `is_wanted`.
+    pub fn uses(&self, is_wanted: &impl Fn(Var) -> bool) -> bool {
+        match self {
+            Expr::Var(var) => is_wanted(*var),
+            Expr::Subquery(subquery) => subquery.free.iter().any(|&var| is_wanted(var)),
+            other => other
+                .operands()
+                .iter()
+                .any(|operand| operand.uses(is_wanted)),
+        }
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        match self {
+            Expr::Call(function, _) if function.is_volatile => true,
+            Expr::Subquery(subquery) => subquery.is_volatile && !subquery.free.is_empty(),
+            other => other.operands().iter().any(Expr::is_volatile),
+        }
+    }
+
+    /// The parts that must all hold for it to hold.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        match self {
+            Expr::Apply(Op::And, parts) => parts.iter().flat_map(Expr::conjuncts).collect(),
+            Expr::Constant(Value::Bool(true)) => Vec::new(),
+            other => vec![other],
+        }
+    }
+}
+
+pub struct Subquery {
+    pub number: usize,
+    pub query: Query,
+    /// The variables from outside that it reads. With none, it is run only once.
+    pub free: Vec<Var>,
+    pub(super) is_volatile: bool,
+}
+
+impl PartialEq for Subquery {
+    fn eq(&self, other: &Subquery) -> bool {
+        self.number == other.number
+    }
+}
+
+impl std::fmt::Debug for Subquery {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "subquery {}", self.number)
+    }
+}
+
+pub enum Query {
+    Select(Box<Select>),
+    Combined {
+        how: SetOp,
+        all: bool,
+        sides: Box<[Query; 2]>,
+    },
+}
+
+pub struct Select {
+    /// Run once, first.
+    pub with: Vec<(usize, Expr)>,
+    pub steps: Vec<Step>,
+    pub grouping: Option<Grouping>,
+    /// Run on each group, or on each row if there are none.
+    pub final_steps: Vec<Step>,
+    pub windowing: Option<Windowing>,
+    pub output: Expr,
+    pub distinct: bool,
+    pub order: Vec<SortKey>,
+    pub offset: Option<Expr>,
+    pub limit: Option<Expr>,
+}
+
+/// Each step runs the rest once for each row that it makes.
+pub enum Step {
+    Let(usize, Expr),
+    Filter(Vec<Expr>),
+    Join(Box<Join>),
+}
+
+/// One FROM term. The first is joined to a single empty row.
+pub struct Join {
+    pub alias: Text,
+    pub source: RowSource,
+    /// What each of the source's rows is put in.
+    pub target: Var,
+    pub conditions: Vec<Expr>,
+    pub hash: Option<Hash>,
+    pub is_outer: bool,
+    /// For NEST, the slot that gets all the matches.
+    pub nest: Option<usize>,
+}
+
+/// The source is read once into a table.
+pub struct Hash {
+    /// Which of its rows go in.
+    pub conditions: Vec<Expr>,
+    pub build: Vec<Expr>,
+    pub probe: Vec<Expr>,
+}
+
+pub enum RowSource {
+    /// A bucket, by its place among the statement's.
+    Bucket(usize, Access),
+    /// An array's elements. If `wraps`, anything else but MISSING is one row.
+    Elements {
+        of: Expr,
+        wraps: bool,
+    },
+    Rows(Query),
+}
+
+pub enum Access {
+    Scan,
+    Keys(Expr),
+    /// As `Keys`, but found in a condition, so a key that is repeated counts once.
+    Ids(Expr),
+    Index(IndexScan),
+}
+
+/// It may give more documents than match, so the conditions are still checked.
+pub struct IndexScan {
+    pub index: Arc<Index>,
+    /// For each leading key: whether it is descending, and the tests that must all hold.
+    pub keys: Vec<(bool, Vec<Test>)>,
+    /// If documents come in the query's order, so that it can stop early: whether backwards.
+    pub ordered: Option<bool>,
+}
+
+/// A condition on an index key. Its expression does not depend on the document.
+#[derive(Clone, Debug)]
+pub enum Test {
+    Equal(Expr),
+    OneOf(Expr),
+    Above {
+        bound: Expr,
+        inclusive: bool,
+    },
+    Below {
+        bound: Expr,
+        inclusive: bool,
+    },
+    Like(Expr),
+    /// Exactly MISSING or NULL.
+    Is(Value),
+    /// Above MISSING or NULL in the total order.
+    Beyond(Value),
+    /// Any of these sets of tests.
+    Either(Vec<Vec<Test>>),
+}
+
+pub struct Grouping {
+    pub keys: Vec<Expr>,
+    pub aggregates: Vec<AggregateCall>,
+    /// The variables that are set to the group's first row, for the keys to be read from.
+    pub row: Vec<Var>,
+}
+
+pub struct AggregateCall {
+    pub slot: usize,
+    pub aggregate: Aggregate,
+    pub distinct: bool,
+    pub argument: Expr,
+    pub filter: Option<Expr>,
+}
+
+pub struct SortKey {
+    pub key: Expr,
+    pub direction: Direction,
+    pub text: Text,
+}
+
+pub struct Insert {
+    pub bucket: usize,
+    pub overwrites: bool,
+    /// An array of a key, a value and perhaps options for each document.
+    pub rows: Expr,
+    /// Whether `rows` reads the bucket that is written.
+    pub reads_own_bucket: bool,
+    /// What RETURNING reads the new document from.
+    pub document: usize,
+    pub returning: Option<Expr>,
+}
+
+/// UPDATE or DELETE.
+pub struct Change {
+    pub bucket: usize,
+    pub document: usize,
+    pub join: Join,
+    /// `None` to delete.
+    pub assignments: Option<Vec<Assignment>>,
+    pub expiration: Option<Expr>,
+    pub limit: Option<Expr>,
+    /// Whether a subquery in any of those reads the bucket that is changed.
+    pub reads_own_bucket: bool,
+    pub returning: Option<Expr>,
+}
+
+pub struct Assignment {
+    /// Each FOR, with what its bindings range over.
+    pub loops: Vec<(Vec<Binding>, Vec<Expr>)>,
+    pub condition: Option<Expr>,
+    /// Names and positions, from the top of the document.
+    pub path: Vec<Expr>,
+    pub value: Expr,
+}
+
+impl Join {
+    /// With no name and no condition.
+    pub(super) fn over(source: RowSource, target: Var) -> Join {
+        Join {
+            alias: Text::default(),
+            source,
+            target,
+            conditions: Vec::new(),
+            hash: None,
+            is_outer: false,
+            nest: None,
+        }
+    }
+}
+
+impl Step {
+    /// The variables that it sets.
+    pub fn defines(&self) -> Vec<Var> {
+        match self {
+            Step::Let(slot, _) => vec![Var::Slot(*slot)],
+            Step::Filter(_) => Vec::new(),
+            Step::Join(join) => [join.target]
+                .into_iter()
+                .chain(join.nest.map(Var::Slot))
+                .collect(),
+        }
+    }
+}
+
+/// All rows are gathered, each call is worked out over them, and then they go on.
+pub struct Windowing {
+    /// The variables that make a row.
+    pub row: Vec<Var>,
+    pub calls: Vec<WindowCall>,
+    /// Run on each row once the calls have their results.
+    pub steps: Vec<Step>,
+}
+
+pub struct WindowCall {
+    pub slot: usize,
+    pub function: WindowFunction,
+    pub distinct: bool,
+    pub ignores_nulls: bool,
+    pub arguments: Vec<Expr>,
+    pub filter: Option<Expr>,
+    pub window: Window,
+}
+
+/// Its parts are shared with the windows that build on it.
+#[derive(Clone, Default)]
+pub struct Window {
+    pub partition: Arc<[Expr]>,
+    pub order: Arc<[SortKey]>,
+    pub(super) frame: Option<Arc<Frame<Expr>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WindowFunction {
+    Aggregate(Aggregate),
+    RatioToReport,
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumulativeDistribution,
+    Tile,
+    /// LEAD or LAG.
+    Neighbour {
+        is_ahead: bool,
+    },
+    /// FIRST_VALUE, LAST_VALUE or NTH_VALUE.
+    Nth {
+        is_from_last: bool,
+    },
+}
+
+impl Window {
+    pub fn frame(&self) -> &Frame<Expr> {
+        static UP_TO_PEERS: Frame<Expr> = Frame {
+            unit: Unit::Range,
+            edges: [Edge::Unbounded, Edge::Current],
+            exclusion: Exclusion::Nothing,
+        };
+        self.frame.as_deref().unwrap_or(&UP_TO_PEERS)
+    }
+}
+
+impl WindowCall {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        (self
+            .arguments
+            .iter()
+            .chain(&self.filter)
+            .chain(&*self.window.partition))
+        .chain(self.window.order.iter().map(|key| &key.key))
+        .chain(self.window.frame().distances())
+    }
+}

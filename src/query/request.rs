@@ -1,0 +1,38 @@
+//! A statement, with its parameters and the settings that it runs under.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::Value;
+
+/// As Couchbase's clients have it.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(75);
+
+pub struct QueryRequest {
+    pub statement: String,
+    /// By name, without the `$`.
+    pub named: HashMap<String, Value>,
+    pub positional: Vec<Value>,
+    pub read_only: bool,
+    /// The bucket that `_default` stands for.
+    pub context_bucket: Option<String>,
+    pub timeout: Duration,
+    /// Set it to stop the statement.
+    pub cancelled: Arc<AtomicBool>,
+}
+
+impl QueryRequest {
+    pub fn new(statement: &str) -> QueryRequest {
+        QueryRequest {
+            statement: statement.to_owned(),
+            named: HashMap::new(),
+            positional: Vec::new(),
+            read_only: false,
+            context_bucket: None,
+            timeout: DEFAULT_TIMEOUT,
+            cancelled: Arc::default(),
+        }
+    }
+}
