@@ -10,6 +10,7 @@ mod durability;
 mod events;
 mod events_expiry;
 mod http;
+mod json_readers;
 mod linearizability;
 mod model;
 mod queries;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{Response, Tallyd, connect, eventually};
 
 /// HTTP/1.0, so that a long reply comes without chunk headers.
-fn send(server: &Tallyd, line: &str, body: impl AsRef<[u8]>) -> TcpStream {
+pub fn send(server: &Tallyd, line: &str, body: impl AsRef<[u8]>) -> TcpStream {
     let (mut stream, body) = (connect(server.http_address()), body.as_ref());
     let head = format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
     stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
@@ -27,7 +27,7 @@ fn receive(mut stream: TcpStream) -> (u16, Value) {
     )
 }
 
-const POST: &str = "POST /query/service";
+pub const POST: &str = "POST /query/service";
 
 pub fn post(server: &Tallyd, request: Value) -> (u16, Value) {
     receive(send(server, POST, request.to_string()))

@@ -262,6 +262,7 @@ impl Workload {
                 flags: store.flags,
                 expiry: ttl.expiry(handle.now()),
                 stale: false,
+                deleted: false,
             };
             model.items.insert(name.into(), (value.clone(), attributes));
             Ok(())

@@ -5,6 +5,7 @@ mod command;
 pub mod event_key;
 mod expiry;
 pub mod histogram;
+pub mod json;
 mod key;
 mod keyspace;
 mod outcome;

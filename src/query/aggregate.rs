@@ -81,12 +81,10 @@ impl Accumulator {
         self.count += 1;
         match (aggregate, value) {
             (Aggregate::Count | Aggregate::CountNumbers, _) => {}
-            (Aggregate::Sum | Aggregate::Average, Value::Int(number)) => {
-                self.integers += i128::from(number)
-            }
-            (Aggregate::Sum | Aggregate::Average, number) => {
-                self.fractions += number.as_f64().unwrap_or(0.0)
-            }
+            (Aggregate::Sum | Aggregate::Average, number) => match number.as_integer() {
+                Some(integer) => self.integers += integer,
+                None => self.fractions += number.as_f64().unwrap_or(0.0),
+            },
             (Aggregate::Min | Aggregate::Max, value) => {
                 let stays = |old: &Value| {
                     if aggregate == Aggregate::Min {
@@ -121,16 +119,11 @@ impl Accumulator {
     }
 
     pub fn result(&mut self, aggregate: Aggregate) -> Result<Value> {
-        let sum = || match i64::try_from(self.integers) {
-            Ok(exact) if self.fractions == 0.0 => Value::Int(exact),
-            _ => Value::from(self.integers as f64 + self.fractions),
-        };
-        let mean = |sum: Value, count: usize| super::op::Op::Divide.apply(&[sum, count.into()]);
         Ok(match aggregate {
             Aggregate::Count | Aggregate::CountNumbers => self.count.into(),
             _ if self.count == 0 => Value::Null,
-            Aggregate::Sum => sum(),
-            Aggregate::Average => mean(sum(), self.count)?,
+            Aggregate::Sum => self.sum_divided_by(1),
+            Aggregate::Average => self.sum_divided_by(self.count),
             Aggregate::Min | Aggregate::Max => self.extreme.clone().into(),
             Aggregate::Array => {
                 self.kept.sort();
@@ -139,11 +132,20 @@ impl Accumulator {
             Aggregate::Median => {
                 self.kept.sort();
                 let (low, high) = (&self.kept[(self.count - 1) / 2], &self.kept[self.count / 2]);
-                mean(low.arithmetic(high, i64::checked_add, |a, b| a + b), 2)?
+                let exact = |a, b| ((a + b) % 2 == 0).then_some((a + b) / 2);
+                low.arithmetic(high, exact, f64::midpoint)
             }
             Aggregate::Variance(spread) => self.variance(spread).into(),
             Aggregate::Deviation(spread) => self.variance(spread).map(f64::sqrt).into(),
         })
+    }
+
+    /// Exact if only integers were added and they divide evenly.
+    fn sum_divided_by(&self, divisor: usize) -> Value {
+        match self.fractions == 0.0 && self.integers % divisor as i128 == 0 {
+            true => (self.integers / divisor as i128).into(),
+            false => ((self.integers as f64 + self.fractions) / divisor as f64).into(),
+        }
     }
 
     fn variance(&self, spread: Spread) -> Option<f64> {

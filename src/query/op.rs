@@ -103,16 +103,16 @@ impl Op {
             }
             (Op::Slice, [Value::Array(items), bounds @ ..]) => slice(items, bounds),
             (Op::Transpose, [Value::Array(items)]) => transpose(items)?,
-            (Op::Negate, [a]) => Value::Int(0).arithmetic(a, i64::checked_sub, |a, b| a - b),
-            (Op::Add, [a, b]) => a.arithmetic(b, i64::checked_add, |a, b| a + b),
-            (Op::Subtract, [a, b]) => a.arithmetic(b, i64::checked_sub, |a, b| a - b),
-            (Op::Multiply, [a, b]) => a.arithmetic(b, i64::checked_mul, |a, b| a * b),
+            (Op::Negate, [a]) => Value::Int(0).arithmetic(a, i128::checked_sub, |a, b| a - b),
+            (Op::Add, [a, b]) => a.arithmetic(b, i128::checked_add, |a, b| a + b),
+            (Op::Subtract, [a, b]) => a.arithmetic(b, i128::checked_sub, |a, b| a - b),
+            (Op::Multiply, [a, b]) => a.arithmetic(b, i128::checked_mul, |a, b| a * b),
             (Op::Divide | Op::Remainder, [_, Value::Int(0)]) => Null,
             (Op::Divide, [a, b]) => {
-                let exact = |a: i64, b| a.checked_div(b).filter(|quotient| quotient * b == a);
+                let exact = |a: i128, b| a.checked_div(b).filter(|quotient| quotient * b == a);
                 a.arithmetic(b, exact, |a, b| a / b)
             }
-            (Op::Remainder, [a, b]) => a.arithmetic(b, i64::checked_rem, |a, b| a % b),
+            (Op::Remainder, [a, b]) => a.arithmetic(b, i128::checked_rem, |a, b| a % b),
             (Op::Concat, [Value::Text(a), Value::Text(b)]) => {
                 check_weight(a.len() + b.len())?;
                 [a.as_str(), b].concat().into()

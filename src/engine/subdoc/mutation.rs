@@ -7,6 +7,7 @@ use super::path::{self, Step};
 use super::text::{self, Entry, Place};
 use super::{Fault, MAX_DEPTH};
 use crate::engine::Edited;
+use crate::model::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mutation {
@@ -121,7 +122,7 @@ impl Draft {
 
     fn add_to_array(&mut self, spec: &Spec, path: &[Step]) -> Result<(), Fault> {
         let is_unique = spec.mutation == Mutation::AddUnique;
-        if is_unique && text::validate(spec.value) != Some(0) {
+        if is_unique && json::depth(spec.value) != Some(0) {
             return Err(Fault::ValueInvalid);
         }
         let values = check_list(spec.value, path.len())?;
@@ -256,7 +257,7 @@ impl Draft {
 
 /// Checks a value that is to lie inside `depth` containers, and trims it.
 fn check_value(value: &[u8], depth: usize) -> Result<&[u8], Fault> {
-    if depth + text::validate(value).ok_or(Fault::ValueInvalid)? > MAX_DEPTH {
+    if depth + json::depth(value).ok_or(Fault::ValueInvalid)? > MAX_DEPTH {
         return Err(Fault::ValueTooDeep);
     }
     Ok(value.trim_ascii())

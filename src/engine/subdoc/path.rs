@@ -1,6 +1,7 @@
 //! Paths such as ``orders[-1].`unit.price` ``.
 
 use super::{Fault, MAX_DEPTH};
+use crate::model::json::Quoted;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
@@ -57,7 +58,9 @@ fn name(text: &str) -> Option<(Step, &str)> {
     if is_quoted || escaped.is_empty() {
         return None;
     }
-    let name = serde_json::from_str(&format!("\"{escaped}\"")).ok()?;
+    let name = Quoted::parse(format!("\"{escaped}\"").as_bytes())?
+        .text()
+        .into_owned();
     let rest = chars.peek().map_or("", |&(at, _)| &text[at..]);
     Some((Step::Name(name), rest))
 }

@@ -1,24 +1,16 @@
 //! Finding things in JSON text by skipping through it.
 //!
-//! Only [`validate`] takes any bytes. The rest relies on its verdict, and so needs to follow
+//! Only [`validate_document`] takes any bytes. The rest relies on its verdict, and so needs to follow
 //! nothing but brackets, commas and the ends of strings.
 
 use std::ops::Range;
 
-use serde::de::IgnoredAny;
-
 use super::path::Step;
 use super::{Fault, MAX_DEPTH};
-
-/// How deep `text` nests, if it is exactly one JSON value. This does not recurse or convert, so
-/// numbers of any size pass.
-pub fn validate(text: &[u8]) -> Option<usize> {
-    serde_json::from_str::<IgnoredAny>(str::from_utf8(text).ok()?).ok()?;
-    Some(Cursor::at(text, 0).skip_value())
-}
+use crate::model::json::{self, Quoted};
 
 pub fn validate_document(text: &[u8]) -> Result<(), Fault> {
-    match validate(text) {
+    match json::depth(text) {
         None => Err(Fault::NotJson),
         Some(0..=MAX_DEPTH) => Ok(()),
         Some(_) => Err(Fault::DocumentTooDeep),
@@ -106,7 +98,9 @@ impl<'a> Cursor<'a> {
         let (mut place, mut position) = (None, 0);
         while let Some((start, quoted_name)) = self.enter_entry(is_object) {
             let is_candidate = match step {
-                Step::Name(name) => spells(quoted_name, name),
+                Step::Name(name) => {
+                    Quoted::parse(quoted_name).is_some_and(|quoted| quoted.spells(name))
+                }
                 Step::Index(index) => position == *index,
                 Step::Last => true,
             };
@@ -151,22 +145,18 @@ impl<'a> Cursor<'a> {
         Entry { start, value }
     }
 
-    /// Returns how deep the value nests.
-    fn skip_value(&mut self) -> usize {
-        let (mut depth, mut deepest) = (0, 0);
+    fn skip_value(&mut self) {
+        let mut depth = 0;
         loop {
             match self.text[self.at] {
                 b'"' => self.skip_string(),
-                b'{' | b'[' => {
-                    (self.at, depth) = (self.at + 1, depth + 1);
-                    deepest = deepest.max(depth);
-                }
+                b'{' | b'[' => (self.at, depth) = (self.at + 1, depth + 1),
                 b'}' | b']' => (self.at, depth) = (self.at + 1, depth - 1),
                 _ if depth > 0 => self.at += 1,
                 _ => self.skip_literal(),
             }
             if depth == 0 {
-                return deepest;
+                return;
             }
         }
     }
@@ -186,14 +176,5 @@ impl<'a> Cursor<'a> {
             }
             self.at += 1;
         }
-    }
-}
-
-/// Whether the JSON string `quoted` stands for `name`, however it is escaped.
-fn spells(quoted: &[u8], name: &str) -> bool {
-    if quoted.contains(&b'\\') {
-        serde_json::from_slice::<String>(quoted).is_ok_and(|decoded| decoded == name)
-    } else {
-        &quoted[1..quoted.len() - 1] == name.as_bytes()
     }
 }

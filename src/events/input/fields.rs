@@ -5,12 +5,13 @@ use std::fmt;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{quote, time};
 use crate::model::event_key::{EventType, Hour, KeyError, Series};
+use crate::model::json::Quoted;
 
 pub enum TypeSource {
     Fixed(EventType),
@@ -75,9 +76,10 @@ impl Classifier {
     }
 }
 
-/// A string, borrowed unless it holds escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+/// A string's content. `serde_json` would refuse half a surrogate pair, which is JSON all the same.
+fn content(json: &str) -> Option<Cow<'_, str>> {
+    Quoted::parse(json.as_bytes()).map(Quoted::text)
+}
 
 /// A string's content, or a number or boolean as it is written.
 fn scalar<'a>(
@@ -92,14 +94,10 @@ fn scalar<'a>(
         });
     };
     let kind = match json.as_bytes() {
-        [b'"', ..] => match serde_json::from_str(json) {
-            Ok(Text(text)) => return Ok(text),
-            Err(_) => "an unpaired surrogate",
-        },
         [b'{', ..] => "an object",
         [b'[', ..] => "an array",
         b"null" => "null",
-        _ => return Ok(json.into()),
+        _ => return Ok(content(json).unwrap_or(json.into())),
     };
     Err(BadRecord::WrongKind {
         path: path.into(),
@@ -125,7 +123,8 @@ impl<'de, const N: usize> Visitor<'de> for Paths<'_, N> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut found = [None; N];
-        while let Some((Text(name), value)) = map.next_entry::<Text, &RawValue>()? {
+        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            let name = content(name.get()).expect("a name is a string");
             for (path, found) in self.0.iter().zip(&mut found) {
                 let Some(rest) = path.and_then(|path| path.strip_prefix(&*name)) else {
                     continue;

@@ -87,8 +87,8 @@ impl<'a> Partition<'a> {
             }
             (Unit::Range, _) if distance.as_f64().is_some_and(|number| number >= 0.0) => {
                 let bound = match is_ahead == self.window.order[0].direction.descending {
-                    true => row.order[0].arithmetic(distance, i64::checked_sub, |a, b| a - b),
-                    false => row.order[0].arithmetic(distance, i64::checked_add, |a, b| a + b),
+                    true => row.order[0].arithmetic(distance, i128::checked_sub, |a, b| a - b),
+                    false => row.order[0].arithmetic(distance, i128::checked_add, |a, b| a + b),
                 };
                 let last_before = [Ordering::Less, Ordering::Equal][side];
                 let is_before = |other: &Input| {

@@ -209,7 +209,7 @@ fn reading(change: &Change) -> Reading {
     }
 }
 
-/// A deeper document would be stored, and then read as binary.
+/// Queries could not look into all of a deeper document.
 fn check_storable(document: &Value) -> Result<()> {
     if document.depth() > MAX_NESTING {
         let message = format!("a document cannot be nested over {MAX_NESTING} deep");

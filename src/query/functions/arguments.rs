@@ -7,6 +7,7 @@ use crate::query::{Result, Value};
 pub fn whole(value: &Value) -> Option<i64> {
     match *value {
         Value::Float(number, _) if number.fract() == 0.0 => Some(number as i64),
+        Value::Uint(_) => Some(i64::MAX),
         _ => value.as_i64(),
     }
 }

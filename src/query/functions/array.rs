@@ -158,7 +158,7 @@ fn numbers(items: &[Value]) -> impl Iterator<Item = &Value> {
 
 fn sum(items: &[Value]) -> Value {
     numbers(items).fold(Value::Int(0), |sum, item| {
-        sum.arithmetic(item, i64::checked_add, |a, b| a + b)
+        sum.arithmetic(item, i128::checked_add, |a, b| a + b)
     })
 }
 
@@ -284,7 +284,7 @@ fn range(arguments: &[Value]) -> Result<Value> {
     check_weight((steps as usize).saturating_mul(size_of::<Value>()))?;
     // A step too small to change a float ends the range, which would otherwise never end.
     let next = |item: &Value| {
-        Some(item.arithmetic(step, i64::checked_add, |a, b| a + b)).filter(|next| next != item)
+        Some(item.arithmetic(step, i128::checked_add, |a, b| a + b)).filter(|next| next != item)
     };
     let items = std::iter::successors(Some(start.clone()), next);
     array_of(items.take_while(|item| if stride > 0.0 { item < end } else { item > end }))

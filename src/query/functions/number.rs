@@ -8,7 +8,7 @@ use crate::query::{Error, Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(&["abs"], 1..=1, |a, _| {
-        exact_or(a, i64::checked_abs, f64::abs)
+        exact_or(a, i128::checked_abs, f64::abs)
     }),
     Function::new(&["acos"], 1..=1, |a, _| of(a, f64::acos)),
     Function::new(&["asin"], 1..=1, |a, _| of(a, f64::asin)),
@@ -25,10 +25,10 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["exp"], 1..=1, |a, _| of(a, f64::exp)),
     Function::new(&["floor"], 1..=1, |a, _| exact_or(a, Some, f64::floor)),
     Function::new(&["idiv"], 2..=2, |a, _| {
-        divide(a, i64::checked_div, |a, b| (a / b).trunc())
+        divide(a, i128::checked_div, |a, b| (a / b).trunc())
     }),
     Function::new(&["imod"], 2..=2, |a, _| {
-        divide(a, i64::checked_rem, |a, b| a % b)
+        divide(a, i128::checked_rem, |a, b| a % b)
     }),
     Function::new(&["ln"], 1..=1, |a, _| of(a, f64::ln)),
     Function::new(&["log"], 1..=1, |a, _| of(a, f64::log10)),
@@ -41,7 +41,7 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(f64::INFINITY.into())
     }),
     Function::new(&["power"], 2..=2, |a, _| {
-        let exact = |base: i64, exponent: i64| base.checked_pow(exponent.try_into().ok()?);
+        let exact = |base: i128, exponent: i128| base.checked_pow(exponent.try_into().ok()?);
         Ok(a[0].arithmetic(&a[1], exact, f64::powf))
     }),
     Function::new(&["radians", "rad"], 1..=1, |a, _| {
@@ -71,10 +71,10 @@ fn of(arguments: &[Value], body: fn(f64) -> f64) -> Result<Value> {
 
 fn exact_or(
     arguments: &[Value],
-    exact: fn(i64) -> Option<i64>,
+    exact: fn(i128) -> Option<i128>,
     approximate: fn(f64) -> f64,
 ) -> Result<Value> {
-    match arguments[0].as_i64().and_then(exact) {
+    match arguments[0].as_integer().and_then(exact) {
         Some(result) => Ok(result.into()),
         None => of(arguments, approximate),
     }
@@ -83,7 +83,7 @@ fn exact_or(
 /// Drops the fractions of both operands first.
 fn divide(
     arguments: &[Value],
-    exact: fn(i64, i64) -> Option<i64>,
+    exact: fn(i128, i128) -> Option<i128>,
     approximate: fn(f64, f64) -> f64,
 ) -> Result<Value> {
     let truncated = |index: usize| exact_or(&arguments[index..], Some, f64::trunc);
@@ -97,9 +97,9 @@ fn divide(
 fn to_digits(arguments: &[Value], round: fn(f64) -> f64) -> Result<Value> {
     let digits = need!(optional(arguments, 1, whole, 0));
     let scale = 10f64.powf(digits.unsigned_abs().min(308) as f64);
-    Ok(match arguments[0] {
-        Value::Int(number) if digits >= 0 => number.into(),
-        Value::Int(number) if digits >= -18 => round_integer(number, scale as i64, round),
+    Ok(match arguments[0].as_integer() {
+        Some(number) if digits >= 0 => number.into(),
+        Some(number) if digits >= -19 => round_integer(number, scale as i128, round),
         _ => {
             let number = need!(arguments[0].as_f64());
             Value::from(match number * scale {
@@ -114,11 +114,11 @@ fn to_digits(arguments: &[Value], round: fn(f64) -> f64) -> Result<Value> {
     })
 }
 
-fn round_integer(number: i64, unit: i64, round: fn(f64) -> f64) -> Value {
+fn round_integer(number: i128, unit: i128, round: fn(f64) -> f64) -> Value {
     let (units, rest) = (number / unit, number % unit);
     // Rounding depends only on the sign, the parity and which side of a half the rest is.
     let fraction = 0.5 + 0.25 * (rest.abs() * 2 - unit).signum() as f64;
     let parity = units % 2;
-    let rounded = round(parity as f64 + fraction * rest.signum() as f64) as i64;
-    Value::Int(units - parity + rounded).arithmetic(&unit.into(), i64::checked_mul, |a, b| a * b)
+    let rounded = round(parity as f64 + fraction * rest.signum() as f64) as i128;
+    Value::from((units - parity + rounded) * unit)
 }

@@ -108,7 +108,7 @@ fn to_number(arguments: &[Value]) -> Result<Value> {
         [Value::Text(text), unwanted] => parse_number(&strip(text, need!(unwanted.as_str()))),
         [Value::Bool(truth), ..] => i64::from(*truth).into(),
         [
-            kept @ (Value::Missing | Value::Int(_) | Value::Float(..)),
+            kept @ (Value::Missing | Value::Int(_) | Value::Uint(_) | Value::Float(..)),
             ..,
         ] => kept.clone(),
         _ => Value::Null,
@@ -119,8 +119,10 @@ fn parse_number(text: &str) -> Value {
     // A number too large for a float is not infinity.
     let is_faithful =
         |number: &f64| number.is_finite() || !text.contains(|c: char| c.is_ascii_digit());
-    text.parse()
-        .map_or_else(|_| text.parse().ok().filter(is_faithful).into(), Value::Int)
+    match text.parse::<i128>() {
+        Ok(integer) => integer.into(),
+        Err(_) => text.parse().ok().filter(is_faithful).into(),
+    }
 }
 
 /// Drops spaces and `unwanted` characters. A lone comma with no point after it is a decimal comma.
@@ -138,6 +140,7 @@ fn to_string(value: &Value) -> Value {
         Value::Text(_) => value.clone(),
         Value::Bool(truth) => truth.to_string().into(),
         Value::Int(number) => itoa::Buffer::new().format(*number).into(),
+        Value::Uint(number) => itoa::Buffer::new().format(*number).into(),
         Value::Float(_, Some(digits)) => digits.get().into(),
         Value::Float(f64::INFINITY, _) => "+Inf".into(),
         Value::Float(f64::NEG_INFINITY, _) => "-Inf".into(),
@@ -159,7 +162,7 @@ fn poly_length(value: &Value) -> Option<usize> {
 fn len(value: &Value) -> Option<usize> {
     match value {
         Value::Bool(_) => Some(1),
-        Value::Int(_) | Value::Float(..) => poly_length(&to_string(value)),
+        Value::Int(_) | Value::Uint(_) | Value::Float(..) => poly_length(&to_string(value)),
         Value::Binary(bytes) => Some(bytes.len()),
         _ => poly_length(value),
     }

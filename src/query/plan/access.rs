@@ -39,7 +39,11 @@ impl Test {
     fn implies(&self, other: &Test) -> bool {
         let constant = |bound: &Expr| match bound {
             Expr::Constant(
-                value @ (Value::Bool(_) | Value::Int(_) | Value::Float(..) | Value::Text(_)),
+                value @ (Value::Bool(_)
+                | Value::Int(_)
+                | Value::Uint(_)
+                | Value::Float(..)
+                | Value::Text(_)),
             ) => Some(value.clone()),
             _ => None,
         };

@@ -74,11 +74,17 @@ pub fn unquote(token: &str) -> Option<String> {
             c @ ('\'' | '"' | '`') => (c, 2),
             'u' => as_json(6)
                 .map(|c| (c, 6))
-                .or_else(|| Some((as_json(12)?, 12)))?,
+                .or_else(|| Some((as_json(12)?, 12)))
+                .or_else(|| is_half_a_pair(rest).then_some((char::REPLACEMENT_CHARACTER, 6)))?,
             _ => as_json(2).map_or(('\\', 1), |c| (c, 2)),
         };
         text.push(c);
         rest = &rest[len..];
     }
     Some(text + rest)
+}
+
+/// Whether the `\u` that `text` starts with has its four digits, though they make no character.
+fn is_half_a_pair(text: &str) -> bool {
+    (text.get(2..6)).is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }

@@ -2,23 +2,25 @@
 
 use std::fmt;
 
-use jiter::{Jiter, Peek};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{Object, Text, Value};
+use crate::model::json::Reader;
 
-/// jiter skips no deeper, and a document must read the same whichever of its fields are skipped.
+/// An array or object inside this many others is kept as its text, so that work on values can
+/// recurse and the rest of its document can still be queried.
 pub const MAX_NESTING: usize = 200;
+/// Fewer digits than this cannot overflow an `i64`.
+const SHORT_NUMBER: usize = 19;
 /// Doubles hold every whole number below this.
 const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 impl Value {
     pub fn from_json(text: &[u8]) -> Option<Value> {
-        let mut jiter = Jiter::new(text);
-        let first = jiter.peek().ok()?;
-        let value = read(&mut jiter, first, 0)?;
-        jiter.finish().ok().map(|()| value)
+        let mut reader = Reader::new(text);
+        let value = read(&mut reader, 0)?;
+        reader.finish().map(|()| value)
     }
 
     /// A stored value: JSON if it parses, whatever its flags, and otherwise binary.
@@ -31,6 +33,9 @@ impl Value {
     pub fn from_digits(text: &str) -> Option<Value> {
         if let Ok(whole) = text.parse() {
             return Some(Value::Int(whole));
+        }
+        if let Ok(whole) = text.parse() {
+            return Some(Value::Uint(whole));
         }
         let number: f64 = text.parse().ok()?;
         let (value, given) = (Value::from(number), significant_digits(text));
@@ -58,32 +63,49 @@ fn significant_digits(number: &str) -> &str {
     before_exponent.trim_matches(['-', '0', '.'])
 }
 
-pub(super) fn read(jiter: &mut Jiter, first: Peek, depth: usize) -> Option<Value> {
-    Some(match first {
-        _ if depth > MAX_NESTING + 1 => return None,
-        Peek::String => jiter.known_str().ok()?.into(),
-        Peek::Null => jiter.known_null().map(|()| Value::Null).ok()?,
-        Peek::True | Peek::False => jiter.known_bool(first).ok()?.into(),
-        Peek::Array => {
-            let (mut items, mut next) = (Vec::new(), jiter.known_array().ok()?);
-            while let Some(first) = next {
-                items.push(read(jiter, first, depth + 1)?);
-                next = jiter.array_step().ok()?;
-            }
-            items.shrink_to_fit();
-            items.into()
-        }
-        Peek::Object => {
-            let (mut members, mut next) = (Vec::new(), jiter.known_object().ok()?.map(Text::from));
-            while let Some(name) = next {
-                let first = jiter.peek().ok()?;
-                members.push((name, read(jiter, first, depth + 1)?));
-                next = jiter.next_key().ok()?.map(Text::from);
-            }
-            Object::from_iter(members).into()
-        }
-        _ => Value::from_digits(str::from_utf8(jiter.known_number_bytes(first).ok()?).ok()?)?,
-    })
+/// Reads the next value, which is inside `depth` arrays and objects.
+#[inline]
+pub(super) fn read(reader: &mut Reader, depth: usize) -> Option<Value> {
+    match reader.peek()? {
+        b'"' => Some(Value::from(&*reader.string()?.text())),
+        b'n' => reader.token("null").map(|()| Value::Null),
+        b't' => reader.token("true").map(|()| true.into()),
+        b'f' => reader.token("false").map(|()| false.into()),
+        b'[' | b'{' if depth == MAX_NESTING => reader.raw_value().map(unopened),
+        b'[' => read_array(reader, depth + 1),
+        b'{' => read_object(reader, depth + 1),
+        _ => number(reader.number()?),
+    }
+}
+
+fn read_array(reader: &mut Reader, depth: usize) -> Option<Value> {
+    let mut items = Vec::new();
+    reader.elements(|reader| read(reader, depth).map(|item| items.push(item)))?;
+    items.shrink_to_fit();
+    Some(items.into())
+}
+
+fn read_object(reader: &mut Reader, depth: usize) -> Option<Value> {
+    let mut members = Vec::new();
+    reader.members(|reader, name| {
+        read(reader, depth).map(|value| members.push((Text::new(name.text()), value)))
+    })?;
+    Some(Object::from_iter(members).into())
+}
+
+#[inline]
+fn number(text: &[u8]) -> Option<Value> {
+    if text.len() < SHORT_NUMBER && text.iter().all(u8::is_ascii_digit) {
+        let push = |number, digit: &u8| number * 10 + i64::from(digit - b'0');
+        return Some(Value::Int(text.iter().fold(0, push)));
+    }
+    Value::from_digits(str::from_utf8(text).ok()?)
+}
+
+/// Line breaks are dropped, as a row is printed on one line.
+fn unopened(json: &[u8]) -> Value {
+    let kept = json.iter().filter(|byte| !matches!(byte, b'\n' | b'\r'));
+    Value::Binary(kept.copied().collect())
 }
 
 /// What JSON has no form for is written as Couchbase writes it.
@@ -93,6 +115,7 @@ impl Serialize for Value {
             Value::Missing | Value::Null => serializer.serialize_unit(),
             Value::Bool(truth) => truth.serialize(serializer),
             Value::Int(number) => number.serialize(serializer),
+            Value::Uint(number) => number.serialize(serializer),
             Value::Float(_, Some(digits)) => (**digits).serialize(serializer),
             Value::Float(number, _) if number.is_nan() => "NaN".serialize(serializer),
             Value::Float(f64::INFINITY, _) => "+Infinity".serialize(serializer),
@@ -103,7 +126,10 @@ impl Serialize for Value {
             Value::Object(members) => {
                 serializer.collect_map(members.iter().map(|(name, value)| (name.as_str(), value)))
             }
-            Value::Binary(bytes) => format!("<binary ({} b)>", bytes.len()).serialize(serializer),
+            Value::Binary(bytes) => match serde_json::from_slice::<&RawValue>(bytes) {
+                Ok(nested_too_deep) => nested_too_deep.serialize(serializer),
+                Err(_) => format!("<binary ({} b)>", bytes.len()).serialize(serializer),
+            },
         }
     }
 }

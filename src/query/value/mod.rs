@@ -30,13 +30,15 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
+    /// Only what is too large for `Int`, so that each integer has one form.
+    Uint(u64),
     /// Make one with `Value::from`, which leaves whole numbers to `Int`. A number written with more
     /// digits than a double holds also has them, so that it is passed on unchanged.
     Float(f64, Option<Arc<Box<RawValue>>>),
     Text(Text),
     Array(Array),
     Object(Object),
-    /// A stored value that is not JSON.
+    /// A stored value that is not JSON, or the text of what lies deeper than [`MAX_NESTING`].
     Binary(Arc<[u8]>),
 }
 
@@ -57,6 +59,7 @@ impl Value {
             Value::Missing | Value::Null => false,
             Value::Bool(truth) => *truth,
             Value::Int(number) => *number != 0,
+            Value::Uint(_) => true,
             Value::Float(number, _) => number.abs() > 0.0,
             Value::Text(text) => !text.is_empty(),
             Value::Array(items) => !items.is_empty(),
@@ -70,7 +73,7 @@ impl Value {
             Value::Missing => "missing",
             Value::Null => "null",
             Value::Bool(_) => "boolean",
-            Value::Int(_) | Value::Float(..) => "number",
+            Value::Int(_) | Value::Uint(_) | Value::Float(..) => "number",
             Value::Text(_) => "string",
             Value::Array(_) => "array",
             Value::Object(_) => "object",
@@ -82,7 +85,18 @@ impl Value {
     pub fn as_f64(&self) -> Option<f64> {
         match *self {
             Value::Int(number) => Some(number as f64),
+            Value::Uint(number) => Some(number as f64),
             Value::Float(number, _) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// Any integer that is held exactly, signed or unsigned.
+    #[inline]
+    pub fn as_integer(&self) -> Option<i128> {
+        match *self {
+            Value::Int(number) => Some(number.into()),
+            Value::Uint(number) => Some(number.into()),
             _ => None,
         }
     }
@@ -159,18 +173,18 @@ impl Value {
         Ok(self)
     }
 
-    /// Exact for integers while the result fits. NULL unless both are numbers.
+    /// Exact for integers while the result fits 64 bits. NULL unless both are numbers.
     #[inline]
     pub fn arithmetic(
         &self,
         other: &Value,
-        exact: impl FnOnce(i64, i64) -> Option<i64>,
+        exact: impl FnOnce(i128, i128) -> Option<i128>,
         approximate: impl FnOnce(f64, f64) -> f64,
     ) -> Value {
-        if let (Value::Int(a), Value::Int(b)) = (self, other)
-            && let Some(result) = exact(*a, *b)
+        if let (Some(a), Some(b)) = (self.as_integer(), other.as_integer())
+            && let Some(result) = exact(a, b)
         {
-            return Value::Int(result);
+            return result.into();
         }
         (self.as_f64().zip(other.as_f64()))
             .map(|(a, b)| approximate(a, b))
@@ -200,6 +214,17 @@ impl From<f64> for Value {
     }
 }
 
+impl From<i128> for Value {
+    #[inline]
+    fn from(number: i128) -> Value {
+        match (number.try_into(), number.try_into()) {
+            (Ok(signed), _) => Value::Int(signed),
+            (_, Ok(unsigned)) => Value::Uint(unsigned),
+            _ => Value::Float(number as f64, None),
+        }
+    }
+}
+
 macro_rules! from {
     ($($source:ty => |$name:ident| $value:expr,)*) => {$(
         impl From<$source> for Value {
@@ -214,7 +239,7 @@ macro_rules! from {
 from! {
     bool => |truth| Value::Bool(truth),
     i64 => |number| Value::Int(number),
-    u64 => |number| i64::try_from(number).map_or_else(|_| Value::from_digits(&number.to_string()).into(), Value::Int),
+    u64 => |number| Value::from(i128::from(number)),
     usize => |number| Value::from(number as u64),
     &str => |text| Value::Text(text.into()),
     String => |text| Value::Text(text.into()),

@@ -13,7 +13,7 @@ impl Value {
             Value::Null => 2,
             Value::Bool(false) => 3,
             Value::Bool(true) => 4,
-            Value::Int(_) | Value::Float(..) => 5,
+            Value::Int(_) | Value::Uint(_) | Value::Float(..) => 5,
             Value::Text(_) => 6,
             Value::Array(_) => 7,
             Value::Object(_) => 8,
@@ -24,9 +24,7 @@ impl Value {
     /// A number as bytes would sort it: the nearest float, with NaN first, then what that misses.
     fn number_key(&self) -> Option<(u64, i16)> {
         let float = self.as_f64()?;
-        let error = self
-            .as_i64()
-            .map_or(0, |int| i128::from(int) - float as i128);
+        let error = self.as_integer().map_or(0, |int| int - float as i128);
         let bits = match float.to_bits() {
             _ if float.is_nan() => 0,
             bits if float < 0.0 => !bits,
@@ -183,7 +181,9 @@ mod tests {
     #[test]
     fn values_and_their_sort_keys_follow_the_order_of_the_language() {
         let ascending = r#"[null, false, true, -1e300, -9223372036854775807, -1.5, -1, 0, 0.5,
-            9007199254740992, 9007199254740993, 9223372036854775806, 9223372036854775807, 1e19,
+            9007199254740992, 9007199254740993, 9223372036854775806, 9223372036854775807,
+            9223372036854775808, 9223372036854775809, 9999999999999999999, 1e19, 10000000000000000001,
+            18446744073709551001, 18446744073709551002, 18446744073709551615, 18446744073709551616,
             "", "\u0000", "\u0001", "a", "a\u0000", "ab", "é", [], [null], [1], [1, 1], [2],
             {}, {"a": 2}, {"b": 1}, {"a": 1, "b": 1}]"#;
         let values = Value::from_json(ascending.as_bytes()).unwrap();

@@ -1,9 +1,9 @@
 //! Writing a changed document over its old text.
 
 use foldhash::HashMap;
-use jiter::Jiter;
 
-use super::{Text, Value};
+use super::Value;
+use crate::model::json::Reader;
 
 /// Writes `new`, which was made from `old`, which was read from `text`. What has not changed keeps
 /// its text, so an update loses neither the order of members nor the digits of long numbers.
@@ -16,47 +16,35 @@ pub fn rewrite(text: &[u8], old: &Value, new: &Value, out: &mut Vec<u8>) {
 }
 
 fn rewrite_parts(text: &[u8], old: &Value, new: &Value, out: &mut Vec<u8>) -> Option<()> {
-    let mut jiter = Jiter::new(text);
-    let next_text = |jiter: &mut Jiter| {
-        jiter.peek().ok()?;
-        let start = jiter.current_index();
-        jiter
-            .next_skip()
-            .ok()
-            .map(|()| &text[start..jiter.current_index()])
-    };
+    let mut reader = Reader::new(text);
     let start = out.len();
     let separate = |out: &mut Vec<u8>| out.extend((out.len() > start + 1).then_some(b','));
     match (old, new) {
         _ if is_same(old, new) => out.extend_from_slice(text),
         (Value::Object(old), Value::Object(new)) => {
-            let begin_member = |name: &Text, out: &mut Vec<u8>| {
+            out.push(b'{');
+            reader.members(|reader, written_name| {
+                let (name, text) = (written_name.text(), reader.raw_value()?);
+                if let Some(value) = new.get(&name) {
+                    separate(out);
+                    out.push(b'"');
+                    out.extend_from_slice(written_name.as_written());
+                    out.extend_from_slice(b"\":");
+                    rewrite(text, old.get(&name)?, value, out);
+                }
+                Some(())
+            })?;
+            for (name, value) in new.iter().filter(|(name, _)| old.get(name).is_none()) {
                 separate(out);
                 Value::from(name.clone()).write_json(out);
                 out.push(b':');
-            };
-            out.push(b'{');
-            let mut next = jiter.next_object().ok()?.map(Text::from);
-            while let Some(name) = next {
-                let text = next_text(&mut jiter)?;
-                if let Some(value) = new.get(&name) {
-                    begin_member(&name, out);
-                    rewrite(text, old.get(&name)?, value, out);
-                }
-                next = jiter.next_key().ok()?.map(Text::from);
-            }
-            for (name, value) in new.iter().filter(|(name, _)| old.get(name).is_none()) {
-                begin_member(name, out);
                 value.write_json(out);
             }
             out.push(b'}');
         }
         (Value::Array(old), Value::Array(new)) => {
-            let (mut texts, mut next) = (Vec::new(), jiter.next_array().ok()?);
-            while next.is_some() {
-                texts.push(next_text(&mut jiter)?);
-                next = jiter.array_step().ok()?;
-            }
+            let mut texts = Vec::new();
+            reader.elements(|reader| reader.raw_value().map(|text| texts.push(text)))?;
             // Items may have moved, so each is looked for by its JSON first.
             let known: HashMap<_, _> = old.iter().map(Value::to_string).zip(&texts).collect();
             out.push(b'[');
@@ -82,5 +70,6 @@ fn rewrite_parts(text: &[u8], old: &Value, new: &Value, out: &mut Vec<u8>) -> Op
 /// Equality alone takes two long numbers for the same if one double stands for both.
 fn is_same(old: &Value, new: &Value) -> bool {
     old == new
-        && (matches!(old, Value::Text(_) | Value::Int(_)) || old.to_string() == new.to_string())
+        && (matches!(old, Value::Text(_) | Value::Int(_) | Value::Uint(_))
+            || old.to_string() == new.to_string())
 }

@@ -123,7 +123,7 @@ fn json(name: &str, text: &[u8]) -> Result<Value, Failure> {
     Value::from_json(text).ok_or_else(|| {
         Failure::bad_request(match serde_json::from_slice::<IgnoredAny>(text) {
             Err(error) => format!("{name} is not JSON: {error}"),
-            Ok(_) => format!("{name} is not in UTF-8, or nests more than 200 deep"),
+            Ok(_) => format!("{name} is not in UTF-8"),
         })
     })
 }
