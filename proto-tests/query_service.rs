@@ -240,3 +240,11 @@ fn stopping_the_server_cancels_statements() {
     assert_eq!(refusal(receive(stream)), (503, 5000));
     assert!(server.child.wait().unwrap().success());
 }
+
+#[test]
+fn a_syntax_error_gives_its_line_and_column() {
+    let statement = "SELECT 1,\n  'é' + )";
+    let (_, reply) = post(&Tallyd::start(&[]), json!({ "statement": statement }));
+    assert_eq!(reply["errors"][0]["line"], 2);
+    assert_eq!(reply["errors"][0]["column"], 9);
+}

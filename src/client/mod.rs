@@ -2,6 +2,7 @@
 
 mod buckets;
 mod connection;
+pub mod display;
 mod items;
 mod listing;
 mod login;
@@ -22,7 +23,7 @@ pub use listing::{Listed, Listing};
 pub use login::Login;
 pub use meta::{Lifetime, MetaClient};
 pub use pipeline::Pipeline;
-pub use query::{QueryClient, QueryError, Summary};
+pub use query::{QueryClient, QueryError, StatementError, Summary};
 pub use tls::{Trust, TrustError};
 
 use crate::engine::parse_counter;

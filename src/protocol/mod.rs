@@ -4,6 +4,7 @@
 //! decides nothing about what happens to an item.
 
 pub mod binary;
+pub mod catalog;
 mod login;
 mod meta;
 mod pipeline;

@@ -1,5 +1,9 @@
 //! Why a statement failed, under Couchbase's codes, which its clients turn into exceptions.
 
+use std::fmt;
+
+use serde::Deserialize;
+
 use crate::model::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -31,6 +35,39 @@ pub struct Error {
     pub message: String,
     /// A finer code, which goes in the error's `reason`.
     pub reason: Option<u16>,
+    /// Where a syntax error is in the statement.
+    pub position: Option<Position>,
+}
+
+/// A place in a text. Lines and characters are counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Position {
+    pub const START: Position = Position { line: 1, column: 1 };
+
+    /// The position that is reached by reading `text` from this one.
+    pub fn after(self, text: &str) -> Position {
+        match text.rsplit_once('\n') {
+            Some((_, last_line)) => Position {
+                line: self.line + text.matches('\n').count(),
+                column: 1 + last_line.chars().count(),
+            },
+            None => Position {
+                column: self.column + text.chars().count(),
+                ..self
+            },
+        }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "line {}, column {}", self.line, self.column)
+    }
 }
 
 impl Error {
@@ -39,6 +76,7 @@ impl Error {
             code,
             message: message.into(),
             reason: None,
+            position: None,
         }
     }
 

@@ -3,7 +3,6 @@
 //! `syntax` parses, `plan` resolves names and chooses indexes, and `execute` runs the plan.
 
 mod aggregate;
-pub mod display;
 mod error;
 mod execute;
 pub mod functions;
@@ -16,8 +15,9 @@ mod syntax;
 mod system;
 pub mod value;
 
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Position, Result};
 pub use indexes::rebuild_indexes;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};
 pub use run::{Outcome, STACK_SIZE, run};
+pub use syntax::IndexDefinition;
 pub use value::Value;

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::connection::Connection;
 use super::{ConnectOptions, Error, Fault, login, take_reply};
 use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC, Status};
-pub use reply::Summary;
+pub use reply::{StatementError, Summary};
 use transport::Transport;
 
 pub struct QueryClient {

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::QueryError;
 use crate::client::{ConnectOptions, Fault};
+use crate::query::Position;
 
 /// All of a reply but its rows.
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub struct StatementError {
     pub code: u32,
     #[serde(rename = "msg")]
     pub message: String,
+    #[serde(flatten)]
+    pub position: Option<Position>,
 }
 
 #[derive(Default, Deserialize)]

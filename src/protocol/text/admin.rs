@@ -7,7 +7,7 @@ use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
 use super::words::{self, Words};
 use crate::model::{Refusal, Ttl};
 use crate::protocol::service::Client;
-use crate::protocol::{MEMCACHED_VERSION, Next, stats};
+use crate::protocol::{MEMCACHED_VERSION, Next, catalog, stats};
 
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
 
@@ -88,6 +88,12 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
                 .map(|name| format!("BUCKET {name}{}\n", mark(&name)))
                 .collect::<String>()
                 + "END"
+        }
+        (Admin::Catalog, []) => {
+            client.handle.check_bucket()?;
+            let entries = catalog::of_selected_bucket(&client.handle).into_iter();
+            let lines = entries.map(|entry| format!("CATALOG {entry}\n"));
+            lines.collect::<String>() + "END"
         }
         (Admin::Keys, [] | [_] | [_, _]) => {
             let prefix = words.first().copied().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 pub mod ast;
 mod expression;
+mod index_definition;
 mod input;
 mod lexer;
 mod primary;
@@ -11,7 +12,8 @@ mod window;
 
 use winnow::error::ErrMode;
 
-use super::{Code, Error, Result};
+use super::{Code, Error, Position, Result};
+pub use index_definition::IndexDefinition;
 use input::{Input, State};
 
 pub const MAX_STATEMENT_LEN: usize = 1 << 20;
@@ -31,14 +33,12 @@ pub fn parse(text: &str) -> Result<ast::Statement> {
             ErrMode::Backtrack(failure) | ErrMode::Cut(failure) => failure,
             ErrMode::Incomplete(_) => unreachable!("the input is whole"),
         };
-        let before = &text[..failure.offset];
-        let line = before.matches('\n').count() + 1;
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let message = format!(
-            "syntax error at line {line}, column {column}: {}",
-            failure.message
-        );
-        Error::new(Code::Syntax, message)
+        let position = Position::START.after(&text[..failure.offset]);
+        let message = format!("syntax error at {position}: {}", failure.message);
+        Error {
+            position: Some(position),
+            ..Error::new(Code::Syntax, message)
+        }
     })
 }
 

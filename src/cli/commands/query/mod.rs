@@ -18,7 +18,6 @@ use crate::cli::options::connect::ConnectArgs;
 use crate::cli::options::duration::parse_duration;
 use crate::cli::streams::{check_output, decoded, note};
 use crate::client::{QueryClient, QueryError};
-use crate::query::display::printable;
 use output::Printer;
 use script::Statement;
 
@@ -148,8 +147,7 @@ impl Session {
                     counted(changed, "document")
                 ));
             }
-            let (message, excerpt) = statement.locate(&printable(&error.message), script);
-            bail!("{message} (error {}){excerpt}", error.code);
+            bail!(statement.describe(error, script));
         }
         match (rows, changed) {
             _ if args.json => {}

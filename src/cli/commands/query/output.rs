@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
+use crate::client::display::{Table, cell, printable};
 use crate::query::Value;
-use crate::query::display::{Table, cell, printable};
 
 /// A long result is printed as several tables, so that it is never held whole.
 const PAGE_ROWS: usize = 1000;

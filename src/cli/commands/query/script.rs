@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::query::display::Place;
+use crate::client::StatementError;
+use crate::client::display::{excerpt, printable};
+use crate::query::Position;
 
-/// A comment, a quotation or a character. What is never closed runs to the end.
+/// Matches a comment, a quotation, a word or a symbol. One that is never closed runs to the end.
 static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?sx) --[^\n]* | /\*.*?(?:\*/|\z) | `[^`]*`?
         | "(?:[^"\\]|\\.)*"? | '(?:[^'\\]|\\.)*'? | \w+ | \S"#;
@@ -21,7 +23,8 @@ pub struct Script<'a> {
 
 pub struct Statement<'a> {
     pub text: &'a str,
-    pub start: Place,
+    /// Where it starts in the script.
+    pub start: Position,
 }
 
 pub fn split(text: &str) -> Script<'_> {
@@ -39,19 +42,12 @@ pub fn split(text: &str) -> Script<'_> {
         }
     }
     spans.extend(open.map(|start| start..text.len()));
-    let (mut place, mut counted) = (Place { line: 1, column: 1 }, 0);
+    let (mut start, mut start_offset) = (Position::START, 0);
     let statements = spans.into_iter().map(|span| {
-        for c in text[counted..span.start].chars() {
-            (place.line, place.column) = match c {
-                '\n' => (place.line + 1, 1),
-                _ => (place.line, place.column + 1),
-            };
-        }
-        counted = span.start;
-        Statement {
-            text: text[span].trim_end(),
-            start: place,
-        }
+        start = start.after(&text[start_offset..span.start]);
+        start_offset = span.start;
+        let text = text[span].trim_end();
+        Statement { text, start }
     });
     Script {
         statements: statements.collect(),
@@ -60,24 +56,26 @@ pub fn split(text: &str) -> Script<'_> {
 }
 
 impl Statement<'_> {
-    /// The message with its place counted in the whole script, and lines that show that place.
-    pub fn locate(&self, message: &str, script: &str) -> (String, String) {
-        let Some(inner) = Place::named_in(message) else {
-            return (message.to_owned(), String::new());
+    /// Describes an error in this statement, and points at its place in the whole `script`.
+    pub fn describe(&self, error: &StatementError, script: &str) -> String {
+        let message = format!("{} (error {})", printable(&error.message), error.code);
+        let Some(in_statement) = error.position else {
+            return message;
         };
-        let indent = if inner.line == 1 {
-            self.start.column - 1
-        } else {
-            0
-        };
-        let outer = Place {
-            line: self.start.line - 1 + inner.line,
-            column: indent + inner.column,
-        };
-        let excerpt = outer.point_into(script).unwrap_or_default();
-        (
-            message.replacen(&inner.to_string(), &outer.to_string(), 1),
-            excerpt.lines().map(|line| format!("\n  {line}")).collect(),
-        )
+        let in_script = self.position_in_script(in_statement);
+        // The server saw only this statement, so its message counts from there.
+        let message = message.replacen(&in_statement.to_string(), &in_script.to_string(), 1);
+        let excerpt = excerpt(script, in_script).unwrap_or_default();
+        excerpt
+            .lines()
+            .fold(message, |text, line| text + "\n  " + line)
+    }
+
+    fn position_in_script(&self, Position { line, column }: Position) -> Position {
+        let indent = if line == 1 { self.start.column - 1 } else { 0 };
+        Position {
+            line: line.saturating_add(self.start.line - 1),
+            column: column.saturating_add(indent),
+        }
     }
 }

@@ -140,6 +140,10 @@ impl Envelope {
             if let Some(reason) = failure.reason {
                 error["reason"] = json!({ "code": reason });
             }
+            if let Some(position) = failure.position {
+                error["line"] = position.line.into();
+                error["column"] = position.column.into();
+            }
             self.member(&mut text, "errors", [error]);
             metrics["errorCount"] = 1.into();
             status = match failure.code {

@@ -2,13 +2,14 @@
 
 use axum::http::StatusCode;
 
-use crate::query::{Code, Error};
+use crate::query::{Code, Error, Position};
 
 pub struct Failure {
     pub status: StatusCode,
     pub code: u16,
     pub message: String,
     pub reason: Option<u16>,
+    pub position: Option<Position>,
 }
 
 impl Failure {
@@ -18,6 +19,7 @@ impl Failure {
             code,
             message: message.into(),
             reason: None,
+            position: None,
         }
     }
 
@@ -55,6 +57,7 @@ impl From<Error> for Failure {
         };
         Failure {
             reason: error.reason,
+            position: error.position,
             ..Failure::new(status, error.code as u16, error.message)
         }
     }

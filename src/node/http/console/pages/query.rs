@@ -4,11 +4,11 @@ use maud::{Markup, html};
 
 use super::layout::Page;
 use super::widgets::counted;
+use crate::client::display::{Table, cell, excerpt, printable};
 use crate::node::http::console::link::Link;
 use crate::node::http::console::query::{Answer, Asked};
 use crate::node::http::console::visit::Visit;
 use crate::node::http::query::{Failure, PATH};
-use crate::query::display::{Place, Table, cell, printable};
 use crate::query::{Code, Value};
 
 const EXAMPLES: [(&str, &str); 5] = [
@@ -111,7 +111,7 @@ fn hidden_fields(link: &Link) -> Markup {
 }
 
 fn error(failure: &Failure, statement: &str) -> Markup {
-    let excerpt = Place::named_in(&failure.message).and_then(|place| place.point_into(statement));
+    let excerpt = failure.position.and_then(|at| excerpt(statement, at));
     html! {
         @if failure.code == Code::ReadOnly as u16 {
             p.notice #error role="alert" {

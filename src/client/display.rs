@@ -1,17 +1,18 @@
 //! What the shell and the console share in showing a statement's rows and errors to a person.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::query::Value;
 use crate::query::value::{Object, Text};
+use crate::query::{Position, Value};
 
+/// Rows with more member names than this between them are not shown as a table.
 const MAX_COLUMNS: usize = 64;
-/// Characters shown on each side of an error's place.
-const CONTEXT: usize = 60;
+/// How many characters an excerpt shows on each side of the error.
+const EXCERPT_REACH: usize = 60;
 
+/// Rows laid out under the names of their members.
 pub struct Table {
     pub columns: Vec<Text>,
     /// MISSING where a row lacks the column.
@@ -59,7 +60,7 @@ impl Table {
         })
     }
 
-    /// Such a column reads best aligned to the right.
+    /// Whether every known value in the column is a number, so that it is aligned to the right.
     pub fn is_numeric(&self, column: usize) -> bool {
         let mut known =
             (self.rows.iter().map(|row| &row[column])).filter(|cell| !cell.is_unknown());
@@ -67,6 +68,7 @@ impl Table {
     }
 }
 
+/// A value as a table shows it: text without its quotes, and MISSING as nothing.
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Missing => String::new(),
@@ -91,43 +93,16 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// A place in a statement, counted from 1.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub line: usize,
-    pub column: usize,
-}
-
-impl Place {
-    pub fn named_in(message: &str) -> Option<Place> {
-        let (line, rest) = message
-            .strip_prefix("syntax error at line ")?
-            .split_once(", column ")?;
-        Some(Place {
-            line: line.parse().ok()?,
-            column: rest.split(':').next()?.parse().ok()?,
-        })
-    }
-
-    /// Its line of `text`, and under that a caret.
-    pub fn point_into(self, text: &str) -> Option<String> {
-        let line = text
-            .split('\n')
-            .nth(self.line.checked_sub(1)?)?
-            .trim_end_matches('\r');
-        let at = self.column.checked_sub(1)?;
-        let part = |start, len| {
-            let part: String = line.chars().skip(start).take(len).collect();
-            printable(&part.replace('\t', " "))
-        };
-        let before = part(at.saturating_sub(CONTEXT), at.min(CONTEXT));
-        let (after, indent) = (part(at, CONTEXT), " ".repeat(before.width()));
-        Some(format!("{before}{after}\n{indent}^"))
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "line {}, column {}", self.line, self.column)
-    }
+/// The line of `text` that `position` is on, and under it a caret at that position.
+pub fn excerpt(text: &str, position: Position) -> Option<String> {
+    let line = text.split('\n').nth(position.line.checked_sub(1)?)?;
+    let line = line.trim_end_matches('\r');
+    let at = position.column.checked_sub(1)?;
+    let part = |start, len| {
+        let part: String = line.chars().skip(start).take(len).collect();
+        printable(&part.replace('\t', " "))
+    };
+    let before = part(at.saturating_sub(EXCERPT_REACH), at.min(EXCERPT_REACH));
+    let (after, indent) = (part(at, EXCERPT_REACH), " ".repeat(before.width()));
+    Some(format!("{before}{after}\n{indent}^"))
 }

@@ -1,0 +1,51 @@
+//! What a server holds besides items, as the `catalog` command lists it and a dump stores it.
+//!
+//! A new kind of thing is a new variant, and a new setting is a field that is left out while it
+//! is unset. An older release then reads all that does not use them, and refuses the rest by name.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Handle;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "catalog", rename_all = "snake_case", expecting = "an object")]
+pub enum CatalogEntry {
+    Bucket(BucketEntry),
+    Index(IndexEntry),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BucketEntry {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IndexEntry {
+    pub bucket: String,
+    /// The `CREATE INDEX` statement that made it.
+    pub definition: String,
+}
+
+/// One line of JSON.
+impl fmt::Display for CatalogEntry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// The bucket comes first. An index that is still being built may yet fail, so it is left out.
+pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
+    let name = handle.bucket_name().to_owned();
+    let mut entries = vec![CatalogEntry::Bucket(BucketEntry { name: name.clone() })];
+    for index in handle.indexes().iter().filter(|index| index.is_ready()) {
+        entries.push(CatalogEntry::Index(IndexEntry {
+            bucket: name.clone(),
+            definition: index.definition.to_string(),
+        }));
+    }
+    entries
+}
