@@ -106,6 +106,60 @@ fn forms_and_urls_work_but_a_get_cannot_write() {
 }
 
 #[test]
+fn field_names_ignore_case_and_those_of_the_sdks_are_accepted() {
+    let server = Tallyd::start(&[]);
+    let request = json!({
+        "Statement": "PREPARE SELECT RAW [$1, $a, $A]", "ARGS": [1], "$a": 2, "@A": 3,
+        "auto_execute": true, "timeout": "0", "scan_consistency": "AT_PLUS", "scan_vectors": {},
+        "scan_wait": "1s", "profile": "off", "max_parallelism": "2", "scan_cap": 1,
+        "pipeline_cap": 1, "pipeline_batch": 1, "use_fts": true, "use_replica": "on",
+        "tximplicit": false, "txid": "", "format": "json", "memory_quota": 0,
+    });
+    assert_eq!(post(&server, request).1["results"], json!([[1, 2, 3]]));
+    let delete = json!({"statement": "PREPARE DELETE FROM default", "auto_execute": true});
+    assert_eq!(post(&server, delete).1["status"], "success");
+    for timeout in [
+        "0", "0s", "-1s", "75000ms", "1m30.5s", "1.5h30m", "90", "1:30",
+    ] {
+        let form = format!("STATEMENT=SELECT+RAW+$1&Args=[1]&timeout={timeout}");
+        assert_eq!(
+            receive(send(&server, POST, form)).1["results"],
+            json!([1]),
+            "{timeout}"
+        );
+    }
+}
+
+#[test]
+fn upsert_keeps_the_expiry_only_if_asked_and_given_no_other() {
+    let server = Tallyd::start(&[]);
+    let upsert = |values: &str, preserve: bool| {
+        let statement =
+            format!("UPSERT INTO default VALUES {values} RETURNING RAW META().expiration");
+        let returned = post(
+            &server,
+            json!({"statement": statement, "preserve_expiry": preserve}),
+        )
+        .1;
+        let read = "SELECT RAW META().expiration FROM default ORDER BY META().id";
+        assert_eq!(
+            returned["results"],
+            post(&server, json!({"statement": read})).1["results"]
+        );
+        returned["results"].clone()
+    };
+    let later = 4_000_000_000_u32;
+    assert_eq!(
+        upsert(&format!("('a', 1, {{'expiration': {later}}})"), true),
+        json!([later])
+    );
+    assert_eq!(upsert("('a', 2), ('b', 2)", true), json!([later, 0]));
+    let both = format!("('a', 3, {{'expiration': 0}}), ('b', 3, {{'expiration': {later}}})");
+    assert_eq!(upsert(&both, true), json!([0, later]));
+    assert_eq!(upsert("('a', 4), ('b', 4)", false), json!([0, 0]));
+}
+
+#[test]
 fn bad_requests_get_their_codes() {
     let server = Tallyd::start(&[]);
     for (body, expected) in [
@@ -119,6 +173,22 @@ fn bad_requests_get_their_codes() {
         ("statement=SELECT+1&timeout=soon", (400, 1065)),
         ("statement=SELECT+1&readonly=maybe", (400, 1065)),
         ("statement=SELECT+1&tximplicit=true", (400, 1065)),
+        ("statement=SELECT+1&prepared=p", (400, 1065)),
+        ("statement=SELECT+1&format=XML", (400, 1065)),
+        ("statement=SELECT+1&namespace=other", (400, 1065)),
+        ("statement=SELECT+1&memory_quota=5", (400, 1065)),
+        ("statement=SELECT+1&scan_consistency=soon", (400, 1065)),
+        ("statement=SELECT+$a&$a=1&@a=2", (400, 1065)),
+        ("statement=/**/prepare+DELETE+FROM+default", (400, 1065)),
+        ("statement=DELETE+FROM+default&read_only=true", (400, 1065)),
+        (
+            "statement=SELECT+1&readonly=true&READONLY=false",
+            (400, 1065),
+        ),
+        (
+            r#"{"statement":"DELETE FROM default","readOnly":true}"#,
+            (403, 1000),
+        ),
         (
             "statement=SELECT+1&query_context=default.shop",
             (500, 12021),

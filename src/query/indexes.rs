@@ -29,7 +29,9 @@ pub(super) fn create(
     if definition.len() > MAX_DEFINITION_LEN {
         return Err(Error::semantic("CREATE INDEX can be at most 4 KiB long"));
     }
-    let extractor = Box::new(IndexExtractor(IndexPlan::new(engine, definition)?));
+    let plan = IndexPlan::new(engine, definition)?;
+    plan.check_constants()?;
+    let extractor = Box::new(IndexExtractor(plan));
     match handle.create_index((name, definition), extractor, || budget.check()) {
         Err(error) if error.code == Code::IndexExists && create.if_not_exists => Ok(()),
         Err(error) if error.code == Code::IndexExists => Err(Error::new(

@@ -16,6 +16,10 @@ pub struct QueryRequest {
     pub named: HashMap<String, Value>,
     pub positional: Vec<Value>,
     pub read_only: bool,
+    /// An UPSERT that gives no expiration keeps that of the document it replaces.
+    pub preserves_expiry: bool,
+    /// PREPARE runs its statement. It is refused otherwise, as no plan is kept for later.
+    pub runs_prepared: bool,
     /// The bucket that `_default` stands for.
     pub context_bucket: Option<String>,
     pub timeout: Duration,
@@ -30,6 +34,8 @@ impl QueryRequest {
             named: HashMap::new(),
             positional: Vec::new(),
             read_only: false,
+            preserves_expiry: false,
+            runs_prepared: false,
             context_bucket: None,
             timeout: DEFAULT_TIMEOUT,
             cancelled: Arc::default(),

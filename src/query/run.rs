@@ -54,6 +54,10 @@ fn run_counting(
     let memory_limit = MIN_MEMORY.max(engine.config().memory_limit / 4);
     let budget = Budget::new(request.timeout, request.cancelled.clone(), memory_limit);
     let statement = syntax::parse(&request.statement)?;
+    if !request.runs_prepared && syntax::is_prepare(&request.statement) {
+        let message = "PREPARE needs auto_execute, as no plan is kept; send the statement itself";
+        return Err(Error::new(Code::BadRequest, message));
+    }
     if request.read_only && !matches!(statement, Statement::Select(_) | Statement::Explain(_)) {
         let message = "The request is read-only, so it cannot run this statement; use POST";
         return Err(Error::new(Code::ReadOnly, message));

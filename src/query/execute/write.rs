@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::budget::Account;
 use super::read::{Progress, Reading};
 use super::{Flow, Machine, Sink, each};
-use crate::model::{Key, Refusal, Store, StoreMode, Ttl};
+use crate::model::{Expiry, Key, Refusal, Store, StoreMode, Ttl};
 use crate::query::plan::{Access, Change, Expr, Insert, RowSource};
 use crate::query::value::{MAX_NESTING, rewrite};
 use crate::query::{Code, Error, Result, Value};
@@ -40,7 +40,7 @@ impl<'p> Machine<'p> {
     fn insert_one(
         &mut self,
         insert: &Insert,
-        (key, value, ttl): (Key, &Value, Ttl),
+        (key, value, ttl): (Key, &Value, Option<Ttl>),
         sink: Sink<'_, 'p>,
     ) -> Result<Flow> {
         self.budget.work_on(value.weight() + 64)?;
@@ -57,13 +57,18 @@ impl<'p> Machine<'p> {
         let store = Store {
             mode,
             value: &bytes,
-            ttl,
+            ttl: ttl.unwrap_or_default(),
+            keep_expiry: insert.preserves_expiry && ttl.is_none(),
             ..Store::default()
         };
         let reading = Reading {
             bucket: insert.bucket,
             document: insert.document,
         };
+        // RETURNING may ask for the expiry that is kept, which only the old document has.
+        if store.keep_expiry && insert.returning.is_some() && !self.fetch(reading, key.bytes())? {
+            self.documents[insert.document].attributes.expiry = Expiry::NEVER;
+        }
         self.store(reading, key, store)
             .map_err(|refusal| failure(key, refusal))?;
         self.done(insert.returning.as_ref(), sink)
@@ -218,7 +223,7 @@ fn check_storable(document: &Value) -> Result<()> {
     Ok(())
 }
 
-fn row_to_insert(row: &Value) -> Result<(Key<'_>, &Value, Ttl)> {
+fn row_to_insert(row: &Value) -> Result<(Key<'_>, &Value, Option<Ttl>)> {
     let row = row.as_array().expect("the plan makes an array");
     let Some(key) = row[0].as_str().and_then(|key| Key::new(key.as_bytes())) else {
         return Err(Error::evaluation(
@@ -241,13 +246,15 @@ fn row_to_insert(row: &Value) -> Result<(Key<'_>, &Value, Ttl)> {
             "OPTIONS must be an object, and only `expiration` is supported",
         ));
     }
-    Ok((key, &row[1], ttl(&options.member("expiration"))?))
+    let expiration = Some(options.member("expiration")).filter(|given| !given.is_missing());
+    Ok((key, &row[1], expiration.as_ref().map(ttl).transpose()?))
 }
 
+/// A fraction of a second is dropped, as in Couchbase.
 fn ttl(value: &Value) -> Result<Ttl> {
-    match value {
-        Value::Missing => Ok(Ttl(0)),
-        Value::Int(seconds @ 0..=0xffff_ffff) => Ok(Ttl(*seconds)),
+    match value.as_f64() {
+        None if value.is_missing() => Ok(Ttl(0)),
+        Some(seconds) if (0.0..=f64::from(u32::MAX)).contains(&seconds) => Ok(Ttl(seconds as i64)),
         _ => Err(Error::evaluation(
             "an expiration must be 0, seconds up to 30 days, or a Unix time",
         )),

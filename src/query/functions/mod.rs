@@ -35,6 +35,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 
 use super::{Result, Value};
+pub use date::parse_duration;
 pub use pattern::{like, like_prefix};
 
 /// As the most arguments: any number.
@@ -66,6 +67,8 @@ pub struct Moment {
 }
 
 type Body = fn(&[Value], &Moment) -> Result<Value>;
+/// The position of an argument, and what refuses a constant there before any row is read.
+type ConstantCheck = (usize, fn(&Value) -> Result<()>);
 
 pub struct Function {
     /// In lower case. The first is the main one.
@@ -77,6 +80,7 @@ pub struct Function {
     pub is_volatile: bool,
     /// Its result holds for one statement, so it can bound an index scan but cannot be indexed.
     pub reads_moment: bool,
+    pub constant_checks: &'static [ConstantCheck],
     body: Body,
 }
 
@@ -96,6 +100,7 @@ impl Function {
             sees_missing: false,
             is_volatile: false,
             reads_moment: false,
+            constant_checks: &[],
             body,
         }
     }
@@ -114,6 +119,11 @@ impl Function {
 
     pub const fn reading_moment(mut self) -> Function {
         self.reads_moment = true;
+        self
+    }
+
+    pub const fn checking(mut self, checks: &'static [ConstantCheck]) -> Function {
+        self.constant_checks = checks;
         self
     }
 

@@ -18,7 +18,7 @@ const MAX_FIELDS: usize = 128;
 
 pub struct Binder<'a> {
     pub(super) engine: &'a Arc<Engine>,
-    request: &'a QueryRequest,
+    pub(super) request: &'a QueryRequest,
     pub layout: Layout,
     /// One for each bucket that the statement names.
     pub handles: Vec<Handle>,
@@ -32,6 +32,8 @@ pub struct Binder<'a> {
     /// Every variable read so far, to tell which of them a subquery takes from outside.
     pub(super) read: Vec<Var>,
     pub(super) volatile_calls: usize,
+    /// An index that exists must go on working, even if a later release would refuse its constants.
+    pub(super) is_in_index_definition: bool,
     /// The slots of WITH that have one value for the whole statement.
     pub(super) fixed: HashSet<usize>,
 }
@@ -65,6 +67,7 @@ impl<'a> Binder<'a> {
             level: 0,
             read: Vec::new(),
             volatile_calls: 0,
+            is_in_index_definition: false,
             fixed: HashSet::new(),
         }
     }

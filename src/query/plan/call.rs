@@ -65,6 +65,15 @@ pub(super) fn check_arity(call: &Call, arity: &RangeInclusive<usize>) -> Result<
     Err(Error::new(Code::Syntax, message))
 }
 
+pub(super) fn check_constants(function: &Function, arguments: &[Expr]) -> Result<()> {
+    for (position, check) in function.constant_checks {
+        if let Some(Expr::Constant(value)) = arguments.get(*position) {
+            check(value)?;
+        }
+    }
+    Ok(())
+}
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
         let name = call.name.to_uppercase();
@@ -110,7 +119,11 @@ impl Binder<'_> {
         let function = Function::named(&call.name).ok_or_else(unknown)?;
         check_arity(call, &function.arity)?;
         self.volatile_calls += usize::from(function.is_volatile);
-        Ok(Expr::Call(function, self.exprs(&call.arguments)?))
+        let arguments = self.exprs(&call.arguments)?;
+        if !self.is_in_index_definition {
+            check_constants(function, &arguments)?;
+        }
+        Ok(Expr::Call(function, arguments))
     }
 
     fn meta(&mut self, call: &Call) -> Result<Expr> {

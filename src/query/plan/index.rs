@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::call::check_constants;
 use super::{Binder, Expr, Layout, Part, Var};
 use crate::engine::Engine;
-
 use crate::query::{Error, QueryRequest, Result, syntax};
 
 /// Index keys are worked out on the network threads, whose stacks are small.
@@ -64,6 +64,19 @@ impl IndexPlan {
             layout: binder.layout,
         })
     }
+
+    /// What only a new index is held to.
+    pub fn check_constants(&self) -> Result<()> {
+        let keys = self.shape.keys.iter().map(|key| &key.expr);
+        keys.chain(&self.shape.condition).try_for_each(check_calls)
+    }
+}
+
+fn check_calls(expr: &Expr) -> Result<()> {
+    if let Expr::Call(function, arguments) = expr {
+        check_constants(function, arguments)?;
+    }
+    expr.operands().iter().try_for_each(check_calls)
 }
 
 fn reads_moment(expr: &Expr) -> bool {
@@ -80,6 +93,7 @@ impl Binder<'_> {
     pub(super) fn index_shape(&mut self, definition: &str, document: usize) -> Result<IndexShape> {
         let create = syntax::parse_index(definition)?;
         let outer_names = std::mem::take(&mut self.names);
+        self.is_in_index_definition = true;
         let shape = self.in_block(|binder| {
             let alias = create.on.path.last().expect("at least one part");
             binder.add_term(alias, Var::Of(document, Part::Whole));
@@ -96,6 +110,7 @@ impl Binder<'_> {
                 binder.optional(create.condition.as_ref().map(|condition| &condition.expr))?;
             Ok(IndexShape { keys, condition })
         });
+        self.is_in_index_definition = false;
         self.names = outer_names;
         shape
     }

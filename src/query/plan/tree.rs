@@ -254,6 +254,8 @@ pub struct SortKey {
 pub struct Insert {
     pub bucket: usize,
     pub overwrites: bool,
+    /// A row with no expiration keeps that of the document that it replaces.
+    pub preserves_expiry: bool,
     /// An array of a key, a value and perhaps options for each document.
     pub rows: Expr,
     /// Whether `rows` reads the bucket that is written.

@@ -33,6 +33,7 @@ impl Binder<'_> {
             bucket,
             reads_own_bucket: self.named_again.contains(&bucket),
             overwrites: insert.overwrites,
+            preserves_expiry: insert.overwrites && self.request.preserves_expiry,
             rows,
             document,
             returning: self.returning(insert.returning.as_ref())?,

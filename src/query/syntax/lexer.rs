@@ -60,6 +60,12 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
     tokens
 }
 
+pub fn first_token(text: &str) -> &str {
+    let mut lexer = Class::lexer(text);
+    lexer.next();
+    lexer.slice()
+}
+
 /// The text between a token's quotes, with doubled quotes and JSON's escapes read. Any other
 /// backslash stays, so that `"\d"` can be written in a pattern.
 pub fn unquote(token: &str) -> Option<String> {

@@ -42,6 +42,11 @@ pub fn parse(text: &str) -> Result<ast::Statement> {
     })
 }
 
+/// Whether the statement starts with PREPARE, of which its tree keeps no trace.
+pub fn is_prepare(text: &str) -> bool {
+    lexer::first_token(text).eq_ignore_ascii_case("prepare")
+}
+
 /// `definition` is the statement that created the index.
 pub fn parse_index(definition: &str) -> Result<ast::CreateIndex> {
     match parse(definition)? {

@@ -34,7 +34,10 @@ const OTHER_STATEMENTS: &[&str] = &[
 
 pub fn whole(input: &mut Input) -> Parsed<Statement> {
     // Nothing is gained by preparing, so the statement is simply run.
-    if accept(input, "prepare") && (sees_second(input, "as") || sees_second(input, "from")) {
+    if accept(input, "prepare")
+        && !sees(input, "delete")
+        && (sees_second(input, "as") || sees_second(input, "from"))
+    {
         return unsupported(input, "a named prepared statement");
     }
     let explains = accept(input, "explain");

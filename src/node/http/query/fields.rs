@@ -1,19 +1,21 @@
-//! A request's fields, from JSON, a form or the URL. Those that only tune Couchbase are ignored.
+//! A request's fields, from JSON, a form or the URL.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use serde::de::IgnoredAny;
 
 use super::Failure;
 use super::envelope::Style;
+use super::known_fields::{Treatment, treatment};
 use crate::node::http::form;
+use crate::query::functions::parse_duration;
 use crate::query::{Code, DEFAULT_TIMEOUT, Error, QueryRequest, Value};
 
 /// Longer timeouts are cut to this.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
+/// By name: in lower case, or for a parameter as it was given, with a `$` in front.
 #[derive(Default)]
 pub struct Fields(HashMap<String, Value>);
 
@@ -34,7 +36,7 @@ impl Fields {
         let Value::Object(members) = json("The request", body)? else {
             return Err(Failure::bad_request("The request must be a JSON object"));
         };
-        (members.iter()).try_for_each(|(name, value)| self.add(name.to_string(), value.clone()))
+        (members.iter()).try_for_each(|(name, value)| self.add(normal_name(name), value.clone()))
     }
 
     fn add_form(&mut self, form: &[u8]) -> Result<(), Failure> {
@@ -44,7 +46,8 @@ impl Fields {
                     "The request's fields must be in UTF-8",
                 ));
             };
-            let value = match name == "args" || name.starts_with(['$', '@']) {
+            let name = normal_name(&name);
+            let value = match name == "args" || name.starts_with('$') {
                 true => json(&name, text.as_bytes())?,
                 false => text.as_str().into(),
             };
@@ -70,29 +73,46 @@ impl Fields {
     }
 
     pub fn request(self) -> Result<QueryRequest, Failure> {
-        if self.get("txid").is_some() || self.flag("tximplicit")? == Some(true) {
-            return Err(Failure::bad_request("Transactions are not supported"));
-        }
+        let mut names = self
+            .0
+            .keys()
+            .filter(|name| !name.is_empty() && !name.starts_with('$'));
+        names.try_for_each(|name| self.check_supported(name))?;
         let Some(statement) = self.text("statement")? else {
-            return Err(Failure::bad_request(match self.get("prepared") {
-                Some(_) => "Prepared statements are not kept; send the statement's text",
-                None => "The request has no statement",
-            }));
+            return Err(Failure::bad_request("The request has no statement"));
         };
         let positional = self.get("args").map_or(Some(&[][..]), Value::as_array);
-        let named = self.0.iter().filter_map(|(name, value)| {
-            Some((name.strip_prefix(['$', '@'])?.to_owned(), value.clone()))
-        });
+        let named = self
+            .0
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix('$')?.to_owned(), value.clone())));
         Ok(QueryRequest {
             named: named.collect(),
             positional: positional
                 .ok_or_else(|| must_be("args", "an array"))?
                 .to_vec(),
+            preserves_expiry: self.flag("preserve_expiry")? == Some(true),
+            runs_prepared: self.flag("auto_execute")? == Some(true),
             read_only: self.flag("readonly")? == Some(true),
             context_bucket: self.text("query_context")?.map(bucket_of).transpose()?,
             timeout: self.text("timeout")?.map_or(Ok(DEFAULT_TIMEOUT), timeout)?,
             ..QueryRequest::new(statement)
         })
+    }
+
+    fn check_supported(&self, name: &str) -> Result<(), Failure> {
+        let Some(treatment) = treatment(name) else {
+            return Err(Failure::bad_request(format!(
+                "Unrecognized parameter in request: {name:.80}"
+            )));
+        };
+        match (treatment, self.get(name)) {
+            (Treatment::Honoured | Treatment::Harmless, _) | (_, None) => Ok(()),
+            (Treatment::OneOf(allowed), Some(value)) => one_of(name, value, allowed).map(drop),
+            (Treatment::Refused(reason), _) => Err(Failure::bad_request(format!(
+                "{name:.80} is not supported: {reason}"
+            ))),
+        }
     }
 
     /// Null and the empty string stand for a field left out.
@@ -115,6 +135,28 @@ impl Fields {
     }
 }
 
+fn normal_name(name: &str) -> String {
+    match name.trim().strip_prefix(['$', '@']) {
+        Some(parameter) => format!("${parameter}"),
+        None => name.trim().to_lowercase(),
+    }
+}
+
+/// A form gives as text what JSON gives as a number or a boolean, so they are compared as text.
+fn one_of<'a>(name: &str, value: &Value, allowed: &[&'a str]) -> Result<&'a str, Failure> {
+    let given = match value {
+        Value::Text(text) => text.clone(),
+        Value::Bool(_) | Value::Int(_) => value.to_string().into(),
+        _ => "".into(),
+    };
+    let found = allowed
+        .iter()
+        .find(|text| text.eq_ignore_ascii_case(&given));
+    found
+        .copied()
+        .ok_or_else(|| must_be(name, &allowed.join(" or ")))
+}
+
 fn must_be(name: &str, kind: &str) -> Failure {
     Failure::bad_request(format!("{name} must be {kind}"))
 }
@@ -129,12 +171,12 @@ fn json(name: &str, text: &[u8]) -> Result<Value, Failure> {
 }
 
 fn timeout(text: &str) -> Result<Duration, Failure> {
-    let duration: SignedDuration =
-        (text.parse()).map_err(|_| must_be("timeout", "a duration such as 500ms, 30s or 5m"))?;
+    let nanos = parse_duration(text)
+        .ok_or_else(|| must_be("timeout", "a duration such as 500ms, 30s or 5m"))?;
     // Zero or less asks for no limit.
-    Ok(match duration.is_positive() {
-        true => duration.unsigned_abs().min(MAX_TIMEOUT),
-        false => MAX_TIMEOUT,
+    Ok(match u64::try_from(nanos) {
+        Ok(nanos @ 1..) => Duration::from_nanos(nanos).min(MAX_TIMEOUT),
+        _ => MAX_TIMEOUT,
     })
 }
 

@@ -3,6 +3,7 @@
 mod envelope;
 mod failure;
 mod fields;
+mod known_fields;
 mod statements;
 
 use std::sync::Arc;

@@ -62,9 +62,14 @@ impl Part {
         })
     }
 
+    /// Whether so many of it can be added, or counted between two dates.
+    pub fn is_unit(self) -> bool {
+        self.length().is_some()
+    }
+
     /// Whether a date can be truncated to it.
     pub fn is_period(self) -> bool {
-        self == Part::IsoWeek || self.length().is_some()
+        self == Part::IsoWeek || self.is_unit()
     }
 }
 

@@ -1,9 +1,10 @@
 //! Date functions. A date is a string, or a number of milliseconds since 1970.
-//! One that cannot be read, or an unknown part, zone or format, gives NULL.
+//! One that cannot be read gives NULL.
 
 mod calendar;
 mod duration;
 mod layout;
+mod names;
 mod read;
 mod shape;
 mod time;
@@ -19,6 +20,7 @@ use crate::query::value::check_weight;
 use crate::query::{Error, Result, Value};
 use calendar::Part;
 use layout::{Layout, WEEKDAYS};
+use names::{check_part, check_period, check_style, check_unit, check_zone, part_of, zone_of};
 use time::Time;
 
 /// Keeps the text made from a format small.
@@ -36,6 +38,7 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["clock_tz"], 1..=2, |a, _| {
         show_instant(Timestamp::now(), need!(zone_of(&a[0])), &a[1..])
     })
+    .checking(&[(0, check_zone)])
     .volatile(),
     Function::new(&["clock_utc"], 0..=1, |a, _| {
         show_instant(Timestamp::now(), TimeZone::UTC, a)
@@ -52,6 +55,7 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["now_tz"], 1..=2, |a, now| {
         show_instant(now.started, need!(zone_of(&a[0])), &a[1..])
     })
+    .checking(&[(0, check_zone)])
     .reading_moment(),
     Function::new(&["now_utc"], 0..=1, |a, now| {
         show_instant(now.started, TimeZone::UTC, a)
@@ -59,23 +63,29 @@ pub static FUNCTIONS: &[Function] = &[
     .reading_moment(),
     Function::new(&["date_add_millis"], 3..=3, |a, _| {
         Ok(need!(add(local_millis(&a[0]), a)).millis().into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_add_str"], 3..=3, |a, _| {
         let (time, layout) = need!(with_layout(&a[0]));
         Ok(layout.write(&need!(add(Some(time), a))).into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_diff_millis"], 3..=3, |a, _| {
         Ok(difference(a, local_millis).into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_diff_str"], 3..=3, |a, _| {
         Ok(difference(a, from_text).into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_diff_abs_millis"], 3..=3, |a, _| {
         Ok(difference(a, local_millis).map(i64::abs).into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_diff_abs_str"], 3..=3, |a, _| {
         Ok(difference(a, from_text).map(i64::abs).into())
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_format_str"], 2..=3, |a, _| {
         let (output, input) = need!(a[1..].split_last());
         show(&need!(parse(&a[0], input.first())?), Some(output))
@@ -86,10 +96,12 @@ pub static FUNCTIONS: &[Function] = &[
             need!(optional(a, 2, zone_of, zone::local()))
         ));
         Ok(time.part(need!(part_of(&a[1]))).into())
-    }),
+    })
+    .checking(&[(1, check_part), (2, check_zone)]),
     Function::new(&["date_part_str"], 2..=2, |a, _| {
         Ok(need!(from_text(&a[0])).part(need!(part_of(&a[1]))).into())
-    }),
+    })
+    .checking(&[(1, check_part)]),
     Function::new(&["date_range_millis"], 3..=4, |a, _| {
         range(
             need!(local_millis(&a[0])),
@@ -97,29 +109,34 @@ pub static FUNCTIONS: &[Function] = &[
             a,
             |time| time.millis().into(),
         )
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_range_str"], 3..=4, |a, _| {
         let (start, layout) = need!(with_layout(&a[0]));
         range(start, need!(from_text(&a[1])), a, |time| {
             layout.write(&time).into()
         })
-    }),
+    })
+    .checking(&[(2, check_unit)]),
     Function::new(&["date_trunc_millis"], 2..=2, |a, _| {
         Ok(
             need!(truncate(need!(from_millis(&a[0], TimeZone::UTC)), &a[1])?)
                 .millis()
                 .into(),
         )
-    }),
+    })
+    .checking(&[(1, check_period)]),
     Function::new(&["date_trunc_str"], 2..=3, |a, _| {
         convert(&a[0], &a[2..], |time| truncate(time, &a[1]))
-    }),
+    })
+    .checking(&[(1, check_period)]),
     Function::new(&["millis_to_str", "millis_to_local"], 1..=2, |a, _| {
         show(&need!(local_millis(&a[0])), a.get(1))
     }),
     Function::new(&["millis_to_tz", "millis_to_zone_name"], 2..=3, |a, _| {
         show(&need!(from_millis(&a[0], need!(zone_of(&a[1])))), a.get(2))
-    }),
+    })
+    .checking(&[(1, check_zone)]),
     Function::new(&["millis_to_utc"], 1..=2, |a, _| {
         show(&need!(from_millis(&a[0], TimeZone::UTC)), a.get(1))
     }),
@@ -131,7 +148,8 @@ pub static FUNCTIONS: &[Function] = &[
         convert(&a[0], &a[2..], |time| {
             Ok(Time::at(time.since_epoch(), zone))
         })
-    }),
+    })
+    .checking(&[(1, check_zone)]),
     Function::new(&["str_to_utc"], 1..=3, |a, _| {
         convert(&a[0], &a[1..], |time| {
             Ok(Time::at(time.since_epoch(), TimeZone::UTC))
@@ -143,7 +161,8 @@ pub static FUNCTIONS: &[Function] = &[
                 .map(weekday)
                 .into(),
         )
-    }),
+    })
+    .checking(&[(1, check_zone)]),
     Function::new(&["weekday_str"], 1..=1, |a, _| {
         Ok(from_text(&a[0]).map(weekday).into())
     }),
@@ -154,22 +173,21 @@ pub static FUNCTIONS: &[Function] = &[
             need!(optional(a, 1, duration::style, duration::Style::Default)),
         )
         .into())
-    }),
+    })
+    .checking(&[(1, check_style)]),
     Function::new(&["str_to_duration"], 1..=2, |a, _| {
         Ok(duration::read(
             need!(a[0].as_str()),
             need!(optional(a, 1, duration::style, duration::Style::Default)),
         )
         .into())
-    }),
+    })
+    .checking(&[(1, check_style)]),
 ];
 
-fn zone_of(name: &Value) -> Option<TimeZone> {
-    zone::named(name.as_str()?)
-}
-
-fn part_of(name: &Value) -> Option<Part> {
-    name.as_str()?.parse().ok()
+/// Nanoseconds, from any notation that Couchbase has for a duration.
+pub fn parse_duration(text: &str) -> Option<i64> {
+    duration::read(text, duration::Style::Default)
 }
 
 fn from_millis(millis: &Value, zone: TimeZone) -> Option<Time> {
@@ -242,15 +260,10 @@ fn difference(arguments: &[Value], read: fn(&Value) -> Option<Time>) -> Option<i
 }
 
 fn truncate(time: Time, part: &Value) -> Result<Option<Time>> {
-    let Some(name) = part.as_str() else {
-        return Ok(None);
-    };
-    match part_of(part).filter(|part| part.is_period()) {
-        Some(part) => Ok(time.truncate(part)),
-        None => Err(Error::evaluation(format!(
-            "a date cannot be truncated to {name:.40?}"
-        ))),
+    if part.as_str().is_some() {
+        check_period(part)?;
     }
+    Ok(part_of(part).and_then(|part| time.truncate(part)))
 }
 
 fn weekday(time: Time) -> &'static str {
