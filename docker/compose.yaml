@@ -24,7 +24,7 @@ services:
       TALLYD_ADVERTISE_HTTP_PORT: ${HOST_HTTP_PORT:-}
       # The name by which other services, such as Prometheus, reach the HTTP port.
       TALLYD_ALLOW_HOST: tallyd
-    # tallyd takes 75% of this, or of the host's memory, for its data.
+    # tallyd fits itself into this, or into the host's memory, with up to 75% for its data.
     # mem_limit: 4g
     read_only: true
     cap_drop:

@@ -1,11 +1,11 @@
 //! The console's routes. `proto-tests/browser` drives its pages in a browser.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, Tallyd, Telnet, connect, tallyd};
+use crate::support::{Packet, Response, Tallyd, Telnet, connect, tallyd};
 
 const EVENTS: &str = "events?type=RouterError&hour=2015062216";
 
@@ -203,4 +203,17 @@ fn the_demo_prints_the_address_of_a_console_with_days_of_events() {
     let counts: Value = serde_json::from_str(&reply.body).unwrap();
     assert!(counts["days"].as_array().unwrap().len() >= 3);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn the_cas_of_a_locked_item_is_hidden() {
+    let (server, _) = serve(&[("k", "1")]);
+    let mut locker = server.connect();
+    let lock = Packet::request("lock", "k").extra(30);
+    locker.write_all(&lock.encode()).unwrap();
+    let secret = Packet::read_reply(&mut locker).unwrap().cas.to_string();
+    assert_eq!(api(&server, "key?key=k")["cas"], u64::MAX.to_string());
+    for path in ["/key?key=k", "/api/key?key=k", "/keys", "/api/keys"] {
+        assert!(!text(&server, path).contains(&secret), "{path}");
+    }
 }

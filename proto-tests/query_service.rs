@@ -39,7 +39,7 @@ fn refusal((status, reply): (u16, Value)) -> (u16, u64) {
 }
 
 /// A request that yields 10^12 rows to `select`.
-fn endless(select: &str) -> Value {
+pub fn endless(select: &str) -> Value {
     let from = "FROM $n a UNNEST $n b UNNEST $n c UNNEST $n d";
     json!({"statement": format!("SELECT {select} {from}"), "$n": Vec::from_iter(0..1000), "timeout": "1h"})
 }

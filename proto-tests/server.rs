@@ -2,6 +2,7 @@
 
 mod as_memcached;
 mod connections;
+mod file_size_limit;
 mod flags;
 mod health;
 mod listing;

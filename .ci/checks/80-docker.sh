@@ -101,7 +101,7 @@ open=(-e TALLYD_NO_AUTH=1)
 login=(-e TALLYD_USER=app -e TALLYD_PASSWORD=secret -v "$scratch:/tls:ro")
 
 expect 'refusing to listen' timeout 60 docker run --rm --label "$project" "$image"
-serves '0.0.0.0:11211 as a data store.* 384.00 MiB' "${open[@]}" --memory 512m "$image"
+serves '0.0.0.0:11211 as a data store.* 339.00 MiB' "${open[@]}" --memory 512m "$image"
 serves 'as a data store.* 512.00 MiB' "${open[@]}" "$image" -m 512
 serves '127.0.0.1:11300' "$image" tallyd -l localhost -p 11300
 serves '11300 as a cache' -e TALLYD_PORT=11300 "$image" --cache

@@ -1,14 +1,17 @@
 //! Who gets in: users, logins and TLS.
 
 mod logins;
+mod reloading;
 mod starting;
 mod tls;
 
 use std::io::{Read, Write};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
-use crate::support::{Packet, Tallyd, Telnet};
+use crate::support::{Packet, Tallyd, Telnet, eventually};
 
 const PASSWORD: &str = "open:sesame now";
 const APP: [(&str, &str); 2] = [("TALLYD_USER", "app"), ("TALLYD_PASSWORD", PASSWORD)];
@@ -44,4 +47,11 @@ fn logged_in(server: &Tallyd) -> Telnet {
     let mut telnet = Telnet::to(server);
     assert_eq!(telnet.set("login", &format!("app {PASSWORD}")), "STORED");
     telnet
+}
+
+/// Sends SIGHUP, and waits for the server to log `outcome`.
+fn reload(server: &Tallyd, outcome: &str) {
+    let pid = Pid::from_raw(server.child.id().cast_signed());
+    kill(pid, Signal::SIGHUP).unwrap();
+    eventually(outcome, || server.log().contains(outcome));
 }

@@ -1,7 +1,7 @@
 //! Where users come from, and when the server refuses to start.
 
 use super::*;
-use crate::support::{eventually, tallyd};
+use crate::support::tallyd;
 
 /// The message of a server that must not start.
 pub fn refusal(flags: &[&str], variables: &[(&str, &str)]) -> String {

@@ -1,7 +1,9 @@
 //! TLS on both ports, and in the subcommands.
 
+use std::fs;
 use std::io::BufReader;
 use std::net::SocketAddr;
+use std::process::Command;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedKey, IsCa, KeyPair};
@@ -183,5 +185,91 @@ fn queries_go_over_tls_on_either_port() {
         };
         assert_eq!(trusting(&ours).expect(0, &[]), "1\n");
         trusting(&other).expect(1, &["invalid peer certificate"]);
+    }
+}
+
+#[test]
+fn a_hangup_replaces_the_certificate_once_its_key_matches() {
+    let (old, new) = (Identity::of("127.0.0.1"), Identity::of("127.0.0.1"));
+    let server = old.serve(&[]);
+    let is_served_with = |identity: &Identity| {
+        let mut telnet = Telnet(BufReader::new(identity.connect(server.address)));
+        assert_eq!(telnet.ask("mn"), "MN");
+        let https = identity.connect(server.http_address());
+        assert_eq!(Response::get_over(https, "/health", &[]).status, 200);
+    };
+    fs::copy(&new.certificate, &old.certificate).unwrap();
+    reload(&server, "keeping the old certificate: cannot use");
+    is_served_with(&old);
+    fs::copy(&new.key, &old.key).unwrap();
+    reload(&server, "reloaded the certificate");
+    is_served_with(&new);
+}
+
+fn openssl(words: &str, files: &[&str]) {
+    let mut command = Command::new("openssl");
+    let output = command.args(words.split(' ')).args(files).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn a_client_says_that_an_authoritys_key_is_unsupported() {
+    let [authority, authority_key, certificate, key] = [""; 4].map(file);
+    let (authority, authority_key) = (path(&authority), path(&authority_key));
+    let request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve";
+    openssl(
+        &format!("{request}:P-521 -subj /CN=authority"),
+        &["-out", authority, "-keyout", authority_key],
+    );
+    openssl(
+        &format!("{request}:P-256 -subj /CN=tallyd -addext basicConstraints=CA:FALSE"),
+        &[
+            "-CA",
+            authority,
+            "-CAkey",
+            authority_key,
+            "-out",
+            path(&certificate),
+            "-keyout",
+            path(&key),
+        ],
+    );
+    let server = Tallyd::start(&["--tls-cert", path(&certificate), "--tls-key", path(&key)]);
+    run(&server, &format!("dump --tls-ca {authority}"), "").expect(1, &["P-521"]);
+}
+
+#[test]
+fn a_version_1_certificate_is_named() {
+    let certificate = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/proto-tests/access/version-1.pem"
+    );
+    let any = Identity::of("127.0.0.1");
+    let message = refusal(
+        &["--tls-cert", certificate, "--tls-key", path(&any.key)],
+        &[],
+    );
+    assert!(message.contains("X.509 version 1"), "{message}");
+}
+
+#[test]
+fn an_unsupported_kind_of_key_is_named() {
+    for (kind, new_key) in [
+        ("P-521", "ec -pkeyopt ec_paramgen_curve:P-521"),
+        ("RSA-PSS", "rsa-pss"),
+        ("Ed448", "ed448"),
+    ] {
+        let (certificate, key) = (file(""), file(""));
+        let request = format!("req -x509 -nodes -subj /CN=tallyd -newkey {new_key}");
+        openssl(
+            &request,
+            &["-out", path(&certificate), "-keyout", path(&key)],
+        );
+        let flags = ["--tls-cert", path(&certificate), "--tls-key", path(&key)];
+        let message = refusal(&flags, &[]);
+        assert!(
+            message.contains(&format!("{kind} keys are not supported")),
+            "{message}"
+        );
     }
 }

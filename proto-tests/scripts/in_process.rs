@@ -1,11 +1,9 @@
 //! tallyd inside the test, on a clock that only scripts move.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use tallyd::engine::{Config, Engine, ManualClock};
-use tallyd::node::net::{Endpoint, Server};
-use tallyd::protocol::{Service, Settings};
+use tallyd::engine::{Config, ManualClock};
+use tallyd::node::{Node, NodeConfig};
 
 use super::target::{Options, Target, exchange_over_tcp};
 use crate::support::Pipe;
@@ -28,8 +26,7 @@ pub struct InProcess {
     delivery: Delivery,
     now: u32,
     clock: Arc<ManualClock>,
-    service: Arc<Service>,
-    server: Option<Server>,
+    node: Node,
 }
 
 impl InProcess {
@@ -47,13 +44,15 @@ impl InProcess {
         config.memory_limit = options.megabytes << 20;
         config.flush_enabled = options.flush_enabled;
         let clock = Arc::new(ManualClock::new(START));
-        let engine = Engine::new(config, clock.clone());
+        let node = Node::start(NodeConfig {
+            clock: clock.clone(),
+            ..NodeConfig::new(config)
+        });
         InProcess {
             delivery,
             now: START,
             clock,
-            service: Service::new(engine, Settings::default()),
-            server: None,
+            node: node.unwrap(),
         }
     }
 }
@@ -67,11 +66,11 @@ impl Target for InProcess {
 
     fn exchange(&mut self, requests: &[u8]) -> Vec<u8> {
         match self.delivery {
-            Delivery::Whole => Pipe::new(&self.service).send(requests),
+            Delivery::Whole => Pipe::new(self.node.service()).send(requests),
             Delivery::ByteByByte => {
                 let (head, rest) = requests.split_at(requests.len().min(EDGE));
                 let (middle, tail) = rest.split_at(rest.len().saturating_sub(EDGE));
-                let mut pipe = Pipe::new(&self.service);
+                let mut pipe = Pipe::new(self.node.service());
                 (head
                     .chunks(1)
                     .chain(middle.chunks(EDGE))
@@ -79,13 +78,7 @@ impl Target for InProcess {
                 .flat_map(|piece| pipe.send(piece))
                 .collect()
             }
-            Delivery::Tcp => {
-                let server = self.server.get_or_insert_with(|| {
-                    let any_port = Endpoint::Tcp((Ipv4Addr::LOCALHOST, 0).into());
-                    Server::start(self.service.clone(), &[any_port], None).unwrap()
-                });
-                exchange_over_tcp(server.addresses()[0], requests)
-            }
+            Delivery::Tcp => exchange_over_tcp(self.node.addresses()[0], requests),
         }
     }
 

@@ -3,11 +3,12 @@
 mod commands;
 mod logging;
 mod options;
+mod program;
 mod signals;
 mod streams;
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,8 +20,7 @@ use clap_complete::Shell;
 use commands::memcached::{self, Memcached};
 use commands::{bucket, check, counts, demo, dump, health, ingest, last, query, restore, serve};
 use options::{Options, environment};
-
-const NAME: &str = "tallyd";
+use program::{MEMCACHED, TALLYD, is_own_name};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,7 +39,7 @@ A flag beats its variable. A switch's variable takes 1, true, yes, 0, false or n
 /// A key/value server for counters and events that speaks memcached's protocols.
 #[derive(Parser)]
 #[command(
-    name = NAME,
+    name = TALLYD,
     after_help = EXAMPLES,
     version,
     args_conflicts_with_subcommands = true,
@@ -100,7 +100,7 @@ impl Invocation {
             let matches = environment::apply(command).try_get_matches_from(words);
             matches.map_err(environment::name_the_variable)
         };
-        if (words.first()).is_some_and(|word| Path::new(word).ends_with(memcached::NAME)) {
+        if (words.first()).is_some_and(|word| Path::new(word).ends_with(MEMCACHED)) {
             words.insert(1, "--cache".into());
             let matches = matches(memcached::command(), words)?;
             return Memcached::new(&matches).map(Invocation::Memcached);
@@ -120,6 +120,7 @@ impl Invocation {
     }
 
     fn run(self) -> Result<ExitCode> {
+        signals::survive_file_size_limit()?;
         match self {
             Invocation::Server(options) => {
                 logging::start(options.verbose, options.log_format);
@@ -136,28 +137,31 @@ impl Invocation {
                 Command::Bucket(command) => bucket::run(command),
                 Command::Demo(args) => demo::run(args),
                 Command::Check(args) => check::run(args),
-                Command::Health(args) => health::run(args, &matches),
+                Command::Health(args) => health::run(args, &matches, server_options),
                 Command::Completions { shell } => print_completions(shell),
             },
         }
     }
 }
 
-fn is_own_name(word: &OsStr) -> bool {
-    [NAME, memcached::NAME]
-        .iter()
-        .any(|name| Path::new(word).ends_with(name))
+/// The options of the server that a command line starts, if it starts one.
+fn server_options(words: Vec<OsString>) -> Result<Option<Options>> {
+    Ok(match Invocation::parse(words)? {
+        Invocation::Server(options) => Some(options),
+        Invocation::Memcached(memcached) => Some(memcached.options),
+        Invocation::Subcommand(..) => None,
+    })
 }
 
 fn print_completions(shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), TALLYD, &mut script);
     streams::check_output(io::stdout().write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn main() -> ExitCode {
-    // Before much is allocated. The engine turns them on when its data has grown.
+    // Huge pages would waste memory in a small server. The engine turns them on as its data grows.
     crate::storage::memory::heap::allow_huge_pages(false);
     let outcome = Invocation::parse(env::args_os().collect()).and_then(Invocation::run);
     outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
@@ -171,6 +175,8 @@ pub fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsStr;
+
     use super::*;
 
     #[test]

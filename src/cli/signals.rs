@@ -1,45 +1,54 @@
-//! SIGTERM and SIGINT.
+//! The signals that stop the server or make it reload.
 
-use std::sync::mpsc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver};
 use std::{io, process, thread};
 
-use tokio::runtime;
-use tokio::signal::unix::{SignalKind, signal};
+use nix::sys::signal::{SigSet, Signal};
 
-/// Catches both from the moment it is made, since as a container's first process it would otherwise
-/// ignore them. Until [`Signals::defer`] is called, either ends the process at once: recovery can
-/// be interrupted anywhere.
-pub struct Signals(mpsc::Sender<mpsc::Sender<()>>);
+/// Makes a write past `ulimit -f` fail, as it does on a full disk, instead of ending the process.
+/// Only this thread and those that it goes on to start are affected.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    Ok(SigSet::from(Signal::SIGXFSZ).thread_block()?)
+}
+
+/// Takes SIGTERM, SIGINT and SIGHUP, which a container's first process would otherwise ignore.
+pub struct Signals {
+    is_serving: Arc<AtomicBool>,
+    hangups: Receiver<()>,
+}
 
 impl Signals {
+    /// Must be called before any other thread starts, since threads inherit the blocked signals.
+    ///
+    /// At first SIGTERM and SIGINT end the process at once: recovery can be interrupted anywhere.
     pub fn catch() -> io::Result<Signals> {
-        let runtime = runtime::Builder::new_current_thread().enable_io().build()?;
-        let _context = runtime.enter();
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let (register, registered) = mpsc::channel::<mpsc::Sender<()>>();
-        thread::Builder::new()
-            .name("signals".into())
-            .spawn(move || {
-                runtime.block_on(async {
-                    tokio::select! {
-                        _ = terminate.recv() => {}
-                        _ = interrupt.recv() => {}
-                    }
-                });
-                tracing::info!("stopping");
-                match registered.try_recv() {
-                    Ok(waiter) => _ = waiter.send(()),
-                    Err(_) => process::exit(0),
-                }
-            })?;
-        Ok(Signals(register))
+        let signals = Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP;
+        signals.thread_block()?;
+        let (hang_up, hangups) = mpsc::sync_channel(1);
+        let is_serving = Arc::new(AtomicBool::new(false));
+        let stops_cleanly = is_serving.clone();
+        let wait = move || {
+            while signals.wait() == Ok(Signal::SIGHUP) {
+                // If a reload is already waiting, it will read the latest files.
+                let _ = hang_up.try_send(());
+            }
+            tracing::info!("stopping");
+            if !stops_cleanly.load(SeqCst) {
+                process::exit(0);
+            }
+        };
+        thread::Builder::new().name("signals".into()).spawn(wait)?;
+        Ok(Signals {
+            is_serving,
+            hangups,
+        })
     }
 
-    /// From now on a signal only makes the returned function return.
-    pub fn defer(self) -> impl FnOnce() {
-        let (waiter, signalled) = mpsc::channel();
-        let _ = self.0.send(waiter);
-        move || _ = signalled.recv()
+    /// Yields once for each SIGHUP. From now on, SIGTERM and SIGINT only end this iterator.
+    pub fn hangups_until_stopped(self) -> impl Iterator<Item = ()> {
+        self.is_serving.store(true, SeqCst);
+        self.hangups.into_iter()
     }
 }

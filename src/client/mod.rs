@@ -9,7 +9,7 @@ mod login;
 mod meta;
 mod pipeline;
 mod query;
-mod tls;
+pub(crate) mod tls;
 
 use std::io;
 use std::time::Duration;

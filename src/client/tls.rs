@@ -5,12 +5,14 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+pub const SUPPORTED_KEYS: &str = "RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519";
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrustError {
@@ -39,11 +41,10 @@ impl Trust {
         Trust::of(certificates).ok_or_else(|| TrustError::Empty(path.into()))
     }
 
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     fn of(certificates: Vec<CertificateDer>) -> Option<Trust> {
         let mut roots = RootCertStore::empty();
         let (accepted, _) = roots.add_parsable_certificates(certificates);
-        let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default versions")
             .with_root_certificates(roots);
@@ -55,7 +56,7 @@ impl Trust {
         let tls = ClientConnection::new(self.0.clone(), name_of(server)?);
         let mut tls = tls.map_err(io::Error::other)?;
         while tls.is_handshaking() {
-            tls.complete_io(socket)?;
+            tls.complete_io(socket).map_err(explained)?;
         }
         Ok(Session(Box::new(tls)))
     }
@@ -69,7 +70,46 @@ impl Trust {
         TlsConnector::from(self.0.clone())
             .connect(name_of(server)?, socket)
             .await
+            .map_err(explained)
     }
+}
+
+/// The cryptography for clients and the server alike.
+#[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+/// Says what is unsupported, for the errors in which rustls gives only a code.
+pub fn explain(error: &rustls::Error) -> Option<String> {
+    use rustls::Error::{AlertReceived, InvalidCertificate};
+    Some(match error {
+        InvalidCertificate(CertificateError::Other(cause))
+            if cause.0.downcast_ref() == Some(&webpki::Error::UnsupportedCertVersion) =>
+        {
+            "X.509 version 1 certificates are not supported; issue one with a subjectAltName, \
+             which makes it version 3"
+                .to_owned()
+        }
+        InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => format!(
+            "the certificate is signed in a way that is not supported, such as with a P-521 or \
+             RSA-PSS key, or with SHA-1; its authority must use {SUPPORTED_KEYS}"
+        ),
+        // The server gives up before it shows its certificate, so the cause cannot be seen here.
+        AlertReceived(AlertDescription::HandshakeFailure) => format!(
+            "the server found no algorithm in common. P-521 and RSA-PSS keys are not supported; \
+             its certificate must use {SUPPORTED_KEYS}"
+        ),
+        _ => return None,
+    })
+}
+
+fn explained(error: io::Error) -> io::Error {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    cause.and_then(explain).map_or(error, io::Error::other)
 }
 
 fn name_of(server: &str) -> io::Result<ServerName<'static>> {

@@ -1,5 +1,13 @@
 //! One running server: its startup, threads and ports.
 
-pub mod http;
-pub mod net;
+mod config;
+mod http;
+pub mod memory;
+mod net;
+mod running;
+mod startup;
 mod threads;
+
+pub use config::{HttpConfig, NodeConfig, Storage, WhenPortTaken};
+pub use net::{Certificate, Endpoint};
+pub use running::Node;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::RwLock;
+
 use super::Admission;
 use super::binary::Features;
 use crate::engine::{Engine, Handle, Stat};
@@ -21,7 +23,6 @@ pub struct Settings {
     pub unix_socket: Option<String>,
     pub unix_mask: u32,
     pub verbosity: u8,
-    pub users: Arc<Users>,
     pub tls: bool,
 }
 
@@ -36,11 +37,14 @@ impl Default for Settings {
             unix_socket: None,
             unix_mask: 0o700,
             verbosity: 0,
-            users: Arc::default(),
             tls: false,
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("no user would be left, which would let everyone in")]
+pub struct NoUsersLeft;
 
 pub struct Service {
     pub engine: Arc<Engine>,
@@ -52,6 +56,7 @@ pub struct Service {
     pub http_port: AtomicU16,
     /// One for each worker.
     pub latency: Vec<Histogram>,
+    users: RwLock<Arc<Users>>,
     connections: AtomicUsize,
     last_warning: AtomicU32,
 }
@@ -67,13 +72,23 @@ impl Service {
             settings,
             port: AtomicU16::new(0),
             http_port: AtomicU16::new(0),
+            users: RwLock::default(),
             connections: AtomicUsize::new(0),
             last_warning: AtomicU32::new(0),
         })
     }
 
-    pub fn users(&self) -> &Users {
-        &self.settings.users
+    pub fn users(&self) -> Arc<Users> {
+        self.users.read().clone()
+    }
+
+    pub fn replace_users(&self, users: Users) -> Result<(), NoUsersLeft> {
+        let mut current = self.users.write();
+        if users.is_empty() && !current.is_empty() {
+            return Err(NoUsersLeft);
+        }
+        *current = Arc::new(users);
+        Ok(())
     }
 
     pub fn connections(&self) -> usize {

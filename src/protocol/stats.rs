@@ -100,7 +100,7 @@ fn settings(service: &Service, report: &mut Report) {
     report.add("cas_enabled", "yes");
     report.add("binding_protocol", "auto-negotiate");
     for name in ["auth_enabled_sasl", "auth_enabled_ascii"] {
-        report.add(name, yes_or_no(!settings.users.is_empty()));
+        report.add(name, yes_or_no(!service.users().is_empty()));
     }
     report.add("ssl_enabled", yes_or_no(settings.tls));
     report.add("item_size_max", config.max_value);

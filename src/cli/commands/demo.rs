@@ -1,10 +1,8 @@
 //! `tallyd demo`: a server that keeps nothing, filled with made-up events that go on arriving.
 
 use std::f64::consts::TAU;
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -16,13 +14,11 @@ use serde_json::{Value, json};
 
 use crate::cli::options::access::DEFAULT_HTTP_PORT;
 use crate::client::ConnectOptions;
-use crate::engine::{Config, Engine, SystemClock};
+use crate::engine::Config;
 use crate::events::writer::{Batch, Writer};
 use crate::model::DEFAULT_BUCKET;
 use crate::model::event_key::{Hour, Series};
-use crate::node::http::{HttpServer, Site};
-use crate::node::net::{Endpoint, Server};
-use crate::protocol::{Service, Settings};
+use crate::node::{Endpoint, HttpConfig, Node, NodeConfig, WhenPortTaken};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -63,10 +59,19 @@ struct Event {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let engine = Engine::new(Config::store(), Arc::new(SystemClock));
-    let service = Service::new(engine, Settings::default());
-    let server = Server::start(service.clone(), &[Endpoint::Tcp(loopback(args.port))], None)?;
-    let address = server.addresses()[0];
+    let node = Node::start(NodeConfig {
+        endpoints: vec![Endpoint::Tcp(loopback(args.port))],
+        http: HttpConfig {
+            addresses: vec![loopback(args.http_port.unwrap_or(DEFAULT_HTTP_PORT))],
+            when_port_taken: match args.http_port {
+                Some(_) => WhenPortTaken::Fail,
+                None => WhenPortTaken::UseAnyPort,
+            },
+            allowed_hosts: Vec::new(),
+        },
+        ..NodeConfig::new(Config::store())
+    })?;
+    let address = node.addresses()[0];
     let options = ConnectOptions {
         server: address.to_string(),
         timeout: Duration::from_secs(30),
@@ -81,17 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         invent(&mut writer, &mut rng, start..reached.min(start + HOUR))?;
     }
 
-    let start_http = |port| {
-        let site = Site::new(service.clone(), Vec::new())?;
-        HttpServer::start(site, &[loopback(port)], None)
-    };
-    let http = match start_http(args.http_port.unwrap_or(DEFAULT_HTTP_PORT)) {
-        Err(error) if error.kind() == io::ErrorKind::AddrInUse && args.http_port.is_none() => {
-            start_http(0)
-        }
-        http => http,
-    }?;
-    println!("The console is at http://{}/", http.addresses()[0]);
+    println!("The console is at http://{}/", node.http_addresses()[0]);
     println!("Clients can connect to {address}");
     println!("The events are made up, and nothing is saved. Ctrl-C stops it.");
 

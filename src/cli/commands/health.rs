@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -22,9 +22,9 @@ use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureSch
 
 use crate::cli::options::Options;
 use crate::cli::options::connect::ConnectArgs;
-use crate::cli::{Invocation, is_own_name};
-use crate::client::{Client, Fault};
-use crate::node::net::Endpoint;
+use crate::cli::program::{TALLYD, is_own_name};
+use crate::client::{Client, Fault, tls};
+use crate::node::Endpoint;
 
 /// Less than the five seconds that the image's health check allows, so that the cause is shown.
 const OWN_TIMEOUT: Duration = Duration::from_secs(4);
@@ -36,12 +36,17 @@ pub struct Args {
     connect: ConnectArgs,
 }
 
-pub fn run(args: Args, matches: &ArgMatches) -> Result<ExitCode> {
+/// `server_options` gives the options of the server that a command line starts, if it starts one.
+pub fn run(
+    args: Args,
+    matches: &ArgMatches,
+    server_options: fn(Vec<OsString>) -> Result<Option<Options>>,
+) -> Result<ExitCode> {
     let is_given = |name| matches.value_source(name) > Some(ValueSource::DefaultValue);
     match first_process() {
-        Some(words) if !is_given("server") => ask_own(words)?,
+        Some(words) if !is_given("server") => ask_own(server_options(words)?)?,
         _ if ["server", "tls", "tls_ca"].into_iter().any(is_given) => ask_named(&args.connect)?,
-        _ => ask_own(vec![crate::cli::NAME.into()])?,
+        _ => ask_own(server_options(vec![TALLYD.into()])?)?,
     }
     println!("healthy");
     Ok(ExitCode::SUCCESS)
@@ -64,13 +69,8 @@ fn first_process() -> Option<Vec<OsString>> {
     (!ours.is_empty()).then_some(ours)
 }
 
-/// Asks the server that this command line starts, given our variables.
-fn ask_own(words: Vec<OsString>) -> Result<()> {
-    let options: Options = match Invocation::parse(words)? {
-        Invocation::Server(options) => options,
-        Invocation::Memcached(memcached) => memcached.options,
-        Invocation::Subcommand(..) => bail!("this container runs no server; give --server"),
-    };
+fn ask_own(options: Option<Options>) -> Result<()> {
+    let options = options.context("this container runs no server; give --server")?;
     let uses_tls = options.access.tls_cert.is_some();
     let endpoints = options.endpoints()?;
     let endpoint = endpoints.first().context("the server has no address")?;
@@ -104,12 +104,11 @@ fn ask_stream(stream: impl Read + Write, uses_tls: bool) -> Result<()> {
     if !uses_tls {
         return ask_version(stream);
     }
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = tls::provider();
     let schemes = provider
         .signature_verification_algorithms
         .supported_schemes();
-    let config = ClientConfig::builder_with_provider(Arc::new(provider))
+    let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(AnyCertificate(schemes)))

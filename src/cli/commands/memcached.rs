@@ -15,8 +15,7 @@ use nix::unistd::{Uid, User, setgid, setuid};
 use super::serve;
 use crate::cli::logging;
 use crate::cli::options::{EVERY_ADDRESS, Options};
-
-pub const NAME: &str = "memcached";
+use crate::cli::program::MEMCACHED;
 
 /// The letter, the long name, and whether a value follows.
 type Flag = (char, &'static str, bool);
@@ -93,7 +92,7 @@ pub fn command() -> Command {
         let arg = Arg::new(long).short(short).long(long);
         arg.action(action).hide(true)
     };
-    Flags::augment_args(Options::augment_args(Command::new(NAME)))
+    Flags::augment_args(Options::augment_args(Command::new(MEMCACHED)))
         .about("tallyd as a cache, with memcached's flags and defaults")
         .display_name("tallyd")
         .version(env!("CARGO_PKG_VERSION"))

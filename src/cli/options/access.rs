@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
-use tokio_rustls::TlsAcceptor;
 
 use crate::cli::streams::decoded;
-use crate::node::net::{Endpoint, tls_acceptor};
+use crate::node::{Certificate, Endpoint, HttpConfig, WhenPortTaken};
 use crate::protocol::users::Users;
 
 pub const DEFAULT_HTTP_PORT: u16 = 8093;
@@ -93,7 +92,7 @@ impl Access {
         Ok(users)
     }
 
-    /// For a data store with no users.
+    /// A data store with no users may listen only on loopback, unless `--no-auth` is given.
     pub fn check_exposure(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Result<()> {
         let is_exposed = |address: &SocketAddr| !address.ip().to_canonical().is_loopback();
         match addresses.into_iter().find(is_exposed) {
@@ -106,18 +105,26 @@ impl Access {
         }
     }
 
-    pub fn tls(&self) -> Result<Option<TlsAcceptor>> {
+    pub fn certificate(&self) -> Result<Option<Certificate>> {
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         files
-            .map(|(chain, key)| tls_acceptor(chain, key))
+            .map(|(chain, key)| Certificate::read(chain, key))
             .transpose()
     }
 
-    pub fn asks_for_http(&self) -> bool {
-        self.http_port.is_some() || self.http_address.is_some()
+    pub fn http(&self, endpoints: &[Endpoint], is_cache: bool) -> Result<HttpConfig> {
+        Ok(HttpConfig {
+            addresses: self.http_addresses(endpoints, is_cache),
+            when_port_taken: match (self.http_port, self.http_address) {
+                // A second server on a machine should need only its own -p and --data-dir.
+                (None, None) => WhenPortTaken::GoWithoutHttp,
+                _ => WhenPortTaken::Fail,
+            },
+            allowed_hosts: self.allowed_hosts()?,
+        })
     }
 
-    pub fn http_addresses(&self, endpoints: &[Endpoint], is_cache: bool) -> Vec<SocketAddr> {
+    fn http_addresses(&self, endpoints: &[Endpoint], is_cache: bool) -> Vec<SocketAddr> {
         let data = endpoints.iter().filter_map(Endpoint::address);
         let mut addresses: Vec<_> = match (self.http_port, self.http_address) {
             (Some(0), _) => return Vec::new(),
@@ -125,16 +132,9 @@ impl Access {
             (None, None) if is_cache => return Vec::new(),
             // Whoever wants any free port for data wants the same for HTTP.
             (None, None) => data
-                .map(|data| {
-                    (
-                        data.ip(),
-                        if data.port() == 0 {
-                            0
-                        } else {
-                            DEFAULT_HTTP_PORT
-                        },
-                    )
-                        .into()
+                .map(|data| match data.port() {
+                    0 => data,
+                    _ => (data.ip(), DEFAULT_HTTP_PORT).into(),
                 })
                 .collect(),
             (Some(port), None) => data.map(|data| (data.ip(), port).into()).collect(),
@@ -146,7 +146,7 @@ impl Access {
         addresses
     }
 
-    pub fn allowed_hosts(&self) -> Result<Vec<String>> {
+    fn allowed_hosts(&self) -> Result<Vec<String>> {
         let names = self
             .allow_host
             .iter()

@@ -9,7 +9,7 @@ use axum::routing::{get, put};
 use axum::{Json, Router};
 use serde_json::json;
 
-use super::Site;
+use super::site::Site;
 use crate::engine::Handle;
 use crate::model::Refusal;
 

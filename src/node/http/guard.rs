@@ -1,4 +1,4 @@
-//! Who gets an answer: only users, if there are any, and never another site's page.
+//! Refuses requests from other sites' pages, and those without a login if there are users.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::{Site, query};
+use super::query;
+use super::site::Site;
 use crate::engine::{Handle, Stat};
 
 const PROTECTIONS: [(&str, &str); 5] = [
@@ -48,7 +49,7 @@ pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) 
     } else {
         return next.run(request).await;
     };
-    // A stranger does not get to keep a connection.
+    // A refused client must not go on holding one of the limited connections.
     ([(CONNECTION, "close")], refusal).into_response()
 }
 

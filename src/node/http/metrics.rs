@@ -1,21 +1,27 @@
 //! `/metrics`, in Prometheus's text format. It only reads what the hot path counts anyway.
 
-use std::fmt::{Display, Write};
-use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, slice};
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeGaugeValue, MetricEncoder, NoLabelSet, text,
+};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::registry::Registry;
 
-use super::Site;
 use super::query::Statements;
+use super::site::Site;
 use crate::engine::{Stat, Usage};
 use crate::model::histogram::Histogram;
 use crate::protocol::Service;
+use crate::storage::log::Log;
 
-/// Each with its hits, and the ways in which it can miss.
+/// Each operation, the statistic of its hits, and those of the ways in which it can miss.
 const LOOKUPS: [(&str, Stat, &[Stat]); 5] = [
     ("get", Stat::GetHits, &[Stat::GetMisses]),
     ("touch", Stat::TouchHits, &[Stat::TouchMisses]),
@@ -60,184 +66,208 @@ const COUNTERS: [(&str, Stat, &str); 6] = [
 ];
 
 pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let mut page = Page::default();
-    page.operations(&site.service);
-    page.statements(&site.statements);
-    page.resources(&site.service);
+    let mut registry = Registry::with_prefix("tallyd");
+    registry.register_collector(Box::new(Metrics(site)));
+    let mut page = String::new();
+    text::encode_registry(&mut page, &registry).expect("a string takes any text");
     (
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        page.text,
+        page,
     )
 }
 
-#[derive(Default)]
-struct Page {
-    text: String,
-    family: String,
+struct Metrics(Arc<Site>);
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Metrics")
+    }
 }
 
-impl Page {
-    fn operations(&mut self, service: &Service) {
+impl Collector for Metrics {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut page = Page(encoder);
+        page.operations(&self.0.service)?;
+        page.statements(&self.0.statements)?;
+        page.resources(&self.0.service)?;
+        (self.0.service.engine.log()).map_or(Ok(()), |log| page.disk(log))
+    }
+}
+
+/// A metric's type, name and help text.
+type Descriptor<'a> = (MetricType, &'a str, &'a str);
+
+/// Counters are named here with their `_total`, and their samples are encoded as a gauge's are.
+/// `encode_counter` would add the suffix to the samples alone, as OpenMetrics has it, and readers
+/// of Prometheus's own format would then find them without a type or help.
+struct Page<'a>(DescriptorEncoder<'a>);
+
+impl Page<'_> {
+    fn operations(&mut self, service: &Service) -> fmt::Result {
         let totals = service.engine.totals_since_start();
         let sum = |stats: &[Stat]| stats.iter().map(|&stat| totals[stat]).sum::<u64>();
-        self.family(
-            "operations_total",
-            "counter",
-            "Commands run; each key of a multiget is one.",
-        );
-        for (name, hits, misses) in LOOKUPS {
-            self.labelled("operation", name, totals[hits] + sum(misses));
-        }
-        self.labelled("operation", "store", totals[Stat::CmdSet]);
-        self.labelled("operation", "flush", totals[Stat::CmdFlush]);
-        self.family("hits_total", "counter", "Commands that found their item.");
-        for (name, hits, _) in LOOKUPS {
-            self.labelled("operation", name, totals[hits]);
-        }
-        self.family(
-            "misses_total",
-            "counter",
-            "Commands that did not find their item.",
-        );
-        for (name, _, misses) in LOOKUPS {
-            self.labelled("operation", name, sum(misses));
-        }
-        self.family(
-            "errors_total",
-            "counter",
-            "Requests and connections that were refused.",
-        );
-        for (cause, stat) in ERRORS {
-            self.labelled("cause", cause, totals[stat]);
-        }
+        let lookups = LOOKUPS.map(|(name, hits, misses)| (name, totals[hits] + sum(misses)));
+        let others = [
+            ("store", totals[Stat::CmdSet]),
+            ("flush", totals[Stat::CmdFlush]),
+        ];
+        self.labelled(
+            (
+                Counter,
+                "operations_total",
+                "Commands run; each key of a multiget is one.",
+            ),
+            "operation",
+            lookups.into_iter().chain(others),
+        )?;
+        self.labelled(
+            (Counter, "hits_total", "Commands that found their item."),
+            "operation",
+            LOOKUPS.map(|(name, hits, _)| (name, totals[hits])),
+        )?;
+        self.labelled(
+            (
+                Counter,
+                "misses_total",
+                "Commands that did not find their item.",
+            ),
+            "operation",
+            LOOKUPS.map(|(name, _, misses)| (name, sum(misses))),
+        )?;
+        self.labelled(
+            (
+                Counter,
+                "errors_total",
+                "Requests and connections that were refused.",
+            ),
+            "cause",
+            ERRORS.map(|(cause, stat)| (cause, totals[stat])),
+        )?;
         for (name, stat, help) in COUNTERS {
-            self.family(&format!("{name}_total"), "counter", help);
-            self.sample("", totals[stat]);
+            self.single((Counter, &format!("{name}_total"), help), totals[stat])?;
         }
         let help = "From reading a batch of requests to sending its replies, disk included.";
-        self.histogram("request_duration_seconds", help, &service.latency);
+        self.histogram("request_duration_seconds", help, &service.latency)
     }
 
-    fn statements(&mut self, statements: &Statements) {
+    fn statements(&mut self, statements: &Statements) -> fmt::Result {
         let totals = &statements.totals;
-        self.family(
-            "statements_total",
-            "counter",
-            "SQL++ statements, by how they ended.",
-        );
-        self.labelled("outcome", "success", totals.succeeded.load(Relaxed));
-        self.labelled("outcome", "error", totals.failed.load(Relaxed));
-        self.labelled("outcome", "busy", totals.refused.load(Relaxed));
-        self.gauge(
-            "statements_running",
-            "Statements being run.",
-            statements.running(),
-        );
+        let outcomes = [
+            ("success", &totals.succeeded),
+            ("error", &totals.failed),
+            ("busy", &totals.refused),
+        ];
+        self.labelled(
+            (
+                Counter,
+                "statements_total",
+                "SQL++ statements, by how they ended.",
+            ),
+            "outcome",
+            outcomes.map(|(outcome, count)| (outcome, count.load(Relaxed))),
+        )?;
+        let (running, waiting) = (statements.running(), statements.waiting());
+        self.gauge("statements_running", "Statements being run.", running)?;
         self.gauge(
             "statements_waiting",
             "Statements waiting for a turn.",
-            statements.waiting(),
-        );
+            waiting,
+        )?;
         let help = "From starting a statement to handing over its last row.";
-        self.histogram(
-            "statement_duration_seconds",
-            help,
-            slice::from_ref(&totals.latency),
-        );
+        let latency = slice::from_ref(&totals.latency);
+        self.histogram("statement_duration_seconds", help, latency)
     }
 
-    fn resources(&mut self, service: &Service) {
+    fn resources(&mut self, service: &Service) -> fmt::Result {
         let (engine, buckets) = (&service.engine, service.engine.usage_by_bucket());
         let usage: Usage = buckets.iter().map(|(_, usage)| *usage).sum();
-        self.family("build_info", "gauge", "The release that is running.");
-        self.labelled("version", env!("CARGO_PKG_VERSION"), 1);
-        self.gauge(
-            "start_time_seconds",
-            "When it started, as a Unix time.",
-            service.started,
-        );
-        let is_writable = u8::from(engine.check_writable().is_ok());
-        self.gauge("writable", "1 while writes can be stored.", is_writable);
-        self.gauge(
-            "connections",
-            "Open connections to the data port.",
-            service.connections(),
-        );
-        self.gauge(
-            "connections_limit",
-            "The limit set by -c.",
-            service.settings.max_connections,
-        );
-        self.gauge("items", "Items held.", usage.items);
-        self.gauge(
-            "memory_used_bytes",
-            "Memory that counts towards -m.",
-            usage.memory(),
-        );
-        self.gauge(
-            "memory_limit_bytes",
-            "The limit set by -m.",
-            engine.config().memory_limit,
-        );
-        self.family("bucket_items", "gauge", "Items held in each bucket.");
-        buckets
-            .iter()
-            .for_each(|(name, usage)| self.labelled("bucket", name, usage.items));
-        self.family(
-            "bucket_memory_bytes",
-            "gauge",
-            "Each bucket's share of the memory used.",
-        );
-        buckets
-            .iter()
-            .for_each(|(name, usage)| self.labelled("bucket", name, usage.memory()));
-        if let Some(log) = engine.log() {
-            let space = log.space();
-            self.gauge("disk_used_bytes", "The size of the log.", space.used());
-            self.gauge(
-                "disk_reserved_bytes",
-                "Space set aside for what is to come.",
-                space.room,
-            );
-            self.gauge("disk_segments", "Files in the log.", space.segments);
-            let syncs = slice::from_ref(&log.sync_latency);
-            self.histogram("sync_duration_seconds", "Syncs of the log.", syncs);
+        self.labelled(
+            (Gauge, "build_info", "The release that is running."),
+            "version",
+            [(env!("CARGO_PKG_VERSION"), 1)],
+        )?;
+        #[rustfmt::skip]
+        let gauges = [
+            ("start_time_seconds", "When it started, as a Unix time.", service.started as usize),
+            ("writable", "1 while writes can be stored.", engine.check_writable().is_ok().into()),
+            ("connections", "Open connections to the data port.", service.connections()),
+            ("connections_limit", "The limit set by -c.", service.settings.max_connections),
+            ("items", "Items held.", usage.items),
+            ("memory_used_bytes", "Memory that counts towards -m.", usage.memory()),
+            ("memory_limit_bytes", "The limit set by -m.", engine.config().memory_limit),
+            ("reserve_used_bytes", "Memory held for work in progress.", engine.reserve().taken()),
+            ("reserve_limit_bytes", "The size of the memory reserve.", engine.reserve().limit()),
+        ];
+        for (name, help, value) in gauges {
+            self.gauge(name, help, value)?;
         }
+        self.labelled(
+            (Gauge, "bucket_items", "Items held in each bucket."),
+            "bucket",
+            buckets.iter().map(|(name, usage)| (&**name, usage.items)),
+        )?;
+        self.labelled(
+            (
+                Gauge,
+                "bucket_memory_bytes",
+                "Each bucket's share of the memory used.",
+            ),
+            "bucket",
+            buckets
+                .iter()
+                .map(|(name, usage)| (&**name, usage.memory())),
+        )
     }
 
-    fn family(&mut self, name: &str, kind: &str, help: &str) {
-        self.family = format!("tallyd_{name}");
-        let _ = writeln!(
-            self.text,
-            "# HELP {0} {help}\n# TYPE {0} {kind}",
-            self.family
-        );
+    fn disk(&mut self, log: &Log) -> fmt::Result {
+        let space = log.space();
+        self.gauge("disk_used_bytes", "The size of the log.", space.used())?;
+        let help = "Space set aside for what is to come.";
+        self.gauge("disk_reserved_bytes", help, space.room)?;
+        self.gauge("disk_segments", "Files in the log.", space.segments)?;
+        let syncs = slice::from_ref(&log.sync_latency);
+        self.histogram("sync_duration_seconds", "Syncs of the log.", syncs)
     }
 
-    fn sample(&mut self, suffix: impl Display, value: impl Display) {
-        let _ = writeln!(self.text, "{}{suffix} {value}", self.family);
+    fn describe<'a>(
+        &'a mut self,
+        (kind, name, help): Descriptor<'a>,
+    ) -> Result<MetricEncoder<'a>, fmt::Error> {
+        self.0.encode_descriptor(name, help, None, kind)
     }
 
-    /// No label has a character that would need escaping.
-    fn labelled(&mut self, label: &str, name: &str, value: impl Display) {
-        self.sample(format_args!("{{{label}=\"{name}\"}}"), value);
+    fn single(&mut self, metric: Descriptor, value: impl EncodeGaugeValue) -> fmt::Result {
+        self.describe(metric)?.encode_gauge(&value)
     }
 
-    fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
-        self.family(name, "gauge", help);
-        self.sample("", value);
+    fn gauge(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
+        self.single((Gauge, name, help), value)
     }
 
-    fn histogram(&mut self, name: &str, help: &str, parts: &[Histogram]) {
-        self.family(name, "histogram", help);
-        let mut all = 0;
-        for (bound, count) in Histogram::cumulative(parts) {
-            let bound = bound.map_or("+Inf".to_owned(), |bound| bound.as_secs_f64().to_string());
-            self.sample(format_args!("_bucket{{le=\"{bound}\"}}"), count);
-            all = count;
+    fn labelled<'a>(
+        &mut self,
+        metric: Descriptor,
+        label: &str,
+        samples: impl IntoIterator<Item = (&'a str, impl EncodeGaugeValue)>,
+    ) -> fmt::Result {
+        let mut family = self.describe(metric)?;
+        for (name, value) in samples {
+            family
+                .encode_family(&[(label, name)])?
+                .encode_gauge(&value)?;
         }
-        let total: f64 = parts.iter().map(|part| part.total().as_secs_f64()).sum();
-        self.sample("_sum", total);
-        self.sample("_count", all);
+        Ok(())
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, parts: &[Histogram]) -> fmt::Result {
+        let (mut buckets, mut count) = (Vec::new(), 0);
+        for (bound, within) in Histogram::cumulative(parts) {
+            let bound = bound.map_or(f64::INFINITY, |bound| bound.as_secs_f64());
+            buckets.push((bound, within - count));
+            count = within;
+        }
+        let sum = parts.iter().map(|part| part.total().as_secs_f64()).sum();
+        self.describe((MetricType::Histogram, name, help))?
+            .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
     }
 }

@@ -1,4 +1,4 @@
-//! Accepting connections and dealing them to the workers.
+//! Accepting connections and passing them to the dispatcher.
 
 use std::fmt;
 use std::fs::{self, Permissions};
@@ -14,10 +14,10 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::dealer::Dealer;
+use super::dispatcher::Dispatcher;
 
-const BACKLOG: i32 = 4096;
-/// After a failed accept, which usually means that file descriptors have run out.
+const ACCEPT_QUEUE: i32 = 4096;
+/// The pause after a failed accept, which usually means that file descriptors have run out.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
@@ -73,13 +73,13 @@ impl Listener {
         }
     }
 
-    pub async fn run(self, dealer: Arc<Dealer>, mut stop: watch::Receiver<bool>) {
+    pub async fn run(self, dispatcher: Arc<Dispatcher>, mut stop: watch::Receiver<bool>) {
         // Cloned before the signal is seen here, so that late connections see it too.
         let for_connections = stop.clone();
         loop {
             tokio::select! {
-                accepted = self.accept(&dealer, &for_connections) => if let Err(error) = accepted {
-                    if dealer.service.may_warn() {
+                accepted = self.accept(&dispatcher, &for_connections) => if let Err(error) = accepted {
+                    if dispatcher.service.may_warn() {
                         tracing::warn!("cannot accept a connection: {error}");
                     }
                     tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -89,7 +89,11 @@ impl Listener {
         }
     }
 
-    async fn accept(&self, dealer: &Dealer, stop: &watch::Receiver<bool>) -> io::Result<()> {
+    async fn accept(
+        &self,
+        dispatcher: &Dispatcher,
+        stop: &watch::Receiver<bool>,
+    ) -> io::Result<()> {
         match self {
             Listener::Tcp(listener, tls) => {
                 let (stream, peer) = listener.accept().await?;
@@ -97,7 +101,7 @@ impl Listener {
                 stream.set_nodelay(true)?;
                 // Without it, a client whose host vanished would keep its place for ever.
                 socket2::SockRef::from(&stream).set_keepalive(true)?;
-                dealer.deal(
+                dispatcher.dispatch(
                     stream.into_std()?,
                     TcpStream::from_std,
                     tls.clone(),
@@ -106,7 +110,7 @@ impl Listener {
             }
             Listener::Unix(listener, _) => {
                 let (stream, _) = listener.accept().await?;
-                dealer.deal(stream.into_std()?, UnixStream::from_std, None, stop.clone());
+                dispatcher.dispatch(stream.into_std()?, UnixStream::from_std, None, stop.clone());
             }
         }
         Ok(())
@@ -129,7 +133,7 @@ pub fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
         socket.set_only_v6(true)?;
     }
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
+    socket.listen(ACCEPT_QUEUE)?;
     socket.set_nonblocking(true)?;
     TcpListener::from_std(socket.into())
 }
@@ -145,7 +149,7 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixListener> {
     socket.bind(&SockAddr::unix(path)?)?;
     // Before listening, so that nobody can connect under the default permissions.
     fs::set_permissions(path, Permissions::from_mode(mode))?;
-    socket.listen(BACKLOG)?;
+    socket.listen(ACCEPT_QUEUE)?;
     socket.set_nonblocking(true)?;
     UnixListener::from_std(socket.into())
 }

@@ -45,7 +45,7 @@ pub fn run(
             }
             None => None,
         },
-        (Opcode::SaslStep, Some(scram), _) => scram.finish(users, message),
+        (Opcode::SaslStep, Some(scram), _) => scram.finish(&users, message),
         _ => None,
     };
     match &last_message {

@@ -7,6 +7,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
+use crate::engine::Exhausted;
+
 pub struct Problem {
     pub status: StatusCode,
     pub message: String,
@@ -36,6 +38,10 @@ impl Problem {
 
     pub fn unavailable(cause: impl Display) -> Problem {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+
+    pub fn out_of_reserve(cause: Exhausted) -> Problem {
+        Problem::unavailable(format!("the server is busy: {cause}; try again"))
     }
 
     pub fn into_json(self) -> Response {

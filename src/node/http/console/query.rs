@@ -7,12 +7,12 @@ use axum::extract::rejection::StringRejection;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use tokio::task::spawn_blocking;
 
+use super::pages;
 use super::problem::Problem;
 use super::visit::Visit;
-use super::{Route, pages};
 use crate::node::http::Site;
 use crate::node::http::query::Failure;
 use crate::query::{QueryRequest, Value};
@@ -37,7 +37,7 @@ pub struct Answer {
     pub failure: Option<Failure>,
 }
 
-pub fn route() -> Route {
+pub fn route() -> MethodRouter<Arc<Site>> {
     get(serve).post(serve)
 }
 

@@ -100,8 +100,12 @@ impl Visit {
     }
 
     pub fn inspect<T>(&self, key: impl AsRef<[u8]>, look: impl FnOnce(&Item) -> T) -> Option<T> {
-        self.handle
-            .inspect(Key::new(key.as_ref())?, |item, _| look(item))
+        self.inspect_with_cas(key.as_ref(), |item, _| look(item))
+    }
+
+    /// `look` gets the CAS that clients are told. The item's own would unlock it if it is locked.
+    pub fn inspect_with_cas<T>(&self, key: &[u8], look: impl FnOnce(&Item, u64) -> T) -> Option<T> {
+        self.handle.inspect(Key::new(key)?, look)
     }
 
     pub fn this_hour(&self) -> Hour {

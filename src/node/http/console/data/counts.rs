@@ -7,11 +7,13 @@ use std::str::FromStr;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{Problem, Reading, Text, Visit};
+use super::reading::{Reading, Text};
 use crate::engine::Cursor;
 use crate::engine::parse_counter;
 use crate::events::reader::Extent;
 use crate::model::event_key::{Day, EventType, Series, split_counter_key};
+use crate::node::http::console::problem::Problem;
+use crate::node::http::console::visit::Visit;
 
 const MAX_ROWS: usize = 1000;
 

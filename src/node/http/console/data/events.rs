@@ -3,10 +3,13 @@
 use axum::http::StatusCode;
 use serde::Serialize;
 
-use super::{Problem, Reading, Text, Value, Visit};
+use super::reading::{Reading, Text};
+use super::value::Value;
 use crate::engine::parse_counter;
 use crate::events::reader::Extent;
 use crate::model::event_key::{EventType, Hour, Keys, Series};
+use crate::node::http::console::problem::Problem;
+use crate::node::http::console::visit::Visit;
 
 const MAX_EVENTS: usize = 200;
 /// The most numbers that one page tries. A counter can be far above its events.
@@ -123,7 +126,7 @@ fn walk(
     for number in numbers.take(MAX_TRIED) {
         let key = keys.event(number);
         match (
-            Value::read(visit, key.as_bytes(), MAX_SHOWN_BYTES, |_| ()),
+            Value::read(visit, key.as_bytes(), MAX_SHOWN_BYTES, |_, _| ()),
             entries.last_mut(),
         ) {
             (Some((value, ())), _) => {

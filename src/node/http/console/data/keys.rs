@@ -7,10 +7,12 @@ use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;
 
-use super::{Problem, Reading, Text, Value, Visit, printable};
-use crate::engine::Cursor;
+use super::reading::{Reading, Text};
+use super::value::{Value, printable};
+use crate::engine::{Cursor, Grant};
 use crate::model::MAX_KEY_LEN;
-use crate::storage::memory::Item;
+use crate::node::http::console::problem::Problem;
+use crate::node::http::console::visit::Visit;
 
 const MAX_KEYS: usize = 1000;
 /// Keys are kept in no order, so a search reads them all. Unless told not to, it stops here.
@@ -26,7 +28,7 @@ pub struct Facts {
     pub flags: u32,
     /// As a Unix time.
     pub expiry: Option<u32>,
-    /// Too large for a JavaScript number.
+    /// It is text because a JavaScript number cannot hold it.
     pub cas: Text<u64>,
     #[serde(skip)]
     pub key_bytes: Vec<u8>,
@@ -51,13 +53,14 @@ pub enum View {
 
 impl Document {
     fn find(visit: &Visit, key: &[u8], most: usize) -> Option<Document> {
-        let (value, attributes) = Value::read(visit, key, most, Item::attributes)?;
+        let (value, (attributes, cas)) =
+            Value::read(visit, key, most, |item, cas| (item.attributes(), cas))?;
         let facts = Facts {
             key: printable(key),
             key_encoded: percent_encode(key, NON_ALPHANUMERIC).to_string(),
             flags: attributes.flags,
             expiry: attributes.expiry.unix_time(),
-            cas: Text(attributes.cas),
+            cas: Text(cas),
             key_bytes: key.to_vec(),
         };
         Some(Document {
@@ -80,15 +83,23 @@ impl Reading for Document {
 }
 
 /// All of a value.
-pub struct Whole(pub Vec<u8>);
+pub struct Whole {
+    pub bytes: Vec<u8>,
+    pub grant: Grant,
+}
 
 impl Reading for Whole {
     const PARAMETERS: &[&str] = &["key"];
+    const CHARGES_RESERVE: bool = true;
 
     fn read(visit: &Visit) -> Result<Whole, Problem> {
-        look_up(visit, |key| {
-            visit.inspect(key, |item| Whole(item.value().to_vec()))
-        })
+        let copy = |value: &[u8]| {
+            let grant = visit.service.engine.reserve().take(value.len())?;
+            let bytes = value.to_vec();
+            Ok(Whole { bytes, grant })
+        };
+        look_up(visit, |key| visit.inspect(key, |item| copy(item.value())))?
+            .map_err(Problem::out_of_reserve)
     }
 }
 

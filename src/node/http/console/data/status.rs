@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::{Problem, Reading, Visit};
+use super::reading::Reading;
 use crate::engine::{Engine, Mode, Stat, WhenFull};
+use crate::node::http::console::problem::Problem;
+use crate::node::http::console::visit::Visit;
 use crate::storage::log::Fsync;
 
 /// Rates are measured while the request waits, so an unwatched server samples nothing.

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::Visit;
+use crate::node::http::console::visit::Visit;
 use crate::storage::memory::Item;
 
 #[derive(Serialize)]
@@ -33,20 +33,21 @@ fn base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error>
 }
 
 impl Value {
-    /// The first `most` bytes, and whatever `also` takes from the same version of the item.
+    /// The first `most` bytes, and whatever `also` takes from the same version of the item
+    /// and its CAS.
     pub fn read<T>(
         visit: &Visit,
         key: &[u8],
         most: usize,
-        also: impl FnOnce(&Item) -> T,
+        also: impl FnOnce(&Item, u64) -> T,
     ) -> Option<(Value, T)> {
         // Only the copy is made under the partition's lock.
-        let (bytes, size, extra) = visit.inspect(key, |item| {
+        let (bytes, size, extra) = visit.inspect_with_cas(key, |item, cas| {
             let value = item.value();
             (
                 value[..value.len().min(most)].to_vec(),
                 value.len(),
-                also(item),
+                also(item, cas),
             )
         })?;
         let truncated = bytes.len() < size;

@@ -20,25 +20,25 @@ use crate::protocol::{Admission, Service, Session};
 /// How long a connection has to finish its TLS handshake and log in.
 pub const LOGIN_DEADLINE: Duration = Duration::from_secs(10);
 
-pub struct Dealer {
+pub struct Dispatcher {
     pub service: Arc<Service>,
     workers: Vec<(runtime::Handle, Arc<Relay>)>,
     backlog: Arc<Backlog>,
-    dealt: AtomicUsize,
+    dispatched: AtomicUsize,
 }
 
-impl Dealer {
-    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dealer {
-        Dealer {
+impl Dispatcher {
+    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dispatcher {
+        Dispatcher {
             backlog: Arc::new(Backlog::new(service.engine.config())),
             service,
             workers,
-            dealt: AtomicUsize::new(0),
+            dispatched: AtomicUsize::new(0),
         }
     }
 
     /// Hands `socket` to the next worker, which joins it to its own event loop with `register`.
-    pub fn deal<Raw, Stream>(
+    pub fn dispatch<Raw, Stream>(
         &self,
         mut socket: Raw,
         register: fn(Raw) -> io::Result<Stream>,
@@ -59,7 +59,7 @@ impl Dealer {
         }
         let session = Session::new(service.clone());
         let admission = session.admission();
-        let index = self.dealt.fetch_add(1, Relaxed) % self.workers.len();
+        let index = self.dispatched.fetch_add(1, Relaxed) % self.workers.len();
         let (worker, relay) = &self.workers[index];
         let (relay, backlog) = (relay.clone(), self.backlog.clone());
         let serve = async move {

@@ -1,0 +1,84 @@
+//! Nodes as values, inside the test's own process.
+
+use std::io::BufReader;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+
+use tallyd::engine::{Config, ManualClock};
+use tallyd::node::{HttpConfig, Node, NodeConfig, Storage};
+use tallyd::protocol::users::Users;
+use tallyd::storage::log::{Folder, Fsync};
+use tempfile::tempdir;
+
+use crate::support::{Response, Telnet, connect};
+
+const START: u32 = 1_735_689_600;
+const MIB: usize = 1 << 20;
+
+fn start(folder: &Path, clock: &Arc<ManualClock>, memory_limit: usize) -> Node {
+    let config = NodeConfig {
+        clock: clock.clone(),
+        storage: Some(Storage {
+            disk: Arc::new(Folder::create(folder).unwrap()),
+            fsync: Fsync::EverySecond,
+        }),
+        http: HttpConfig {
+            addresses: vec![(Ipv4Addr::LOCALHOST, 0).into()],
+            ..HttpConfig::default()
+        },
+        ..NodeConfig::new(Config {
+            memory_limit,
+            ..Config::store()
+        })
+    };
+    Node::start(config).unwrap()
+}
+
+fn client(node: &Node) -> Telnet {
+    Telnet(BufReader::new(connect(node.addresses()[0])))
+}
+
+fn health(node: &Node) -> u16 {
+    Response::get_over(connect(node.http_addresses()[0]), "/health", &[]).status
+}
+
+#[test]
+fn two_nodes_in_one_process_are_independent() {
+    let folders = [tempdir().unwrap(), tempdir().unwrap()];
+    let clocks = [START, START + 1000].map(|time| Arc::new(ManualClock::new(time)));
+    let small = start(folders[0].path(), &clocks[0], 4 * MIB);
+    let large = start(folders[1].path(), &clocks[1], 64 * MIB);
+    let (mut to_small, mut to_large) = (client(&small), client(&large));
+
+    for (client, name) in [(&mut to_small, "small"), (&mut to_large, "large")] {
+        assert_eq!(client.set("name", name), "STORED");
+        assert_eq!(client.ask("set brief 0 10 1\r\nx"), "STORED");
+    }
+    clocks[0].advance(11);
+    assert_eq!(to_small.get("brief"), None);
+    assert_eq!(to_large.get("brief").unwrap(), "x");
+    assert_eq!(to_large.stat("time"), u64::from(START + 1000));
+
+    let value = "x".repeat(400_000);
+    let fitted = (0..).position(|n| to_small.set(&format!("k{n}"), &value) != "STORED");
+    assert!(fitted.unwrap() <= 4 * MIB / value.len());
+    assert_eq!((health(&small), health(&large)), (503, 200));
+    assert_eq!(to_large.stat("cmd_set"), 2);
+    assert_eq!(to_large.set("k0", &value), "STORED");
+
+    small.stop().unwrap();
+    assert_eq!(to_small.rest(), "");
+    assert_eq!(to_large.get("name").unwrap(), "large");
+    let restarted = start(folders[0].path(), &clocks[0], 64 * MIB);
+    assert_eq!(client(&restarted).get("name").unwrap(), "small");
+}
+
+#[test]
+fn a_node_with_users_cannot_be_left_with_none() {
+    let mut config = NodeConfig::new(Config::store());
+    config.users.add("ann", "one").unwrap();
+    let node = Node::start(config).unwrap();
+    assert!(node.replace_users(Users::default()).is_err());
+    assert_eq!(client(&node).ask("get k"), "CLIENT_ERROR unauthenticated");
+}

@@ -1,0 +1,167 @@
+//! The console's paths, and the limits on the requests that it works on at once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use axum::{Extension, Json, Router};
+use maud::Markup;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::data::{Counts, Document, Events, Listing, Reading, Status, Whole};
+use super::problem::Problem;
+use super::visit::Visit;
+use super::{pages, query};
+use crate::engine::{Grant, Reserve};
+use crate::node::http::site::Site;
+
+/// Requests that walk many keys at once. Each takes a core from the data port while it runs.
+const MAX_SCANS: usize = 2;
+/// Other requests have their own limit, so that a slow search does not hold up the event tail.
+const MAX_LOOKUPS: usize = 8;
+/// How long a request waits for its turn.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+/// A reply up to this size is sent even when the memory reserve is used up.
+const UNCHARGED_REPLY: usize = 16 << 10;
+
+#[derive(Clone)]
+struct Turns {
+    scans: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
+}
+
+type Route = MethodRouter<Arc<Site>>;
+
+pub fn routes() -> Router<Arc<Site>> {
+    let style = include_str!("assets/console.css");
+    let script = include_str!("assets/console.js");
+    let icon = include_str!("assets/icon.svg");
+    Router::new()
+        .route("/", page(pages::counts))
+        .route("/events", page(pages::events))
+        .route("/keys", page(pages::listing))
+        .route("/key", page(pages::document))
+        .route("/query", query::route())
+        .route("/status", page(pages::status))
+        .route("/api/counts", json::<Counts>())
+        .route("/api/events", json::<Events>())
+        .route("/api/keys", json::<Listing>())
+        .route("/api/key", json::<Document>())
+        .route("/api/status", json::<Status>())
+        .route("/api/value", route(download, Problem::into_json))
+        .route("/console.css", asset("text/css; charset=utf-8", style))
+        .route(
+            "/console.js",
+            asset("text/javascript; charset=utf-8", script),
+        )
+        .route("/icon.svg", asset("image/svg+xml", icon))
+        .layer(Extension(Turns {
+            scans: Arc::new(Semaphore::new(MAX_SCANS)),
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
+        }))
+}
+
+fn asset(content_type: &'static str, text: &'static str) -> Route {
+    get(([(CONTENT_TYPE, content_type)], text))
+}
+
+fn page<T: Reading>(draw: fn(&Visit, &T) -> Markup) -> Route {
+    route(
+        move |visit, data| draw(visit, &data).into_response(),
+        |problem| (problem.status, pages::problem(&problem)).into_response(),
+    )
+}
+
+fn json<T: Reading + Serialize>() -> Route {
+    route(|_, data: T| Json(data).into_response(), Problem::into_json)
+}
+
+/// The value goes as an attachment, so that a browser never takes stored bytes for a page of ours.
+fn download(_: &Visit, whole: Whole) -> Response {
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream"),
+        (CONTENT_DISPOSITION, "attachment"),
+    ];
+    (headers, Charged::body(whole.bytes.into(), whole.grant)).into_response()
+}
+
+fn route<T: Reading>(
+    present: impl Fn(&Visit, T) -> Response + Copy + Send + Sync + 'static,
+    complain: fn(Problem) -> Response,
+) -> Route {
+    let serve = move |State(site): State<Arc<Site>>,
+                      Extension(turns): Extension<Turns>,
+                      RawQuery(query): RawQuery| async move {
+        let service = site.service.clone();
+        let work = move || {
+            let visit = Visit::new(service, &query.unwrap_or_default(), T::PARAMETERS)?;
+            let data = T::read(&visit);
+            // Even "no such key" must not be said until the delete is safe.
+            visit.handle.settle().map_err(Problem::unavailable)?;
+            Ok(present(&visit, data?))
+        };
+        let turns = if T::SCANS { turns.scans } else { turns.lookups };
+        let answer = async {
+            let response = in_turn(turns, work).await?;
+            match T::CHARGES_RESERVE {
+                true => Ok(response),
+                false => charge(response, site.service.engine.reserve()).await,
+            }
+        };
+        answer.await.unwrap_or_else(complain)
+    };
+    get(serve)
+}
+
+async fn in_turn(
+    turns: Arc<Semaphore>,
+    work: impl FnOnce() -> Result<Response, Problem> + Send + 'static,
+) -> Result<Response, Problem> {
+    let Ok(turn) = timeout(MAX_WAIT, turns.acquire_owned()).await else {
+        return Err(Problem::unavailable("the console is busy; try again"));
+    };
+    // The work goes on if the visitor leaves, so the work holds the turn.
+    let outcome = spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    (outcome.await).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
+}
+
+/// The turns bound the replies that are being made. The reserve bounds those that wait to be read.
+async fn charge(response: Response, reserve: &Arc<Reserve>) -> Result<Response, Problem> {
+    let len = response.size_hint().lower() as usize;
+    if len <= UNCHARGED_REPLY {
+        return Ok(response);
+    }
+    let grant = reserve.take(len).map_err(Problem::out_of_reserve)?;
+    let (head, body) = response.into_parts();
+    let bytes = to_bytes(body, len).await.map_err(Problem::unavailable)?;
+    Ok(Response::from_parts(head, Charged::body(bytes, grant)))
+}
+
+/// Holds a grant until the last of its bytes has been sent.
+struct Charged {
+    bytes: Bytes,
+    _grant: Grant,
+}
+
+impl Charged {
+    fn body(bytes: Bytes, _grant: Grant) -> Body {
+        Bytes::from_owner(Charged { bytes, _grant }).into()
+    }
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

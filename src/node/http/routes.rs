@@ -1,0 +1,32 @@
+//! Which handler answers which path.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Router, middleware};
+
+use super::site::Site;
+use super::{buckets, console, guard, metrics, query};
+
+pub fn router(site: Arc<Site>) -> Router {
+    Router::new()
+        .merge(buckets::routes())
+        .merge(query::routes())
+        .route("/metrics", get(metrics::serve))
+        .merge(console::routes())
+        .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
+        // A layer covers only the routes above it, so /health needs no login.
+        .layer(middleware::from_fn_with_state(site.clone(), guard::admit))
+        .route("/health", get(health))
+        .layer(middleware::map_response(guard::protect))
+        .with_state(site)
+}
+
+async fn health(State(site): State<Arc<Site>>) -> (StatusCode, String) {
+    match site.service.engine.check_writable() {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
+    }
+}

@@ -1,0 +1,92 @@
+//! The data port and its worker threads.
+//!
+//! Each worker runs its own event loop, and a connection stays on the worker that it was given
+//! to, so serving a request never involves a second thread.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::runtime;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use super::dispatcher::Dispatcher;
+use super::listener::{Endpoint, Listener};
+use super::relay::Relay;
+use crate::protocol::Service;
+
+/// How long a stopping server waits for clients to finish sending a request or reading a reply.
+pub const STOP_GRACE: Duration = Duration::from_secs(3);
+
+/// Dropping it finishes the requests in hand and closes the port.
+pub struct DataPort {
+    addresses: Vec<SocketAddr>,
+    /// Set to stop. Every listener and connection holds a receiver until it is done.
+    stop: watch::Sender<bool>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+impl DataPort {
+    pub fn open(
+        service: Arc<Service>,
+        endpoints: &[Endpoint],
+        tls: Option<TlsAcceptor>,
+    ) -> io::Result<DataPort> {
+        let runtimes = (0..service.settings.threads)
+            .map(|_| runtime::Builder::new_current_thread().enable_all().build())
+            .collect::<io::Result<Vec<_>>>()?;
+        let listeners = {
+            let _context = runtimes[0].enter();
+            let listeners = endpoints
+                .iter()
+                .map(|endpoint| Listener::bind(endpoint, tls.clone()));
+            listeners.collect::<io::Result<Vec<_>>>()?
+        };
+        let mut port = DataPort {
+            addresses: listeners.iter().filter_map(Listener::address).collect(),
+            stop: watch::Sender::new(false),
+            workers: Vec::new(),
+        };
+        let number = port.addresses.first().map_or(0, SocketAddr::port);
+        service.port.store(number, Relaxed);
+        let workers = runtimes.iter().map(|runtime| {
+            let relay = Relay::new(service.engine.clone());
+            runtime.spawn(relay.clone().run());
+            (runtime.handle().clone(), relay)
+        });
+        let dispatcher = Arc::new(Dispatcher::new(service.clone(), workers.collect()));
+        for listener in listeners {
+            runtimes[0].spawn(listener.run(dispatcher.clone(), port.stop.subscribe()));
+        }
+        for runtime in runtimes {
+            let (stop, mut stopping) = (port.stop.clone(), port.stop.subscribe());
+            let work = async move {
+                let _ = stopping.changed().await;
+                drop(stopping);
+                let _ = tokio::time::timeout(STOP_GRACE, stop.closed()).await;
+            };
+            let worker = thread::Builder::new().name("worker".into());
+            let worker = worker.spawn(move || runtime.block_on(work))?;
+            port.workers.push(worker);
+        }
+        Ok(port)
+    }
+
+    /// The TCP addresses that it listens on.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+}
+
+impl Drop for DataPort {
+    fn drop(&mut self) {
+        self.stop.send_replace(true);
+        for worker in self.workers.drain(..) {
+            let _ = worker.join();
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A node from its start to its stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::config::NodeConfig;
+use super::http::{self, HttpPort};
+use super::net::{Certificate, DataPort, Tls};
+use super::startup;
+use super::threads::{Housekeeper, LogThreads};
+use crate::engine::Engine;
+use crate::protocol::users::Users;
+use crate::protocol::{Service, Settings};
+use crate::storage::log::Log;
+
+/// Files that a node keeps open besides its connections and its workers' event loops.
+const SPARE_FILES: usize = 64;
+const FILES_PER_WORKER: usize = 4;
+
+/// One running server. It shares nothing with the other nodes of its process.
+///
+/// Dropping it stops it too, but leaves the log unsealed, as a crash would.
+pub struct Node {
+    // Fields are dropped in this order, and requests in hand need the log's threads to finish.
+    http_port: Option<HttpPort>,
+    data_port: DataPort,
+    _housekeeper: Housekeeper,
+    _log_threads: LogThreads,
+    service: Arc<Service>,
+    tls: Option<Tls>,
+}
+
+impl Node {
+    /// Returns once the data is recovered and the ports are open.
+    pub fn start(config: NodeConfig) -> Result<Node> {
+        let engine = match config.storage {
+            Some(storage) => {
+                let folder = storage.disk.path("");
+                startup::recover(config.engine, config.clock, storage).with_context(|| {
+                    format!("data folder {}", folder.components().as_path().display())
+                })?
+            }
+            None => Engine::new(config.engine, config.clock),
+        };
+        let log_threads = LogThreads::start(engine.clone())?;
+        let housekeeper = Housekeeper::start(engine.clone())?;
+        startup::create_buckets(&engine, &config.buckets)?;
+
+        let tls = config.certificate.map(Tls::new);
+        let settings = Settings {
+            tls: tls.is_some(),
+            ..config.settings
+        };
+        let service = Service::new(engine, settings);
+        service.replace_users(config.users)?;
+        let acceptor = || tls.as_ref().map(Tls::acceptor);
+        Ok(Node {
+            // The data port tells Couchbase clients where the HTTP port is, so it opens second.
+            http_port: startup::open_http_port(&service, config.http, acceptor())?,
+            data_port: DataPort::open(service.clone(), &config.endpoints, acceptor())?,
+            _housekeeper: housekeeper,
+            _log_threads: log_threads,
+            service,
+            tls,
+        })
+    }
+
+    /// The most files that a node with these settings has open at once.
+    pub fn open_files(settings: &Settings) -> usize {
+        let connections = settings.max_connections + http::MAX_CONNECTIONS;
+        connections + FILES_PER_WORKER * settings.threads + SPARE_FILES
+    }
+
+    pub fn service(&self) -> &Arc<Service> {
+        &self.service
+    }
+
+    /// The data port's TCP addresses.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        self.data_port.addresses()
+    }
+
+    pub fn http_addresses(&self) -> &[SocketAddr] {
+        self.http_port.as_ref().map_or(&[], HttpPort::addresses)
+    }
+
+    /// Applies to later logins. A node that has users refuses to be left with none.
+    pub fn replace_users(&self, users: Users) -> Result<()> {
+        Ok(self.service.replace_users(users)?)
+    }
+
+    /// Applies to later handshakes.
+    pub fn replace_certificate(&self, certificate: Certificate) -> Result<()> {
+        let tls = self.tls.as_ref().context("the node started without TLS")?;
+        tls.replace_certificate(certificate);
+        Ok(())
+    }
+
+    /// Cancels statements, finishes the other requests in hand, and seals the log.
+    pub fn stop(self) -> Result<()> {
+        let engine = self.service.engine.clone();
+        drop(self);
+        let sealed = engine.log().map_or(Ok(()), Log::seal);
+        sealed.context("the log could not be sealed")
+    }
+}

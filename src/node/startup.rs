@@ -1,0 +1,67 @@
+//! The steps of starting a node.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indicatif::HumanCount;
+use tokio_rustls::TlsAcceptor;
+
+use super::config::{HttpConfig, Storage, WhenPortTaken};
+use super::http::HttpPort;
+use crate::engine::{Clock, Config, Engine, Handle};
+use crate::model::Refusal;
+use crate::protocol::Service;
+use crate::query;
+
+pub fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {
+    let start = Instant::now();
+    let engine = Engine::recover(config, clock, storage.disk, storage.fsync)?;
+    query::rebuild_indexes(&engine)?;
+    engine.check_fits()?;
+    let items = HumanCount(engine.usage().items as u64);
+    tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
+    Ok(engine)
+}
+
+pub fn create_buckets(engine: &Arc<Engine>, names: &[String]) -> Result<()> {
+    let handle = Handle::new(engine.clone());
+    for name in names {
+        match handle.create_bucket(name) {
+            Ok(()) | Err(Refusal::BucketExists) => handle.settle(),
+            Err(refusal) => Err(refusal),
+        }
+        .with_context(|| format!("cannot create the bucket {name}"))?;
+    }
+    Ok(())
+}
+
+pub fn open_http_port(
+    service: &Arc<Service>,
+    config: HttpConfig,
+    tls: Option<TlsAcceptor>,
+) -> io::Result<Option<HttpPort>> {
+    if config.addresses.is_empty() {
+        return Ok(None);
+    }
+    let open = |addresses: &[SocketAddr]| {
+        let allowed_hosts = config.allowed_hosts.clone();
+        HttpPort::open(service.clone(), addresses, allowed_hosts, tls.clone()).map(Some)
+    };
+    match open(&config.addresses) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => match config.when_port_taken {
+            WhenPortTaken::Fail => Err(error),
+            WhenPortTaken::GoWithoutHttp => {
+                tracing::warn!("{error}. Going on without HTTP; choose a port with --http-port");
+                Ok(None)
+            }
+            WhenPortTaken::UseAnyPort => {
+                let any_port = |address: &SocketAddr| SocketAddr::new(address.ip(), 0);
+                open(&Vec::from_iter(config.addresses.iter().map(any_port)))
+            }
+        },
+        outcome => outcome,
+    }
+}
