@@ -52,6 +52,16 @@ fn a_busy_crawler_is_waited_for() {
 }
 
 #[test]
+fn a_listing_may_start_with_ok_even_if_it_is_then_refused() {
+    let server = lister(&[
+        "OK\r\nERROR locked try again later\r\n",
+        "OK\r\nkey=k exp=-1\nEND\r\n",
+        "OK\r\nEND\r\n",
+    ]);
+    assert!(dump(server).contains(r#"{"key":"k","value":"v"}"#));
+}
+
+#[test]
 fn a_failed_dump_does_not_look_complete_or_replace_the_last_one() {
     let dying = || lister(&["key=k exp=-1\n"]);
     let ran = run_at(dying(), "dump", &[], "");
@@ -107,14 +117,14 @@ fn a_damaged_file_loads_nothing_and_names_the_cause() {
     for (damaged, cause) in [
         (String::new(), "it is empty"),
         (ITEMS.join("\n"), "not a dump"),
-        (text.replace(":1}", ":2}"), "version 2"),
+        (text.replace(":2,", ":3,"), "version 3"),
         (text.replace(ITEMS[1], ""), "counts 2 items, but it holds 1"),
         (text.replace(":1}", ":1.0}"), "line 1: invalid type"),
-        (text.repeat(2), "line 5: more follows"),
-        (with("oops"), "line 3"),
+        (text.repeat(2), "line 6: more follows"),
+        (with("oops"), "line 4"),
         (
             with(r#"{"key":"k"}"#),
-            "line 3: expected exactly one of value",
+            "line 4: expected exactly one of value",
         ),
         (with(r#"{"key":"","value":""}"#), "1 to 250 bytes"),
         (with(r#"{"key":"k","value_base64":"!"}"#), "value_base64"),

@@ -1,5 +1,6 @@
 //! `dump` and `restore`, checked against what the servers themselves show.
 
+mod catalog;
 mod counters;
 mod files;
 mod memcached;
@@ -14,7 +15,8 @@ use tempfile::NamedTempFile;
 use crate::events::{Ran, run, run_at};
 use crate::support::{Packet, Tallyd, Telnet, connect};
 
-const HEADER: &str = r#"{"format":"tallyd-dump","version":1}"#;
+const HEADER: &str = r#"{"format":"tallyd-dump","version":2,"catalog_lines":1}
+{"catalog":"bucket","name":"default"}"#;
 
 /// A dump of these lines, laid out as `docs/backup.md` says.
 fn dump_of(lines: &[impl AsRef<str>]) -> String {
@@ -95,7 +97,8 @@ fn assert_everything_moves(source: SocketAddr) {
     let listing = |address| {
         let lines = telnet(address).list("lru_crawler metadump hash");
         let key_and_expiry = |line: &String| line.split(" la=").next().unwrap().to_owned();
-        let mut lines: Vec<_> = lines.iter().map(key_and_expiry).collect();
+        let keys = lines.iter().filter(|line| *line != "OK");
+        let mut lines: Vec<_> = keys.map(key_and_expiry).collect();
         lines.sort();
         lines
     };

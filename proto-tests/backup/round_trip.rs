@@ -15,8 +15,9 @@ fn lines_are_readable_and_counters_come_last() {
     telnet.ask("set Café 3 4000000000 7\r\n{\"n\":1}");
     let text = dump(server.address);
     let lines: Vec<_> = text.lines().collect();
-    assert!(lines[0].starts_with(HEADER.trim_end_matches('}')));
+    assert!(lines[0].starts_with(r#"{"format":"tallyd-dump","version":2,"#));
     let expected = [
+        r#"{"catalog":"bucket","name":"default"}"#,
         r#"{"key":"Café","value":"{\"n\":1}","flags":3,"expires":4000000000}"#,
         r#"{"key":"a::counter","value":"7"}"#,
         r#"{"end":{"items":2}}"#,

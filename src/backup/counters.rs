@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::{Error, Item};
-use crate::client::{Client, Found, ItemReader, Listed, Pipeline, meta_can_name};
+use super::error::Error;
+use super::item::Item;
+use crate::client::{BinaryClient, ItemReader, ListedKey, Pipeline, StoredItem, meta_can_name};
 use crate::engine::parse_counter;
 use crate::model::event_key::counter_of;
 use crate::model::is_counter_key;
@@ -14,7 +15,7 @@ const MAX_ATTEMPTS: usize = 10_000;
 /// The most counters remembered. Forgetting one costs only another look at it.
 const MAX_REMEMBERED: usize = 100_000;
 
-/// The least that a counter must be.
+/// The lowest number and the earliest expiry that a counter may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Floor {
     number: u64,
@@ -22,6 +23,7 @@ struct Floor {
 }
 
 impl Floor {
+    /// The higher number and the later expiry, where `None` is the latest.
     fn max(self, other: Floor) -> Floor {
         Floor {
             number: self.number.max(other.number),
@@ -47,11 +49,12 @@ pub(super) fn is_counter(item: &Item) -> bool {
 /// Works out from events how high their counters must be. This covers a pipe, where the counters
 /// arrive last or not at all, and a memcached that had evicted a counter but not its events.
 #[derive(Default)]
-pub(super) struct Guard {
+pub(super) struct ImpliedCounters {
+    /// The floors that counters are already known to have.
     ensured: HashMap<Vec<u8>, Floor>,
 }
 
-impl Guard {
+impl ImpliedCounters {
     /// The counters to raise before `items` are stored.
     pub fn counters_for(&mut self, items: &[Item]) -> Vec<Item> {
         if self.ensured.len() > MAX_REMEMBERED {
@@ -83,7 +86,7 @@ impl Guard {
 /// Brings each counter up to the one given. Returns how many had to be written.
 pub(super) fn raise(
     reader: &mut ItemReader,
-    client: &mut Client,
+    client: &mut BinaryClient,
     counters: &[Item],
 ) -> Result<u64, Error> {
     let mut pending: Vec<&Item> = counters.iter().collect();
@@ -132,8 +135,8 @@ pub(super) fn raise(
     }
 }
 
-fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<Found>>, Error> {
-    let listed = counters.iter().map(|counter| Listed {
+fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<StoredItem>>, Error> {
+    let listed = counters.iter().map(|counter| ListedKey {
         key: counter.key.clone(),
         // An expiry that cannot be read is taken as never, which shortens no life.
         expires: counter.expires.filter(|_| meta_can_name(&counter.key)),
@@ -146,20 +149,21 @@ fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<Fou
 }
 
 /// What `found` must become, or `None` if it is high enough or is no number.
-fn raised(counter: &Item, found: &Found) -> Option<Item> {
-    let has = Floor {
+fn raised(counter: &Item, found: &StoredItem) -> Option<Item> {
+    let current = Floor {
         number: parse_counter(&found.value)?,
         expires: found.expires,
     };
-    let needs = has.max(Floor {
+    let needed = current.max(Floor {
         number: parse_counter(&counter.value)?,
         expires: counter.expires,
     });
-    // Some clients tag a number by its flags, and a counter that the guard made has none yet.
+    // Some clients tag a number by its flags, and a counter made from its events has none yet.
     let flags = if found.flags == 0 {
         counter.flags
     } else {
         found.flags
     };
-    (needs != has || flags != found.flags).then(|| needs.as_counter(counter.key.clone(), flags))
+    (needed != current || flags != found.flags)
+        .then(|| needed.as_counter(counter.key.clone(), flags))
 }

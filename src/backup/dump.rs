@@ -1,30 +1,53 @@
-//! Reads every item of a running server, holding one read's worth of keys and one value at a time.
+//! Dumps a running server. It holds the catalog, one read's worth of keys and one value at a time.
 
 use std::io::Write;
 
+use super::error::Error;
 use super::format::Writer;
-use super::{Error, Item};
+use super::item::Item;
 use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
 use crate::model::is_counter_key;
+use crate::protocol::catalog::{BucketEntry, CatalogEntry};
 
 pub struct Dumper {
     options: ConnectOptions,
     reader: ItemReader,
     buckets: Vec<String>,
+    catalog: Vec<CatalogEntry>,
+    lacks_indexes: bool,
 }
 
 impl Dumper {
     /// Dumps every bucket, unless `only` names one.
     pub fn connect(options: &ConnectOptions, only: Option<String>) -> Result<Dumper, Error> {
-        let (options, buckets) = match only {
-            Some(name) => (options.in_bucket(&name), vec![name]),
-            None => (options.clone(), Buckets::connect(options)?.list()?),
+        let mut server = Buckets::connect(options)?;
+        let buckets = match only {
+            Some(name) => vec![name],
+            None => server.list()?,
         };
+        let (mut catalog, mut lacks_indexes) = (Vec::new(), false);
+        for name in buckets.iter().cloned() {
+            let entries = server.catalog(&name)?;
+            lacks_indexes |= entries.is_none();
+            catalog.extend(entries.unwrap_or(vec![CatalogEntry::Bucket(BucketEntry { name })]));
+        }
         Ok(Dumper {
-            reader: ItemReader::connect(&options)?,
-            options,
+            reader: ItemReader::connect(options)?,
+            options: options.clone(),
             buckets,
+            catalog,
+            lacks_indexes,
         })
+    }
+
+    /// Whether the server may have indexes that it cannot list.
+    pub fn lacks_indexes(&self) -> bool {
+        self.lacks_indexes
+    }
+
+    pub fn index_count(&self) -> u64 {
+        let is_index = |entry: &&CatalogEntry| matches!(entry, CatalogEntry::Index(_));
+        self.catalog.iter().filter(is_index).count() as u64
     }
 
     /// Roughly how many items a dump will hold.
@@ -34,21 +57,21 @@ impl Dumper {
 
     /// Writes a whole dump, and returns the number of items. `progress` gets the number so far.
     pub fn dump(&mut self, out: impl Write, progress: impl Fn(u64)) -> Result<u64, Error> {
-        let mut writer = Writer::start(out, self.reader.now(), &self.buckets)?;
+        let mut writer = Writer::start(out, self.reader.now(), &self.catalog)?;
         for bucket in self.buckets.clone() {
             if bucket != self.options.bucket {
                 self.options = self.options.in_bucket(&bucket);
                 self.reader.select(&bucket)?;
             }
-            self.copy(|key| !is_counter_key(key), &mut writer, &progress)?;
-            // Listed afresh: the first listing may have passed a counter's place before the
-            // counter was created, and still have met its events.
-            self.copy(is_counter_key, &mut writer, &progress)?;
+            self.copy_items(|key| !is_counter_key(key), &mut writer, &progress)?;
+            // The keys are listed again, because the first listing may have missed a counter that
+            // was created meanwhile and yet have found its events.
+            self.copy_items(is_counter_key, &mut writer, &progress)?;
         }
         Ok(writer.finish()?)
     }
 
-    fn copy(
+    fn copy_items(
         &mut self,
         is_wanted: fn(&[u8]) -> bool,
         writer: &mut Writer<impl Write>,

@@ -2,9 +2,10 @@
 
 use std::mem;
 
-use super::counters::{self, Guard, is_counter};
-use super::{Error, Item};
-use crate::client::{Buckets, Client, ConnectOptions, ItemReader, Listing, Pipeline};
+use super::counters::{self, ImpliedCounters, is_counter};
+use super::error::Error;
+use super::item::Item;
+use crate::client::{BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline};
 use crate::protocol::binary::wire::Status;
 
 /// The size of keys and values at which a batch is sent.
@@ -17,15 +18,15 @@ pub struct Totals {
     pub kept: u64,
     pub expired: u64,
     pub too_large: u64,
-    /// Writes to counters that the dump's own lines did not call for.
+    /// Writes to counters that were needed for events, beyond what the counters' own lines gave.
     pub raised_for_events: u64,
 }
 
 pub struct Restorer {
     options: ConnectOptions,
-    client: Client,
+    client: BinaryClient,
     reader: ItemReader,
-    guard: Guard,
+    implied_counters: ImpliedCounters,
     batch: Vec<Item>,
     batch_bytes: usize,
     totals: Totals,
@@ -41,8 +42,8 @@ impl Restorer {
         Ok(Restorer {
             options: options.clone(),
             reader: ItemReader::connect(options)?,
-            client: Client::connect(options)?,
-            guard: Guard::default(),
+            client: BinaryClient::connect(options)?,
+            implied_counters: ImpliedCounters::default(),
             batch: Vec::new(),
             batch_bytes: 0,
             totals: Totals::default(),
@@ -72,7 +73,7 @@ impl Restorer {
                 .is_some())
     }
 
-    /// How many items the server has dropped to make room, as a cache does without a word.
+    /// How many items the server has evicted. A cache reports no error when it evicts.
     pub fn server_evictions(&mut self) -> Result<u64, Error> {
         Ok(self.reader.stat("evictions")?)
     }
@@ -106,7 +107,7 @@ impl Restorer {
         let written = counters::raise(&mut self.reader, &mut self.client, &dumped)?;
         self.totals.restored += written;
         self.totals.kept += dumped.len() as u64 - written;
-        let implied = self.guard.counters_for(&others);
+        let implied = self.implied_counters.counters_for(&others);
         self.totals.raised_for_events +=
             counters::raise(&mut self.reader, &mut self.client, &implied)?;
         self.add(&others)
@@ -114,7 +115,8 @@ impl Restorer {
 
     fn enter(&mut self, bucket: &str) -> Result<(), Error> {
         self.flush()?;
-        (self.options, self.guard) = (self.options.in_bucket(bucket), Guard::default());
+        (self.options, self.implied_counters) =
+            (self.options.in_bucket(bucket), ImpliedCounters::default());
         self.reader.select(bucket)?;
         Ok(self.client.select(bucket)?)
     }

@@ -19,7 +19,7 @@ pub fn note(message: impl Display) {
     let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
-/// A reader that has seen enough, as `head` does, is not an error.
+/// Reports a failure to print. It is none if the reader has left, as `head` does.
 pub fn check_output(written: io::Result<()>) -> anyhow::Result<()> {
     match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -1,13 +1,17 @@
-//! Listing, creating, dropping and entering buckets. memcached counts as having only `default`.
+//! Lists, describes, creates, drops and enters buckets. memcached counts as having only `default`.
 
 use super::connection::Connection;
-use super::meta::take_line;
-use super::{ConnectOptions, Error, Fault, login, take_reply};
+use super::display::printable;
+use super::error::{Error, Fault};
+use super::login;
+use super::options::ConnectOptions;
+use super::replies::take_line;
 use crate::model::{DEFAULT_BUCKET, Refusal, check_bucket_name};
-use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC, Status};
+use crate::protocol::binary::wire::{Opcode, Status};
+use crate::protocol::catalog::{BucketEntry, CatalogEntry};
 
 /// memcached's answer to a command that it does not know.
-const UNKNOWN: &str = "ERROR";
+const UNKNOWN_COMMAND: &str = "ERROR";
 
 pub struct Buckets {
     connection: Connection,
@@ -15,11 +19,11 @@ pub struct Buckets {
 
 impl Buckets {
     pub fn connect(options: &ConnectOptions) -> Result<Buckets, Error> {
-        let connection = open_text(&options.in_bucket(DEFAULT_BUCKET))?;
+        let connection = login::open_text(options)?;
         Ok(Buckets { connection })
     }
 
-    /// In alphabetical order.
+    /// The buckets' names, in alphabetical order.
     pub fn list(&mut self) -> Result<Vec<String>, Error> {
         let mut names = Vec::new();
         self.connection.exchange(b"bucket\r\n", |input| {
@@ -29,7 +33,7 @@ impl Buckets {
                         names.push(name.to_owned());
                     }
                     ["END"] => return Ok(true),
-                    [UNKNOWN] => {
+                    [UNKNOWN_COMMAND] => {
                         names.push(DEFAULT_BUCKET.to_owned());
                         return Ok(true);
                     }
@@ -39,6 +43,32 @@ impl Buckets {
             Ok(false)
         })?;
         Ok(names)
+    }
+
+    /// The entries of a bucket and its indexes, or `None` from tallyd 0.1, which cannot give them.
+    pub fn catalog(&mut self, name: &str) -> Result<Option<Vec<CatalogEntry>>, Error> {
+        match select_in_text(&mut self.connection, name) {
+            Err(error) if matches!(error.fault, Fault::NoBuckets) && name == DEFAULT_BUCKET => {
+                let name = name.to_owned();
+                return Ok(Some(vec![CatalogEntry::Bucket(BucketEntry { name })]));
+            }
+            selected => selected?,
+        }
+        let mut entries = Vec::new();
+        self.connection.exchange(b"catalog\r\n", |input| {
+            while let Some(line) = take_line(input)? {
+                match line.strip_prefix("CATALOG ").map(serde_json::from_str) {
+                    Some(Ok(entry)) => entries.push(entry),
+                    Some(Err(cause)) => {
+                        return Err(Fault::UnknownInCatalog(printable(&cause.to_string())));
+                    }
+                    None if line == "END" || line == UNKNOWN_COMMAND => return Ok(true),
+                    None => return Err(fault_in(&line, name)),
+                }
+            }
+            Ok(false)
+        })?;
+        Ok((!entries.is_empty()).then_some(entries))
     }
 
     pub fn create(&mut self, name: &str) -> Result<(), Error> {
@@ -52,8 +82,7 @@ impl Buckets {
 
 /// A text connection, logged in and in the bucket that `options` names.
 pub(super) fn open_text(options: &ConnectOptions) -> Result<Connection, Error> {
-    let mut connection = Connection::open(options)?;
-    login::text(&mut connection, options.login.as_ref())?;
+    let mut connection = login::open_text(options)?;
     if options.bucket != DEFAULT_BUCKET {
         select_in_text(&mut connection, &options.bucket)?;
     }
@@ -66,46 +95,41 @@ pub(super) fn select_in_text(connection: &mut Connection, name: &str) -> Result<
 
 pub(super) fn select_in_binary(connection: &mut Connection, name: &str) -> Result<(), Error> {
     // memcached does not answer an unknown opcode that has a key, so one with none goes first.
-    ask_in_binary(connection, Opcode::ClusterConfig, "")?;
-    ask_in_binary(connection, Opcode::SelectBucket, name)
-}
-
-fn ask_in_binary(connection: &mut Connection, opcode: Opcode, name: &str) -> Result<(), Error> {
-    let header = Header {
-        magic: REQUEST_MAGIC,
-        opcode: opcode as u8,
-        ..Header::default()
-    };
-    let mut request = Vec::new();
-    header.write(&[], name.as_bytes(), &[], &mut request);
-    connection.exchange(&request, |input| match take_reply(input)? {
-        None => Ok(false),
-        Some((_, reply)) if reply.is(Status::Success) => Ok(true),
-        Some((_, reply)) if reply.is(Status::AuthError) => Err(Fault::LoginRequired),
-        Some((_, reply)) if reply.is(Status::UnknownCommand) => Err(Fault::NoBuckets),
-        Some(_) => Err(refused(name, &Refusal::NoSuchBucket.to_string())),
-    })
+    for (opcode, key) in [(Opcode::ClusterConfig, ""), (Opcode::SelectBucket, name)] {
+        let fault = match connection.ask_binary(opcode, key, "")? {
+            reply if reply.is(Status::Success) => continue,
+            reply if reply.is(Status::AuthError) => Fault::LoginRequired,
+            reply if reply.is(Status::UnknownCommand) => Fault::NoBuckets,
+            _ => refused(name, &Refusal::NoSuchBucket.to_string()),
+        };
+        return Err(connection.error(fault));
+    }
+    Ok(())
 }
 
 /// `name` must have passed [`check_bucket_name`], which makes it one word.
 fn command(connection: &mut Connection, words: &str, name: &str) -> Result<(), Error> {
-    let request = format!("{words} {name}\r\n");
-    connection.exchange(request.as_bytes(), |input| {
-        match take_line(input)?.as_deref() {
-            None => Ok(false),
-            Some("OK") => Ok(true),
-            Some(UNKNOWN) => Err(Fault::NoBuckets),
-            Some(line) => Err(match line.split_once("_ERROR ") {
-                Some((_, cause)) => refused(name, cause),
-                None => Fault::not_meta(line),
-            }),
-        }
-    })
+    match connection
+        .ask_text(&format!("{words} {name}\r\n"))?
+        .as_str()
+    {
+        "OK" => Ok(()),
+        UNKNOWN_COMMAND => Err(connection.error(Fault::NoBuckets)),
+        line => Err(connection.error(fault_in(line, name))),
+    }
+}
+
+/// Reads a line that is not the expected answer about the bucket `name`.
+fn fault_in(line: &str, name: &str) -> Fault {
+    match line.split_once("_ERROR ") {
+        Some((_, cause)) => refused(name, cause),
+        None => Fault::not_meta(line),
+    }
 }
 
 fn refused(name: &str, cause: &str) -> Fault {
     Fault::Bucket {
         name: name.to_owned(),
-        cause: cause.replace(char::is_control, "\u{fffd}"),
+        cause: printable(cause),
     }
 }

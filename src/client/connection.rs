@@ -3,91 +3,36 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::AsFd;
-use std::time::Duration;
 
 use bytes::BytesMut;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::error::{Error, Fault};
+use super::options::ConnectOptions;
+use super::replies::{Reply, take_line, take_reply};
 use super::tls::{Session, Trust};
-use super::{Error, Fault, Login};
+use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC};
 
 const READ_LEN: usize = 64 * 1024;
-
-/// Everything needed to reach a server.
-#[derive(Clone, Debug)]
-pub struct ConnectOptions {
-    /// `HOST:PORT`.
-    pub server: String,
-    /// The longest wait for the server to accept, take or send anything.
-    pub timeout: Duration,
-    pub login: Option<Login>,
-    /// Use TLS, with these authorities.
-    pub tls: Option<Trust>,
-    pub bucket: String,
-}
-
-impl ConnectOptions {
-    pub fn in_bucket(&self, name: &str) -> ConnectOptions {
-        ConnectOptions {
-            bucket: name.to_owned(),
-            ..self.clone()
-        }
-    }
-
-    fn dial(&self) -> io::Result<TcpStream> {
-        let mut outcome = Err(io::Error::other("the name has no address"));
-        for address in self.server.to_socket_addrs()? {
-            outcome = TcpStream::connect_timeout(&address, self.timeout);
-            if outcome.is_ok() {
-                break;
-            }
-        }
-        let stream = outcome?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(self.timeout))?;
-        stream.set_write_timeout(Some(self.timeout))?;
-        Ok(stream)
-    }
-
-    fn establish(&self) -> Result<(TcpStream, Option<Session>), Fault> {
-        let mut stream = self.dial().map_err(Fault::Connect)?;
-        let handshake = |trust: &Trust| trust.handshake(&self.server, &mut stream);
-        let tls = self.tls.as_ref().map(handshake).transpose();
-        let tls = tls.map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
-                Fault::NotTls
-            }
-            // What `openssl req -x509` makes by default. rustls gives this cause no type.
-            _ if error.to_string().contains("CaUsedAsEndEntity") => Fault::AuthorityAsServer,
-            _ => Fault::Handshake(error),
-        })?;
-        stream.set_nonblocking(true)?;
-        Ok((stream, tls))
-    }
-
-    pub(super) fn error(&self, fault: Fault) -> Error {
-        let server = self.server.clone();
-        Error { server, fault }
-    }
-}
 
 pub(super) struct Connection {
     options: ConnectOptions,
     stream: TcpStream,
     tls: Option<Session>,
-    chunk: Vec<u8>,
+    read_buffer: Vec<u8>,
+    /// What has arrived, decrypted, and is not yet consumed.
     input: BytesMut,
 }
 
 impl Connection {
     pub fn open(options: &ConnectOptions) -> Result<Connection, Error> {
-        let (stream, tls) = options.establish().map_err(|fault| options.error(fault))?;
+        let (stream, tls) = establish(options).map_err(|fault| options.error(fault))?;
         Ok(Connection {
             stream,
             tls,
             options: options.clone(),
-            chunk: vec![0; READ_LEN],
+            read_buffer: vec![0; READ_LEN],
             input: BytesMut::new(),
         })
     }
@@ -101,24 +46,56 @@ impl Connection {
         requests: &[u8],
         consume: impl FnMut(&mut BytesMut) -> Result<bool, Fault>,
     ) -> Result<(), Error> {
-        self.pump(requests, consume)
+        self.send_and_receive(requests, consume)
             .map_err(|fault| self.options.error(fault))
     }
 
-    fn pump(
+    /// Sends a binary request that has no extras, and returns its reply.
+    pub fn ask_binary(&mut self, opcode: Opcode, key: &str, value: &str) -> Result<Reply, Error> {
+        let header = Header {
+            magic: REQUEST_MAGIC,
+            opcode: opcode as u8,
+            ..Header::default()
+        };
+        let (mut request, mut reply) = (Vec::new(), None);
+        header.write(&[], key.as_bytes(), value.as_bytes(), &mut request);
+        self.exchange(&request, |input| {
+            reply = take_reply(input)?;
+            Ok(reply.is_some())
+        })?;
+        Ok(reply.unwrap_or_default())
+    }
+
+    /// Sends a text request, and returns the one line that answers it.
+    pub fn ask_text(&mut self, request: &str) -> Result<String, Error> {
+        let mut line = None;
+        self.exchange(request.as_bytes(), |input| {
+            line = take_line(input)?;
+            Ok(line.is_some())
+        })?;
+        Ok(line.unwrap_or_default())
+    }
+
+    pub fn error(&self, fault: Fault) -> Error {
+        self.options.error(fault)
+    }
+
+    fn send_and_receive(
         &mut self,
         mut unsent: &[u8],
         mut consume: impl FnMut(&mut BytesMut) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
         loop {
             unsent = &unsent[self.send(unsent)?..];
-            self.wait(!unsent.is_empty() || self.tls.as_ref().is_some_and(Session::has_unsent))?;
-            match unless_blocked(self.stream.read(&mut self.chunk))? {
+            self.wait_until_ready(
+                !unsent.is_empty() || self.tls.as_ref().is_some_and(Session::has_unsent),
+            )?;
+            match unless_blocked(self.stream.read(&mut self.read_buffer))? {
                 None => continue,
                 Some(0) => return Err(Fault::Closed),
                 Some(len) => match &mut self.tls {
-                    Some(tls) => tls.decrypt(&self.chunk[..len], &mut self.input)?,
-                    None => self.input.extend_from_slice(&self.chunk[..len]),
+                    Some(tls) => tls.decrypt(&self.read_buffer[..len], &mut self.input)?,
+                    None => self.input.extend_from_slice(&self.read_buffer[..len]),
                 },
             }
             if consume(&mut self.input)? {
@@ -140,7 +117,7 @@ impl Connection {
         }
     }
 
-    fn wait(&self, has_unsent: bool) -> Result<(), Fault> {
+    fn wait_until_ready(&self, has_unsent: bool) -> Result<(), Fault> {
         let mut events = PollFlags::POLLIN;
         events.set(PollFlags::POLLOUT, has_unsent);
         let timeout = PollTimeout::try_from(self.options.timeout).unwrap_or(PollTimeout::MAX);
@@ -152,6 +129,40 @@ impl Connection {
     }
 }
 
+/// Tries each of the server's addresses in turn.
+fn dial(options: &ConnectOptions) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::Error::other("the name has no address"));
+    for address in options.server.to_socket_addrs()? {
+        outcome = TcpStream::connect_timeout(&address, options.timeout);
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    let stream = outcome?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(options.timeout))?;
+    stream.set_write_timeout(Some(options.timeout))?;
+    Ok(stream)
+}
+
+/// Connects and, if TLS is wanted, shakes hands. The socket that it returns does not block.
+fn establish(options: &ConnectOptions) -> Result<(TcpStream, Option<Session>), Fault> {
+    let mut stream = dial(options).map_err(Fault::Connect)?;
+    let handshake = |trust: &Trust| trust.handshake(&options.server, &mut stream);
+    let tls = options.tls.as_ref().map(handshake).transpose();
+    let tls = tls.map_err(|error| match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
+            Fault::NotTls
+        }
+        // `openssl req -x509` makes such a certificate by default. rustls has no type for it.
+        _ if error.to_string().contains("CaUsedAsEndEntity") => Fault::AuthorityAsServer,
+        _ => Fault::Handshake(error),
+    })?;
+    stream.set_nonblocking(true)?;
+    Ok((stream, tls))
+}
+
+/// Gives `None` where the socket was not ready.
 fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),

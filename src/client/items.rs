@@ -3,18 +3,24 @@
 use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
+use super::binary::BinaryClient;
+use super::buckets;
 use super::connection::Connection;
-use super::meta::take_line;
-use super::{Client, ConnectOptions, Error, Fault, Listed, MAX_BODY_LEN, Pipeline, buckets};
+use super::error::{Error, Fault};
+use super::listing::ListedKey;
+use super::options::ConnectOptions;
+use super::pipeline::Pipeline;
+use super::replies::{MAX_BODY_LEN, take_block, take_line};
 use crate::model::MAX_KEY_LEN;
 use crate::protocol::binary::wire::Status;
 
-/// How far an expiry worked out from the seconds left may be off.
+/// By how many seconds an expiry that is worked out from the seconds left may be wrong.
 const CLOCK_ERROR: u32 = 2;
 
-pub struct Found {
+/// An item as the server holds it.
+pub struct StoredItem {
     pub value: Bytes,
     pub flags: u32,
     pub cas: u64,
@@ -27,7 +33,7 @@ pub struct ItemReader {
     options: ConnectOptions,
     connection: Connection,
     /// Opened for the first key that no meta command can name.
-    binary: Option<Client>,
+    binary: Option<BinaryClient>,
     /// The server's Unix time, and when it was read.
     clock: (u32, Instant),
 }
@@ -76,36 +82,45 @@ impl ItemReader {
 
     /// Hands over each item that exists, with its index, as it arrives.
     ///
-    /// Servers give only the seconds left, so where the listed expiry agrees it is used, being
-    /// exact. It is also used for a key that only the binary protocol, which gives none, can name.
+    /// A meta reply gives only the seconds left, so the listing's exact expiry is used if the two
+    /// agree. A binary reply gives no expiry, so there the listing's is always used.
     pub fn read(
         &mut self,
-        keys: &[Listed],
-        mut on_item: impl FnMut(usize, Found),
+        keys: &[ListedKey],
+        mut on_item: impl FnMut(usize, StoredItem),
     ) -> Result<(), Error> {
         let (by_meta, by_binary): (Vec<_>, Vec<_>) =
             (0..keys.len()).partition(|&index| meta_can_name(&keys[index].key));
         self.read_by_meta(keys, &by_meta, &mut on_item)?;
-        if by_binary.is_empty() {
+        self.read_by_binary(keys, &by_binary, on_item)
+    }
+
+    fn read_by_binary(
+        &mut self,
+        keys: &[ListedKey],
+        indexes: &[usize],
+        mut on_item: impl FnMut(usize, StoredItem),
+    ) -> Result<(), Error> {
+        if indexes.is_empty() {
             return Ok(());
         }
         let mut pipeline = Pipeline::default();
-        by_binary
-            .iter()
-            .for_each(|&index| pipeline.get(&keys[index].key));
+        for &index in indexes {
+            pipeline.get(&keys[index].key);
+        }
         let client = match &mut self.binary {
             Some(client) => client,
-            None => self.binary.insert(Client::connect(&self.options)?),
+            None => self.binary.insert(BinaryClient::connect(&self.options)?),
         };
         let mut refusal = None;
         client.stream(pipeline, |position, reply| {
-            let index = by_binary[position];
+            let index = indexes[position];
             if !reply.is(Status::Success) {
                 return refusal = Some(reply.refusal());
             }
             on_item(
                 index,
-                Found {
+                StoredItem {
                     flags: reply.flags,
                     cas: reply.cas,
                     value: reply.value,
@@ -120,9 +135,9 @@ impl ItemReader {
 
     fn read_by_meta(
         &mut self,
-        keys: &[Listed],
+        keys: &[ListedKey],
         indexes: &[usize],
-        mut on_item: impl FnMut(usize, Found),
+        mut on_item: impl FnMut(usize, StoredItem),
     ) -> Result<(), Error> {
         let mut requests = Vec::new();
         for &index in indexes {
@@ -132,7 +147,7 @@ impl ItemReader {
         let now = self.now();
         let mut unanswered = indexes.iter().copied();
         let mut lease_returns = Vec::new();
-        let mut awaiting_value: Option<Hit> = None;
+        let mut awaiting_value: Option<ValueHeader> = None;
         requests.extend_from_slice(b"mn\r\n");
         self.connection.exchange(&requests, |input| {
             loop {
@@ -142,8 +157,9 @@ impl ItemReader {
                         Some("MN") if unanswered.len() == 0 => return Ok(true),
                         Some("EN") => _ = unanswered.next(),
                         Some(line) => {
-                            awaiting_value =
-                                Some(Hit::parse(line).ok_or_else(|| Fault::not_meta(line))?)
+                            awaiting_value = Some(
+                                ValueHeader::parse(line).ok_or_else(|| Fault::not_meta(line))?,
+                            )
                         }
                     }
                     continue;
@@ -167,7 +183,7 @@ impl ItemReader {
                 });
                 on_item(
                     index,
-                    Found {
+                    StoredItem {
                         value,
                         flags: hit.flags,
                         cas: hit.cas,
@@ -198,17 +214,18 @@ impl ItemReader {
     }
 }
 
-/// The line before a value.
-struct Hit {
+/// The `VA` line that comes before a value.
+struct ValueHeader {
     len: usize,
     flags: u32,
     seconds_left: Option<u32>,
     cas: u64,
+    /// The item is stale, and the server has told this reader to refresh it.
     won_lease: bool,
 }
 
-impl Hit {
-    fn parse(line: &str) -> Option<Hit> {
+impl ValueHeader {
+    fn parse(line: &str) -> Option<ValueHeader> {
         let mut words = line.strip_prefix("VA ")?.split(' ');
         let len: u32 = words
             .next()?
@@ -216,7 +233,7 @@ impl Hit {
             .ok()
             .filter(|&len| len <= MAX_BODY_LEN)?;
         let mut field = |letter| words.next()?.strip_prefix(letter);
-        Some(Hit {
+        Some(ValueHeader {
             len: len as usize,
             flags: field('f')?.parse().ok()?,
             seconds_left: match field('t')? {
@@ -229,12 +246,8 @@ impl Hit {
     }
 }
 
-fn take_block(input: &mut BytesMut, len: usize) -> Option<Bytes> {
-    let with_crlf = len + 2;
-    (input.len() >= with_crlf).then(|| input.split_to(with_crlf).freeze().slice(..len))
-}
-
-/// Base64 counts against the limit on a key's length, so long keys must go as they are.
+/// Whether a meta command can carry this key. One that is not a single word is sent in base64,
+/// which counts against the limit on a key's length.
 pub fn meta_can_name(key: &[u8]) -> bool {
     is_one_word(key) || key.len().div_ceil(3) * 4 <= MAX_KEY_LEN
 }

@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
 
+use super::buckets;
 use super::connection::Connection;
-use super::meta::take_line;
-use super::{ConnectOptions, Error, Fault, buckets};
+use super::error::{Error, Fault};
+use super::options::ConnectOptions;
+use super::replies::take_line;
 
 /// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
 const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
+pub struct ListedKey {
     pub key: Vec<u8>,
     /// A Unix time, or `None` for never.
     pub expires: Option<u32>,
@@ -24,8 +26,10 @@ pub struct Listed {
 /// server fills only as fast as it is read.
 pub struct Listing {
     connection: Connection,
-    patience: Duration,
-    is_accepted: bool,
+    /// How long a busy server is asked again.
+    timeout: Duration,
+    /// The server has sent a key or the end, so it can no longer refuse.
+    has_begun: bool,
     has_ended: bool,
 }
 
@@ -34,25 +38,29 @@ impl Listing {
         let connection = buckets::open_text(options)?;
         Ok(Listing {
             connection,
-            patience: options.timeout,
-            is_accepted: false,
+            timeout: options.timeout,
+            has_begun: false,
             has_ended: false,
         })
     }
 
     /// The keys that one read brings, or `None` after the last.
-    pub fn next_keys(&mut self) -> Result<Option<Vec<Listed>>, Error> {
+    pub fn next_keys(&mut self) -> Result<Option<Vec<ListedKey>>, Error> {
         let started = Instant::now();
         let mut keys = Vec::new();
         while keys.is_empty() && !self.has_ended {
-            let request = if self.is_accepted { &[] } else { REQUEST };
+            let request = if self.has_begun { &[] } else { REQUEST };
             self.connection.exchange(request, |input| {
                 while let Some(line) = take_line(input)? {
-                    if !self.is_accepted && is_busy(&line) && started.elapsed() < self.patience {
+                    // Since 1.6.43 this line comes first, even if a refusal follows it.
+                    if !self.has_begun && line == "OK" {
+                        continue;
+                    }
+                    if !self.has_begun && is_busy(&line) && started.elapsed() < self.timeout {
                         sleep(RETRY_PAUSE);
                         return Ok(true);
                     }
-                    self.is_accepted = true;
+                    self.has_begun = true;
                     match &line[..] {
                         "END" => self.has_ended = true,
                         line => {
@@ -60,7 +68,7 @@ impl Listing {
                         }
                     }
                 }
-                Ok(self.is_accepted)
+                Ok(self.has_begun)
             })?;
         }
         Ok((!keys.is_empty()).then_some(keys))
@@ -72,12 +80,12 @@ fn is_busy(line: &str) -> bool {
     line.starts_with("BUSY") || line.starts_with("ERROR locked")
 }
 
-fn parse(line: &str) -> Option<Listed> {
+fn parse(line: &str) -> Option<ListedKey> {
     let mut words = line.split(' ');
     let key = percent_decode_str(words.next()?.strip_prefix("key=")?).collect();
     let expires = match words.find_map(|word| word.strip_prefix("exp="))? {
         "-1" => None,
         time => Some(time.parse().ok()?),
     };
-    Some(Listed { key, expires })
+    Some(ListedKey { key, expires })
 }

@@ -1,13 +1,11 @@
 //! The two things the binary protocol cannot do: read an expiry, and set one only if the item
 //! has not changed. Keys must be free of spaces and control bytes.
 
-use bytes::BytesMut;
-
+use super::buckets;
 use super::connection::Connection;
-use super::{ConnectOptions, Error, Fault, TLS_ALERT, buckets};
-
-/// No reply to these requests comes near this length.
-const MAX_LINE_LEN: usize = 4096;
+use super::error::{Error, Fault};
+use super::options::ConnectOptions;
+use super::replies::take_line;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetime {
@@ -16,7 +14,7 @@ pub struct Lifetime {
     pub cas: u64,
 }
 
-/// A connection of its own, since a connection's first byte fixes its protocol.
+/// It has a connection of its own, since a connection's first byte fixes its protocol.
 pub struct MetaClient {
     connection: Connection,
 }
@@ -46,7 +44,7 @@ impl MetaClient {
     /// Gives `expiry` to each counter that still has the CAS beside it.
     ///
     /// Unlike a touch, adding zero changes the CAS, so of two racing callers one fails.
-    pub fn offer_counter_expiry(
+    pub fn set_counter_expiry(
         &mut self,
         counters: &[(&str, u64)],
         expiry: u32,
@@ -78,20 +76,5 @@ impl MetaClient {
             Ok(replies.len() >= count)
         })?;
         Ok(replies)
-    }
-}
-
-/// Removes one line, if all of it has arrived.
-pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
-    if input.starts_with(TLS_ALERT) {
-        return Err(Fault::UnexpectedTls);
-    }
-    match memchr::memchr(b'\n', input) {
-        Some(end) => {
-            let line = input.split_to(end + 1);
-            Ok(Some(String::from_utf8_lossy(line.trim_ascii()).into()))
-        }
-        None if input.len() > MAX_LINE_LEN => Err(Fault::not_meta(&String::from_utf8_lossy(input))),
-        None => Ok(None),
     }
 }

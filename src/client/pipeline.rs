@@ -28,7 +28,7 @@ impl Pipeline {
 
     /// Quiet: a success has no reply.
     pub fn add_item(&mut self, key: &[u8], value: &[u8], flags: u32, expiry: Option<u32>) {
-        self.push(Opcode::AddQ, 0, &storage(flags, expiry), key, value);
+        self.push(Opcode::AddQ, 0, &storage_extras(flags, expiry), key, value);
     }
 
     /// Replaces an item if it still has this CAS. Quiet: a success has no reply.
@@ -40,23 +40,35 @@ impl Pipeline {
         expiry: Option<u32>,
         cas: u64,
     ) {
-        self.push(Opcode::SetQ, cas, &storage(flags, expiry), key, value);
+        self.push(
+            Opcode::SetQ,
+            cas,
+            &storage_extras(flags, expiry),
+            key,
+            value,
+        );
     }
 
     /// Adds to a counter. An absent one starts from 0 and gets `expiry`.
     pub fn increment(&mut self, key: &str, delta: u64, expiry: u32) {
-        self.push(Opcode::Increment, 0, &arithmetic(delta, expiry), key, &[]);
+        self.push(
+            Opcode::Increment,
+            0,
+            &arithmetic_extras(delta, expiry),
+            key,
+            &[],
+        );
     }
 
     /// Adds to a counter if it still has this CAS. Quiet: a success has no reply.
     pub fn increment_if_unchanged(&mut self, key: &str, delta: u64, cas: u64) {
-        let extras = arithmetic(delta, DO_NOT_CREATE);
+        let extras = arithmetic_extras(delta, DO_NOT_CREATE);
         self.push(Opcode::IncrementQ, cas, &extras, key, &[]);
     }
 
     /// Subtracts from a counter if it still has this CAS. Quiet: a success has no reply.
     pub fn decrement_if_unchanged(&mut self, key: &str, delta: u64, cas: u64) {
-        let extras = arithmetic(delta, DO_NOT_CREATE);
+        let extras = arithmetic_extras(delta, DO_NOT_CREATE);
         self.push(Opcode::DecrementQ, cas, &extras, key, &[]);
     }
 
@@ -94,7 +106,8 @@ impl Pipeline {
     }
 }
 
-fn storage(flags: u32, expiry: Option<u32>) -> [u8; 8] {
+/// The extras of a request that stores an item.
+fn storage_extras(flags: u32, expiry: Option<u32>) -> [u8; 8] {
     let mut extras = [0; 8];
     let mut rest = &mut extras[..];
     rest.put_u32(flags);
@@ -102,7 +115,8 @@ fn storage(flags: u32, expiry: Option<u32>) -> [u8; 8] {
     extras
 }
 
-fn arithmetic(delta: u64, expiry: u32) -> [u8; 20] {
+/// The extras of an increment or a decrement. An absent counter is created with the value `delta`.
+fn arithmetic_extras(delta: u64, expiry: u32) -> [u8; 20] {
     let initial = delta;
     let mut extras = [0; 20];
     let mut rest = &mut extras[..];

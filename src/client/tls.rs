@@ -9,8 +9,6 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, RootCertStore};
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 
 pub const SUPPORTED_KEYS: &str = "RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519";
 
@@ -61,16 +59,8 @@ impl Trust {
         Ok(Session(Box::new(tls)))
     }
 
-    /// The same over one of tokio's.
-    pub(super) async fn secure(
-        &self,
-        server: &str,
-        socket: tokio::net::TcpStream,
-    ) -> io::Result<TlsStream<tokio::net::TcpStream>> {
-        TlsConnector::from(self.0.clone())
-            .connect(name_of(server)?, socket)
-            .await
-            .map_err(explained)
+    pub(super) fn config(&self) -> Arc<ClientConfig> {
+        self.0.clone()
     }
 }
 

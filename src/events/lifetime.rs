@@ -6,8 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::Error;
-use crate::client::{Client, ConnectOptions, MetaClient, Pipeline};
+use super::error::Error;
+use crate::client::{BinaryClient, ConnectOptions, MetaClient, Pipeline};
 
 /// How far a reading of the server's one-second clock may be off, in seconds.
 const CLOCK_ERROR: u64 = 2;
@@ -23,25 +23,26 @@ pub(super) struct Expiries {
     counted_at: Instant,
 }
 
-pub(super) enum Retention {
+/// How long events live after they are stored.
+pub(super) enum ExpiryPolicy {
     Forever,
     For { seconds: u64, meta: MetaClient },
 }
 
-impl Retention {
-    pub fn new(options: &ConnectOptions, ttl: Option<Duration>) -> Result<Retention, Error> {
+impl ExpiryPolicy {
+    pub fn new(options: &ConnectOptions, ttl: Option<Duration>) -> Result<ExpiryPolicy, Error> {
         Ok(match ttl {
-            None => Retention::Forever,
-            Some(ttl) => Retention::For {
+            None => ExpiryPolicy::Forever,
+            Some(ttl) => ExpiryPolicy::For {
                 seconds: ttl.as_secs(),
                 meta: MetaClient::connect(options)?,
             },
         })
     }
 
-    /// Counts from the server's clock: by a client's slow one, events could be born expired.
-    pub fn expiries(&self, client: &mut Client) -> Result<Expiries, Error> {
-        let Retention::For { seconds, .. } = *self else {
+    /// Counts from the server's clock. If the client's were slow, events could expire on arrival.
+    pub fn expiries(&self, client: &mut BinaryClient) -> Result<Expiries, Error> {
+        let ExpiryPolicy::For { seconds, .. } = *self else {
             return Ok(Expiries {
                 event: NEVER,
                 counter: NEVER,
@@ -63,15 +64,15 @@ impl Retention {
     /// Makes the counters outlive events stored with `expiries`. Returns those that have gone.
     pub fn extend<'k>(
         &mut self,
-        client: &mut Client,
+        client: &mut BinaryClient,
         mut counters: Vec<&'k str>,
         expiries: Expiries,
     ) -> Result<Vec<&'k str>, Error> {
         let mut gone = Vec::new();
         for _ in 0..MAX_ATTEMPTS {
             counters = match self {
-                Retention::Forever => make_permanent(client, &counters, &mut gone)?,
-                Retention::For { seconds, meta } => {
+                ExpiryPolicy::Forever => make_permanent(client, &counters, &mut gone)?,
+                ExpiryPolicy::For { seconds, meta } => {
                     let elapsed = expiries.counted_at.elapsed().as_secs();
                     let enough = (*seconds + CLOCK_ERROR).saturating_sub(elapsed);
                     prolong(meta, &counters, enough, expiries.counter, &mut gone)?
@@ -102,14 +103,14 @@ fn prolong<'k>(
             Some(_) => {}
         }
     }
-    meta.offer_counter_expiry(&short, expiry)?;
+    meta.set_counter_expiry(&short, expiry)?;
     Ok(short.into_iter().map(|(key, _)| key).collect())
 }
 
-/// Nothing is longer than forever, so there is no expiry to read first. Returns the counters
-/// that changed before the touch was confirmed.
+/// Removes the counters' expiry. That cannot shorten a life, so none is read first. Returns the
+/// counters that changed before the touch was confirmed.
 fn make_permanent<'k>(
-    client: &mut Client,
+    client: &mut BinaryClient,
     counters: &[&'k str],
     gone: &mut Vec<&'k str>,
 ) -> Result<Vec<&'k str>, Error> {

@@ -1,23 +1,10 @@
 //! The event pattern, as an ordinary client of the server. `docs/events.md` describes it.
 
+mod error;
 pub mod input;
 mod lifetime;
 pub mod one_line;
 pub mod reader;
 pub mod writer;
 
-use crate::client;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Client(#[from] client::Error),
-    #[error("cannot read {key}: {cause}")]
-    Unreadable { key: String, cause: String },
-    #[error("the server's stats do not give its time, which expiries are counted from")]
-    NoServerTime,
-    #[error("the expiry is after January 2038, which memcached would take for the past")]
-    ExpiryTooLate,
-    #[error("cannot update {0}: it keeps changing under other writers")]
-    Contended(String),
-}
+pub use error::Error;

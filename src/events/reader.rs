@@ -2,8 +2,8 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 
-use super::Error;
-use crate::client::{Client, Pipeline, Reply};
+use super::error::Error;
+use crate::client::{BinaryClient, Pipeline, Reply};
 use crate::engine::parse_counter;
 use crate::model::event_key::{Keys, Series};
 use crate::protocol::binary::wire::Status;
@@ -15,6 +15,7 @@ const MAX_WINDOW: u64 = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
     pub counter: u64,
+    /// Some applications number their events from 0, which the counter does not count.
     pub has_event_zero: bool,
 }
 
@@ -25,7 +26,7 @@ impl Extent {
 }
 
 /// Reads every series' extent in one round trip.
-pub fn extents(client: &mut Client, series: &[Series]) -> Result<Vec<Extent>, Error> {
+pub fn extents(client: &mut BinaryClient, series: &[Series]) -> Result<Vec<Extent>, Error> {
     let keys: Vec<Keys> = series.iter().map(Series::keys).collect();
     let mut pipeline = Pipeline::default();
     for keys in &keys {
@@ -65,6 +66,7 @@ fn value_of(reply: &Reply, key: impl FnOnce() -> String) -> Result<&[u8], Error>
     })
 }
 
+/// What a search meets.
 pub enum Found<'a> {
     Event {
         number: u64,
@@ -91,7 +93,7 @@ impl Search<'_> {
     /// Shows `visit` what each number holds, until it breaks or the numbers run out.
     pub fn run<B>(
         &self,
-        client: &mut Client,
+        client: &mut BinaryClient,
         mut visit: impl FnMut(Found) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, Error> {
         let keys = self.series.keys();

@@ -1,4 +1,4 @@
-//! Stores batches of events: one increment for each series reserves a run of numbers, then one
+//! Stores batches of events: one increment for each series reserves a range of numbers, then one
 //! `add` for each event uses them.
 
 use std::ops::Range;
@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
-use super::Error;
-use super::lifetime::{Expiries, MAX_ATTEMPTS, Retention};
-use crate::client::{Client, ConnectOptions, Pipeline, Reply};
+use super::error::Error;
+use super::lifetime::{Expiries, ExpiryPolicy, MAX_ATTEMPTS};
+use crate::client::{BinaryClient, ConnectOptions, Pipeline, Reply};
 use crate::engine::parse_counter;
 use crate::model::event_key::{Keys, Series};
 use crate::protocol::binary::wire::Status;
 
-/// How long a counter that was found in order goes unchecked. This also bounds the set of them.
-const TRUST_PERIOD: Duration = Duration::from_secs(1);
+/// How long a counter that passed its checks goes without them. This also bounds the set of them.
+const RECHECK_PERIOD: Duration = Duration::from_secs(1);
 /// The most numbers looked at in one step of moving a counter past its old events.
 const MAX_LOOKAHEAD: u64 = 4096;
 
@@ -72,135 +72,139 @@ impl<T: Copy> Outcome<T> {
 }
 
 /// The events of one series that are still to be stored, in input order.
-struct Run<T> {
+struct Pending<T> {
     keys: Keys,
     events: Vec<Event<T>>,
     /// The numbers reserved in this round, in rising order.
     numbers: Vec<u64>,
     /// Rounds in which the counter gave no numbers.
     failures: usize,
-    /// Numbers that turned out to be taken.
-    passed: u64,
+    /// How many numbers turned out to hold an event already.
+    taken_numbers: u64,
 }
 
 pub struct Writer {
-    client: Client,
-    retention: Retention,
+    client: BinaryClient,
+    expiry_policy: ExpiryPolicy,
     /// Counters that lately had the right expiry and handed out only unused numbers.
-    trusted: HashSet<String>,
-    trusted_since: Instant,
+    checked_counters: HashSet<String>,
+    checked_since: Instant,
 }
 
 impl Writer {
     /// With a `ttl`, events expire that long after they are stored.
     pub fn connect(options: &ConnectOptions, ttl: Option<Duration>) -> Result<Writer, Error> {
         Ok(Writer {
-            client: Client::connect(options)?,
-            retention: Retention::new(options, ttl)?,
-            trusted: HashSet::default(),
-            trusted_since: Instant::now(),
+            client: BinaryClient::connect(options)?,
+            expiry_policy: ExpiryPolicy::new(options, ttl)?,
+            checked_counters: HashSet::default(),
+            checked_since: Instant::now(),
         })
     }
 
     pub fn store<T: Copy>(&mut self, batch: Batch<T>) -> Outcome<T> {
-        if self.trusted_since.elapsed() > TRUST_PERIOD {
-            self.trusted.clear();
-            self.trusted_since = Instant::now();
+        if self.checked_since.elapsed() > RECHECK_PERIOD {
+            self.checked_counters.clear();
+            self.checked_since = Instant::now();
         }
-        let runs = batch.series.into_iter().map(|(series, events)| Run {
+        let pending = batch.series.into_iter().map(|(series, events)| Pending {
             keys: series.keys(),
             events,
             numbers: Vec::new(),
             failures: 0,
-            passed: 0,
+            taken_numbers: 0,
         });
-        let mut runs: Vec<_> = runs.collect();
+        let mut pending: Vec<_> = pending.collect();
         let mut outcome = Outcome {
             stored: 0,
             refused: Vec::new(),
             server_full: false,
             error: None,
         };
-        while !runs.is_empty() && outcome.error.is_none() {
-            outcome.error = self.round(&mut runs, &batch.json, &mut outcome).err();
-            runs.retain(|run| !run.events.is_empty());
+        while !pending.is_empty() && outcome.error.is_none() {
+            outcome.error = self.round(&mut pending, &batch.json, &mut outcome).err();
+            pending.retain(|series| !series.events.is_empty());
         }
         outcome
     }
 
-    /// Events whose numbers turn out to be taken stay in their runs for another round.
+    /// Events whose numbers turn out to be taken stay pending for another round.
     fn round<T: Copy>(
         &mut self,
-        runs: &mut [Run<T>],
+        pending: &mut [Pending<T>],
         json: &[u8],
         outcome: &mut Outcome<T>,
     ) -> Result<(), Error> {
-        let expiries = self.retention.expiries(&mut self.client)?;
-        self.reserve_numbers(runs, expiries, outcome)?;
-        // Before any event exists, so that a writer that dies leaves none to outlive its counter.
-        self.extend_counters(runs, expiries)?;
-        if let Some(run) = runs.iter().find(|run| run.failures > MAX_ATTEMPTS) {
-            return Err(Error::Contended(run.keys.counter().into()));
+        let expiries = self.expiry_policy.expiries(&mut self.client)?;
+        self.reserve_numbers(pending, expiries, outcome)?;
+        // This comes first, so that a writer that dies leaves none that outlives its counter.
+        self.extend_counters(pending, expiries)?;
+        if let Some(series) = pending.iter().find(|series| series.failures > MAX_ATTEMPTS) {
+            return Err(Error::Contended(series.keys.counter().into()));
         }
-        self.drop_taken_numbers(runs)?;
-        self.add_events(runs, json, expiries, outcome)
+        self.drop_taken_numbers(pending)?;
+        self.add_events(pending, json, expiries, outcome)
     }
 
     fn reserve_numbers<T: Copy>(
         &mut self,
-        runs: &mut [Run<T>],
+        pending: &mut [Pending<T>],
         expiries: Expiries,
         outcome: &mut Outcome<T>,
     ) -> Result<(), Error> {
         let mut pipeline = Pipeline::default();
-        for run in runs.iter() {
+        for series in pending.iter() {
             pipeline.increment(
-                run.keys.counter(),
-                run.events.len() as u64,
+                series.keys.counter(),
+                series.events.len() as u64,
                 expiries.counter,
             );
         }
-        for (run, reply) in runs.iter_mut().zip(self.client.run(pipeline)?) {
-            let (key, reply) = (run.keys.counter(), reply.unwrap_or_default());
-            let wanted = run.events.len() as u64;
-            run.numbers.clear();
+        for (series, reply) in pending.iter_mut().zip(self.client.run(pipeline)?) {
+            let (key, reply) = (series.keys.counter(), reply.unwrap_or_default());
+            let wanted = series.events.len() as u64;
+            series.numbers.clear();
             match reply.number() {
-                Some(last) if last >= wanted => run.numbers.extend(last - wanted + 1..=last),
+                Some(last) if last >= wanted => series.numbers.extend(last - wanted + 1..=last),
                 Some(_) => {
                     let cause = |event: Event<T>| (event.tag, format!("{key} wrapped past 2^64"));
-                    outcome.refused.extend(run.events.drain(..).map(cause));
+                    outcome.refused.extend(series.events.drain(..).map(cause));
                 }
-                // memcached's answer to the loser when two writers create a counter at once.
-                None if reply.is(Status::NotStored) => run.failures += 1,
+                // When two writers create a counter at once, memcached tells one of them this.
+                None if reply.is(Status::NotStored) => series.failures += 1,
                 None => {
-                    for event in run.events.drain(..) {
+                    for event in series.events.drain(..) {
                         outcome.refuse(&event, &reply, key);
                     }
                 }
             }
-            if run.numbers.first() == Some(&1) {
-                self.trusted.remove(key);
+            if series.numbers.first() == Some(&1) {
+                self.checked_counters.remove(key);
             }
         }
         Ok(())
     }
 
-    fn extend_counters<T>(&mut self, runs: &mut [Run<T>], expiries: Expiries) -> Result<(), Error> {
-        let expiring = matches!(self.retention, Retention::For { .. });
-        let numbered = runs.iter().filter(|run| !run.numbers.is_empty());
+    fn extend_counters<T>(
+        &mut self,
+        pending: &mut [Pending<T>],
+        expiries: Expiries,
+    ) -> Result<(), Error> {
+        let expiring = matches!(self.expiry_policy, ExpiryPolicy::For { .. });
+        let numbered = pending.iter().filter(|series| !series.numbers.is_empty());
         let counters = numbered
-            .map(|run| run.keys.counter())
-            .filter(|&key| expiring || !self.trusted.contains(key))
+            .map(|series| series.keys.counter())
+            .filter(|&key| expiring || !self.checked_counters.contains(key))
             .collect();
         let gone = self
-            .retention
+            .expiry_policy
             .extend(&mut self.client, counters, expiries)?;
         let gone: HashSet<String> = gone.into_iter().map(String::from).collect();
-        for run in runs {
+        for series in pending {
             // No reader would look for numbers from a counter that has since expired.
-            if gone.contains(run.keys.counter()) {
-                run.numbers.clear();
-                run.failures += 1;
+            if gone.contains(series.keys.counter()) {
+                series.numbers.clear();
+                series.failures += 1;
             }
         }
         Ok(())
@@ -208,15 +212,17 @@ impl Writer {
 
     /// A counter that was evicted restarts among its old events. `add` alone would keep those
     /// safe, but the refused events would be numbered after later ones in their batch.
-    fn drop_taken_numbers<T>(&mut self, runs: &mut [Run<T>]) -> Result<(), Error> {
-        let mut doubtful: Vec<_> = runs
+    fn drop_taken_numbers<T>(&mut self, pending: &mut [Pending<T>]) -> Result<(), Error> {
+        let mut unchecked: Vec<_> = pending
             .iter_mut()
-            .filter(|run| !run.numbers.is_empty() && !self.trusted.contains(run.keys.counter()))
+            .filter(|series| {
+                !series.numbers.is_empty() && !self.checked_counters.contains(series.keys.counter())
+            })
             .collect();
         let mut pipeline = Pipeline::default();
-        for run in &doubtful {
-            for &number in &run.numbers {
-                pipeline.get(run.keys.event(number));
+        for series in &unchecked {
+            for &number in &series.numbers {
+                pipeline.get(series.keys.event(number));
             }
         }
         let mut taken = HashSet::default();
@@ -224,13 +230,13 @@ impl Writer {
             taken.extend(reply.is(Status::Success).then_some(index));
         })?;
         let mut is_free = (0..).map(|index| !taken.contains(&index));
-        for run in &mut doubtful {
-            run.numbers.retain(|_| is_free.next() == Some(true));
-            run.passed += (run.events.len() - run.numbers.len()) as u64;
-            if run.numbers.len() == run.events.len() {
-                self.trusted.insert(run.keys.counter().into());
-            } else if run.numbers.is_empty() {
-                self.skip_old_events(run)?;
+        for series in &mut unchecked {
+            series.numbers.retain(|_| is_free.next() == Some(true));
+            series.taken_numbers += (series.events.len() - series.numbers.len()) as u64;
+            if series.numbers.len() == series.events.len() {
+                self.checked_counters.insert(series.keys.counter().into());
+            } else if series.numbers.is_empty() {
+                self.skip_old_events(series)?;
             }
         }
         Ok(())
@@ -238,68 +244,68 @@ impl Writer {
 
     /// Moves a counter past the events just above it, in steps that double. A lone event would
     /// otherwise need a round for each of them.
-    fn skip_old_events<T>(&mut self, run: &mut Run<T>) -> Result<(), Error> {
-        let Some((last, cas)) = self.read_counter(run.keys.counter())? else {
+    fn skip_old_events<T>(&mut self, series: &mut Pending<T>) -> Result<(), Error> {
+        let Some((last, cas)) = self.read_counter(series.keys.counter())? else {
             return Ok(());
         };
         let mut ahead = Pipeline::default();
         for number in (last..=u64::MAX)
             .skip(1)
-            .take(run.passed.min(MAX_LOOKAHEAD) as usize)
+            .take(series.taken_numbers.min(MAX_LOOKAHEAD) as usize)
         {
-            ahead.get(run.keys.event(number));
+            ahead.get(series.keys.event(number));
         }
         let mut taken = 0;
         self.client.stream(ahead, |index, reply| {
             taken += u64::from(index as u64 == taken && reply.is(Status::Success));
         })?;
-        run.passed += taken;
+        series.taken_numbers += taken;
         // If another writer has moved the counter, adding to it could pass over free numbers.
         let mut write = Pipeline::default();
-        write.increment_if_unchanged(run.keys.counter(), taken, cas);
+        write.increment_if_unchanged(series.keys.counter(), taken, cas);
         self.client.run(write)?;
         Ok(())
     }
 
     fn add_events<T: Copy>(
         &mut self,
-        runs: &mut [Run<T>],
+        pending: &mut [Pending<T>],
         json: &[u8],
         expiries: Expiries,
         outcome: &mut Outcome<T>,
     ) -> Result<(), Error> {
         let mut pipeline = Pipeline::default();
-        for run in runs.iter() {
-            for (&number, event) in run.numbers.iter().zip(&run.events) {
+        for series in pending.iter() {
+            for (&number, event) in series.numbers.iter().zip(&series.events) {
                 pipeline.add(
-                    &run.keys.event(number),
+                    &series.keys.event(number),
                     &json[event.json.clone()],
                     expiries.event,
                 );
             }
         }
         let mut replies = self.client.run(pipeline)?.into_iter();
-        for run in runs {
+        for series in pending {
             let mut again = Vec::new();
             let mut unused: Option<(u64, u64)> = None;
-            let sent = run.events.drain(..run.numbers.len());
-            for ((event, &number), reply) in sent.zip(&run.numbers).zip(&mut replies) {
+            let sent = series.events.drain(..series.numbers.len());
+            for ((event, &number), reply) in sent.zip(&series.numbers).zip(&mut replies) {
                 match reply {
                     None => outcome.stored += 1,
                     Some(reply) if reply.is(Status::Exists) || reply.is(Status::NotStored) => {
-                        self.trusted.remove(run.keys.counter());
+                        self.checked_counters.remove(series.keys.counter());
                         again.push(event);
                     }
                     Some(reply) => {
-                        outcome.refuse(&event, &reply, &run.keys.event(number));
+                        outcome.refuse(&event, &reply, &series.keys.event(number));
                         let adjoining = unused.filter(|&(_, last)| last + 1 == number);
                         unused = Some((adjoining.map_or(number, |(first, _)| first), number));
                     }
                 }
             }
-            run.events.splice(..0, again);
+            series.events.splice(..0, again);
             if let Some((first, last)) = unused {
-                self.return_numbers(run.keys.counter(), first, last)?;
+                self.return_numbers(series.keys.counter(), first, last)?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cli::options::connect::BucketArgs;
 use crate::cli::streams::check_output;
-use crate::client::Client;
+use crate::client::BinaryClient;
 use crate::events::reader;
 use crate::model::event_key::{Day, EventType, Series};
 
@@ -47,7 +47,7 @@ struct HourCount {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let series = Series::of_day(&args.event_type, args.day);
-    let mut client = Client::connect(&args.connect.options()?)?;
+    let mut client = BinaryClient::connect(&args.connect.options()?)?;
     let extents = reader::extents(&mut client, &series)?;
     let hours = series
         .iter()

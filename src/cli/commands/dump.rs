@@ -1,4 +1,4 @@
-//! `tallyd dump`: writes a running server's items as JSON Lines.
+//! `tallyd dump`: writes a running server's buckets, indexes and items as JSON Lines.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal};
@@ -48,12 +48,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let seconds = started.elapsed().as_secs_f64();
     note(format_args!("{items} dumped in {seconds:.2} s"));
+    if dumper.lacks_indexes() {
+        note(
+            "this server is too old to list its indexes, so the dump has none; keep their statements",
+        );
+    } else if dumper.index_count() > 0 {
+        note(format_args!("indexes: {} dumped", dumper.index_count()));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Writes beside `path` and renames, so that a failure leaves the previous backup as it was.
 fn replace(path: &Path, dumper: &mut Dumper) -> anyhow::Result<u64> {
-    // A link stays, and what it points to is replaced.
+    // If the path is a symbolic link, the file that it points to is replaced.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().with_context(|| cannot_write(path))?;
     let partial = tempfile::Builder::new()

@@ -23,7 +23,7 @@ use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureSch
 use crate::cli::options::Options;
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::program::{TALLYD, is_own_name};
-use crate::client::{Client, Fault, tls};
+use crate::client::{BinaryClient, Fault, tls};
 use crate::node::Endpoint;
 
 /// Less than the five seconds that the image's health check allows, so that the cause is shown.
@@ -53,7 +53,7 @@ pub fn run(
 }
 
 fn ask_named(connect: &ConnectArgs) -> Result<()> {
-    match Client::connect(&connect.options()?)?.server_time() {
+    match BinaryClient::connect(&connect.options()?)?.server_time() {
         // Asking for a login is an answer too.
         Err(error) if !matches!(error.fault, Fault::LoginRequired) => Err(error.into()),
         _ => Ok(()),

@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "FIELD")]
     time_field: Option<String>,
 
-    /// The zone of times that name none: Europe/Berlin, +02:00 or local
+    /// The zone of times that have no offset: Europe/Berlin, +02:00 or local
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = parse_zone, allow_hyphen_values = true)]
     timezone: TimeZone,
 
@@ -59,18 +59,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let tally = Arc::new(Mutex::new(Tally::new(&args.files)?));
-    summarize_on_signal(tally.clone())?;
-    let outcome = ingest(args, &tally);
-    let mut tally = tally.lock();
+    let report = Arc::new(Mutex::new(Report::new(&args.files)?));
+    summarize_on_signal(report.clone())?;
+    let outcome = ingest(args, &report);
+    let mut report = report.lock();
     if let Err(error) = outcome {
-        tally.fail(&error);
+        report.fail(&error);
     }
-    tally.summarize();
-    Ok(ExitCode::from(u8::from(tally.failed || tally.rejected > 0)))
+    report.summarize();
+    Ok(ExitCode::from(u8::from(
+        report.failed || report.rejected > 0,
+    )))
 }
 
-fn ingest(args: Args, tally: &Mutex<Tally>) -> anyhow::Result<()> {
+fn ingest(args: Args, report: &Mutex<Report>) -> anyhow::Result<()> {
     let mut ingest = Ingest {
         writer: Writer::connect(&args.connect.options()?, args.ttl)?,
         classifier: Classifier {
@@ -84,17 +86,17 @@ fn ingest(args: Args, tally: &Mutex<Tally>) -> anyhow::Result<()> {
     };
     args.files
         .iter()
-        .try_for_each(|path| ingest.file(path, tally))
+        .try_for_each(|path| ingest.store_file(path, report))
 }
 
 /// Ctrl-C is how a run on an open pipe ends. The lock lets the batch in hand finish first.
-fn summarize_on_signal(tally: Arc<Mutex<Tally>>) -> nix::Result<()> {
+fn summarize_on_signal(report: Arc<Mutex<Report>>) -> nix::Result<()> {
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;
     std::thread::spawn(move || {
         if let Ok(signal) = signals.wait() {
-            let tally = tally.lock();
-            tally.summarize();
+            let report = report.lock();
+            report.summarize();
             std::process::exit(128 + signal as i32);
         }
     });
@@ -108,17 +110,17 @@ struct Ingest {
 
 impl Ingest {
     /// Fails only if the server does. The run goes on after a file that cannot be read.
-    fn file(&mut self, path: &Path, tally: &Mutex<Tally>) -> anyhow::Result<()> {
+    fn store_file(&mut self, path: &Path, report: &Mutex<Report>) -> anyhow::Result<()> {
         let name = match path.to_string_lossy() {
             name if name == STDIN => "stdin".into(),
             name => name.replace(char::is_control, "\u{fffd}"),
         };
         let unreadable = |error: io::Error| {
             let error = anyhow::Error::new(error).context(format!("cannot read {name}"));
-            tally.lock().fail(&error);
+            report.lock().fail(&error);
             Ok(())
         };
-        let progress = tally.lock().progress.clone();
+        let progress = report.lock().progress.clone();
         let mut source = match open(path) {
             Ok(source) => decoded(progress.wrap_read(source)),
             Err(error) => return unreadable(error),
@@ -131,8 +133,8 @@ impl Ingest {
                 Err(error) => return unreadable(error),
             };
             splitter.feed(&piece[..len]);
-            let mut tally = tally.lock();
-            while self.batch(&mut splitter, &name, &mut tally)? {}
+            let mut report = report.lock();
+            while self.store_batch(&mut splitter, &name, &mut report)? {}
             if len == 0 {
                 return Ok(());
             }
@@ -140,11 +142,11 @@ impl Ingest {
     }
 
     /// Stores one batch of the records that have arrived. Returns whether there were any.
-    fn batch(
+    fn store_batch(
         &mut self,
         splitter: &mut Splitter,
         name: &str,
-        tally: &mut Tally,
+        report: &mut Report,
     ) -> anyhow::Result<bool> {
         let now = Timestamp::now();
         let mut batch = Batch::default();
@@ -165,7 +167,7 @@ impl Ingest {
         };
         let outcome = self.writer.store(batch);
         rejected.extend(outcome.refused);
-        tally.record(name, outcome.stored, rejected);
+        report.record(name, outcome.stored, rejected);
         if let Some(error) = outcome.error {
             return Err(error).with_context(|| {
                 format!("stopped: the records from {name}:{first} to {last} may not all be stored")
@@ -186,7 +188,7 @@ fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 }
 
 /// What the user is told: the progress bar, the rejections and the summary.
-struct Tally {
+struct Report {
     progress: ProgressBar,
     started: Instant,
     stored: u64,
@@ -194,8 +196,8 @@ struct Tally {
     failed: bool,
 }
 
-impl Tally {
-    fn new(files: &[PathBuf]) -> anyhow::Result<Tally> {
+impl Report {
+    fn new(files: &[PathBuf]) -> anyhow::Result<Report> {
         let size = |path| {
             fs::metadata(path)
                 .ok()
@@ -212,7 +214,7 @@ impl Tally {
             ),
             None => (ProgressBar::new_spinner(), "{spinner} {bytes}, {msg}"),
         };
-        Ok(Tally {
+        Ok(Report {
             progress: progress.with_style(ProgressStyle::with_template(template)?),
             started: Instant::now(),
             stored: 0,

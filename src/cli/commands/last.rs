@@ -8,7 +8,7 @@ use clap::{ArgGroup, value_parser};
 
 use crate::cli::options::connect::BucketArgs;
 use crate::cli::streams::{check_output, note};
-use crate::client::Client;
+use crate::client::BinaryClient;
 use crate::events::one_line;
 use crate::events::reader::{self, Found, Search};
 use crate::model::event_key::{Day, EventType, Hour, Keys, Series};
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(day) => Series::of_day(&event_type, day),
         None => Vec::from_iter(args.hour.map(|hour| Series { event_type, hour })),
     };
-    let mut client = Client::connect(&args.connect.options()?)?;
+    let mut client = BinaryClient::connect(&args.connect.options()?)?;
     let extents = reader::extents(&mut client, &series)?;
     if extents.iter().all(|extent| extent.count() == 0) {
         note("no events of this type in this period");

@@ -1,7 +1,7 @@
 //! `tallyd restore`: loads a dump into a running server.
 //!
 //! A file is read three times: to check it, for its counters, and for the rest. A pipe is loaded
-//! as it arrives.
+//! as it arrives. Indexes come last, so that one that cannot be built costs no items.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,10 +15,12 @@ use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::backup::format::Reader;
-use crate::backup::{Item, Restorer, Totals};
+use crate::backup::{Catalog, IndexReport, Item, Restorer, Totals, restore_indexes};
 use crate::cli::options::bucket_name;
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::streams::{decoded, note};
+use crate::client::ConnectOptions;
+use crate::client::display::printable;
 use crate::model::is_counter_key;
 
 const BUFFER_LEN: usize = 256 * 1024;
@@ -37,15 +39,23 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = bucket_name)]
     bucket: Option<String>,
 
+    /// The server's HTTP port, to create indexes on [default: the one that the server names]
+    #[arg(long, value_name = "HOST:PORT")]
+    query_server: Option<String>,
+
     #[command(flatten)]
     connect: ConnectArgs,
 }
+
+/// The dump's buckets that are to be loaded, each with the bucket that it goes into.
+type Targets = BTreeMap<String, String>;
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let input = Input::open(&args.file)?;
     let progress = input.progress.clone();
-    let mut restorer = Restorer::connect(&args.connect.options()?, move |error| {
+    let options = args.connect.options()?;
+    let mut restorer = Restorer::connect(&options, move |error| {
         progress.suspend(|| note(error));
     })?;
     let evictions_before = restorer.server_evictions()?;
@@ -53,16 +63,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     input.progress.finish_and_clear();
     let totals = restorer.totals();
     summarize(totals, started);
-    if let Err(error) = outcome {
-        bail!(
-            "{error:#}. {}",
-            if totals.restored + totals.raised_for_events == 0 {
-                "Nothing was loaded"
-            } else {
-                "The server now holds only part of the dump; restore a whole one with --merge before using it"
-            }
-        );
-    }
+    let (catalog, targets) = match outcome {
+        Ok(loaded) => loaded,
+        Err(error) if totals.restored + totals.raised_for_events == 0 => {
+            bail!("{error:#}. Nothing was loaded")
+        }
+        Err(error) => bail!(
+            "{error:#}. The server now holds only part of the dump; restore a whole one with --merge before using it"
+        ),
+    };
+    let query_options = ConnectOptions {
+        server: args.query_server.unwrap_or(options.server.clone()),
+        ..options.clone()
+    };
+    let indexes = restore_indexes(&options, &query_options, &catalog, &targets)
+        .context("the items were loaded, but not all the indexes")?;
+    summarize_indexes(&indexes);
     let evicted = restorer
         .server_evictions()?
         .saturating_sub(evictions_before);
@@ -70,16 +86,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         evicted == 0,
         "the server is a cache and evicted {evicted} items meanwhile; give it more memory (-m)"
     );
-    Ok(ExitCode::from(u8::from(totals.too_large > 0)))
+    let is_incomplete = totals.too_large > 0 || !indexes.missing.is_empty();
+    Ok(ExitCode::from(u8::from(is_incomplete)))
 }
 
-fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<()> {
-    let first = input.reader(if input.start.is_some() {
-        "checking"
-    } else {
-        "loading"
-    })?;
-    let targets = targets(first.buckets(), args.bucket.as_deref())?;
+/// Loads the buckets and their items.
+fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<(Catalog, Targets)> {
+    let is_file = input.start.is_some();
+    let mut first = input.reader(if is_file { "checking" } else { "loading" })?;
+    let targets = targets(first.catalog(), args.bucket.as_deref())?;
     let (present, absent) = restorer.split_by_presence(targets.values())?;
     for bucket in present {
         ensure!(
@@ -87,34 +102,38 @@ fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<(
             "the server already holds data in the bucket {bucket}. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value"
         );
     }
-    let load_if = |restorer: &mut Restorer, reader, is_wanted: fn(&[u8]) -> bool| {
+    let load_if = |restorer: &mut Restorer, reader: &mut _, is_wanted: fn(&[u8]) -> bool| {
         input.read(reader, |bucket, item| match targets.get(bucket) {
             Some(target) if is_wanted(&item.key) => Ok(restorer.push(target, item)?),
             _ => Ok(()),
         })?;
-        Ok(restorer.flush()?)
+        anyhow::Ok(restorer.flush()?)
     };
-    if input.start.is_none() {
+    if is_file {
+        input.read(&mut first, |_, _| Ok(()))?;
         restorer.create_buckets(&absent)?;
-        return load_if(restorer, first, |_| true);
+        load_if(
+            restorer,
+            &mut input.reader("loading counters")?,
+            is_counter_key,
+        )?;
+        load_if(restorer, &mut input.reader("loading")?, |key| {
+            !is_counter_key(key)
+        })?;
+    } else {
+        restorer.create_buckets(&absent)?;
+        load_if(restorer, &mut first, |_| true)?;
     }
-    load_if(restorer, first, |_| false)?;
-    restorer.create_buckets(&absent)?;
-    load_if(restorer, input.reader("loading counters")?, is_counter_key)?;
-    load_if(restorer, input.reader("loading")?, |key| {
-        !is_counter_key(key)
-    })
+    Ok((first.into_catalog(), targets))
 }
 
-/// The dump's buckets that are to be loaded, each with the bucket that it goes into.
-fn targets(dumped: &[String], chosen: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
+fn targets(catalog: &Catalog, chosen: Option<&str>) -> anyhow::Result<Targets> {
+    let dumped: Vec<&str> = catalog.buckets().collect();
     let pair = |from: &str, to: &str| (from.to_owned(), to.to_owned());
-    Ok(match (dumped, chosen) {
+    Ok(match (&dumped[..], chosen) {
         (_, None) => dumped.iter().map(|name| pair(name, name)).collect(),
         ([only], Some(chosen)) => [pair(only, chosen)].into(),
-        (_, Some(chosen)) if dumped.iter().any(|name| name == chosen) => {
-            [pair(chosen, chosen)].into()
-        }
+        (_, Some(chosen)) if dumped.contains(&chosen) => [pair(chosen, chosen)].into(),
         (_, Some(chosen)) => bail!(
             "the dump has no bucket {chosen}, only {}",
             dumped.join(", ")
@@ -124,20 +143,45 @@ fn targets(dumped: &[String], chosen: Option<&str>) -> anyhow::Result<BTreeMap<S
 
 fn summarize(totals: Totals, started: Instant) {
     let mut summary = format!("{} restored", totals.restored);
-    for (count, what) in [
+    for count in nonzero([
         (totals.kept, "already there"),
         (totals.expired, "expired"),
         (totals.too_large, "too large"),
         (totals.raised_for_events, "counter updates to cover events"),
-    ] {
-        if count > 0 {
-            summary += &format!(", {count} {what}");
-        }
+    ]) {
+        summary += &format!(", {count}");
     }
     note(format_args!(
         "{summary} in {:.2} s",
         started.elapsed().as_secs_f64()
     ));
+}
+
+fn summarize_indexes(report: &IndexReport) {
+    for index in &report.missing {
+        let (name, bucket, cause) = (&index.name, &index.bucket, &index.cause);
+        note(printable(&format!(
+            "cannot create the index {name} on {bucket}: {cause}"
+        )));
+        for line in index.statement.lines() {
+            note(format_args!("  {}", printable(&line.replace('\t', " "))));
+        }
+    }
+    let counts = [
+        (report.created, "created"),
+        (report.kept, "already there"),
+        (report.missing.len() as u64, "not created"),
+    ];
+    let counts: Vec<String> = nonzero(counts).collect();
+    if !counts.is_empty() {
+        note(format_args!("indexes: {}", counts.join(", ")));
+    }
+}
+
+/// Each count that is not zero, followed by what it counts.
+fn nonzero<const N: usize>(counts: [(u64, &str); N]) -> impl Iterator<Item = String> {
+    let counts = counts.into_iter().filter(|&(count, _)| count > 0);
+    counts.map(|(count, what)| format!("{count} {what}"))
 }
 
 struct Input {
@@ -191,7 +235,7 @@ impl Input {
     /// Hands over each item with the name of its bucket.
     fn read(
         &self,
-        mut reader: Reader<impl BufRead>,
+        reader: &mut Reader<impl BufRead>,
         mut on_item: impl FnMut(&str, Item) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         while let Some((bucket, item)) = reader.next_item().with_context(|| self.name.clone())? {

@@ -35,7 +35,7 @@ pub struct ConnectArgs {
     user: Option<String>,
 
     /// A file that holds the password
-    // Not PathBuf, whose parser refuses the empty variable that a compose file may pass.
+    // PathBuf's parser would refuse the empty variable that a compose file may pass.
     #[arg(long, env = "TALLYD_PASSWORD_FILE", value_name = "FILE")]
     password_file: Option<OsString>,
 
@@ -86,7 +86,7 @@ impl ConnectArgs {
 #[derive(clap::Args)]
 pub struct BucketArgs {
     /// The bucket to use
-    // No variable: TALLYD_BUCKET is the server's list of buckets to create.
+    // This reads no variable, since TALLYD_BUCKET is the server's list of buckets to create.
     #[arg(long, value_name = "NAME", default_value = DEFAULT_BUCKET, value_parser = bucket_name)]
     bucket: String,
 

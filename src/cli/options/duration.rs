@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
+/// Reads a number of seconds, or any duration that jiff reads.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let with_units = || {
         let span: Span = text.parse().ok()?;

@@ -1,32 +1,25 @@
 //! A blocking client of `/query/service`, which hands over rows as they arrive.
 
+mod error;
 mod reply;
+mod request;
 mod transport;
 
 use std::io::{self, BufReader};
-use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::connection::Connection;
-use super::{ConnectOptions, Error, Fault, login, take_reply};
-use crate::protocol::binary::wire::{Header, Opcode, REQUEST_MAGIC, Status};
+use super::error::{Error, Fault};
+use super::login;
+use super::options::ConnectOptions;
+use crate::protocol::binary::wire::{Opcode, Status};
+pub use error::QueryError;
 pub use reply::{StatementError, Summary};
+pub use request::StatementRequest;
 use transport::Transport;
 
 pub struct QueryClient {
     transport: Transport,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum QueryError {
-    #[error(transparent)]
-    Server(#[from] Error),
-    #[error("interrupted")]
-    Interrupted,
-    /// From the function that takes the rows.
-    #[error("cannot write the output: {0}")]
-    Output(io::Error),
 }
 
 impl QueryClient {
@@ -52,43 +45,26 @@ impl QueryClient {
         self.transport.catches_interrupts = true;
     }
 
-    /// Sends `request`, which is JSON. The server may think for `time_limit` before it answers.
+    /// Runs a statement, passing each row to `on_row`. A failure drops the connection, which tells
+    /// the server to stop the statement.
     pub fn run(
-        &mut self,
-        request: String,
-        time_limit: Duration,
+        &self,
+        request: &StatementRequest,
         on_row: &mut dyn FnMut(Box<RawValue>) -> io::Result<()>,
     ) -> Result<Summary, QueryError> {
-        let summary = self.transport.post(request, time_limit).and_then(|body| {
-            let options = body.options().clone();
-            reply::read(BufReader::new(body), on_row, &options)
-        });
-        // Leaving is what tells the server to stop.
-        summary.inspect_err(|_| self.transport.hang_up())
+        let json = serde_json::to_string(request).expect("a request has a JSON form");
+        let body = self.transport.post(json, request.time_limit)?;
+        reply::read(BufReader::new(body), on_row, &self.transport.options)
     }
 }
 
 /// Asks the data port where the HTTP port is.
 fn http_address(options: &ConnectOptions) -> Result<String, Error> {
-    let mut connection = Connection::open(options)?;
-    if let Some(login) = &options.login {
-        login::binary(&mut connection, login)?;
+    let reply = login::open_binary(options)?.ask_binary(Opcode::ClusterConfig, "", "")?;
+    if reply.is(Status::AuthError) {
+        return Err(options.error(Fault::LoginRequired));
     }
-    let header = Header {
-        magic: REQUEST_MAGIC,
-        opcode: Opcode::ClusterConfig as u8,
-        ..Header::default()
-    };
-    let (mut request, mut config) = (Vec::new(), serde_json::Value::Null);
-    header.write(&[], &[], &[], &mut request);
-    connection.exchange(&request, |input| match take_reply(input)? {
-        None => Ok(false),
-        Some((_, reply)) if reply.is(Status::AuthError) => Err(Fault::LoginRequired),
-        Some((_, reply)) => {
-            config = serde_json::from_slice(&reply.value).unwrap_or_default();
-            Ok(true)
-        }
-    })?;
+    let config: serde_json::Value = serde_json::from_slice(&reply.value).unwrap_or_default();
     let port = |service: &str| config["nodesExt"][0]["services"][service].as_u64();
     let http_port = port("n1ql").or(port("n1qlSSL"));
     let http_port = http_port.ok_or_else(|| options.error(Fault::NoQueries))?;

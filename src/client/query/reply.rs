@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::QueryError;
-use crate::client::{ConnectOptions, Fault};
+use super::error::QueryError;
+use crate::client::error::Fault;
+use crate::client::options::ConnectOptions;
 use crate::query::Position;
 
 /// All of a reply but its rows.
@@ -58,6 +59,7 @@ pub fn read(
     })
 }
 
+/// Reads the reply's members, passing `results` to [`Rows`].
 struct Envelope<'a, 'r>(&'a mut Rows<'r>);
 
 impl<'de> Visitor<'de> for Envelope<'_, '_> {
@@ -85,6 +87,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
     }
 }
 
+/// Hands over each row as it is read. serde's errors cannot carry `on_row`'s, so that is kept here.
 struct Rows<'a> {
     on_row: OnRow<'a>,
     failure: Option<io::Error>,

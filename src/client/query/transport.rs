@@ -1,95 +1,85 @@
-//! One HTTP connection, driven only while its caller waits.
+//! HTTP for a caller that blocks. Each wait ends at a timeout or, if that is wanted, at Ctrl-C.
 
+use std::error::Error as _;
 use std::future::pending;
 use std::io::{self, Read};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::runtime::{self, Runtime};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self, Client, ResponseFuture};
+use hyper_util::rt::TokioExecutor;
+use tokio::runtime::{self, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::QueryError;
-use crate::client::{ConnectOptions, Error, Fault};
+use super::error::QueryError;
+use crate::client::error::{Error, Fault};
+use crate::client::options::ConnectOptions;
 
-/// A connection that has been idle for longer may be closing, so it is not used again.
+/// The server may be closing a connection that has been idle for longer, so it is not used again.
 const MAX_IDLE: Duration = Duration::from_secs(1);
+/// How much is quoted of an answer that is not JSON.
 const MAX_REFUSAL_LEN: u64 = 256;
+
+type Post = Box<dyn Fn(Request<String>) -> ResponseFuture>;
 
 pub struct Transport {
     pub options: ConnectOptions,
     pub catches_interrupts: bool,
-    runtime: Runtime,
-    link: Option<Link>,
-    last_used: Instant,
-    interrupts: Option<Signal>,
-}
-
-struct Link {
-    sender: SendRequest<String>,
-    driver: JoinHandle<hyper::Result<()>>,
-}
-
-/// A reply's body. An interruption or a timeout is an error that holds a [`QueryError`].
-pub struct Incoming<'a> {
-    transport: &'a mut Transport,
-    patience: Duration,
-    chunks: BodyDataStream,
-    chunk: Bytes,
+    send: Post,
+    runtime: Handle,
+    /// Dropping this ends the thread that drives the runtime.
+    _stop: oneshot::Sender<()>,
 }
 
 impl Transport {
     pub fn new(options: ConnectOptions) -> Result<Transport, Error> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| options.error(error.into()))?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        // With a thread of its own, an abandoned connection closes while the shell awaits a line.
+        std::thread::spawn(move || runtime.block_on(stopped));
         Ok(Transport {
-            runtime: runtime.map_err(|error| options.error(error.into()))?,
+            send: pooled_client(&options),
             options,
             catches_interrupts: false,
-            link: None,
-            last_used: Instant::now(),
-            interrupts: None,
+            runtime: handle,
+            _stop: stop,
         })
     }
 
-    pub fn post(&mut self, json: String, time_limit: Duration) -> Result<Incoming<'_>, QueryError> {
-        let options = self.options.clone();
-        let failed = |fault| QueryError::Server(options.error(fault));
-        let mut request = Request::post("/query/service")
-            .header(HOST, &options.server)
-            .header(CONTENT_TYPE, "application/json");
-        if let Some(login) = &options.login {
-            let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
-            request = request.header(AUTHORIZATION, format!("Basic {encoded}"));
-        }
-        let request = request.body(json).map_err(|error| failed(broken(error)))?;
-        let mut link = self.prepare().map_err(failed)?;
-        let patience = time_limit.saturating_add(options.timeout);
-        let response = self.wait(patience, async {
-            link.sender.ready().await?;
-            link.sender.send_request(request).await
-        });
-        self.link = Some(link);
-        let (head, body) = response?
-            .map_err(|error| failed(broken(error)))?
-            .into_parts();
-        let body = Incoming {
+    /// Sends a request and returns the reply's body. The server may be silent for `time_limit`
+    /// longer than usual.
+    pub fn post(&self, json: String, time_limit: Duration) -> Result<impl Read, QueryError> {
+        let failed = |fault| QueryError::Server(self.options.error(fault));
+        let _in_runtime = self.runtime.enter();
+        let interrupts = (self.catches_interrupts).then(|| signal(SignalKind::interrupt()));
+        let mut waiter = Waiter {
             transport: self,
-            patience,
+            timeout: time_limit.saturating_add(self.options.timeout),
+            interrupts: interrupts
+                .transpose()
+                .map_err(|error| failed(error.into()))?,
+        };
+        let request = self.request(json);
+        let request = request.map_err(|error| failed(io::Error::other(error).into()))?;
+        let response = waiter.wait((self.send)(request))?;
+        let (head, body) = (response.map_err(|error| failed(fault_of(&error)))?).into_parts();
+        let body = ReplyBody {
+            waiter,
             chunks: Body::new(body).into_data_stream(),
             chunk: Bytes::new(),
         };
         if head.status == StatusCode::UNAUTHORIZED {
-            let user = options.login.as_ref().map(|login| login.user.clone());
+            let user = self.options.login.as_ref().map(|login| login.user.clone());
             return Err(failed(
                 user.map_or(Fault::LoginRequired, Fault::LoginRefused),
             ));
@@ -102,97 +92,85 @@ impl Transport {
         Ok(body)
     }
 
-    pub fn hang_up(&mut self) {
-        if let Some(link) = self.link.take() {
-            link.driver.abort();
-            let _ = self.runtime.block_on(link.driver);
+    fn request(&self, json: String) -> hyper::http::Result<Request<String>> {
+        let options = &self.options;
+        let scheme = options.tls.as_ref().map_or("http", |_| "https");
+        let mut request = Request::post(format!("{scheme}://{}/query/service", options.server))
+            .header(CONTENT_TYPE, "application/json");
+        if let Some(login) = &options.login {
+            let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
+            request = request.header(AUTHORIZATION, format!("Basic {encoded}"));
+        }
+        request.body(json)
+    }
+}
+
+fn pooled_client(options: &ConnectOptions) -> Post {
+    let mut tcp = HttpConnector::new();
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(options.timeout));
+    tcp.enforce_http(false);
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.pool_idle_timeout(MAX_IDLE);
+    match &options.tls {
+        Some(trust) => {
+            let client = builder.build(HttpsConnector::from((tcp, trust.config())));
+            Box::new(move |request| client.request(request))
+        }
+        None => {
+            let client = builder.build(tcp);
+            Box::new(move |request| client.request(request))
         }
     }
+}
 
-    fn prepare(&mut self) -> Result<Link, Fault> {
-        if (self.link.as_ref()).is_some_and(|link| link.sender.is_closed())
-            || self.last_used.elapsed() > MAX_IDLE
-        {
-            self.hang_up();
-        }
-        let link = self.link.take();
-        let (link, interrupts) = self.runtime.block_on(async {
-            let link = match link {
-                Some(link) => link,
-                None => timeout(self.options.timeout, Link::open(&self.options))
-                    .await
-                    .map_err(|_| Fault::Timeout(self.options.timeout))??,
-            };
-            // Lets a Ctrl-C from before this statement pass unheard.
-            tokio::task::yield_now().await;
-            let interrupts = self
-                .catches_interrupts
-                .then(|| signal(SignalKind::interrupt()));
-            Ok::<_, Fault>((link, interrupts.transpose()?))
-        })?;
-        self.interrupts = interrupts;
-        Ok(link)
+/// The client's own message names only the stage that failed, so the innermost cause is used.
+fn fault_of(error: &legacy::Error) -> Fault {
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    let cause = io::Error::other(cause.unwrap_or(error).to_string());
+    match error.is_connect() {
+        true => Fault::Connect(cause),
+        false => Fault::Io(cause),
     }
+}
 
-    fn wait<T>(
-        &mut self,
-        patience: Duration,
-        work: impl Future<Output = T>,
-    ) -> Result<T, QueryError> {
+/// Waits on behalf of one statement, so a Ctrl-C from before that statement is not seen.
+struct Waiter<'a> {
+    transport: &'a Transport,
+    timeout: Duration,
+    interrupts: Option<Signal>,
+}
+
+impl Waiter<'_> {
+    fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, QueryError> {
         let interrupted = async {
             match &mut self.interrupts {
                 Some(interrupts) => interrupts.recv().await,
                 None => pending().await,
             }
         };
-        let outcome = self.runtime.block_on(async {
+        let timed_out = |_| self.transport.options.error(Fault::Timeout(self.timeout));
+        self.transport.runtime.block_on(async {
             tokio::select! {
                 biased;
                 _ = interrupted => Err(QueryError::Interrupted),
-                done = timeout(patience, work) => {
-                    done.map_err(|_| self.options.error(Fault::Timeout(patience)).into())
-                }
+                done = timeout(self.timeout, work) => Ok(done.map_err(timed_out)?),
             }
-        });
-        self.last_used = Instant::now();
-        outcome
+        })
     }
 }
 
-impl Link {
-    async fn open(options: &ConnectOptions) -> Result<Link, Fault> {
-        let stream = (TcpStream::connect(&options.server).await).map_err(Fault::Connect)?;
-        stream.set_nodelay(true)?;
-        match &options.tls {
-            None => Link::over(stream).await,
-            Some(trust) => {
-                let secured = trust.secure(&options.server, stream).await;
-                Link::over(secured.map_err(Fault::Handshake)?).await
-            }
-        }
-    }
-
-    async fn over(
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) -> Result<Link, Fault> {
-        let (sender, connection) = http1::handshake(TokioIo::new(stream))
-            .await
-            .map_err(broken)?;
-        let driver = tokio::spawn(connection);
-        Ok(Link { sender, driver })
-    }
+/// An interruption or a timeout comes out of `read` as an error that holds a [`QueryError`].
+struct ReplyBody<'a> {
+    waiter: Waiter<'a>,
+    chunks: BodyDataStream,
+    chunk: Bytes,
 }
 
-impl Incoming<'_> {
-    pub fn options(&self) -> &ConnectOptions {
-        &self.transport.options
-    }
-}
-
-impl Read for Incoming<'_> {
+impl Read for ReplyBody<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            let next = self.transport.wait(self.patience, self.chunks.next());
+            let next = self.waiter.wait(self.chunks.next());
             match next.map_err(io::Error::other)? {
                 Some(chunk) => self.chunk = chunk.map_err(io::Error::other)?,
                 None => return Ok(0),
@@ -200,8 +178,4 @@ impl Read for Incoming<'_> {
         }
         (&mut self.chunk).reader().read(buffer)
     }
-}
-
-fn broken(error: impl std::error::Error + Send + Sync + 'static) -> Fault {
-    Fault::Io(io::Error::other(error))
 }

@@ -9,7 +9,8 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{quote, time};
+use super::quote::quote;
+use super::time;
 use crate::model::event_key::{EventType, Hour, KeyError, Series};
 use crate::model::json::Quoted;
 

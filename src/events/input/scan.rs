@@ -3,7 +3,7 @@
 //! This checks only brackets and quotes: enough to notice early that a record has run into the
 //! next one. `serde_json` checks the rest.
 
-use super::{MAX_DEPTH, MAX_RECORD_LEN};
+use super::limits::{MAX_DEPTH, MAX_RECORD_LEN};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Flaw {

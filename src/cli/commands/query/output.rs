@@ -2,8 +2,8 @@
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
+use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
 use serde_json::value::RawValue;
-use unicode_width::UnicodeWidthStr;
 
 use crate::client::display::{Table, cell, printable};
 use crate::query::Value;
@@ -11,8 +11,12 @@ use crate::query::Value;
 /// A long result is printed as several tables, so that it is never held whole.
 const PAGE_ROWS: usize = 1000;
 const PAGE_BYTES: usize = 4 << 20;
-/// Where there is no terminal to measure.
+/// The widest table when the output is not a terminal.
 const MAX_WIDTH: usize = 1000;
+const STYLE: TableStyle = TableStyle::new()
+    .header_lines(ContentLineStyle::none().junction('│'))
+    .header_separator(LineStyle::none().fill('─').junction('┼'))
+    .content_lines(ContentLineStyle::none().junction('│'));
 
 pub struct Printer {
     out: BufWriter<StdoutLock<'static>>,
@@ -48,16 +52,15 @@ impl Printer {
         self.out.flush()
     }
 
+    /// Rows that make no table, or one that is too wide, are printed as indented JSON.
     fn print_page(&mut self) -> io::Result<()> {
         let page = std::mem::take(&mut self.page);
         self.page_bytes = 0;
         let value = |row: &RawValue| Value::from_json(row.get().as_bytes());
         let values: Option<Vec<_>> = page.iter().map(|row| value(row)).collect();
-        if let Some(lines) = values.and_then(|values| draw(&Table::of(&values)?, terminal_width()))
-        {
-            return lines
-                .iter()
-                .try_for_each(|line| writeln!(self.out, "{line}"));
+        let table = values.and_then(|values| Table::of(&values));
+        if let Some(lines) = table.and_then(|table| draw(&table, terminal_width())) {
+            return writeln!(self.out, "{lines}");
         }
         for row in &page {
             let indented = value(row).and_then(|row| serde_json::to_string_pretty(&row).ok());
@@ -74,34 +77,22 @@ fn terminal_width() -> usize {
     size.map_or(MAX_WIDTH, |(width, _)| width.0.into())
 }
 
-/// `None` if it does not fit.
-fn draw(table: &Table, room: usize) -> Option<Vec<String>> {
-    let heading = table.columns.iter().map(|name| printable(name)).collect();
-    let rows = table.rows.iter().map(|row| row.iter().map(cell).collect());
-    let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
-    let columns: Vec<(usize, bool)> = (0..table.columns.len())
-        .map(|column| {
-            let width = rows.iter().map(|row| row[column].width()).max();
-            (width.unwrap_or(0), table.is_numeric(column))
-        })
-        .collect();
-    if columns.iter().map(|(width, _)| width + 3).sum::<usize>() - 1 > room {
+/// The table's lines, or `None` if they are wider than `max_width`.
+fn draw(table: &Table, max_width: usize) -> Option<String> {
+    let mut drawing = comfy_table::Table::new();
+    drawing
+        .load_style(STYLE)
+        .set_header(table.columns.iter().map(|name| printable(name)))
+        .add_rows(table.rows.iter().map(|row| row.iter().map(cell)));
+    // A column takes a space on each side, and there is a rule between each two.
+    let widths = drawing.column_max_content_widths().into_iter();
+    if widths.map(|width| usize::from(width) + 3).sum::<usize>() - 1 > max_width {
         return None;
     }
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&columns)
-            .map(|(text, &(width, is_numeric))| {
-                match (" ".repeat(width - text.width()), is_numeric) {
-                    (padding, true) => format!(" {padding}{text} "),
-                    (padding, false) => format!(" {text}{padding} "),
-                }
-            });
-        cells.collect::<Vec<_>>().join("│").trim_end().to_owned()
-    };
-    let mut lines: Vec<String> = rows.iter().map(line).collect();
-    let rule = columns.iter().map(|(width, _)| "─".repeat(width + 2));
-    lines.insert(1, rule.collect::<Vec<_>>().join("┼"));
-    Some(lines)
+    for (index, column) in drawing.column_iter_mut().enumerate() {
+        if table.is_numeric(index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    Some(drawing.trim_fmt())
 }

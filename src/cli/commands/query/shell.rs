@@ -7,7 +7,8 @@ use anyhow::Result;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
-use super::{Session, script};
+use super::script;
+use super::session::Session;
 use crate::cli::streams::note;
 
 const HISTORY_FILE: &str = ".tallyd_history";

@@ -1,0 +1,48 @@
+//! Everything that is needed to reach a server.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::error::{Error, Fault};
+use super::tls::Trust;
+
+#[derive(Clone, Debug)]
+pub struct ConnectOptions {
+    /// `HOST:PORT`.
+    pub server: String,
+    /// The longest wait for the server to accept, take or send anything.
+    pub timeout: Duration,
+    pub login: Option<Login>,
+    /// Use TLS, with these authorities.
+    pub tls: Option<Trust>,
+    pub bucket: String,
+}
+
+impl ConnectOptions {
+    pub fn in_bucket(&self, name: &str) -> ConnectOptions {
+        ConnectOptions {
+            bucket: name.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    /// Names the server beside the fault.
+    pub(super) fn error(&self, fault: Fault) -> Error {
+        let server = self.server.clone();
+        Error { server, fault }
+    }
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+/// Leaves the password out.
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut login = f.debug_struct("Login");
+        login.field("user", &self.user).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,26 @@
+//! A statement and its settings, as the query service takes them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+#[derive(Default, Serialize)]
+pub struct StatementRequest<'a> {
+    pub statement: &'a str,
+    /// The values of `$1`, `$2` and so on.
+    #[serde(rename = "args")]
+    pub positional: &'a [Box<RawValue>],
+    /// The values of named parameters. Each name starts with `$`.
+    #[serde(flatten)]
+    pub named: BTreeMap<&'a str, &'a RawValue>,
+    #[serde(rename = "readonly")]
+    pub read_only: bool,
+    #[serde(rename = "timeout", serialize_with = "as_milliseconds")]
+    pub time_limit: Duration,
+}
+
+fn as_milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{}ms", duration.as_millis()))
+}
