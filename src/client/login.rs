@@ -6,6 +6,9 @@ use super::error::{Error, Fault};
 use super::options::{ConnectOptions, Login};
 use crate::protocol::binary::wire::{Opcode, Status};
 
+/// Before a login, memcached 1.6.45 hangs up on a line that is too short to be one.
+const PADDED_NOOP: &str = "mn              \r\n";
+
 pub(super) fn open_binary(options: &ConnectOptions) -> Result<Connection, Error> {
     let mut connection = Connection::open(options)?;
     let Some(Login { user, password }) = &options.login else {
@@ -23,7 +26,7 @@ pub(super) fn open_binary(options: &ConnectOptions) -> Result<Connection, Error>
 /// as an item. It is therefore sent only after the server has refused a harmless command.
 pub(super) fn open_text(options: &ConnectOptions) -> Result<Connection, Error> {
     let mut connection = Connection::open(options)?;
-    match connection.ask_text("mn\r\n")?.as_str() {
+    match connection.ask_text(PADDED_NOOP)?.as_str() {
         "MN" => return Ok(connection),
         line if line.starts_with("CLIENT_ERROR unauthenticated") => {}
         line => return Err(options.error(Fault::not_meta(line))),
