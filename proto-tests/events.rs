@@ -134,6 +134,20 @@ fn dotted_fields_zones_and_escapes_make_the_key() {
 }
 
 #[test]
+fn a_zone_abbreviation_is_read_by_the_time_zone_or_refused() {
+    let server = Tallyd::start(&[]);
+    let record = r#"{"type":"E","t":"Mon, 01 Jul 2024 10:04:05 CEST"}"#;
+    run(&server, INGEST, record).expect(1, &["--timezone", "0 stored"]);
+    run(
+        &server,
+        &format!("{INGEST} --timezone Europe/Berlin"),
+        record,
+    )
+    .expect(0, &[]);
+    assert_eq!(get(&server, "E::2024070108::1").unwrap(), record);
+}
+
+#[test]
 fn bad_records_and_files_are_named_and_the_rest_go_in() {
     let server = Tallyd::start(&[]);
     let bad = "{\"type\":\n{\"t\":1}\n{\"type\":\"E\",\"t\":\"01/02/2015\"}\n{\"a\":nope}\n";

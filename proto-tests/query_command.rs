@@ -1,5 +1,8 @@
 //! `tallyd query`, given scripts.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener};
+
 use crate::events::{run, run_at};
 use crate::support::{Tallyd, Telnet, tallyd};
 
@@ -109,4 +112,33 @@ fn a_server_without_a_known_http_port_is_explained() {
     run(&Tallyd::start(&["--cache"]), "query", "SELECT 1").expect(1, &["--http-port"]);
     let mapped = Tallyd::start(&["--advertise-port", "1"]);
     run(&mapped, "query", "SELECT 1").expect(1, &["give its HTTP port"]);
+}
+
+#[test]
+fn a_reply_that_is_cut_off_or_stalls_is_an_error_after_its_rows() {
+    const START: &str = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: 99\r\n\r\n{\"results\":[1,";
+    for (stalls, cause) in [(false, "the connection failed"), (true, "no answer for 2s")] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            // The first connection only asks which kind of port this is.
+            for stream in listener.incoming().take(2) {
+                let (mut stream, mut request) = (stream.unwrap(), [0; 4096]);
+                assert!(stream.read(&mut request).unwrap() > 0);
+                stream.write_all(START.as_bytes()).unwrap();
+                if !stalls {
+                    stream.shutdown(Shutdown::Write).unwrap();
+                }
+                let _ = stream.read_to_end(&mut Vec::new());
+            }
+        });
+        let command = match stalls {
+            true => "query --json --timeout 1 --time-limit 1",
+            false => "query --json",
+        };
+        assert_eq!(
+            run_at(address, command, &[], "SELECT 1").expect(1, &[cause]),
+            "1\n"
+        );
+    }
 }

@@ -10,7 +10,8 @@ use crate::support::tallyd;
 
 const ITEMS: [&str; 2] = [r#"{"key":"a","value":"é"}"#, r#"{"key":"b","value":"2"}"#];
 
-/// Stands in for a memcached that answers successive listings with these replies.
+/// Stands in for a server that answers successive listings with these replies. It is a memcached,
+/// but for having a bucket `b`.
 fn lister(replies: &'static [&'static str]) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
@@ -22,6 +23,7 @@ fn lister(replies: &'static [&'static str]) -> SocketAddr {
                 for line in BufReader::new(&stream).lines().map_while(Result::ok) {
                     let reply = match line.split(' ').next().unwrap() {
                         "mn" => "MN\r\n",
+                        "bucket" if line == "bucket b" => "OK\r\n",
                         "bucket" => "ERROR\r\n",
                         "stats" => "STAT time 1700000000\r\nSTAT curr_items 1\r\nEND\r\n",
                         "mg" => "VA 1 f0 t-1 c1\r\nv\r\n",
@@ -59,6 +61,14 @@ fn a_listing_may_start_with_ok_even_if_it_is_then_refused() {
         "OK\r\nEND\r\n",
     ]);
     assert!(dump(server).contains(r#"{"key":"k","value":"v"}"#));
+}
+
+#[test]
+fn a_catalog_that_cannot_be_carried_is_not_lost_in_silence() {
+    let newer = lister(&["CATALOG {\"catalog\":\"bucket\",\"name\":\"b\",\"quota\":1}\r\nEND\r\n"]);
+    run_at(newer, "dump --bucket b", &[], "").expect(1, &["unknown field `quota`"]);
+    let older = lister(&["ERROR\r\n", "END\r\n", "END\r\n"]);
+    run_at(older, "dump --bucket b", &[], "").expect(0, &["too old to list its indexes"]);
 }
 
 #[test]

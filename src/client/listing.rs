@@ -22,8 +22,8 @@ pub struct ListedKey {
     pub expires: Option<u32>,
 }
 
-/// Names every key that exists from its start to its end. It takes up a connection, which the
-/// server fills only as fast as it is read.
+/// Names every key that exists for as long as the listing runs. It has a connection of its own,
+/// which the server fills only as fast as it is read.
 pub struct Listing {
     connection: Connection,
     /// How long a busy server is asked again.
