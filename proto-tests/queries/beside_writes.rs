@@ -6,7 +6,7 @@ use std::thread;
 use fastrand::Rng;
 use tallyd::engine::Config;
 use tallyd::model::Key;
-use tallyd::query::{self, QueryRequest, Value};
+use tallyd::query::{self, Budget, QueryRequest, Value};
 
 use super::database::Database;
 
@@ -149,16 +149,21 @@ fn an_index_scan_finds_documents_that_jump_behind_it() {
     let request =
         QueryRequest::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
     let mut seen = Vec::new();
-    let outcome = query::run(&database.engine, &request, &mut |rows| {
-        if seen.is_empty() {
-            store(&database, DOCUMENTS - 1, 0);
-            database.text(format!("delete k{}\r\n", DOCUMENTS - 2));
-            store(&database, DOCUMENTS - 2, 0);
-            store(&database, 0, DOCUMENTS);
-        }
-        seen.extend(rows.iter().map(|row| row.member("id")));
-        Ok(())
-    });
+    let outcome = query::run(
+        &database.engine,
+        &request,
+        &Budget::new(database.engine.reserve()),
+        &mut |rows| {
+            if seen.is_empty() {
+                store(&database, DOCUMENTS - 1, 0);
+                database.text(format!("delete k{}\r\n", DOCUMENTS - 2));
+                store(&database, DOCUMENTS - 2, 0);
+                store(&database, 0, DOCUMENTS);
+            }
+            seen.extend(rows.iter().map(|row| row.member("id")));
+            Ok(())
+        },
+    );
     outcome.result.unwrap();
     seen.sort();
     assert_eq!(

@@ -5,7 +5,7 @@ use std::thread;
 
 use tallyd::engine::{Config, Engine, Handle, ManualClock};
 use tallyd::protocol::{Service, Settings};
-use tallyd::query::{self, Outcome, QueryRequest, Value};
+use tallyd::query::{self, Budget, Outcome, QueryRequest, Value};
 
 use crate::support::Pipe;
 
@@ -72,7 +72,14 @@ fn run(engine: &Arc<Engine>, request: &QueryRequest) -> (Vec<Value>, Outcome) {
     };
     let outcome = thread::scope(|scope| {
         let builder = thread::Builder::new().stack_size(query::STACK_SIZE);
-        let running = builder.spawn_scoped(scope, || query::run(engine, request, &mut collect));
+        let running = builder.spawn_scoped(scope, || {
+            query::run(
+                engine,
+                request,
+                &Budget::new(engine.reserve()),
+                &mut collect,
+            )
+        });
         running.unwrap().join().unwrap()
     });
     (rows, outcome)

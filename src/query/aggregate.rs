@@ -2,7 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::{Result, Value};
+use super::budget::table_entry;
+use super::{Account, Result, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregate {
@@ -69,15 +70,18 @@ pub struct Accumulator {
 }
 
 impl Accumulator {
-    /// Returns the weight that it has taken on.
+    /// `memory` is charged for what it keeps, and must be the same account each time.
     #[inline]
-    pub fn add(&mut self, aggregate: Aggregate, distinct: bool, value: Value) -> usize {
-        if !aggregate.takes(&value)
-            || distinct && !self.seen.get_or_insert_default().insert(value.clone())
-        {
-            return 0;
+    pub fn add(
+        &mut self,
+        aggregate: Aggregate,
+        distinct: bool,
+        value: Value,
+        memory: &mut Account,
+    ) -> Result<()> {
+        if !aggregate.takes(&value) || distinct && !self.is_new(&value, memory)? {
+            return Ok(());
         }
-        let weight = 2 * value.weight();
         self.count += 1;
         match (aggregate, value) {
             (Aggregate::Count | Aggregate::CountNumbers, _) => {}
@@ -86,6 +90,7 @@ impl Accumulator {
                 None => self.fractions += number.as_f64().unwrap_or(0.0),
             },
             (Aggregate::Min | Aggregate::Max, value) => {
+                memory.budget().work_on(value.weight())?;
                 let stays = |old: &Value| {
                     if aggregate == Aggregate::Min {
                         *old <= value
@@ -94,31 +99,27 @@ impl Accumulator {
                     }
                 };
                 if !self.extreme.as_ref().is_some_and(stays) {
-                    let old = self
-                        .extreme
-                        .replace(value)
-                        .map_or(0, |old| 2 * old.weight());
-                    return if distinct {
-                        weight
-                    } else {
-                        weight.saturating_sub(old)
-                    };
+                    memory.charge(value.weight())?;
+                    memory.release(self.extreme.replace(value).map_or(0, |old| old.weight()));
                 }
             }
-            (_, value) => {
-                self.kept.push(value);
-                return weight;
-            }
+            (_, value) => value.push_onto(&mut self.kept, memory)?,
         }
-        if distinct { weight } else { 0 }
+        Ok(())
     }
 
-    /// How many values [`Accumulator::result`] goes through.
-    pub fn values_kept(&self) -> usize {
-        self.kept.len()
+    fn is_new(&mut self, value: &Value, memory: &mut Account) -> Result<bool> {
+        memory.budget().work_on(value.weight())?;
+        if self.seen.as_ref().is_some_and(|seen| seen.contains(value)) {
+            return Ok(false);
+        }
+        let table = usize::from(self.seen.is_none()) * size_of::<(HashSet<Value>, [Value; 4])>();
+        memory.charge(table + table_entry::<Value>() + value.weight() - size_of::<Value>())?;
+        Ok(self.seen.get_or_insert_default().insert(value.clone()))
     }
 
-    pub fn result(&mut self, aggregate: Aggregate) -> Result<Value> {
+    pub fn result(&mut self, aggregate: Aggregate, memory: &mut Account) -> Result<Value> {
+        memory.budget().work(self.kept.len())?;
         Ok(match aggregate {
             Aggregate::Count | Aggregate::CountNumbers => self.count.into(),
             _ if self.count == 0 => Value::Null,
@@ -126,11 +127,12 @@ impl Accumulator {
             Aggregate::Average => self.sum_divided_by(self.count),
             Aggregate::Min | Aggregate::Max => self.extreme.clone().into(),
             Aggregate::Array => {
-                self.kept.sort();
+                memory.budget().sort(&mut self.kept, Value::cmp)?;
+                memory.charge(size_of_val(&self.kept[..]))?;
                 Value::from(self.kept.clone()).checked()?
             }
             Aggregate::Median => {
-                self.kept.sort();
+                memory.budget().sort(&mut self.kept, Value::cmp)?;
                 let (low, high) = (&self.kept[(self.count - 1) / 2], &self.kept[self.count / 2]);
                 let exact = |a, b| ((a + b) % 2 == 0).then_some((a + b) / 2);
                 low.arithmetic(high, exact, f64::midpoint)

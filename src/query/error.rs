@@ -84,6 +84,10 @@ impl Error {
         Error::new(Code::Evaluation, message)
     }
 
+    pub fn cancelled() -> Error {
+        Error::new(Code::Internal, "the statement was cancelled")
+    }
+
     pub fn semantic(message: impl Into<String>) -> Error {
         Error::new(Code::Semantic, message)
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::execute::{Budget, IndexExtractor};
+use super::execute::IndexExtractor;
 use super::plan::IndexPlan;
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
-use super::{Code, Error, Result};
+use super::{Budget, Code, Error, Result};
 use crate::engine::{Engine, Handle};
 use crate::model::Refusal;
 
@@ -18,7 +18,7 @@ pub(super) fn create(
     handle: &mut Handle,
     create: &CreateIndex,
     definition: &str,
-    budget: &mut Budget,
+    budget: &Budget,
 ) -> Result<()> {
     let name = &create.name;
     if !(1..=MAX_NAME_LEN).contains(&name.len()) || name.contains(char::is_control) {
@@ -32,7 +32,7 @@ pub(super) fn create(
     let plan = IndexPlan::new(engine, definition)?;
     plan.check_constants()?;
     let extractor = Box::new(IndexExtractor(plan));
-    match handle.create_index((name, definition), extractor, || budget.check()) {
+    match handle.create_index((name, definition), extractor, || budget.check_clock()) {
         Err(error) if error.code == Code::IndexExists && create.if_not_exists => Ok(()),
         Err(error) if error.code == Code::IndexExists => Err(Error::new(
             error.code,

@@ -3,6 +3,8 @@
 //! `syntax` parses, `plan` resolves names and chooses indexes, and `execute` runs the plan.
 
 mod aggregate;
+mod budget;
+
 mod error;
 mod execute;
 pub mod functions;
@@ -15,6 +17,7 @@ mod syntax;
 mod system;
 pub mod value;
 
+pub use budget::{Account, Budget, table_entry};
 pub use error::{Code, Error, Position, Result};
 pub use indexes::rebuild_indexes;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};

@@ -1,9 +1,10 @@
 //! The operators, and what they make of values.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use super::functions::like;
-use super::value::{Object, Text, check_weight};
+use super::value::{COLLECTION_OVERHEAD, Object, Text, total_weight};
 use super::{Error, Result, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +40,7 @@ pub enum Op {
     IsDistinct,
     Exists,
     Not,
-    /// This and the next three evaluate only the operands that they need, so are not applied here.
+    /// AND, OR and CASE evaluate only the operands that they need, so [`Op::apply`] is not for them.
     And,
     Or,
     /// Pairs of a condition and a result, then the result otherwise.
@@ -69,6 +70,23 @@ impl Op {
         }
     }
 
+    /// The most that [`Op::apply`] allocates for these operands.
+    #[inline]
+    pub fn memory_needed(&self, operands: &[Value]) -> usize {
+        // Members are gathered and then sorted, which takes as much again.
+        let for_members = |count| COLLECTION_OVERHEAD + 2 * count * size_of::<(Text, Value)>();
+        match (self, operands) {
+            (Op::Array, items) => COLLECTION_OVERHEAD + size_of_val(items),
+            (Op::Object, pairs) => for_members(pairs.len()),
+            (Op::Merge, parts) => for_members(2 * members_of(parts).count()),
+            (Op::Slice, [Value::Array(items), ..]) => COLLECTION_OVERHEAD + size_of_val(&items[..]),
+            (Op::Transpose, [Value::Array(items)]) => memory_to_transpose(items),
+            (Op::Concat, [Value::Text(_), ..]) => 2 * total_weight(operands),
+            (Op::Like, [_, pattern, ..]) => 8 * pattern.weight(),
+            _ => 0,
+        }
+    }
+
     #[inline]
     pub fn apply(&self, operands: &[Value]) -> Result<Value> {
         use Value::{Missing, Null};
@@ -81,11 +99,7 @@ impl Op {
             (Op::Array, items) => Value::from(items.to_vec()).checked()?,
             (Op::Object, pairs) => object(pairs).checked()?,
             (Op::Merge, parts) => {
-                let members = parts
-                    .iter()
-                    .filter_map(Value::as_object)
-                    .flat_map(|o| o.iter());
-                Value::from(members.cloned().collect::<Object>()).checked()?
+                Value::from(Object::from_iter(members_of(parts).cloned())).checked()?
             }
             _ if operands.iter().any(Value::is_missing) => Missing,
 
@@ -102,7 +116,7 @@ impl Op {
                 item.cloned().unwrap_or_default()
             }
             (Op::Slice, [Value::Array(items), bounds @ ..]) => slice(items, bounds),
-            (Op::Transpose, [Value::Array(items)]) => transpose(items)?,
+            (Op::Transpose, [Value::Array(items)]) => transpose(items).checked()?,
             (Op::Negate, [a]) => Value::Int(0).arithmetic(a, i128::checked_sub, |a, b| a - b),
             (Op::Add, [a, b]) => a.arithmetic(b, i128::checked_add, |a, b| a + b),
             (Op::Subtract, [a, b]) => a.arithmetic(b, i128::checked_sub, |a, b| a - b),
@@ -114,8 +128,7 @@ impl Op {
             }
             (Op::Remainder, [a, b]) => a.arithmetic(b, i128::checked_rem, |a, b| a % b),
             (Op::Concat, [Value::Text(a), Value::Text(b)]) => {
-                check_weight(a.len() + b.len())?;
-                [a.as_str(), b].concat().into()
+                Value::from([a.as_str(), b].concat()).checked()?
             }
             (Op::Between, [value, low, high]) => match (value.compare(low), value.compare(high)) {
                 (Ok(low), Ok(high)) => (low.is_ge() && high.is_le()).into(),
@@ -126,7 +139,7 @@ impl Op {
             }
             (Op::In, [value, Value::Array(items)]) => is_among(value, items.iter()),
             (Op::Within, [value, whole @ (Value::Array(_) | Value::Object(_))]) => {
-                is_among(value, descendants(whole).iter().map(|(_, part)| part))
+                is_among(value, descendants(whole).map(|(_, part)| part))
             }
             (Op::IsNull, [value]) => value.is_unknown().into(),
             (Op::Exists, [Value::Array(items)]) => (!items.is_empty()).into(),
@@ -171,20 +184,27 @@ fn slice(items: &[Value], bounds: &[Value]) -> Value {
     part.map_or(Value::Missing, |part| part.to_vec().into())
 }
 
-fn transpose(items: &[Value]) -> Result<Value> {
-    let members = items
-        .iter()
-        .filter_map(Value::as_object)
-        .flat_map(|o| o.iter());
-    let names: std::collections::BTreeSet<_> = members.map(|(name, _)| name).collect();
-    check_weight(names.len().saturating_mul(size_of_val(items)))?;
-    let column = |name: &Text| {
-        (
-            name.clone(),
-            items.iter().map(|item| item.member(name)).collect(),
-        )
-    };
-    Ok(names.into_iter().map(column).collect::<Object>().into())
+fn members_of(values: &[Value]) -> impl Iterator<Item = &(Text, Value)> {
+    let objects = values.iter().filter_map(Value::as_object);
+    objects.flat_map(|object| object.iter())
+}
+
+fn member_names(items: &[Value]) -> BTreeSet<&Text> {
+    let mut names = BTreeSet::new();
+    names.extend(members_of(items).map(|(name, _)| name));
+    names
+}
+
+/// Every name gets an array as long as `items`, so the result can be far larger than they are.
+fn memory_to_transpose(items: &[Value]) -> usize {
+    let column = 2 * COLLECTION_OVERHEAD + size_of_val(items);
+    member_names(items).len().saturating_mul(column)
+}
+
+fn transpose(items: &[Value]) -> Value {
+    let column = |name: &Text| items.iter().map(|item| item.member(name)).collect();
+    let names = member_names(items).into_iter();
+    Object::from_iter(names.map(|name| (name.clone(), column(name)))).into()
 }
 
 /// Unknown if it is not found but an unknown was passed.
@@ -201,27 +221,25 @@ pub fn is_among<'a>(value: &Value, items: impl Iterator<Item = &'a Value>) -> Va
 }
 
 /// The elements with their positions, or the members with their names.
-pub fn children(value: &Value) -> Vec<(Value, Value)> {
-    match value {
-        Value::Array(items) => (0usize..)
-            .map(Value::from)
-            .zip(items.iter().cloned())
-            .collect(),
-        Value::Object(members) => members
-            .iter()
-            .map(|(name, value)| (name.clone().into(), value.clone()))
-            .collect(),
-        _ => Vec::new(),
-    }
+pub fn children(value: &Value) -> impl Iterator<Item = (Value, &Value)> {
+    let elements = (0usize..)
+        .map(Value::from)
+        .zip(value.as_array().unwrap_or_default());
+    let members = members_of(std::slice::from_ref(value));
+    elements.chain(members.map(|(name, member)| (name.clone().into(), member)))
 }
 
 /// Children, their children and so on, each before its own.
-pub fn descendants(value: &Value) -> Vec<(Value, Value)> {
-    let (mut found, mut waiting) = (Vec::new(), children(value));
-    waiting.reverse();
-    while let Some(next) = waiting.pop() {
-        waiting.extend(children(&next.1).into_iter().rev());
-        found.push(next);
-    }
-    found
+pub fn descendants(value: &Value) -> impl Iterator<Item = (Value, &Value)> {
+    let mut levels = vec![children(value)];
+    std::iter::from_fn(move || {
+        loop {
+            let Some((place, child)) = levels.last_mut()?.next() else {
+                levels.pop();
+                continue;
+            };
+            levels.extend((child.depth() > 0).then(|| children(child)));
+            return Some((place, child));
+        }
+    })
 }

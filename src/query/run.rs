@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::execute::{Budget, Flow, Machine, Sink};
+use super::execute::{Flow, Machine, Sink};
 use super::functions::Moment;
 use super::plan::explain::{Explainer, operator, sequence};
-use super::plan::{Binder, Change, Insert, Query};
+use super::plan::{Binder, Change, Insert, Layout, Query};
 use super::syntax::ast::Statement;
-use super::{Code, Error, QueryRequest, Result, Value, indexes, syntax};
+use super::{Budget, Code, Error, QueryRequest, Result, Value, indexes, syntax};
 use crate::engine::Engine;
 
 /// A thread that runs statements needs this much stack for the deepest that is allowed.
 pub const STACK_SIZE: usize = 64 << 20;
-/// Statements share a quarter as much memory as the items have, and at least this.
-const MIN_MEMORY: usize = 64 << 20;
+/// What EXPLAIN takes to describe one step or sort key.
+const EXPLAINED_STEP: usize = 4096;
 /// Results are passed on in batches of about this weight.
 const BATCH_WEIGHT: usize = 128 << 10;
 
@@ -38,22 +38,23 @@ enum Plan {
 pub fn run(
     engine: &Arc<Engine>,
     request: &QueryRequest,
+    budget: &Budget,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
 ) -> Outcome {
     let mut mutations = 0;
-    let result = run_counting(engine, request, deliver, &mut mutations);
+    let result = run_counting(engine, request, budget, deliver, &mut mutations);
     Outcome { mutations, result }
 }
 
 fn run_counting(
     engine: &Arc<Engine>,
     request: &QueryRequest,
+    budget: &Budget,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
     mutations: &mut u64,
 ) -> Result<()> {
-    let memory_limit = MIN_MEMORY.max(engine.config().memory_limit / 4);
-    let budget = Budget::new(request.timeout, request.cancelled.clone(), memory_limit);
-    let statement = syntax::parse(&request.statement)?;
+    budget.start_clock(request.timeout, request.cancelled.clone());
+    let statement = syntax::parse(&request.statement, budget)?;
     if !request.runs_prepared && syntax::is_prepare(&request.statement) {
         let message = "PREPARE needs auto_execute, as no plan is kept; send the statement itself";
         return Err(Error::new(Code::BadRequest, message));
@@ -62,9 +63,18 @@ fn run_counting(
         let message = "The request is read-only, so it cannot run this statement; use POST";
         return Err(Error::new(Code::ReadOnly, message));
     }
-    let mut binder = Binder::new(engine, request);
+    let mut binder = Binder::new(engine, request, budget);
     let plan = plan(&mut binder, &statement)?;
     if let Statement::Explain(_) = statement {
+        let Layout {
+            slots,
+            documents,
+            subqueries,
+            sort_keys,
+            ..
+        } = &binder.layout;
+        let steps = slots + documents.len() + subqueries + sort_keys;
+        budget.charge(steps * EXPLAINED_STEP + 8 * request.statement.len())?;
         return deliver(vec![explain(
             &plan,
             &Explainer(&binder.handles),
@@ -76,8 +86,10 @@ fn run_counting(
     let moment = Moment {
         started,
         is_indexing: false,
+        budget,
     };
-    let mut machine = Machine::new(&binder.layout, binder.handles, budget, moment);
+    let mut machine = Machine::new(&binder.layout, binder.handles, moment);
+    budget.charge(BATCH_WEIGHT)?;
     let (mut batch, mut weight) = (Vec::new(), 0);
     let result = execute(
         engine,
@@ -85,12 +97,13 @@ fn run_counting(
         (&statement, &plan),
         request,
         &mut |machine, row| {
+            // The row that fills a batch is still charged by whatever made it, however large it is.
             weight += row.weight();
             batch.push(row);
             if weight >= BATCH_WEIGHT {
                 machine.settle()?;
                 deliver(std::mem::take(&mut batch))?;
-                machine.budget.check()?;
+                budget.check_clock()?;
                 weight = 0;
             }
             Ok(Flow::Go)
@@ -108,7 +121,11 @@ fn run_counting(
 
 fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
     Ok(match statement {
-        Statement::Select(query) => Plan::Query(binder.query(query)?),
+        Statement::Select(query) => {
+            let mut query = binder.query(query)?;
+            query.pass_on_documents_unread();
+            Plan::Query(query)
+        }
         Statement::Insert(insert) => Plan::Insert(binder.insert(insert)?),
         Statement::Change(change) => Plan::Change(binder.change(change)?.into()),
         Statement::CreateIndex(create) => Plan::Indexes(binder.bucket(&create.on)?),
@@ -134,13 +151,9 @@ fn execute<'p>(
     };
     handle.depend_on_everything();
     match statement {
-        Statement::CreateIndex(create) => indexes::create(
-            engine,
-            handle,
-            create,
-            &request.statement,
-            &mut machine.budget,
-        ),
+        Statement::CreateIndex(create) => {
+            indexes::create(engine, handle, create, &request.statement, machine.budget)
+        }
         Statement::DropIndex {
             name, if_exists, ..
         } => indexes::remove(handle, name, *if_exists),

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use tallyd::engine::{Config, Engine};
-use tallyd::query::{self, Code, QueryRequest, Value};
+use tallyd::query::{self, Budget, Code, QueryRequest, Value};
 use tallyd_fuzz::{DOCUMENT, clock, is_json, store};
 
 const TIMEOUT: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ fn engines() -> [Arc<Engine>; 2] {
 /// How many rows it gave, and how many documents it changed.
 fn run(engine: &Arc<Engine>, request: &QueryRequest) -> query::Result<(usize, u64)> {
     let mut rows = 0;
-    let outcome = query::run(engine, request, &mut |batch| {
+    let outcome = query::run(engine, request, &Budget::new(engine.reserve()), &mut |batch| {
         for row in &batch {
             let mut json = Vec::new();
             row.write_json(&mut json);

@@ -1,31 +1,48 @@
 //! Evaluating expressions.
+//!
+//! A value is charged for as long as it is in hand. Constants and variables are paid for by their
+//! owners. A computed value costs what was charged while making it, or its weight if that is less.
 
 use foldhash::HashSet;
 
-use super::budget::Account;
-use super::{Flow, Machine, Next, each};
-use crate::query::op::{Op, children, descendants};
-use crate::query::plan::{Binding, Expr, Part, Subquery, Var};
-use crate::query::syntax::ast::LoopKind;
-use crate::query::value::check_weight;
-use crate::query::{Result, Value};
+use super::machine::KnownArray;
+use super::{Flow, Machine};
+use crate::query::budget::table_entry;
+use crate::query::op::Op;
+use crate::query::plan::{Expr, Part, Subquery, Var};
+use crate::query::value::{check_weight, total_weight};
+use crate::query::{Account, Result, Value};
 
 /// Below this, going through an array is as fast as a set.
 const SET_FROM: usize = 16;
 const SMALL_WEIGHT: usize = 256;
 
 impl<'p> Machine<'p> {
+    /// For a value that is charged by the caller, or dropped before anything else is evaluated.
     #[inline]
     pub fn eval(&mut self, expr: &Expr) -> Result<Value> {
+        self.eval_held(expr, &mut self.budget.account())
+    }
+
+    /// Charges `held` for the memory that only the result keeps alive.
+    #[inline]
+    pub(super) fn eval_held(&mut self, expr: &Expr, held: &mut Account<'p>) -> Result<Value> {
         match expr {
             Expr::Constant(value) => Ok(value.clone()),
-            Expr::Var(var) => Ok(self.get(*var)),
-            other => self.compute(other),
+            Expr::Var(var) => self.get(*var),
+            other => {
+                let mut made = self.budget.account();
+                let value = self.compute(other, &mut made)?;
+                made.shrink_to(value.weight());
+                held.absorb(made);
+                Ok(value)
+            }
         }
     }
 
     #[inline]
     pub(super) fn all_hold(&mut self, conditions: &[Expr]) -> Result<bool> {
+        self.budget.work(conditions.len())?;
         for condition in conditions {
             let holds = match self.compare_in_place(condition) {
                 Some(holds) => holds,
@@ -64,9 +81,14 @@ impl<'p> Machine<'p> {
         }
     }
 
-    pub(super) fn eval_all(&mut self, exprs: &[Expr]) -> Result<Vec<Value>> {
+    pub(super) fn eval_all(
+        &mut self,
+        exprs: &[Expr],
+        held: &mut Account<'p>,
+    ) -> Result<Vec<Value>> {
+        held.charge(exprs.len() * size_of::<Value>())?;
         let mut values = Vec::with_capacity(exprs.len());
-        self.eval_into(&mut values, exprs).map(|()| values)
+        self.eval_into(&mut values, exprs, held).map(|()| values)
     }
 
     /// Replaces `values`. Stops early if together they are too large.
@@ -75,72 +97,53 @@ impl<'p> Machine<'p> {
         &mut self,
         values: &mut Vec<Value>,
         exprs: impl IntoIterator<Item = &'e Expr>,
+        held: &mut Account<'p>,
     ) -> Result<()> {
-        let (mut weight, mut account) = (0, Account::default());
+        let mut weight = 0;
         values.clear();
         for expr in exprs {
-            let value = self.eval_and_hold(expr, &mut account)?;
+            let value = self.eval_held(expr, held)?;
             weight += value.weight();
             check_weight(weight)?;
             values.push(value);
         }
-        account.close(&mut self.budget);
-        Ok(())
+        // They are about to be hashed, compared or copied.
+        self.budget.work_on(weight)
     }
 
-    /// For a value that is kept while other expressions are evaluated.
-    #[inline]
-    pub(super) fn eval_and_hold(&mut self, expr: &Expr, account: &mut Account) -> Result<Value> {
-        let value = self.eval(expr)?;
-        if makes_its_value(expr) {
-            account.charge(&mut self.budget, value.weight())?;
-        }
-        Ok(value)
-    }
-
-    #[inline]
-    fn eval_pair(&mut self, a: &Expr, b: &Expr) -> Result<[Value; 2]> {
-        let mut account = Account::default();
-        let pair = [self.eval_and_hold(a, &mut account)?, self.eval(b)?];
-        account.close(&mut self.budget);
-        Ok(pair)
-    }
-
-    fn compute(&mut self, expr: &Expr) -> Result<Value> {
+    fn compute(&mut self, expr: &Expr, made: &mut Account<'p>) -> Result<Value> {
+        self.budget.work(1)?;
         match expr {
             Expr::Apply(Op::And, operands) => self.connect(operands, false, Ord::min),
             Expr::Apply(Op::Or, operands) => self.connect(operands, true, Ord::max),
-            Expr::Apply(Op::Case, operands) => self.case(None, operands),
+            Expr::Apply(Op::Case, operands) => self.case(None, operands, made),
             Expr::Apply(Op::CaseOf, operands) => {
-                let mut account = Account::default();
-                let subject = self.eval_and_hold(&operands[0], &mut account)?;
-                let result = self.case(Some(subject), &operands[1..]);
-                account.close(&mut self.budget);
-                result
+                let subject = self.eval_held(&operands[0], made)?;
+                self.case(Some(subject), &operands[1..], made)
             }
             Expr::Apply(Op::In, operands) => {
-                let sides = self.eval_pair(&operands[0], &operands[1])?;
-                self.is_in(expr, sides)
+                self.with_values(operands, made, |machine, sides, _| {
+                    machine.is_in(expr, sides)
+                })
             }
             // Taking a part costs the same however large the whole is.
             Expr::Apply(op @ (Op::Member(_) | Op::Element), operands) => {
-                self.with_values(operands, |_, values| op.apply(values))
+                self.with_values(operands, made, |_, values, _| op.apply(values))
             }
-            Expr::Apply(op, operands) => self.with_values(operands, |machine, values| {
-                machine
-                    .budget
-                    .work_on(values.iter().map(Value::weight).sum())?;
-                op.apply(values)
-            }),
-            Expr::Call(function, arguments) => self.with_values(arguments, |machine, values| {
-                let result = function.call(values, &machine.moment)?;
-                machine
-                    .budget
-                    .work_on(values.iter().chain([&result]).map(Value::weight).sum())?;
-                Ok(result)
-            }),
-            Expr::Loop(kind, bindings, parts) => self.collection_loop(*kind, bindings, parts),
-            Expr::Subquery(subquery) => self.subquery(subquery),
+            Expr::Apply(op, operands) => {
+                self.with_values(operands, made, |machine, values, made| {
+                    machine.budget.work_on(total_weight(values))?;
+                    made.charge(op.memory_needed(values))?;
+                    op.apply(values)
+                })
+            }
+            Expr::Call(function, arguments) => {
+                self.with_values(arguments, made, |machine, values, made| {
+                    function.call(values, &machine.moment, made)
+                })
+            }
+            Expr::Loop(kind, bindings, parts) => self.collection_loop(*kind, bindings, parts, made),
+            Expr::Subquery(subquery) => self.subquery(subquery, made),
             Expr::Constant(_) | Expr::Var(_) => self.eval(expr),
         }
     }
@@ -150,27 +153,28 @@ impl<'p> Machine<'p> {
     fn with_values(
         &mut self,
         exprs: &[Expr],
-        apply: impl FnOnce(&mut Self, &[Value]) -> Result<Value>,
+        made: &mut Account<'p>,
+        apply: impl FnOnce(&mut Self, &[Value], &mut Account<'p>) -> Result<Value>,
     ) -> Result<Value> {
         let (one, two, many);
         let values: &[Value] = match exprs {
             [a] => {
-                one = [self.eval(a)?];
+                one = [self.eval_held(a, made)?];
                 &one
             }
             [a, b] => {
-                two = self.eval_pair(a, b)?;
+                two = [self.eval_held(a, made)?, self.eval_held(b, made)?];
                 &two
             }
             _ => {
-                many = self.eval_all(exprs)?;
+                many = self.eval_all(exprs, made)?;
                 &many
             }
         };
-        apply(self, values)
+        apply(self, values, made)
     }
 
-    /// AND or OR: `decisive` settles it at once, and `prevailing` picks between two unknowns.
+    /// AND or OR: an operand that is `decisive` ends it at once, and `prevailing` picks between two unknowns.
     fn connect(
         &mut self,
         operands: &[Expr],
@@ -190,161 +194,82 @@ impl<'p> Machine<'p> {
         Ok(unknown.unwrap_or(Value::Bool(!decisive)))
     }
 
-    fn case(&mut self, subject: Option<Value>, operands: &[Expr]) -> Result<Value> {
+    fn case(
+        &mut self,
+        subject: Option<Value>,
+        operands: &[Expr],
+        made: &mut Account<'p>,
+    ) -> Result<Value> {
         let (branches, otherwise) = operands.as_chunks();
         for [test, result] in branches {
             let test = self.eval(test)?;
+            self.budget.work_on(test.weight())?;
             if subject.as_ref().map_or(test.is_truthy(), |subject| {
                 subject.equals(&test).is_truthy()
             }) {
-                return self.eval(result);
+                return self.eval_held(result, made);
             }
         }
-        self.eval(&otherwise[0])
+        self.eval_held(&otherwise[0], made)
     }
 
     /// A long array that keeps coming back is made into a set.
-    fn is_in(&mut self, site: &Expr, sides: [Value; 2]) -> Result<Value> {
+    fn is_in(&mut self, site: &Expr, sides: &[Value]) -> Result<Value> {
         let is_scalar = !sides[0].is_unknown() && sides[0].depth() == 0;
         if let Value::Array(items) = &sides[1]
             && is_scalar
             && items.len() >= SET_FROM
         {
             let site = std::ptr::from_ref(site).addr();
-            let known = self.sets.entry(site).or_default();
-            if known.array.is(items) {
-                if known.set.is_empty() {
-                    known
-                        .account
-                        .charge(&mut self.budget, 2 * size_of_val(&items[..]))?;
-                    known.set.extend(items.iter().cloned());
+            match self.sets.get_mut(&site) {
+                Some(known) if known.array.is(items) => {
+                    if known.set.is_empty() {
+                        // The set keeps the items alive, whatever becomes of the array.
+                        known
+                            .memory
+                            .charge(sides[1].weight() + size_of_val(&items[..]) * 3 / 2)?;
+                        self.budget.work_on(sides[1].weight())?;
+                        known.set.extend(items.iter().cloned());
+                    }
+                    self.budget.work_on(sides[0].weight())?;
+                    return Ok(is_in_set(&sides[0], &known.set));
                 }
-                let unknown = [Value::Null, Value::Missing]
-                    .into_iter()
-                    .find(|unknown| known.set.contains(unknown));
-                return Ok(if known.set.contains(&sides[0]) {
-                    true.into()
-                } else {
-                    unknown.unwrap_or(false.into())
-                });
+                _ => {
+                    let (array, set) = (items.identity(), HashSet::default());
+                    let mut memory = self.budget.account();
+                    memory.charge(table_entry::<(usize, KnownArray)>())?;
+                    self.sets.insert(site, KnownArray { array, set, memory });
+                }
             }
-            known.account.close(&mut self.budget);
-            (known.array, known.set) = (items.identity(), HashSet::default());
         }
         self.budget.work_on(sides[1].weight())?;
-        Op::In.apply(&sides)
+        Op::In.apply(sides)
     }
 
-    fn subquery(&mut self, subquery: &Subquery) -> Result<Value> {
+    fn subquery(&mut self, subquery: &Subquery, made: &mut Account<'p>) -> Result<Value> {
         if let Some(rows) = &self.subqueries[subquery.number] {
             return Ok(rows.clone());
         }
-        let (mut rows, mut account) = (Vec::new(), Account::default());
-        self.query(&subquery.query, &mut |machine, row| {
-            account.charge(&mut machine.budget, row.weight())?;
-            rows.push(row);
-            Ok(Flow::Go)
+        let (mut rows, mut memory) = (Vec::new(), self.budget.account());
+        self.query(&subquery.query, &mut |_, row| {
+            row.push_onto(&mut rows, &mut memory).map(|()| Flow::Go)
         })?;
-        account.close(&mut self.budget);
         let rows = Value::from(rows).checked()?;
         if subquery.free.is_empty() {
-            self.budget.keep(rows.weight())?;
+            memory.keep();
             self.subqueries[subquery.number] = Some(rows.clone());
+        } else {
+            made.absorb(memory);
         }
         Ok(rows)
     }
-
-    fn collection_loop(
-        &mut self,
-        kind: LoopKind,
-        bindings: &[Binding],
-        parts: &[Expr],
-    ) -> Result<Value> {
-        let (sources, rest) = parts.split_at(bindings.len());
-        let (condition, outputs) = rest.split_first().expect("a condition");
-        let (mut made, mut account, mut turns) = (Vec::new(), Account::default(), 0);
-        let ended = self.for_each_binding(bindings, sources, &mut |machine| {
-            turns += 1;
-            let holds = machine.eval(condition)?.is_truthy();
-            let is_settled = match kind {
-                LoopKind::Any => holds,
-                LoopKind::Every | LoopKind::AnyAndEvery => !holds,
-                _ if !holds => false,
-                _ => {
-                    let values = machine.eval_all(outputs)?;
-                    account.charge(&mut machine.budget, values.iter().map(Value::weight).sum())?;
-                    if !values.iter().any(Value::is_missing) {
-                        made.extend(values);
-                    }
-                    kind == LoopKind::First && !made.is_empty()
-                }
-            };
-            Ok(if is_settled { Flow::Stop } else { Flow::Go })
-        })?;
-        account.close(&mut self.budget);
-        match (kind, ended) {
-            (_, Err(unknown)) => Ok(unknown),
-            (LoopKind::Any, Ok(flow)) => Ok((flow == Flow::Stop).into()),
-            (LoopKind::Every, Ok(flow)) => Ok((flow == Flow::Go).into()),
-            (LoopKind::AnyAndEvery, Ok(flow)) => Ok((flow == Flow::Go && turns > 0).into()),
-            (LoopKind::First, _) => Ok(made.pop().unwrap_or_default()),
-            (LoopKind::Array, _) => Value::from(made).checked(),
-            (LoopKind::Object, _) => Op::Object.apply(&made),
-        }
-    }
-
-    /// Steps through the sources side by side, as far as the shortest goes. The inner `Err` is the
-    /// MISSING or NULL that results if one of them cannot be stepped through.
-    pub(super) fn for_each_binding(
-        &mut self,
-        bindings: &[Binding],
-        exprs: &[Expr],
-        next: Next<'_, 'p>,
-    ) -> Result<Result<Flow, Value>> {
-        let sources = self.eval_all(exprs)?;
-        if sources.iter().any(Value::is_missing) {
-            return Ok(Err(Value::Missing));
-        }
-        let mut columns = Vec::new();
-        for (binding, source) in bindings.iter().zip(&sources) {
-            columns.push(match source {
-                Value::Array(_) | Value::Object(_) if binding.descends => descendants(source),
-                Value::Object(_) if binding.has_position => children(source),
-                Value::Array(_) => children(source),
-                _ => return Ok(Err(Value::Null)),
-            });
-        }
-        self.budget.work(columns.iter().map(Vec::len).sum())?;
-        let mut account = Account::default();
-        let made = exprs
-            .iter()
-            .zip(&sources)
-            .filter(|(expr, _)| makes_its_value(expr));
-        let held = columns.iter().map(|column| size_of_val(&column[..]));
-        account.charge(
-            &mut self.budget,
-            held.chain(made.map(|(_, source)| source.weight())).sum(),
-        )?;
-        let turns = columns.iter().map(Vec::len).min().unwrap_or(0);
-        let turn = |turn: usize| {
-            for (binding, column) in bindings.iter().zip(&mut columns) {
-                (self.locals[binding.level], self.locals[binding.level + 1]) =
-                    std::mem::take(&mut column[turn]);
-            }
-            next(self)
-        };
-        let flow = each(0..turns, turn)?;
-        account.close(&mut self.budget);
-        Ok(Ok(flow))
-    }
 }
 
-/// Otherwise it gives one that is held elsewhere, or a part of that, and takes no more memory.
-fn makes_its_value(expr: &Expr) -> bool {
-    match expr {
-        Expr::Constant(_) | Expr::Var(_) => false,
-        Expr::Subquery(subquery) => !subquery.free.is_empty(),
-        Expr::Apply(Op::Member(_) | Op::Element, operands) => makes_its_value(&operands[0]),
-        _ => true,
+/// Unknown if it is absent but the set holds an unknown.
+fn is_in_set(value: &Value, set: &HashSet<Value>) -> Value {
+    if set.contains(value) {
+        return true.into();
     }
+    let mut unknowns = [Value::Null, Value::Missing].into_iter();
+    (unknowns.find(|unknown| set.contains(unknown))).unwrap_or(false.into())
 }

@@ -1,21 +1,30 @@
-//! Working out an item's index entries. This runs inside each write.
+//! Working out an item's index entries.
+//!
+//! This runs inside each write, on a network thread and under a partition's lock, so its limits are
+//! small. They depend on nothing but the item, because the entries that a write removes are found by
+//! working them out again from the old value.
 
 use jiff::Timestamp;
 
-use super::{Budget, Machine};
+use super::Machine;
 use crate::engine::Extractor;
 use crate::model::Attributes;
 use crate::query::functions::Moment;
 use crate::query::plan::IndexPlan;
-use crate::query::{Error, Result};
+use crate::query::{Budget, Error, Result, Value};
 
 /// Starts the one entry of a document whose keys are too large or cannot be worked out. No regular
 /// entry starts so. Every scan of the index visits these, so no document is ever missed.
 pub const IRREGULAR: u8 = u8::MAX;
-const MAX_ENTRY_LEN: usize = 4096;
-const MAX_ENTRIES: usize = 10_000;
-const MAX_WORK: usize = 1_000_000;
-const MAX_MEMORY: usize = 16 << 20;
+/// For the value of one key, or one element of an array key.
+const MAX_KEY_WEIGHT: usize = 4096;
+/// For all of one item's entries in one index, each with the item's key and [`ENTRY_OVERHEAD`].
+const MAX_TOTAL_LEN: usize = 256 << 10;
+const ENTRY_OVERHEAD: usize = 32;
+/// Enough to read through 4 MiB, or to evaluate this many operators.
+const MAX_WORK: usize = 1 << 16;
+/// For the fields that are parsed and the values that are computed.
+const MAX_MEMORY: usize = 1 << 20;
 
 pub struct IndexExtractor(pub IndexPlan);
 
@@ -28,47 +37,63 @@ impl Extractor for IndexExtractor {
 
 impl IndexExtractor {
     fn regular_keys(&self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let IndexPlan { shape, layout } = &self.0;
-        let (budget, started) = (Budget::fixed(MAX_WORK, MAX_MEMORY), Timestamp::UNIX_EPOCH);
-        let mut machine = Machine::new(
-            layout,
-            Vec::new(),
-            budget,
-            Moment {
-                started,
-                is_indexing: true,
+        let (
+            IndexPlan {
+                shape,
+                layout,
+                reads_whole,
             },
-        );
-        machine.documents[0].load(key, value, Attributes::default());
-        machine.documents[0].parse(&layout.documents[0]);
+            budget,
+        ) = (&self.0, Budget::fixed(MAX_WORK, MAX_MEMORY));
+        let moment = Moment {
+            started: Timestamp::UNIX_EPOCH,
+            is_indexing: true,
+            budget: &budget,
+        };
+        let mut machine = Machine::new(layout, Vec::new(), moment);
+        match reads_whole {
+            true => machine.documents[0].load(key, value, Attributes::default())?,
+            false => machine.documents[0].load_fields(key, value)?,
+        }
         if !machine.all_hold(shape.condition.as_slice())? {
             return Ok(Vec::new());
         }
         let mut entries = vec![Vec::with_capacity(64)];
-        for key in &shape.keys {
-            let value = machine.eval(&key.expr)?;
+        let mut total_len = key.len() + ENTRY_OVERHEAD;
+        for index_key in &shape.keys {
+            let value = machine.eval(&index_key.expr)?;
             // With no elements it still gets an entry, for queries on the keys before this one.
-            let elements = value
-                .as_array()
-                .filter(|items| key.is_array && !items.is_empty());
+            let elements =
+                (value.as_array()).filter(|items| index_key.is_array && !items.is_empty());
             let parts = elements.unwrap_or(std::slice::from_ref(&value));
-            if parts.len() > MAX_ENTRIES || parts.iter().any(|part| part.weight() > MAX_ENTRY_LEN) {
-                return Err(Error::evaluation("too large to index"));
+            total_len = total_len.saturating_mul(parts.len());
+            if total_len > MAX_TOTAL_LEN
+                || parts.iter().map(Value::weight).max() > Some(MAX_KEY_WEIGHT)
+            {
+                return Err(too_large());
             }
+            // An index has one array key at most, so until then there is a single entry.
             if parts.len() > 1 {
                 entries.resize(parts.len(), entries[0].clone());
             }
             for (entry, part) in entries.iter_mut().zip(parts.iter().cycle()) {
                 let start = entry.len();
                 part.write_sort_key(entry);
-                if key.descending {
+                if index_key.descending {
                     invert(&mut entry[start..]);
                 }
-                machine.budget.charge(entry.len() - start)?;
+                total_len += entry.len() - start;
+                if total_len > MAX_TOTAL_LEN {
+                    return Err(too_large());
+                }
             }
         }
         Ok(entries)
     }
+}
+
+fn too_large() -> Error {
+    Error::evaluation("too large to index")
 }
 
 /// Reverses the order of sort keys.

@@ -2,12 +2,13 @@
 
 use foldhash::HashMap;
 
-use super::budget::Account;
 use super::join::Run;
 use super::{Flow, Machine, Next, Saved, each};
 use crate::query::aggregate::Accumulator;
-use crate::query::plan::Grouping;
-use crate::query::{Result, Value};
+use crate::query::budget::table_entry;
+use crate::query::plan::{Grouping, Var};
+use crate::query::value::total_weight;
+use crate::query::{Account, Result, Value};
 
 struct Group {
     first_row: Vec<Saved>,
@@ -18,70 +19,66 @@ impl<'p> Machine<'p> {
     /// Calls `next` for each group of the rows that `run` makes.
     pub(super) fn group(
         &mut self,
-        run: &Run,
+        run: &Run<'_, 'p>,
         grouping: &Grouping,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
+        let mut memory = self.budget.account();
+        let groups = self.gather_groups(run, grouping, &mut memory)?;
+        let flow = each(groups, |mut group| {
+            self.restore_row(&grouping.row, &group.first_row)?;
+            let mut for_results = self.budget.account();
+            for (call, accumulator) in grouping.aggregates.iter().zip(&mut group.accumulators) {
+                self.slots[call.slot] = accumulator.result(call.aggregate, &mut for_results)?;
+            }
+            next(self)
+        })?;
+        self.clear_all(grouping.row.iter().copied());
+        self.clear_all(grouping.aggregates.iter().map(|call| Var::Slot(call.slot)));
+        Ok(flow)
+    }
+
+    fn gather_groups(
+        &mut self,
+        run: &Run<'_, 'p>,
+        grouping: &Grouping,
+        memory: &mut Account<'p>,
+    ) -> Result<Vec<Group>> {
         let new_group = |first_row| Group {
             first_row,
-            accumulators: grouping
-                .aggregates
-                .iter()
+            accumulators: (grouping.aggregates.iter())
                 .map(|_| Accumulator::default())
                 .collect(),
         };
-        let (mut groups, mut places) = (Vec::new(), HashMap::<Vec<Value>, usize>::default());
-        let (mut key, mut account) = (Vec::new(), Account::default());
+        let (mut groups, mut places) = (Vec::new(), HashMap::<Box<[Value]>, usize>::default());
+        let (mut key, mut for_places) = (Vec::new(), self.budget.account());
         self.run_steps(run, 0, &mut |machine| {
-            machine.eval_into(&mut key, &grouping.keys)?;
-            let place = match places.get(&key) {
+            machine.eval_into(&mut key, &grouping.keys, &mut machine.budget.account())?;
+            let place = match places.get(&key[..]) {
                 Some(&place) => place,
                 None => {
-                    let weight = key.iter().map(Value::weight).sum::<usize>()
-                        + 2 * size_of::<Group>()
-                        + grouping.aggregates.len() * size_of::<Accumulator>();
-                    account.charge(&mut machine.budget, weight)?;
-                    let row = grouping
-                        .row
-                        .iter()
-                        .map(|&var| machine.save(var, &mut account));
-                    groups.push(new_group(row.collect::<Result<_>>()?));
-                    *places.entry(key.clone()).or_insert(groups.len() - 1)
+                    for_places
+                        .charge(total_weight(&key) + table_entry::<(Box<[Value]>, usize)>())?;
+                    memory.charge(grouping.aggregates.len() * size_of::<Accumulator>())?;
+                    let group = new_group(machine.save_row(&grouping.row, memory)?);
+                    memory.push(&mut groups, group)?;
+                    *places.entry(key[..].into()).or_insert(groups.len() - 1)
                 }
             };
-            for (call, accumulator) in grouping
-                .aggregates
-                .iter()
-                .zip(&mut groups[place].accumulators)
+            machine.budget.work(grouping.aggregates.len())?;
+            for (call, accumulator) in
+                (grouping.aggregates.iter()).zip(&mut groups[place].accumulators)
             {
                 if machine.all_hold(call.filter.as_slice())? {
-                    let weight = accumulator.add(
-                        call.aggregate,
-                        call.distinct,
-                        machine.eval(&call.argument)?,
-                    );
-                    account.charge(&mut machine.budget, weight)?;
+                    let value = machine.eval(&call.argument)?;
+                    accumulator.add(call.aggregate, call.distinct, value, memory)?;
                 }
             }
             Ok(Flow::Go)
         })?;
         if groups.is_empty() && grouping.keys.is_empty() {
-            grouping.row.iter().for_each(|&var| self.clear(var));
             groups.push(new_group(Vec::new()));
         }
-        let flow = each(groups, |mut group| {
-            self.budget.work(1)?;
-            grouping
-                .row
-                .iter()
-                .zip(&group.first_row)
-                .for_each(|(&var, saved)| self.restore(var, saved));
-            for (call, accumulator) in grouping.aggregates.iter().zip(&mut group.accumulators) {
-                self.slots[call.slot] = accumulator.result(call.aggregate)?;
-            }
-            next(self)
-        })?;
-        account.close(&mut self.budget);
-        Ok(flow)
+        Ok(groups)
     }
 }

@@ -1,39 +1,39 @@
 //! Running the steps that make rows: FROM terms, LET and conditions.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
-use super::budget::Account;
-use super::read::{Progress, Reading};
+use super::read::Reading;
 use super::{Flow, Machine, Next, Saved, each};
+use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Hash, Join, RowSource, Step, Var};
-use crate::query::{Result, Value};
+use crate::query::value::total_weight;
+use crate::query::{Account, Result, Value};
 
-type Table = HashMap<Vec<Value>, Vec<Saved>>;
-
-/// One run of a list of steps.
-pub struct Run<'a> {
-    steps: &'a [Step],
-    pub progress: Progress,
-    /// For each step that is a hash join, once a row has reached it.
-    tables: Vec<OnceCell<Table>>,
-    account: RefCell<Account>,
+/// The rows of a hash join's source, by their side of its equalities.
+struct Table<'p> {
+    rows: HashMap<Vec<Value>, Vec<Saved>>,
+    memory: Account<'p>,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(steps: &'a [Step], progress: Progress) -> Run<'a> {
+/// One run of a list of steps.
+pub struct Run<'a, 'p> {
+    steps: &'a [Step],
+    /// How many rows are enough, if they come in the query's order.
+    rows_wanted: Option<usize>,
+    /// For each step that is a hash join, once a row has reached it.
+    tables: Vec<OnceCell<Table<'p>>>,
+}
+
+impl<'a> Run<'a, '_> {
+    pub fn new(steps: &'a [Step], rows_wanted: Option<usize>) -> Self {
         let tables = steps.iter().map(|_| OnceCell::new()).collect();
         Run {
             steps,
-            progress,
+            rows_wanted,
             tables,
-            account: RefCell::default(),
         }
-    }
-
-    pub fn close(self, machine: &mut Machine) {
-        self.account.into_inner().close(&mut machine.budget);
     }
 }
 
@@ -42,7 +42,7 @@ impl<'p> Machine<'p> {
     #[inline]
     pub(super) fn run_steps(
         &mut self,
-        run: &Run,
+        run: &Run<'_, 'p>,
         first: usize,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
@@ -54,19 +54,18 @@ impl<'p> Machine<'p> {
 
     fn run_step(
         &mut self,
-        run: &Run,
+        run: &Run<'_, 'p>,
         step: &Step,
         number: usize,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         match step {
             Step::Let(slot, value) => {
-                self.slots[*slot] = self.eval(value)?;
-                let mut account = Account::default();
-                account.charge(&mut self.budget, self.slots[*slot].weight())?;
-                let flow = self.run_steps(run, number + 1, next)?;
-                account.close(&mut self.budget);
-                Ok(flow)
+                let mut held = self.budget.account();
+                self.slots[*slot] = self.eval_held(value, &mut held)?;
+                let flow = self.run_steps(run, number + 1, next);
+                self.clear(Var::Slot(*slot));
+                flow
             }
             Step::Filter(conditions) if self.all_hold(conditions)? => {
                 self.run_steps(run, number + 1, next)
@@ -78,8 +77,14 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn join(&mut self, run: &Run, number: usize, join: &Join, next: Next<'_, 'p>) -> Result<Flow> {
-        let (mut has_matched, mut nested, mut account) = (false, Vec::new(), Account::default());
+    fn join(
+        &mut self,
+        run: &Run<'_, 'p>,
+        number: usize,
+        join: &Join,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let (mut has_matched, mut nested, mut memory) = (false, Vec::new(), self.budget.account());
         let mut on_row = |machine: &mut Machine<'p>| {
             if !machine.all_hold(&join.conditions)? {
                 return Ok(Flow::Go);
@@ -88,31 +93,30 @@ impl<'p> Machine<'p> {
             if join.nest.is_none() {
                 return next(machine);
             }
-            nested.push(machine.get(join.target));
-            account.charge(&mut machine.budget, nested[nested.len() - 1].weight())?;
+            machine
+                .get(join.target)?
+                .push_onto(&mut nested, &mut memory)?;
             Ok(Flow::Go)
         };
         let flow = match &join.hash {
-            None => self.source(join, &run.progress, &mut on_row)?,
+            None => self.source(join, run.rows_wanted, &mut on_row)?,
             Some(hash) => {
                 let table = match run.tables[number].get() {
                     Some(table) => table,
                     None => {
-                        let table = self.build(join, hash, &mut run.account.borrow_mut())?;
+                        let table = self.build(join, hash)?;
                         run.tables[number].get_or_init(|| table)
                     }
                 };
-                each(
-                    table
-                        .get(&self.eval_all(&hash.probe)?)
-                        .into_iter()
-                        .flatten(),
-                    |row| {
-                        self.budget.work(1)?;
-                        self.restore(join.target, row);
-                        on_row(self)
-                    },
-                )?
+                let mut held = self.budget.account();
+                let key = self.eval_all(&hash.probe, &mut held)?;
+                let flow = each(table.rows.get(&key).into_iter().flatten(), |row| {
+                    self.budget.work(1)?;
+                    self.restore(join.target, row)?;
+                    on_row(self)
+                })?;
+                self.clear(join.target);
+                flow
             }
         };
         let flow = match join.nest {
@@ -128,31 +132,28 @@ impl<'p> Machine<'p> {
                 };
                 next(self)?
             }
-            None if !has_matched && join.is_outer => {
-                self.clear(join.target);
-                next(self)?
-            }
+            None if !has_matched && join.is_outer => next(self)?,
             _ => flow,
         };
-        account.close(&mut self.budget);
+        self.clear_all(join.nest.map(Var::Slot));
         Ok(flow)
     }
 
-    fn build(&mut self, join: &Join, hash: &Hash, account: &mut Account) -> Result<Table> {
-        let mut table = Table::default();
-        self.source(join, &Progress::default(), &mut |machine| {
-            if machine.all_hold(&hash.conditions)? {
-                let key = machine.eval_all(&hash.build)?;
-                if !key.iter().any(Value::is_unknown) {
-                    account.charge(
-                        &mut machine.budget,
-                        64 + key.iter().map(Value::weight).sum::<usize>(),
-                    )?;
-                    table
-                        .entry(key)
-                        .or_default()
-                        .push(machine.save(join.target, account)?);
+    fn build(&mut self, join: &Join, hash: &Hash) -> Result<Table<'p>> {
+        let (rows, memory) = (HashMap::default(), self.budget.account());
+        let mut table = Table { rows, memory };
+        self.source(join, None, &mut |machine| {
+            if !machine.all_hold(&hash.conditions)? {
+                return Ok(Flow::Go);
+            }
+            let key = machine.eval_all(&hash.build, &mut machine.budget.account())?;
+            if !key.iter().any(Value::is_unknown) {
+                if !table.rows.contains_key(&key) {
+                    (table.memory)
+                        .charge(table_entry::<(Vec<Value>, Vec<Saved>)>() + total_weight(&key))?;
                 }
+                let row = machine.save(join.target, &mut table.memory)?;
+                table.memory.push(table.rows.entry(key).or_default(), row)?;
             }
             Ok(Flow::Go)
         })?;
@@ -163,7 +164,7 @@ impl<'p> Machine<'p> {
     pub(super) fn source(
         &mut self,
         join: &Join,
-        progress: &Progress,
+        rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         let (Var::Slot(target) | Var::Local(target) | Var::Of(target, _)) = join.target;
@@ -172,17 +173,15 @@ impl<'p> Machine<'p> {
             machine.slots[target] = value;
             next(machine)
         };
-        match &join.source {
+        let flow = match &join.source {
             RowSource::Rows(query) => self.query(query, &mut on_value),
             RowSource::Elements { of, wraps } => {
-                let mut account = Account::default();
-                let flow = match self.eval_and_hold(of, &mut account)? {
+                let mut held = self.budget.account();
+                match self.eval_held(of, &mut held)? {
                     Value::Array(items) => each(items.iter(), |item| on_value(self, item.clone())),
                     value if *wraps && !value.is_missing() => on_value(self, value),
                     _ => Ok(Flow::Go),
-                };
-                account.close(&mut self.budget);
-                flow
+                }
             }
             RowSource::Bucket(bucket, access) => self.read(
                 Reading {
@@ -190,9 +189,11 @@ impl<'p> Machine<'p> {
                     document: target,
                 },
                 access,
-                progress,
+                rows_wanted,
                 next,
             ),
-        }
+        };
+        self.clear(join.target);
+        flow
     }
 }

@@ -2,13 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::budget::{Account, Budget};
-use super::document::Document;
+use super::document::{Document, SavedDocument};
 use crate::engine::Handle;
 use crate::query::functions::Moment;
 use crate::query::plan::{Layout, Part, Var};
 use crate::query::value::Identity;
-use crate::query::{Result, Value};
+use crate::query::{Account, Budget, Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
@@ -23,47 +22,41 @@ pub type Sink<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>, Value) -> Result<Flo
 pub(super) type Next<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>) -> Result<Flow>;
 
 pub struct Machine<'p> {
-    pub(super) layout: &'p Layout,
     pub handles: Vec<Handle>,
-    pub budget: Budget,
+    pub budget: &'p Budget,
     /// How many documents have been written or deleted.
     pub mutations: u64,
     /// A bucket that must not be read, since it would show the statement its own writes.
     pub(super) half_written: Option<usize>,
-    pub(super) moment: Moment,
+    pub(super) moment: Moment<'p>,
     pub(super) slots: Vec<Value>,
     pub(super) locals: Vec<Value>,
-    pub(super) documents: Vec<Document>,
+    pub(super) documents: Vec<Document<'p>>,
     /// The results of the subqueries that need run only once.
     pub(super) subqueries: Vec<Option<Value>>,
     /// For each IN, by its address.
-    pub(super) sets: HashMap<usize, KnownArray>,
+    pub(super) sets: HashMap<usize, KnownArray<'p>>,
+    /// How many rows the innermost ORDER BY has been given.
+    pub(super) rows_sorted: usize,
 }
 
 /// The last array that one IN was given and, once it has been given that twice, its items.
-#[derive(Default)]
-pub(super) struct KnownArray {
+pub(super) struct KnownArray<'p> {
     pub array: Identity,
     pub set: HashSet<Value>,
-    pub account: Account,
+    pub memory: Account<'p>,
 }
 
 /// The value of a variable, kept to be put back.
-#[derive(Clone)]
 pub(super) enum Saved {
     Value(Value),
-    Document(Box<Document>),
+    Document(Box<SavedDocument>),
 }
 
 impl<'p> Machine<'p> {
-    pub fn new(
-        layout: &'p Layout,
-        handles: Vec<Handle>,
-        budget: Budget,
-        moment: Moment,
-    ) -> Machine<'p> {
+    pub fn new(layout: &'p Layout, handles: Vec<Handle>, moment: Moment<'p>) -> Machine<'p> {
+        let budget = moment.budget;
         Machine {
-            layout,
             handles,
             budget,
             mutations: 0,
@@ -74,10 +67,11 @@ impl<'p> Machine<'p> {
             documents: layout
                 .documents
                 .iter()
-                .map(|fields| Document::absent(fields.len()))
+                .map(|fields| Document::absent(fields, budget))
                 .collect(),
             subqueries: vec![None; layout.subqueries],
             sets: HashMap::default(),
+            rows_sorted: 0,
         }
     }
 
@@ -87,43 +81,63 @@ impl<'p> Machine<'p> {
     }
 
     #[inline]
-    pub(super) fn get(&mut self, var: Var) -> Value {
+    pub(super) fn get(&mut self, var: Var) -> Result<Value> {
         match var {
-            Var::Slot(slot) => self.slots[slot].clone(),
-            Var::Local(local) => self.locals[local].clone(),
-            Var::Of(document, Part::Field(field)) => self.documents[document].fields[field].clone(),
-            Var::Of(document, Part::Whole) => self.documents[document].whole(),
-            Var::Of(document, Part::Id) => self.documents[document].id(),
-            Var::Of(document, Part::Meta) => self.documents[document].meta(),
+            Var::Slot(slot) => Ok(self.slots[slot].clone()),
+            Var::Local(local) => Ok(self.locals[local].clone()),
+            Var::Of(document, part) => {
+                let document = &mut self.documents[document];
+                match part {
+                    Part::Field(field) => Ok(document.fields[field].clone()),
+                    Part::Id => Ok(document.id()),
+                    Part::Meta => document.meta(),
+                    Part::Whole => document.whole(),
+                    Part::Unread => document.unread(),
+                    Part::UnreadMembers => document.unread_members(),
+                }
+            }
         }
     }
 
-    pub(super) fn save(&mut self, var: Var, account: &mut Account) -> Result<Saved> {
-        let (saved, weight) = match var {
-            Var::Of(document, _) => {
-                let document = self.documents[document].clone();
-                let weight = document.weight();
-                (Saved::Document(Box::new(document)), weight)
-            }
-            other => {
-                let value = self.get(other);
-                let weight = value.weight();
-                (Saved::Value(value), weight)
-            }
-        };
-        account.charge(&mut self.budget, weight).map(|()| saved)
+    pub(super) fn save(&mut self, var: Var, memory: &mut Account) -> Result<Saved> {
+        if let Var::Of(document, _) = var {
+            return self.documents[document].save(memory).map(Saved::Document);
+        }
+        let value = self.get(var)?;
+        memory.charge(value.weight()).map(|()| Saved::Value(value))
     }
 
-    pub(super) fn restore(&mut self, var: Var, saved: &Saved) {
+    pub(super) fn save_row(&mut self, row: &[Var], memory: &mut Account) -> Result<Vec<Saved>> {
+        let mut saved = Vec::new();
+        memory.charge(row.len() * size_of::<Saved>())?;
+        saved.reserve_exact(row.len());
+        for &var in row {
+            saved.push(self.save(var, memory)?);
+        }
+        Ok(saved)
+    }
+
+    pub(super) fn restore(&mut self, var: Var, saved: &Saved) -> Result<()> {
         match (var, saved) {
             (Var::Of(document, _), Saved::Document(saved)) => {
-                self.documents[document] = (**saved).clone()
+                self.documents[document].restore(saved)?
             }
             (Var::Slot(slot), Saved::Value(value)) => self.slots[slot] = value.clone(),
             _ => unreachable!("it was saved from the same variable"),
         }
+        Ok(())
     }
 
+    pub(super) fn restore_row(&mut self, row: &[Var], saved: &[Saved]) -> Result<()> {
+        self.budget.work(1 + row.len())?;
+        (row.iter().zip(saved)).try_for_each(|(&var, saved)| self.restore(var, saved))
+    }
+
+    pub(super) fn clear_all(&mut self, vars: impl IntoIterator<Item = Var>) {
+        vars.into_iter().for_each(|var| self.clear(var));
+    }
+
+    /// Whoever sets a variable clears it afterwards, or its value would outlive its charge.
     pub(super) fn clear(&mut self, var: Var) {
         match var {
             Var::Of(document, _) => self.documents[document].clear(),

@@ -1,13 +1,13 @@
 //! Running a plan. Rows are pushed from step to step through one set of variables, so a row that
 //! is filtered out costs no allocation.
 
-mod budget;
 mod document;
 mod eval;
 mod extract;
 mod frame;
 mod group;
 mod join;
+mod loops;
 mod machine;
 mod read;
 mod select;
@@ -17,7 +17,6 @@ mod update;
 mod window;
 mod write;
 
-pub use budget::Budget;
 pub use extract::IndexExtractor;
 pub use machine::{Flow, Machine, Sink};
 use machine::{Next, Saved, each};

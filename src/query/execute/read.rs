@@ -3,29 +3,22 @@
 //! Bytes are copied out under a partition's lock a few hundred items at a time, and parsed after
 //! it is released.
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::budget::Account;
 use super::extract::IRREGULAR;
 use super::{Flow, Machine, Next, each};
 use crate::engine::{Cursor, MAX_PREFETCH};
 use crate::model::{Attributes, Key, Refusal};
+use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::{Code, Error, Result, Value};
 
 /// A larger value is fetched by itself, so that a piece of a scan stays small.
 const COPIED_IN_SCAN: usize = 16 << 10;
-
-/// How far a sort with a limit has got.
-#[derive(Default)]
-pub struct Progress {
-    pub sorted: Cell<usize>,
-    /// How many rows are enough, if they came in order.
-    pub enough: Option<usize>,
-}
+/// So is every value that would take a piece past this.
+const MAX_PIECE: usize = 256 << 10;
 
 /// A bucket, and the variable that its documents go in.
 #[derive(Clone, Copy)]
@@ -46,7 +39,7 @@ impl<'p> Machine<'p> {
         &mut self,
         reading: Reading,
         access: &Access,
-        progress: &Progress,
+        rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         if self.half_written == Some(reading.bucket) {
@@ -55,11 +48,11 @@ impl<'p> Machine<'p> {
         }
         let flow = match access {
             Access::Scan => self.scan(reading, next),
-            Access::Index(scan) => self.scan_index(reading, scan, progress, next),
+            Access::Index(scan) => self.scan_index(reading, scan, rows_wanted, next),
             Access::Keys(keys) => self.read_keys(reading, keys, false, next),
             Access::Ids(keys) => self.read_keys(reading, keys, true, next),
         }?;
-        // Or a bucket dropped halfway would pass for a small one.
+        // Without this, a bucket that was dropped halfway would seem to be a small one.
         self.handles[reading.bucket].check_bucket()?;
         Ok(flow)
     }
@@ -71,11 +64,13 @@ impl<'p> Machine<'p> {
         once_each: bool,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let keys = self.eval(keys)?;
+        let mut held = self.budget.account();
+        let keys = self.eval_held(keys, &mut held)?;
         let keys = keys.as_array().unwrap_or(std::slice::from_ref(&keys));
+        held.charge(2 * keys.len() * size_of::<&str>())?;
         let mut keys: Vec<_> = keys.iter().filter_map(Value::as_str).collect();
         if once_each {
-            keys.sort_unstable();
+            self.budget.sort(&mut keys, Ord::cmp)?;
             keys.dedup();
         }
         each(keys.chunks(MAX_PREFETCH), |keys| {
@@ -90,24 +85,35 @@ impl<'p> Machine<'p> {
             &self.handles[reading.bucket],
             &mut self.documents[reading.document],
         );
-        let load = |key| {
-            handle.inspect(key, |item, cas| {
-                document.load(
+        self.budget.work(1)?;
+        let Some(key) = Key::new(key) else {
+            return Ok(false);
+        };
+        loop {
+            // Room is made outside the lock, and by then the value may have grown again.
+            let lacking = handle.inspect(key, |item, cas| {
+                let len = item.value().len();
+                if !document.has_room_for(len) {
+                    return Some(len);
+                }
+                document.copy(
                     item.key(),
                     item.value(),
                     Attributes {
                         cas,
                         ..item.attributes()
                     },
-                )
-            })
-        };
-        let found = Key::new(key).and_then(load).is_some();
-        if found {
-            document.parse(&self.layout.documents[reading.document]);
+                );
+                None
+            });
+            match lacking {
+                None => return Ok(false),
+                Some(Some(len)) => document.make_room(len)?,
+                Some(None) => break,
+            }
         }
         self.budget.work_on(document.bytes.len())?;
-        self.budget.work(1).map(|()| found)
+        document.parse().map(|()| true)
     }
 
     fn visit(&mut self, reading: Reading, key: &[u8], next: Next<'_, 'p>) -> Result<Flow> {
@@ -128,13 +134,14 @@ impl<'p> Machine<'p> {
 
     fn scan(&mut self, reading: Reading, next: Next<'_, 'p>) -> Result<Flow> {
         let (mut bytes, mut copied, mut upcoming) = (Vec::new(), Vec::new(), Vec::new());
-        let mut cursor = Some(Cursor::default());
+        let (mut cursor, mut for_piece) = (Some(Cursor::default()), self.budget.account());
         while let Some(from) = cursor {
             bytes.clear();
             cursor = self.handles[reading.bucket].scan(from, |item, cas| {
                 let key = bytes.len()..bytes.len() + item.key().len();
                 bytes.extend_from_slice(item.key());
-                let end = (item.value().len() <= COPIED_IN_SCAN).then(|| {
+                let len = item.value().len();
+                let end = (len <= COPIED_IN_SCAN && bytes.len() + len <= MAX_PIECE).then(|| {
                     bytes.extend_from_slice(item.value());
                     bytes.len()
                 });
@@ -152,6 +159,9 @@ impl<'p> Machine<'p> {
                 self.handles[reading.bucket].foresee(next, &mut upcoming);
             }
             self.budget.work(1 + copied.len())?;
+            // A piece has a fixed limit, so it can be charged once its lock is released.
+            let piece = bytes.capacity() + copied.capacity() * size_of::<Copied>();
+            for_piece.charge(piece - for_piece.bytes())?;
             let flow = each(
                 copied.drain(..),
                 |Copied {
@@ -165,8 +175,7 @@ impl<'p> Machine<'p> {
                         return self.visit(reading, &bytes[key], next);
                     };
                     let document = &mut self.documents[reading.document];
-                    document.load(&bytes[key.clone()], &bytes[key.end..end], attributes);
-                    document.parse(&self.layout.documents[reading.document]);
+                    document.load(&bytes[key.clone()], &bytes[key.end..end], attributes)?;
                     next(self)
                 },
             )?;
@@ -183,27 +192,26 @@ impl<'p> Machine<'p> {
         &mut self,
         reading: Reading,
         scan: &IndexScan,
-        progress: &Progress,
+        rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         let (watch, backwards) = (scan.index.watch(), scan.ordered == Some(true));
-        let mut spans = self.spans(scan)?;
+        let mut memory = self.budget.account();
+        let mut spans = self.spans(scan, &mut memory)?;
         if backwards {
-            spans.sort_by(|a, b| b.end.cmp(&a.end));
+            self.budget.sort(&mut spans, |a, b| b.end.cmp(&a.end))?;
         }
-        let (mut seen, mut account) = (HashSet::default(), Account::default());
-        let mut visit_once = |machine: &mut Machine<'p>, key: Vec<u8>| {
-            if seen.contains(&key) {
+        let mut seen = HashSet::<Box<[u8]>>::default();
+        let mut visit_once = |machine: &mut Machine<'p>, key: &[u8]| {
+            if seen.contains(key) {
                 return Ok(Flow::Go);
             }
-            account.charge(&mut machine.budget, key.len() + 2 * size_of_val(&key))?;
-            let flow = machine.visit(reading, &key, next);
-            seen.insert(key);
-            flow
+            memory.charge(key.len().next_multiple_of(16) + table_entry::<Box<[u8]>>())?;
+            seen.insert(key.into());
+            machine.visit(reading, key, next)
         };
         let (mut in_order, mut flow) = (0, Flow::Go);
-        let enough = progress
-            .enough
+        let enough = rows_wanted
             .filter(|_| scan.ordered.is_some())
             .unwrap_or(usize::MAX);
         let irregular = vec![IRREGULAR]..vec![IRREGULAR, IRREGULAR, IRREGULAR];
@@ -212,16 +220,16 @@ impl<'p> Machine<'p> {
                 let keys = scan.index.take(&mut span, backwards, MAX_PREFETCH);
                 // An entry that is absent can reveal a delete.
                 self.handles[reading.bucket].depend_on_everything();
-                self.budget.work(1)?;
+                self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
                     break;
                 }
                 self.prefetch(reading, &keys);
                 for key in keys {
-                    let sorted = progress.sorted.get();
-                    flow = visit_once(self, key.clone())?;
-                    if number > 0 && progress.sorted.get() > sorted && !watch.has_moved(&key) {
-                        in_order += progress.sorted.get() - sorted;
+                    let sorted = self.rows_sorted;
+                    flow = visit_once(self, &key)?;
+                    if number > 0 && self.rows_sorted > sorted && !watch.has_moved(&key) {
+                        in_order += self.rows_sorted - sorted;
                     }
                     if flow == Flow::Stop || in_order >= enough {
                         break 'spans;
@@ -230,9 +238,9 @@ impl<'p> Machine<'p> {
             }
         }
         if flow == Flow::Go {
-            flow = each(watch.finish(), |key| visit_once(self, key.into()))?;
+            flow = each(watch.finish(), |key| visit_once(self, &key))?;
         }
-        account.close(&mut self.budget);
+
         if !scan.index.is_ready() {
             return Err(Error::new(
                 Code::NoSuchIndex,

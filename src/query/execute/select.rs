@@ -2,33 +2,34 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::budget::Account;
 use super::join::Run;
-use super::read::Progress;
+use crate::query::budget::table_entry;
+
 use super::sort::Sorter;
 use super::{Flow, Machine, Next, Sink, each};
-use crate::query::plan::{Expr, Query, Select};
+use crate::query::plan::{Expr, Query, Select, Var};
 use crate::query::syntax::ast::SetOp;
-use crate::query::{Error, Result, Value};
+use crate::query::{Account, Error, Result, Value};
 
 /// The results that have been seen.
-#[derive(Default)]
-struct Distinct {
+struct Distinct<'p> {
     seen: HashSet<Value>,
-    account: Account,
+    memory: Account<'p>,
 }
 
-impl Distinct {
-    fn is_new(&mut self, machine: &mut Machine, row: &Value) -> Result<bool> {
+impl<'p> Distinct<'p> {
+    fn new(machine: &Machine<'p>) -> Distinct<'p> {
+        let (seen, memory) = (HashSet::default(), machine.budget.account());
+        Distinct { seen, memory }
+    }
+
+    fn is_new(&mut self, row: &Value) -> Result<bool> {
+        let weight = table_entry::<Value>() + row.weight() - size_of::<Value>();
+        self.memory.budget().work_on(weight)?;
+        self.memory.charge(weight)?;
         let is_new = self.seen.insert(row.clone());
-        let weight = if is_new {
-            size_of_val(row) + row.weight()
-        } else {
-            0
-        };
-        self.account
-            .charge(&mut machine.budget, weight)
-            .map(|()| is_new)
+        self.memory.release(if is_new { 0 } else { weight });
+        Ok(is_new)
     }
 }
 
@@ -39,23 +40,24 @@ impl<'p> Machine<'p> {
             Query::Select(select) => return self.select(select, sink),
             Query::Combined { how, all, sides } => (*how, *all, &**sides),
         };
-        let (mut distinct, mut account) = (Distinct::default(), Account::default());
+        let (mut distinct, mut memory) = (Distinct::new(self), self.budget.account());
         let mut on_right = HashMap::<Value, usize>::default();
         if how != SetOp::Union {
-            self.query(right, &mut |machine, row| {
-                let weight = 2 * size_of_val(&row) + row.weight();
+            self.query(right, &mut |_, row| {
+                let weight = table_entry::<(Value, usize)>() + row.weight();
+                memory.charge(weight)?;
                 let count = on_right.entry(row).or_default();
                 *count += 1;
-                account.charge(&mut machine.budget, if *count == 1 { weight } else { 0 })?;
+                memory.release(if *count == 1 { 0 } else { weight });
                 Ok(Flow::Go)
             })?;
         }
         let mut offer = |machine: &mut Machine<'p>, row: Value| {
-            // With ALL, each row on the right answers for one on the left.
+            // With ALL, each row on the right matches only one on the left.
             let count = on_right.get_mut(&row).filter(|count| **count > 0);
             let is_on_right = count.map(|count| *count -= usize::from(all)).is_some();
-            let passes = is_on_right == (how == SetOp::Intersect)
-                && (all || distinct.is_new(machine, &row)?);
+            let passes =
+                is_on_right == (how == SetOp::Intersect) && (all || distinct.is_new(&row)?);
             if passes {
                 sink(machine, row)
             } else {
@@ -66,18 +68,14 @@ impl<'p> Machine<'p> {
         if how == SetOp::Union && flow == Flow::Go {
             flow = self.query(right, &mut offer)?;
         }
-        account.close(&mut self.budget);
-        distinct.account.close(&mut self.budget);
+
         Ok(flow)
     }
 
     fn select(&mut self, select: &Select, sink: Sink<'_, 'p>) -> Result<Flow> {
-        let mut distinct = Distinct::default();
+        let (mut distinct, mut for_with) = (Distinct::new(self), self.budget.account());
         for (slot, value) in &select.with {
-            self.slots[*slot] = self.eval(value)?;
-            distinct
-                .account
-                .charge(&mut self.budget, self.slots[*slot].weight())?;
+            self.slots[*slot] = self.eval_held(value, &mut for_with)?;
         }
         let offset = self.count(select.offset.as_ref(), "OFFSET")?.unwrap_or(0);
         let end = self
@@ -95,51 +93,49 @@ impl<'p> Machine<'p> {
                 flow
             })
         };
-        let mut result = |machine: &mut Machine<'p>| -> Result<Option<Value>> {
-            let row = machine.eval(&select.output)?;
-            Ok((!select.distinct || distinct.is_new(machine, &row)?).then_some(row))
-        };
-        let run = Run::new(
-            &select.steps,
-            Progress {
-                enough: end,
-                ..Progress::default()
-            },
-        );
+        let mut result =
+            |machine: &mut Machine<'p>, held: &mut Account<'p>| -> Result<Option<Value>> {
+                let row = machine.eval_held(&select.output, held)?;
+                Ok((!select.distinct || distinct.is_new(&row)?).then_some(row))
+            };
+        let run = Run::new(&select.steps, end);
         if end == Some(offset) {
             // No row is wanted.
         } else if select.order.is_empty() {
             self.rows(select, &run, &mut |machine| {
-                result(machine)?.map_or(Ok(Flow::Go), |row| deliver(machine, row))
+                let mut held = machine.budget.account();
+                result(machine, &mut held)?.map_or(Ok(Flow::Go), |row| deliver(machine, row))
             })?;
         } else {
-            let (mut sorter, mut keys) = (
-                Sorter::new(&select.order, end.unwrap_or(usize::MAX)),
-                Vec::new(),
-            );
+            let mut sorter = Sorter::new(&select.order, end.unwrap_or(usize::MAX), self.budget);
+            let (mut keys, sorted_outside) = (Vec::new(), self.rows_sorted);
             self.rows(select, &run, &mut |machine| {
-                machine.eval_into(&mut keys, select.order.iter().map(|term| &term.key))?;
-                run.progress.sorted.update(|sorted| sorted + 1);
+                let mut held = machine.budget.account();
+                machine.eval_into(
+                    &mut keys,
+                    select.order.iter().map(|term| &term.key),
+                    &mut held,
+                )?;
+                machine.rows_sorted += 1;
                 if sorter.wants(&keys)
-                    && let Some(row) = result(machine)?
+                    && let Some(row) = result(machine, &mut held)?
                 {
-                    sorter.add(keys.clone(), row, &mut machine.budget)?;
+                    drop(held);
+                    sorter.add(&keys, row)?;
                 }
                 Ok(Flow::Go)
             })?;
-            let (rows, mut account) = sorter.finish();
-            each(rows, |row| {
+            self.rows_sorted = sorted_outside;
+            each(sorter.finish()?, |row| {
                 self.budget.work(1).and_then(|()| deliver(self, row))
             })?;
-            account.close(&mut self.budget);
         }
-        run.close(self);
-        distinct.account.close(&mut self.budget);
+        self.clear_all(select.with.iter().map(|(slot, _)| Var::Slot(*slot)));
         Ok(flow)
     }
 
     /// Calls `next` for each row or group that gets as far as having a result.
-    fn rows(&mut self, select: &Select, run: &Run, next: Next<'_, 'p>) -> Result<Flow> {
+    fn rows(&mut self, select: &Select, run: &Run<'_, 'p>, next: Next<'_, 'p>) -> Result<Flow> {
         match &select.windowing {
             Some(windowing) => self.windows(
                 windowing,
@@ -153,10 +149,10 @@ impl<'p> Machine<'p> {
     fn rows_before_windows(
         &mut self,
         select: &Select,
-        run: &Run,
+        run: &Run<'_, 'p>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let last = Run::new(&select.final_steps, Progress::default());
+        let last = Run::new(&select.final_steps, None);
         let mut finish = |machine: &mut Machine<'p>| machine.run_steps(&last, 0, next);
         match &select.grouping {
             Some(grouping) => self.group(run, grouping, &mut finish),

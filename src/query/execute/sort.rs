@@ -2,32 +2,34 @@
 
 use std::cmp::Ordering;
 
-use super::Budget;
-use super::budget::Account;
 use crate::query::plan::SortKey;
-use crate::query::{Result, Value};
+use crate::query::value::total_weight;
+use crate::query::{Account, Budget, Result, Value};
 
 /// How many rows beyond twice the limit are gathered before they are cut down again.
 const SLACK: usize = 32;
 
+/// The keys and the result.
+type Row = (Box<[Value]>, Value);
+
 pub struct Sorter<'a> {
     order: &'a [SortKey],
     limit: usize,
-    /// Keys and result.
-    rows: Vec<(Vec<Value>, Value)>,
+
+    rows: Vec<Row>,
     /// Whether `rows` starts with `limit` rows in order.
     is_cut: bool,
-    account: Account,
+    memory: Account<'a>,
 }
 
 impl<'a> Sorter<'a> {
-    pub fn new(order: &'a [SortKey], limit: usize) -> Sorter<'a> {
+    pub fn new(order: &'a [SortKey], limit: usize, budget: &'a Budget) -> Sorter<'a> {
         Sorter {
             order,
             limit,
             rows: Vec::new(),
             is_cut: false,
-            account: Account::default(),
+            memory: budget.account(),
         }
     }
 
@@ -36,34 +38,35 @@ impl<'a> Sorter<'a> {
         !self.is_cut || compare(self.order, keys, &self.rows[self.limit - 1].0).is_lt()
     }
 
-    pub fn add(&mut self, keys: Vec<Value>, row: Value, budget: &mut Budget) -> Result<()> {
-        self.rows.push((keys, row));
-        if self.rows.len() < self.limit.saturating_mul(2).saturating_add(SLACK) {
-            return self
-                .account
-                .charge(budget, weight(&self.rows[self.rows.len() - 1]));
+    pub fn add(&mut self, keys: &[Value], result: Value) -> Result<()> {
+        self.memory.charge(weight(keys, &result))?;
+        self.memory.push(&mut self.rows, (keys.into(), result))?;
+        if self.rows.len() >= self.limit.saturating_mul(2).saturating_add(SLACK) {
+            self.cut()?;
         }
-        self.cut();
-        self.account.close(budget);
-        self.account
-            .charge(budget, self.rows.iter().map(weight).sum())
+        Ok(())
     }
 
-    /// The account is to be closed once the rows have been passed on.
-    pub fn finish(mut self) -> (impl Iterator<Item = Value>, Account) {
-        self.cut();
-        (self.rows.into_iter().map(|(_, row)| row), self.account)
+    /// The results stay charged until the sorter is dropped.
+    pub fn finish(&mut self) -> Result<impl Iterator<Item = Value>> {
+        self.cut()?;
+        Ok(self.rows.drain(..).map(|(_, result)| result))
     }
 
-    fn cut(&mut self) {
-        self.rows.sort_by(|a, b| compare(self.order, &a.0, &b.0));
-        self.rows.truncate(self.limit);
+    fn cut(&mut self) -> Result<()> {
+        let budget = self.memory.budget();
+        budget.sort(&mut self.rows, |a, b| compare(self.order, &a.0, &b.0))?;
+        for (keys, result) in self.rows.drain(self.limit.min(self.rows.len())..) {
+            self.memory.release(weight(&keys, &result));
+        }
         self.is_cut = true;
+        Ok(())
     }
 }
 
-fn weight((keys, row): &(Vec<Value>, Value)) -> usize {
-    3 * size_of_val(keys) + keys.iter().chain([row]).map(Value::weight).sum::<usize>()
+/// What a row holds outside the list of rows.
+fn weight(keys: &[Value], result: &Value) -> usize {
+    total_weight(keys) + result.weight() - size_of::<Value>()
 }
 
 #[inline]

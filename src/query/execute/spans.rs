@@ -5,13 +5,15 @@ use std::ops::Range;
 use super::Machine;
 use super::extract::{IRREGULAR, invert};
 use crate::query::functions::like_prefix;
-use crate::query::plan::{IndexScan, Test};
-use crate::query::{Result, Value};
+use crate::query::plan::{Expr, IndexScan, Test};
+use crate::query::{Account, Result, Value};
 
 /// With more combinations of exact values than this, further keys are left to the filter.
 const MAX_SPANS: usize = 10_000;
-/// The same for their length, which a long value would multiply.
-const MAX_SPAN_BYTES: usize = 64 << 20;
+/// They are also left to it if the combinations would take more memory than this.
+const MAX_SPAN_BYTES: usize = 4 << 20;
+/// The least that the allocator gives for the two ends of a span.
+const SPAN_OVERHEAD: usize = size_of::<Span>() + 32;
 
 /// A range of one key's bytes.
 #[derive(Clone)]
@@ -24,24 +26,33 @@ struct Span {
 /// One end of a range of values: a prefix of sort keys, and whether what starts with it is in.
 type End = (Vec<u8>, bool);
 
-impl Machine<'_> {
-    /// In order of their starts.
-    pub(super) fn spans(&mut self, scan: &IndexScan) -> Result<Vec<Range<Vec<u8>>>> {
+impl<'p> Machine<'p> {
+    /// In order of their starts. `memory` is charged for them.
+    pub(super) fn spans(
+        &mut self,
+        scan: &IndexScan,
+        memory: &mut Account<'p>,
+    ) -> Result<Vec<Range<Vec<u8>>>> {
         let mut spans = vec![Span {
             is_exact: true,
             ..everything()
         }];
         for (descending, tests) in &scan.keys {
-            let next = self.passing_all(tests, *descending)?;
+            let next = self.passing_all(tests, *descending, memory)?;
             let is_too_many = spans.len() > 1 && spans.len().saturating_mul(next.len()) > MAX_SPANS;
             if is_too_many || !spans.iter().all(|span| span.is_exact) {
                 break;
             }
             let (outer, inner) = (bytes_in(&spans), bytes_in(&next));
-            if outer.saturating_mul(next.len()) + inner.saturating_mul(spans.len()) > MAX_SPAN_BYTES
-            {
+            let combined = outer.saturating_mul(next.len()) + inner.saturating_mul(spans.len());
+            if spans.len() == 1 && spans[0].range.start.is_empty() {
+                spans = next;
+                continue;
+            }
+            if combined > MAX_SPAN_BYTES {
                 break;
             }
+            memory.charge(combined)?;
             let within = |outer: &Span, inner: &Span| {
                 let under = |bytes: &[u8]| [&outer.range.start, bytes].concat();
                 Span {
@@ -54,18 +65,36 @@ impl Machine<'_> {
                 .flat_map(|outer| next.iter().map(|inner| within(outer, inner)))
                 .collect();
         }
-        spans.sort_by(|a, b| a.range.start.cmp(&b.range.start));
+        self.budget
+            .sort(&mut spans, |a, b| a.range.start.cmp(&b.range.start))?;
         Ok(spans.into_iter().map(|span| span.range).collect())
     }
 
-    fn passing_all(&mut self, tests: &[Test], descending: bool) -> Result<Vec<Span>> {
+    fn passing_all(
+        &mut self,
+        tests: &[Test],
+        descending: bool,
+        memory: &mut Account<'p>,
+    ) -> Result<Vec<Span>> {
         let mut spans = vec![everything()];
-        for test in tests {
-            let others = self.passing(test, descending)?;
+        for (number, test) in tests.iter().enumerate() {
+            let others = self.passing(test, descending, memory)?;
+            if number == 0 {
+                spans = others;
+                continue;
+            }
             if spans.len().min(others.len()) > 1 && spans.len() * others.len() > MAX_SPANS {
                 continue;
             }
-            self.budget.work_on(bytes_in(&spans) + bytes_in(&others))?;
+            let most = (bytes_in(&spans).saturating_mul(others.len()))
+                .saturating_add(bytes_in(&others).saturating_mul(spans.len()));
+            if most > MAX_SPAN_BYTES {
+                // The filter checks this test anyway. The fewer spans are likely the narrower.
+                spans = std::cmp::min_by_key(spans, others, Vec::len);
+                continue;
+            }
+            self.budget.work_on(most)?;
+            self.budget.make_room(most)?;
             let overlap = |a: &Span, b: &Span| {
                 let start = (&a.range.start).max(&b.range.start);
                 let end = (&a.range.end).min(&b.range.end);
@@ -78,11 +107,17 @@ impl Machine<'_> {
                 .iter()
                 .flat_map(|a| others.iter().filter_map(|b| overlap(a, b)))
                 .collect();
+            memory.charge(bytes_in(&spans))?;
         }
         Ok(spans)
     }
 
-    fn passing(&mut self, test: &Test, descending: bool) -> Result<Vec<Span>> {
+    fn passing(
+        &mut self,
+        test: &Test,
+        descending: bool,
+        memory: &mut Account<'p>,
+    ) -> Result<Vec<Span>> {
         let between = |low: Option<End>, high: Option<End>| vec![span(low, high, descending)];
         let exactly = |value: &Value| Span {
             is_exact: true,
@@ -96,24 +131,27 @@ impl Machine<'_> {
         Ok(match test {
             Test::Is(value) => vec![exactly(value)],
             Test::Beyond(floor) => between(Some((sort_key(floor), false)), None),
-            Test::Equal(value) => vec![exactly(&self.eval(value)?)],
-            Test::OneOf(values) => self
-                .eval(values)?
-                .as_array()
-                .unwrap_or_default()
-                .iter()
-                .map(exactly)
-                .collect(),
-            Test::Above { bound, inclusive } => {
-                between(Some((sort_key(&self.eval(bound)?), *inclusive)), None)
+            Test::Equal(value) => vec![exactly(&self.bound(value, memory)?)],
+            Test::OneOf(values) => {
+                let values = self.bound(values, memory)?;
+                values
+                    .as_array()
+                    .unwrap_or_default()
+                    .iter()
+                    .map(exactly)
+                    .collect()
             }
+            Test::Above { bound, inclusive } => between(
+                Some((sort_key(&self.bound(bound, memory)?), *inclusive)),
+                None,
+            ),
             Test::Below { bound, inclusive } => between(
                 above_null(),
-                Some((sort_key(&self.eval(bound)?), *inclusive)),
+                Some((sort_key(&self.bound(bound, memory)?), *inclusive)),
             ),
             Test::Like(pattern) => {
                 let mut prefix = Vec::new();
-                let pattern = self.eval(pattern)?;
+                let pattern = self.bound(pattern, memory)?;
                 Value::write_prefix_key(
                     &like_prefix(pattern.as_str().unwrap_or_default(), '\\').0,
                     &mut prefix,
@@ -123,17 +161,31 @@ impl Machine<'_> {
             Test::Either(choices) => {
                 let spans = choices
                     .iter()
-                    .map(|tests| self.passing_all(tests, descending));
-                spans.collect::<Result<Vec<_>>>()?.concat()
+                    .map(|tests| self.passing_all(tests, descending, memory));
+                spans
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
         })
+    }
+
+    /// Evaluates a test's operand, and charges for the spans that will be made of it: a sort key
+    /// at each end, and perhaps a span for each element.
+    fn bound(&mut self, expr: &Expr, memory: &mut Account<'p>) -> Result<Value> {
+        let value = self.eval(expr)?;
+        let spans = value.as_array().map_or(1, <[Value]>::len);
+        self.budget.work_on(value.weight())?;
+        memory.charge(2 * value.weight() + spans * SPAN_OVERHEAD)?;
+        Ok(value)
     }
 }
 
 fn bytes_in(spans: &[Span]) -> usize {
     spans
         .iter()
-        .map(|span| span.range.start.len() + span.range.end.len())
+        .map(|span| SPAN_OVERHEAD + span.range.start.len() + span.range.end.len())
         .sum()
 }
 

@@ -2,28 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use super::budget::Account;
 use super::{Flow, Machine};
 use crate::query::op::position;
 use crate::query::plan::Assignment;
-use crate::query::value::{Object, Text};
-use crate::query::{Result, Value};
+use crate::query::value::{Object, Text, total_weight};
+use crate::query::{Account, Result, Value};
+
+/// What an edit takes at each step of its path, while edits are grouped by that step.
+const SORTED_EDIT: usize = 128;
 
 /// A path, and the value to put there.
 type Edit = (Vec<Value>, Value);
 
-impl Machine<'_> {
+impl<'p> Machine<'p> {
+    /// `memory` is charged for the parts that are new.
     pub(super) fn updated(
         &mut self,
         document: &Value,
         assignments: &[Assignment],
+        memory: &mut Account<'p>,
     ) -> Result<Value> {
-        let (mut edits, mut account) = (Vec::new(), Account::default());
+        let mut edits = Vec::new();
         for assignment in assignments {
-            self.gather(assignment, 0, &mut edits, &mut account)?;
+            self.gather(assignment, 0, &mut edits, memory)?;
         }
-        account.close(&mut self.budget);
-        apply(document.clone(), 0, &edits.iter().collect::<Vec<_>>()).checked()
+
+        apply(
+            document.clone(),
+            0,
+            &edits.iter().collect::<Vec<_>>(),
+            memory,
+        )?
+        .checked()
     }
 
     /// Runs the assignment's loops from number `depth` on.
@@ -32,23 +42,19 @@ impl Machine<'_> {
         assignment: &Assignment,
         depth: usize,
         edits: &mut Vec<Edit>,
-        account: &mut Account,
+        memory: &mut Account<'p>,
     ) -> Result<Flow> {
         if let Some((bindings, sources)) = assignment.loops.get(depth) {
-            // What is no collection has nothing to change.
-            let _ = self.for_each_binding(bindings, sources, &mut |machine| {
-                machine.gather(assignment, depth + 1, edits, account)
+            // A source that is not a collection has nothing to change, so how it ended is ignored.
+            self.for_each_binding(bindings, sources, &mut |machine| {
+                machine.gather(assignment, depth + 1, edits, memory)
             })?;
         } else if self.all_hold(assignment.condition.as_slice())? {
-            let (path, value) = (
-                self.eval_all(&assignment.path)?,
-                self.eval(&assignment.value)?,
-            );
-            account.charge(
-                &mut self.budget,
-                path.iter().chain([&value]).map(Value::weight).sum(),
-            )?;
-            edits.push((path, value));
+            let path = self.eval_all(&assignment.path, &mut self.budget.account())?;
+            memory.charge(total_weight(&path) + path.len() * SORTED_EDIT)?;
+            let value = self.eval(&assignment.value)?;
+            memory.charge(value.weight())?;
+            memory.push(edits, (path, value))?;
         }
         Ok(Flow::Go)
     }
@@ -56,37 +62,42 @@ impl Machine<'_> {
 
 /// Makes the edits, whose paths reach `value` after `depth` steps, in order. Each collection is
 /// rebuilt once however many of them touch it. An edit whose parent does not exist does nothing.
-fn apply(mut value: Value, depth: usize, mut edits: &[&Edit]) -> Value {
+fn apply(
+    mut value: Value,
+    depth: usize,
+    mut edits: &[&Edit],
+    memory: &mut Account,
+) -> Result<Value> {
     if let Some(last) = edits.iter().rposition(|(path, _)| path.len() == depth) {
         (value, edits) = (edits[last].1.clone(), &edits[last + 1..]);
     }
-    match &value {
+    Ok(match &value {
         _ if edits.is_empty() => value,
         Value::Object(members) => {
             let by_name = by_step(edits, |path| path[depth].as_str().map(Text::from));
-            let changed = by_name.into_iter().map(|(name, edits)| {
-                let member = apply(value.member(&name), depth + 1, &edits);
-                (name, member)
-            });
-            members
-                .iter()
-                .cloned()
-                .chain(changed)
-                .collect::<Object>()
-                .into()
+            // The members are gathered and then sorted, which takes as much again.
+            memory.charge(2 * (members.len() + by_name.len()) * size_of::<(Text, Value)>())?;
+            let mut changed = Vec::with_capacity(members.len() + by_name.len());
+            changed.extend_from_slice(members);
+            for (name, edits) in by_name {
+                let member = apply(value.member(&name), depth + 1, &edits, memory)?;
+                changed.push((name, member));
+            }
+            Object::from_iter(changed).into()
         }
         Value::Array(items) => {
+            memory.charge(size_of_val(&items[..]))?;
             let mut items = items.to_vec();
             let place = |path: &[Value]| {
                 position(path[depth].as_i64()?, items.len()).filter(|&at| at < items.len())
             };
             for (at, edits) in by_step(edits, place) {
-                items[at] = apply(std::mem::take(&mut items[at]), depth + 1, &edits);
+                items[at] = apply(std::mem::take(&mut items[at]), depth + 1, &edits, memory)?;
             }
             items.into()
         }
         _ => value,
-    }
+    })
 }
 
 fn by_step<'a, K: Ord>(

@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use super::budget::Account;
 use super::frame::{Input, Partition};
 use super::join::Run;
-use super::read::Progress;
+
 use super::sort::compare;
-use super::{Budget, Flow, Machine, Next, each};
+use super::{Flow, Machine, Next, each};
 use crate::query::aggregate::{Accumulator, Aggregate};
 use crate::query::op::Op;
-use crate::query::plan::{WindowCall, WindowFunction, Windowing};
+use crate::query::plan::{Var, WindowCall, WindowFunction, Windowing};
 use crate::query::syntax::ast::{Edge, Unit};
-use crate::query::{Error, Result, Value};
+use crate::query::value::total_weight;
+use crate::query::{Account, Budget, Error, Result, Value};
 
 impl<'p> Machine<'p> {
     /// Calls `next` for each row that `source` makes, with the calls' results in their slots.
@@ -22,53 +22,57 @@ impl<'p> Machine<'p> {
         source: impl FnOnce(&mut Self, Next<'_, 'p>) -> Result<Flow>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let (mut rows, mut account) = (Vec::new(), Account::default());
+        let (mut rows, mut memory) = (Vec::new(), self.budget.account());
         let mut inputs: Vec<Vec<Input>> = windowing.calls.iter().map(|_| Vec::new()).collect();
         source(self, &mut |machine| {
             for (call, inputs) in windowing.calls.iter().zip(&mut inputs) {
-                inputs.push(machine.input(call, rows.len(), &mut account)?);
+                let input = machine.input(call, rows.len(), &mut memory)?;
+                memory.push(inputs, input)?;
             }
-            let saved = windowing
-                .row
-                .iter()
-                .map(|&var| machine.save(var, &mut account));
-            rows.push(saved.collect::<Result<Vec<_>>>()?);
+            let row = machine.save_row(&windowing.row, &mut memory)?;
+            memory.push(&mut rows, row)?;
             Ok(Flow::Go)
         })?;
         let mut columns = Vec::new();
         for (call, inputs) in windowing.calls.iter().zip(inputs) {
-            columns.push(results(call, inputs, &mut self.budget, &mut account)?);
+            columns.push(results(call, inputs, &mut memory)?);
         }
-        let last = Run::new(&windowing.steps, Progress::default());
+        let last = Run::new(&windowing.steps, None);
         let flow = each(rows.iter().enumerate(), |(number, row)| {
-            self.budget.work(1)?;
-            for (&var, saved) in windowing.row.iter().zip(row) {
-                self.restore(var, saved);
-            }
+            self.restore_row(&windowing.row, row)?;
             for (call, column) in windowing.calls.iter().zip(&mut columns) {
                 self.slots[call.slot] = std::mem::take(&mut column[number]);
             }
             self.run_steps(&last, 0, next)
         })?;
-        account.close(&mut self.budget);
+        self.clear_all(windowing.row.iter().copied());
+        self.clear_all(windowing.calls.iter().map(|call| Var::Slot(call.slot)));
         Ok(flow)
     }
 
-    fn input(&mut self, call: &WindowCall, row: usize, account: &mut Account) -> Result<Input> {
-        let order = call.window.order.iter().map(|key| self.eval(&key.key));
+    fn input(&mut self, call: &WindowCall, row: usize, memory: &mut Account<'p>) -> Result<Input> {
+        let (mut order, mut held) = (
+            Vec::with_capacity(call.window.order.len()),
+            self.budget.account(),
+        );
+        self.eval_into(
+            &mut order,
+            call.window.order.iter().map(|key| &key.key),
+            &mut held,
+        )?;
         let mut input = Input {
             row,
-            order: order.collect::<Result<_>>()?,
-            partition: self.eval_all(&call.window.partition)?,
+            order,
+            partition: self.eval_all(&call.window.partition, &mut held)?,
             arguments: match self.all_hold(call.filter.as_slice())? {
-                true => self.eval_all(&call.arguments)?,
+                true => self.eval_all(&call.arguments, &mut held)?,
                 false => vec![Value::Missing; call.arguments.len()],
             },
             distances: Default::default(),
         };
         for (edge, value) in call.window.frame().edges.iter().zip(&mut input.distances) {
             if let Edge::Away { distance, .. } = edge {
-                *value = self.eval(distance)?;
+                *value = self.eval_held(distance, &mut held)?;
             }
         }
         let values = [
@@ -77,23 +81,20 @@ impl<'p> Machine<'p> {
             &input.arguments,
             &input.distances,
         ];
-        let weight: usize = values.into_iter().flatten().map(Value::weight).sum();
-        account.charge(&mut self.budget, size_of::<Input>() + weight)?;
+        drop(held);
+        memory.charge(total_weight(values.into_iter().flatten()))?;
         Ok(input)
     }
 }
 
 /// The call's result for each row, in the order that they were gathered.
-fn results(
-    call: &WindowCall,
-    mut inputs: Vec<Input>,
-    budget: &mut Budget,
-    account: &mut Account,
-) -> Result<Vec<Value>> {
-    // Rows that tie are all in such a frame or all out, so their values settle which is first.
+fn results(call: &WindowCall, mut inputs: Vec<Input>, memory: &mut Account) -> Result<Vec<Value>> {
+    let budget = memory.budget();
+    // Unless the frame counts rows, it holds all rows that tie or none. Sorting them by value makes
+    // the first and last of them definite.
     let breaks_ties = matches!(call.function, WindowFunction::Nth { .. })
         && call.window.frame().unit != Unit::Rows;
-    inputs.sort_by(|a, b| {
+    budget.sort(&mut inputs, |a, b| {
         (a.partition.cmp(&b.partition))
             .then_with(|| compare(&call.window.order, &a.order, &b.order))
             .then_with(|| {
@@ -101,14 +102,16 @@ fn results(
                     .then_some(&a.arguments)
                     .cmp(&breaks_ties.then_some(&b.arguments))
             })
-    });
+    })?;
+    // The results, and two lists of places for the partition in hand.
+    memory.charge(inputs.len() * (size_of::<Value>() + 4 * size_of::<usize>()))?;
     let mut column = vec![Value::Missing; inputs.len()];
     for rows in inputs.chunk_by(|a, b| a.partition == b.partition) {
-        let mut walk = Walk::new(call, rows);
+        let mut walk = Walk::new(call, rows, budget);
         for (at, input) in rows.iter().enumerate() {
             budget.work(1)?;
-            let result = walk.result(at, budget)?.max(Value::Null);
-            account.charge(budget, result.weight())?;
+            let result = walk.result(at)?.max(Value::Null);
+            memory.charge(result.weight() - size_of::<Value>())?;
             column[input.row] = result;
         }
     }
@@ -123,20 +126,23 @@ struct Walk<'a> {
     candidates: Vec<usize>,
     /// The last frame that was aggregated, and what came of it.
     last: Option<([Range<usize>; 3], Accumulator, Value)>,
+    /// Pays for what `last` keeps.
+    memory: Account<'a>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(call: &'a WindowCall, rows: &'a [Input]) -> Walk<'a> {
+    fn new(call: &'a WindowCall, rows: &'a [Input], budget: &'a Budget) -> Walk<'a> {
         let is_candidate = |&at: &usize| !call.ignores_nulls || !rows[at].arguments[0].is_unknown();
         Walk {
             call,
             partition: Partition::new(&call.window, rows),
             candidates: (0..rows.len()).filter(is_candidate).collect(),
             last: None,
+            memory: budget.account(),
         }
     }
 
-    fn result(&mut self, at: usize, budget: &mut Budget) -> Result<Value> {
+    fn result(&mut self, at: usize) -> Result<Value> {
         let (rows, peers) = (self.partition.rows, self.partition.peers(at));
         let arguments = &rows[at].arguments;
         let value_at = |&place: &usize| rows[place].arguments[0].clone();
@@ -149,9 +155,9 @@ impl<'a> Walk<'a> {
             }
             WindowFunction::CumulativeDistribution => (peers.end as f64 / rows.len() as f64).into(),
             WindowFunction::Tile => tile(at, rows.len(), count(arguments.first(), 1)?).into(),
-            WindowFunction::Aggregate(aggregate) => self.aggregate(aggregate, at, budget)?,
+            WindowFunction::Aggregate(aggregate) => self.aggregate(aggregate, at)?,
             WindowFunction::RatioToReport => {
-                let sum = self.aggregate(Aggregate::Sum, at, budget)?;
+                let sum = self.aggregate(Aggregate::Sum, at)?;
                 Op::Divide.apply(&[value_at(&at), sum])?
             }
             WindowFunction::Neighbour { is_ahead } => {
@@ -188,7 +194,7 @@ impl<'a> Walk<'a> {
     }
 
     /// A frame that has only grown at its end is not gone through again.
-    fn aggregate(&mut self, aggregate: Aggregate, at: usize, budget: &mut Budget) -> Result<Value> {
+    fn aggregate(&mut self, aggregate: Aggregate, at: usize) -> Result<Value> {
         let frame = self.partition.frame(at)?;
         let mut unread = frame.clone();
         let is_whole = |frame: &[Range<usize>; 3]| frame[1..].iter().all(Range::is_empty);
@@ -202,15 +208,18 @@ impl<'a> Walk<'a> {
                 unread[0].start = old[0].end.max(old[0].start);
                 accumulator
             }
-            _ => Accumulator::default(),
+            _ => {
+                self.memory.shrink_to(0);
+                Accumulator::default()
+            }
         };
         for place in unread.into_iter().flatten() {
-            budget.work(1)?;
+            self.memory.budget().work(1)?;
             let value = self.partition.rows[place].arguments[0].clone();
-            accumulator.add(aggregate, self.call.distinct, value);
+            accumulator.add(aggregate, self.call.distinct, value, &mut self.memory)?;
         }
-        budget.work(accumulator.values_kept())?;
-        let result = accumulator.result(aggregate)?;
+
+        let result = accumulator.result(aggregate, &mut self.memory.budget().account())?;
         self.last = Some((frame, accumulator, result.clone()));
         Ok(result)
     }

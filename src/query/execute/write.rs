@@ -6,21 +6,23 @@
 
 use foldhash::HashSet;
 
-use super::budget::Account;
-use super::read::{Progress, Reading};
+use super::read::Reading;
 use super::{Flow, Machine, Sink, each};
-use crate::model::{Expiry, Key, Refusal, Store, StoreMode, Ttl};
+use crate::model::{Attributes, Expiry, Key, Refusal, Store, StoreMode, Ttl};
+use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Change, Expr, Insert, RowSource};
 use crate::query::value::{MAX_NESTING, rewrite};
-use crate::query::{Code, Error, Result, Value};
+use crate::query::{Account, Code, Error, Result, Value};
 
 const DUPLICATE_KEY: u16 = 17012;
 
 /// What is to become of one version of a document.
-struct Intent {
+struct Intent<'p> {
     cas: u64,
     /// The new value, and its expiry if that changes. `None` to delete.
     replacement: Option<(Vec<u8>, Option<Ttl>)>,
+    /// Pays for the new value.
+    _memory: Account<'p>,
 }
 
 impl<'p> Machine<'p> {
@@ -31,8 +33,10 @@ impl<'p> Machine<'p> {
             };
             return self.query(&select.query, &mut insert_row).map(drop);
         }
-        let rows = self.eval(&insert.rows)?;
+        let mut held = self.budget.account();
+        let rows = self.eval_held(&insert.rows, &mut held)?;
         let rows = rows.as_array().unwrap_or_default().iter();
+        held.charge(2 * rows.len() * size_of::<(Key, &Value, Ttl)>())?;
         let rows = rows.map(row_to_insert).collect::<Result<Vec<_>>>()?;
         each(rows, |row| self.insert_one(insert, row, sink)).map(drop)
     }
@@ -44,11 +48,13 @@ impl<'p> Machine<'p> {
         sink: Sink<'_, 'p>,
     ) -> Result<Flow> {
         self.budget.work_on(value.weight() + 64)?;
-        let mut bytes = Vec::new();
-        match value {
-            Value::Binary(binary) => bytes.extend_from_slice(binary),
-            json => json.write_json(&mut bytes),
-        }
+        let (mut json, mut memory) = (Vec::new(), self.budget.account());
+        let bytes = match value {
+            Value::Binary(bytes) => bytes,
+            _ => value
+                .append_json(&mut json, &mut memory)
+                .map(|()| &json[..])?,
+        };
         let mode = if insert.overwrites {
             StoreMode::Set
         } else {
@@ -56,7 +62,7 @@ impl<'p> Machine<'p> {
         };
         let store = Store {
             mode,
-            value: &bytes,
+            value: bytes,
             ttl: ttl.unwrap_or_default(),
             keep_expiry: insert.preserves_expiry && ttl.is_none(),
             ..Store::default()
@@ -69,9 +75,15 @@ impl<'p> Machine<'p> {
         if store.keep_expiry && insert.returning.is_some() && !self.fetch(reading, key.bytes())? {
             self.documents[insert.document].attributes.expiry = Expiry::NEVER;
         }
-        self.store(reading, key, store)
+        let stored = self
+            .store(reading, key, store)
             .map_err(|refusal| failure(key, refusal))?;
-        self.done(insert.returning.as_ref(), sink)
+        self.done(
+            reading,
+            Some((key, bytes, stored)),
+            insert.returning.as_ref(),
+            sink,
+        )
     }
 
     pub fn change(&mut self, change: &Change, sink: Sink<'_, 'p>) -> Result<()> {
@@ -80,13 +92,17 @@ impl<'p> Machine<'p> {
             .unwrap_or(usize::MAX) as u64;
         let may_repeat = matches!(change.join.source, RowSource::Bucket(_, Access::Keys(_)));
         let (mut seen, mut put_off) = (HashSet::default(), Vec::new());
-        let mut account = Account::default();
-        self.source(&change.join, &Progress::default(), &mut |machine| {
+        let mut memory = self.budget.account();
+        self.source(&change.join, None, &mut |machine| {
             if machine.mutations + put_off.len() as u64 >= limit {
                 return Ok(Flow::Stop);
             }
-            if may_repeat && !seen.insert(machine.documents[change.document].key.clone()) {
-                return Ok(Flow::Go);
+            let key = &machine.documents[change.document].key;
+            if may_repeat {
+                memory.charge(key.len() + table_entry::<Vec<u8>>())?;
+                if !seen.insert(key.clone()) {
+                    return Ok(Flow::Go);
+                }
             }
             let Some(intent) = machine.intend(change)? else {
                 return Ok(Flow::Go);
@@ -95,10 +111,8 @@ impl<'p> Machine<'p> {
             if !change.reads_own_bucket {
                 return machine.carry_out(change, &key, intent, sink);
             }
-            let value_len = (intent.replacement.as_ref()).map_or(0, |(bytes, _)| bytes.capacity());
-            let weight = size_of::<(Vec<u8>, Intent)>() + key.len() + value_len;
-            put_off.push((key, intent));
-            account.charge(&mut machine.budget, weight)?;
+            memory.charge(key.len())?;
+            memory.push(&mut put_off, (key, intent))?;
             Ok(Flow::Go)
         })?;
         each(put_off, |(key, intent)| {
@@ -111,17 +125,23 @@ impl<'p> Machine<'p> {
     }
 
     /// For the document that is loaded. `None` if it is to be left alone.
-    fn intend(&mut self, change: &Change) -> Result<Option<Intent>> {
+    fn intend(&mut self, change: &Change) -> Result<Option<Intent<'p>>> {
         if !self.all_hold(&change.join.conditions)? {
             return Ok(None);
         }
         let cas = self.documents[change.document].attributes.cas;
+        let mut memory = self.budget.account();
         let Some(assignments) = &change.assignments else {
             let replacement = None;
-            return Ok(Some(Intent { cas, replacement }));
+            return Ok(Some(Intent {
+                cas,
+                replacement,
+                _memory: memory,
+            }));
         };
-        let old = self.documents[change.document].whole();
-        let new = self.updated(&old, assignments)?;
+        let old = self.documents[change.document].whole()?;
+        let mut for_new = self.budget.account();
+        let new = self.updated(&old, assignments, &mut for_new)?;
         check_storable(&new)?;
         let expiration = change
             .expiration
@@ -131,10 +151,18 @@ impl<'p> Machine<'p> {
         if old.as_object().is_none() && new == old && expiration.is_none() {
             return Ok(None);
         }
-        let (text, mut bytes) = (&self.documents[change.document].bytes, Vec::new());
-        rewrite(text, &old, &new, &mut bytes);
+        let bytes = rewrite(
+            &self.documents[change.document].bytes,
+            &old,
+            &new,
+            &mut memory,
+        )?;
         let replacement = Some((bytes, expiration));
-        Ok(Some(Intent { cas, replacement }))
+        Ok(Some(Intent {
+            cas,
+            replacement,
+            _memory: memory,
+        }))
     }
 
     /// The document must be loaded. If someone else writes first, this starts again from what
@@ -143,13 +171,17 @@ impl<'p> Machine<'p> {
         &mut self,
         change: &Change,
         key: &[u8],
-        intent: Intent,
+        intent: Intent<'p>,
         sink: Sink<'_, 'p>,
     ) -> Result<Flow> {
         let (key, mut next) = (Key::new(key).expect("a stored key"), Some(intent));
         while let Some(intent) = next {
             next = match self.attempt(reading(change), key, &intent) {
-                Ok(()) => return self.done(change.returning.as_ref(), sink),
+                Ok(stored) => {
+                    let new = intent.replacement.as_ref().zip(stored);
+                    let new = new.map(|((value, _), stored)| (key, &value[..], stored));
+                    return self.done(reading(change), new, change.returning.as_ref(), sink);
+                }
                 Err(Refusal::CasMismatch) if self.fetch(reading(change), key.bytes())? => {
                     self.half_written = (self.mutations > 0).then_some(change.bucket);
                     let intent = self.intend(change)?;
@@ -163,11 +195,19 @@ impl<'p> Machine<'p> {
         Ok(Flow::Go)
     }
 
-    fn attempt(&mut self, reading: Reading, key: Key, intent: &Intent) -> Result<(), Refusal> {
+    /// Returns the attributes of what was stored, if anything was.
+    fn attempt(
+        &mut self,
+        reading: Reading,
+        key: Key,
+        intent: &Intent,
+    ) -> Result<Option<Attributes>, Refusal> {
         let if_cas = Some(intent.cas);
         let Some((value, expiration)) = &intent.replacement else {
             let handle = &self.handles[reading.bucket];
-            return handle.patiently(|| handle.delete(key, if_cas)).map(drop);
+            return handle
+                .patiently(|| handle.delete(key, if_cas))
+                .map(|_| None);
         };
         let store = Store {
             mode: StoreMode::Replace,
@@ -178,11 +218,10 @@ impl<'p> Machine<'p> {
             if_cas,
             ..Store::default()
         };
-        self.store(reading, key, store)
+        self.store(reading, key, store).map(Some)
     }
 
-    /// Leaves what was stored in the document variable.
-    fn store(&mut self, reading: Reading, key: Key, store: Store) -> Result<(), Refusal> {
+    fn store(&mut self, reading: Reading, key: Key, store: Store) -> Result<Attributes, Refusal> {
         let (handle, document) = (
             &mut self.handles[reading.bucket],
             &mut self.documents[reading.document],
@@ -194,16 +233,27 @@ impl<'p> Machine<'p> {
         if !store.keep_expiry {
             attributes.expiry = store.ttl.expiry(handle.now());
         }
-        document.load(key.bytes(), store.value, attributes);
-        document.parse(&self.layout.documents[reading.document]);
-        Ok(())
+        Ok(attributes)
     }
 
-    fn done(&mut self, returning: Option<&Expr>, sink: Sink<'_, 'p>) -> Result<Flow> {
+    /// RETURNING reads the `new` key, value and attributes, or the old document if it was deleted.
+    fn done(
+        &mut self,
+        reading: Reading,
+        new: Option<(Key, &[u8], Attributes)>,
+        returning: Option<&Expr>,
+        sink: Sink<'_, 'p>,
+    ) -> Result<Flow> {
         self.mutations += 1;
-        returning.map_or(Ok(Flow::Go), |expr| {
-            self.eval(expr).and_then(|row| sink(self, row))
-        })
+        let Some(returning) = returning else {
+            return Ok(Flow::Go);
+        };
+        if let Some((key, value, attributes)) = new {
+            self.documents[reading.document].load(key.bytes(), value, attributes)?;
+        }
+        let mut held = self.budget.account();
+        let row = self.eval_held(returning, &mut held)?;
+        sink(self, row)
     }
 }
 

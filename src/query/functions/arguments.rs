@@ -1,6 +1,6 @@
 //! Reading arguments, and building results whose size the arguments do not bound.
 
-use crate::query::value::check_weight;
+use super::Moment;
 use crate::query::{Result, Value};
 
 /// A whole number, with those beyond 64 bits taken as the nearest within.
@@ -60,32 +60,50 @@ impl<'a> Options<'a> {
     }
 }
 
-/// An array being built, which is refused as soon as it is too heavy.
-#[derive(Default)]
-pub struct Items {
+/// An array being built, which is refused as soon as there is no room for it.
+pub struct Items<'a> {
     pub values: Vec<Value>,
     weight: usize,
+    moment: &'a Moment<'a>,
 }
 
-impl Items {
+impl<'a> Items<'a> {
+    pub fn new(moment: &'a Moment) -> Items<'a> {
+        Items {
+            values: Vec::new(),
+            weight: 0,
+            moment,
+        }
+    }
+
     pub fn push(&mut self, item: impl Into<Value>) -> Result<()> {
         let item = item.into();
         self.weight += item.weight();
-        check_weight(self.weight)?;
+        self.moment.make_room(self.weight)?;
+        self.moment.budget.work(1)?;
         self.values.push(item);
         Ok(())
     }
 }
 
-pub fn array_of(source: impl IntoIterator<Item = impl Into<Value>>) -> Result<Value> {
-    let mut items = Items::default();
+pub fn array_of(
+    source: impl IntoIterator<Item = impl Into<Value>>,
+    moment: &Moment,
+) -> Result<Value> {
+    let mut items = Items::new(moment);
     source.into_iter().try_for_each(|item| items.push(item))?;
+    items.values.shrink_to_fit();
     Ok(items.values.into())
 }
 
-/// Adds to a string being built, unless that would make it too heavy.
-pub fn append(text: &mut String, more: &str) -> Result<()> {
-    check_weight(text.len() + more.len())?;
+/// An array that has about as many items as the arguments had.
+pub fn cloned<'v>(items: impl IntoIterator<Item = &'v Value>) -> Result<Value> {
+    Ok(items.into_iter().cloned().collect())
+}
+
+/// Adds to a string being built, if there is room.
+pub fn append(text: &mut String, more: &str, moment: &Moment) -> Result<()> {
+    moment.make_room(text.len() + more.len())?;
     text.push_str(more);
     Ok(())
 }

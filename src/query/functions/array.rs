@@ -1,30 +1,30 @@
 //! Array functions. Those that treat arrays as sets keep items in order of first appearance.
 
-use std::collections::BTreeSet;
-
 use foldhash::{HashMap, HashSet};
 
-use super::arguments::{array_of, count, optional, whole};
-use super::{Function, MANY};
-use crate::query::value::{Object, check_weight};
+use super::arguments::{array_of, cloned, count, optional, whole};
+use super::{Function, MANY, Moment};
+use crate::query::op::Op;
 use crate::query::{Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(&["array_append"], 2..=MANY, |a, _| {
-        array_of(need!(a[0].as_array()).iter().chain(&a[1..]).cloned())
+        cloned(need!(a[0].as_array()).iter().chain(&a[1..]))
     })
     .seeing_null(),
-    Function::new(&["array_avg"], 1..=1, |a, _| of(a, average)),
+    Function::new(&["array_avg"], 1..=1, |a, _| of(a, average)).only_reading(),
     Function::new(&["array_binary_search"], 2..=2, |a, _| {
         Ok(binary_search(&a[0], &a[1]))
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["array_concat"], 2..=MANY, |a, _| {
-        array_of(need!(arrays(a)).into_iter().flatten().cloned())
+        cloned(need!(arrays(a)).into_iter().flatten())
     }),
     Function::new(&["array_contains"], 2..=2, |a, _| {
         of(a, |items| position(items, &a[1]).is_some())
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_contains_all"], 2..=2, |a, _| {
         of(a, |items| one_or_many(&a[1]).iter().all(is_among(items)))
     }),
@@ -33,7 +33,8 @@ pub static FUNCTIONS: &[Function] = &[
     }),
     Function::new(&["array_count"], 1..=1, |a, _| {
         of(a, |items| known(items).count())
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_distinct"], 1..=1, |a, _| {
         by_occurrences(a, |_, _| true)
     }),
@@ -45,18 +46,21 @@ pub static FUNCTIONS: &[Function] = &[
     }),
     Function::new(&["array_ifnull"], 1..=1, |a, _| {
         of(a, |items| known(items).next().cloned())
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_insert"], 3..=MANY, |a, _| insert(a)).seeing_null(),
     Function::new(&["array_intersect"], 2..=MANY, |a, _| {
         by_occurrences(a, |item, arrays| arrays == a.len() && !item.is_unknown())
     }),
-    Function::new(&["array_length"], 1..=1, |a, _| of(a, <[Value]>::len)),
+    Function::new(&["array_length"], 1..=1, |a, _| of(a, <[Value]>::len)).only_reading(),
     Function::new(&["array_max"], 1..=1, |a, _| {
         of(a, |items| known(items).max().cloned())
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_min"], 1..=1, |a, _| {
         of(a, |items| known(items).min().cloned())
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_move"], 3..=3, |a, _| {
         rearrange(a, |items, from, to| {
             let item = items.remove(from);
@@ -67,10 +71,11 @@ pub static FUNCTIONS: &[Function] = &[
         of(a, |items| {
             position(items, &a[1]).map_or(-1, |index| index as i64)
         })
-    }),
+    })
+    .only_reading(),
     Function::new(&["array_prepend"], 2..=MANY, |a, _| {
         let (last, values) = need!(a.split_last());
-        array_of(values.iter().chain(need!(last.as_array())).cloned())
+        cloned(values.iter().chain(need!(last.as_array())))
     })
     .seeing_null(),
     Function::new(
@@ -79,27 +84,25 @@ pub static FUNCTIONS: &[Function] = &[
         |a, _| {
             let items = need!(a[0].as_array());
             let is_present = is_among(items);
-            array_of(
+            cloned(
                 items
                     .iter()
-                    .chain(a[1..].iter().filter(|value| !is_present(value)))
-                    .cloned(),
+                    .chain(a[1..].iter().filter(|value| !is_present(value))),
             )
         },
     ),
-    Function::new(&["array_range"], 2..=3, |a, _| range(a)),
+    Function::new(&["array_range"], 2..=3, range),
     Function::new(&["array_remove"], 2..=MANY, |a, _| {
         let is_removed = is_among(&a[1..]);
-        array_of(
+        cloned(
             need!(a[0].as_array())
                 .iter()
-                .filter(|item| !is_removed(item))
-                .cloned(),
+                .filter(|item| !is_removed(item)),
         )
     }),
-    Function::new(&["array_repeat"], 2..=2, |a, _| {
+    Function::new(&["array_repeat"], 2..=2, |a, moment| {
         let times = need!(count(&a[1]));
-        check_weight(times.saturating_mul(a[0].weight()))?;
+        moment.make_room(times.saturating_mul(a[0].weight()))?;
         Ok(vec![a[0].clone(); times].into())
     })
     .seeing_null(),
@@ -115,13 +118,13 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["array_reverse"], 1..=1, |a, _| {
         of(a, |items| Value::from_iter(items.iter().rev().cloned()))
     }),
-    Function::new(&["array_sort"], 1..=1, |a, _| {
+    Function::new(&["array_sort"], 1..=1, |a, moment| {
         let mut items = need!(a[0].as_array()).to_vec();
-        items.sort_unstable();
+        moment.budget.sort(&mut items, Value::cmp)?;
         Ok(items.into())
     }),
-    Function::new(&["array_star"], 1..=1, |a, _| star(need!(a[0].as_array()))),
-    Function::new(&["array_sum"], 1..=1, |a, _| of(a, sum)),
+    Function::new(&["array_star"], 1..=1, star),
+    Function::new(&["array_sum"], 1..=1, |a, _| of(a, sum)).only_reading(),
     Function::new(&["array_swap"], 3..=3, |a, _| {
         rearrange(a, |items, from, to| items.swap(from, to))
     }),
@@ -217,25 +220,16 @@ fn by_occurrences(arguments: &[Value], keep: impl Fn(&Value, usize) -> bool) -> 
         }
     }
     let items = arrays.into_iter().flatten();
-    array_of(
-        items
-            .filter(|item| {
-                seen.remove(item)
-                    .is_some_and(|seen| keep(item, seen.arrays))
-            })
-            .cloned(),
-    )
+    cloned(items.filter(|item| {
+        seen.remove(item)
+            .is_some_and(|seen| keep(item, seen.arrays))
+    }))
 }
 
 fn except(arguments: &[Value]) -> Result<Value> {
     let items = need!(arguments[0].as_array());
     let excluded: HashSet<&Value> = need!(arguments[1].as_array()).iter().collect();
-    array_of(
-        items
-            .iter()
-            .filter(|item| !excluded.contains(item))
-            .cloned(),
-    )
+    cloned(items.iter().filter(|item| !excluded.contains(item)))
 }
 
 /// A negative `depth` has no limit.
@@ -262,7 +256,7 @@ fn index_in(items: &[Value], position: &Value) -> Option<usize> {
 fn insert(arguments: &[Value]) -> Result<Value> {
     let items = need!(arguments[0].as_array());
     let (before, after) = need!(items.split_at_checked(need!(index_in(items, &arguments[1]))));
-    array_of(before.iter().chain(&arguments[2..]).chain(after).cloned())
+    cloned(before.iter().chain(&arguments[2..]).chain(after))
 }
 
 fn rearrange(arguments: &[Value], change: fn(&mut Vec<Value>, usize, usize)) -> Result<Value> {
@@ -273,7 +267,7 @@ fn rearrange(arguments: &[Value], change: fn(&mut Vec<Value>, usize, usize)) -> 
     Ok(items.into())
 }
 
-fn range(arguments: &[Value]) -> Result<Value> {
+fn range(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (start, end) = (&arguments[0], &arguments[1]);
     let step = arguments.get(2).unwrap_or(&Value::Int(1));
     let stride = need!(step.as_f64());
@@ -281,32 +275,31 @@ fn range(arguments: &[Value]) -> Result<Value> {
     if stride == 0.0 || steps.is_nan() {
         return Ok(Vec::new().into());
     }
-    check_weight((steps as usize).saturating_mul(size_of::<Value>()))?;
+    moment.make_room((steps as usize).saturating_mul(size_of::<Value>()))?;
     // A step too small to change a float ends the range, which would otherwise never end.
     let next = |item: &Value| {
         Some(item.arithmetic(step, i128::checked_add, |a, b| a + b)).filter(|next| next != item)
     };
     let items = std::iter::successors(Some(start.clone()), next);
-    array_of(items.take_while(|item| if stride > 0.0 { item < end } else { item > end }))
+    array_of(
+        items.take_while(|item| if stride > 0.0 { item < end } else { item > end }),
+        moment,
+    )
 }
 
 fn replace(arguments: &[Value], is_old: impl Fn(&Value) -> bool) -> Result<Value> {
     let mut left = need!(optional(arguments, 3, whole, i64::MAX));
-    array_of(need!(arguments[0].as_array()).iter().map(|item| {
+    cloned(need!(arguments[0].as_array()).iter().map(|item| {
         let is_replaced = left > 0 && is_old(item);
         left -= i64::from(is_replaced);
-        if is_replaced { &arguments[2] } else { item }.clone()
+        if is_replaced { &arguments[2] } else { item }
     }))
 }
 
 /// Turns an array of objects into an object of arrays.
-fn star(items: &[Value]) -> Result<Value> {
-    let members = items
-        .iter()
-        .filter_map(Value::as_object)
-        .flat_map(|object| object.iter());
-    let names: BTreeSet<_> = members.map(|(name, _)| name).collect();
-    check_weight(names.len().saturating_mul(size_of_val(items)))?;
-    let column = |name: &str| items.iter().map(|item| item.member(name)).collect();
-    Ok(Object::from_iter(names.into_iter().map(|name| (name.clone(), column(name)))).into())
+fn star(arguments: &[Value], moment: &Moment) -> Result<Value> {
+    moment
+        .budget
+        .make_room(Op::Transpose.memory_needed(arguments))?;
+    Op::Transpose.apply(arguments)
 }

@@ -7,43 +7,52 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["greatest"], 2..=MANY, |a, _| {
         Ok(known(a).max().cloned().into())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["least"], 2..=MANY, |a, _| {
         Ok(known(a).min().cloned().into())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["successor"], 1..=1, |a, _| Ok(successor(&a[0]))).seeing_unknowns(),
     Function::new(&["is_distinct_from", "isdistinctfrom"], 2..=2, |a, _| {
         Ok((a[0] != a[1]).into())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(
         &["is_not_distinct_from", "isnotdistinctfrom"],
         2..=2,
         |a, _| Ok((a[0] == a[1]).into()),
     )
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["ifmissing", "if_missing"], 2..=MANY, |a, _| {
         first(a, |value| !value.is_missing())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["ifnull", "if_null"], 2..=MANY, |a, _| {
         first(a, |value| !matches!(value, Value::Null))
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(
         &["ifmissingornull", "if_missing_or_null", "coalesce"],
         2..=MANY,
         |a, _| first(a, |value| !value.is_unknown()),
     )
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["nvl"], 2..=2, |a, _| {
         Ok(a[usize::from(a[0].is_unknown())].clone())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["nvl2"], 3..=3, |a, _| {
         Ok(a[1 + usize::from(a[0].is_unknown())].clone())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["decode"], 3..=MANY, |a, _| {
         let (cases, default) = a[1..].as_chunks();
@@ -54,13 +63,16 @@ pub static FUNCTIONS: &[Function] = &[
             .cloned()
             .into())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["missingif", "missing_if"], 2..=2, |a, _| {
         if_equal(a, Value::Missing)
-    }),
+    })
+    .only_reading(),
     Function::new(&["nullif", "null_if"], 2..=2, |a, _| {
         if_equal(a, Value::Null)
-    }),
+    })
+    .only_reading(),
     Function::new(&["nanif", "nan_if"], 2..=2, |a, _| {
         if_equal(a, f64::NAN.into())
     }),

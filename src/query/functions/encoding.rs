@@ -1,48 +1,51 @@
 //! JSON text, base64, URL encoding, digests and UUIDs.
 
-use std::io::{self, Write};
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use sha2::Digest;
 
-use super::Function;
 use super::arguments::Options;
-use crate::query::value::{MAX_WEIGHT, check_weight};
+use super::{Function, Moment};
+
 use crate::query::{Error, Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["decode_json", "json_decode"], 1..=1, |a, _| {
+    Function::new(&["decode_json", "json_decode"], 1..=1, |a, moment| {
         let text = need!(a[0].as_str()).as_bytes();
-        check_parsed_weight(text)?;
-        Ok(Value::from_json(text).into())
+        Ok(Value::parse(text, &mut moment.budget.account())?.into())
     }),
-    Function::new(&["encode_json", "json_encode"], 1..=1, |a, _| {
-        Ok(String::from_utf8(to_json(&a[0])?).ok().into())
+    Function::new(&["encode_json", "json_encode"], 1..=1, |a, moment| {
+        Ok(String::from_utf8(to_json(&a[0], moment)?).ok().into())
     })
     .seeing_unknowns(),
-    Function::new(&["encoded_size"], 1..=1, |a, _| Ok(json_len(&a[0]).into())).seeing_unknowns(),
+    Function::new(&["encoded_size"], 1..=1, |a, _| Ok(a[0].json_len().into()))
+        .only_reading()
+        .seeing_unknowns(),
     Function::new(
         &["base64", "base64_encode", "encode_base64"],
         1..=1,
-        |a, _| {
-            Ok(match &a[0] {
-                Value::Binary(bytes) => BASE64_STANDARD.encode(bytes).into(),
-                value => BASE64_STANDARD.encode(to_json(value)?).into(),
-            })
+        |a, moment| {
+            let bytes = match &a[0] {
+                Value::Binary(bytes) => bytes,
+                value => &to_json(value, moment)?[..],
+            };
+            moment.make_room(2 * bytes.len())?;
+            Ok(BASE64_STANDARD.encode(bytes).into())
         },
     )
     .seeing_null(),
-    Function::new(&["base64_decode", "decode_base64"], 1..=1, |a, _| {
+    Function::new(&["base64_decode", "decode_base64"], 1..=1, |a, moment| {
         let text = need!(a[0].as_str()).replace(['\r', '\n'], "");
         let bytes = need!(BASE64_STANDARD.decode(text).ok());
-        check_parsed_weight(&bytes)?;
-        Ok(Value::from_stored(&bytes))
+        let mut memory = moment.budget.account();
+        memory.charge(bytes.len())?;
+        Value::parse_stored(&bytes, &mut memory)
     }),
-    Function::new(&["urlencode", "url_encode"], 1..=1, |a, _| {
+    Function::new(&["urlencode", "url_encode"], 1..=1, |a, moment| {
         let text = need!(a[0].as_str());
-        check_weight(text.len() * 3)?;
+        // Each byte may become three, and each replacement below makes a copy.
+        moment.make_room(text.len() * 6)?;
         let encoded: String = form_urlencoded::byte_serialize(text.as_bytes()).collect();
         // Couchbase leaves RFC 3986's unreserved characters alone, where a form differs in two.
         Ok(encoded.replace('*', "%2A").replace("%7E", "~").into())
@@ -50,43 +53,17 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["urldecode", "url_decode"], 1..=1, |a, _| {
         Ok(a[0].as_str().and_then(url_decode).into())
     }),
-    Function::new(&["hashbytes"], 1..=2, |a, _| hash(a)),
+    Function::new(&["hashbytes"], 1..=2, hash).only_reading(),
     Function::new(&["uuid"], 0..=0, |_, _| {
         Ok(uuid::Uuid::new_v4().to_string().into())
     })
     .volatile(),
 ];
 
-fn json_len(value: &Value) -> usize {
-    struct Counter(usize);
-    impl Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
-}
-
-fn to_json(value: &Value) -> Result<Vec<u8>> {
-    // An escape makes six bytes of one.
-    if value.weight() > MAX_WEIGHT / 6 {
-        check_weight(json_len(value))?;
-    }
+fn to_json(value: &Value, moment: &Moment) -> Result<Vec<u8>> {
     let mut json = Vec::new();
-    value.write_json(&mut json);
-    Ok(json)
-}
-
-/// Each comma or opening bracket can add a value far heavier than its text.
-fn check_parsed_weight(json: &[u8]) -> Result<()> {
-    let values = memchr::memchr3_iter(b',', b'[', b'{', json).count();
-    check_weight(json.len() + values * size_of::<Value>())
+    value.append_json(&mut json, &mut moment.budget.account())?;
+    moment.make_room(json.len()).map(|()| json)
 }
 
 fn url_decode(text: &str) -> Option<String> {
@@ -99,11 +76,11 @@ fn url_decode(text: &str) -> Option<String> {
     })
 }
 
-fn hash(arguments: &[Value]) -> Result<Value> {
+fn hash(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let bytes = match &arguments[0] {
         Value::Text(text) => text.as_bytes(),
         Value::Binary(bytes) => bytes,
-        value => &to_json(value)?[..],
+        value => &to_json(value, moment)?[..],
     };
     let algorithm = match arguments.get(1) {
         Some(Value::Text(name)) => name,

@@ -16,6 +16,7 @@ mod bitwise;
 mod conditional;
 mod date;
 mod encoding;
+mod function;
 mod mask;
 mod nested;
 mod number;
@@ -28,18 +29,11 @@ mod token;
 mod types;
 
 use std::collections::HashMap;
-use std::fmt;
-use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
-
-use super::{Result, Value};
 pub use date::parse_duration;
+pub use function::{Function, MANY, Moment};
 pub use pattern::{like, like_prefix};
-
-/// As the most arguments: any number.
-pub const MANY: usize = usize::MAX;
 
 static FAMILIES: &[&[Function]] = &[
     array::FUNCTIONS,
@@ -58,80 +52,7 @@ static FAMILIES: &[&[Function]] = &[
     types::FUNCTIONS,
 ];
 
-/// What a function can know besides its arguments.
-pub struct Moment {
-    /// When the statement began.
-    pub started: Timestamp,
-    /// Whether a write is waiting for the result, to put it in an index.
-    pub is_indexing: bool,
-}
-
-type Body = fn(&[Value], &Moment) -> Result<Value>;
-/// The position of an argument, and what refuses a constant there before any row is read.
-type ConstantCheck = (usize, fn(&Value) -> Result<()>);
-
-pub struct Function {
-    /// In lower case. The first is the main one.
-    names: &'static [&'static str],
-    pub arity: RangeInclusive<usize>,
-    sees_null: bool,
-    sees_missing: bool,
-    /// It can give different results for the same arguments, so it cannot be indexed or folded.
-    pub is_volatile: bool,
-    /// Its result holds for one statement, so it can bound an index scan but cannot be indexed.
-    pub reads_moment: bool,
-    pub constant_checks: &'static [ConstantCheck],
-    body: Body,
-}
-
 impl Function {
-    /// `body` is not called if any argument is MISSING or NULL, which is then the result.
-    /// A body must take time about linear in its arguments and result, as nothing can stop it, and
-    /// must call [`super::value::check_weight`] before building a result far larger than they are.
-    pub const fn new(
-        names: &'static [&'static str],
-        arity: RangeInclusive<usize>,
-        body: Body,
-    ) -> Function {
-        Function {
-            names,
-            arity,
-            sees_null: false,
-            sees_missing: false,
-            is_volatile: false,
-            reads_moment: false,
-            constant_checks: &[],
-            body,
-        }
-    }
-
-    /// The body deals with MISSING and NULL itself.
-    pub const fn seeing_unknowns(mut self) -> Function {
-        self.sees_missing = true;
-        self.seeing_null()
-    }
-
-    /// The body deals with NULL itself.
-    pub const fn seeing_null(mut self) -> Function {
-        self.sees_null = true;
-        self
-    }
-
-    pub const fn reading_moment(mut self) -> Function {
-        self.reads_moment = true;
-        self
-    }
-
-    pub const fn checking(mut self, checks: &'static [ConstantCheck]) -> Function {
-        self.constant_checks = checks;
-        self
-    }
-
-    pub const fn volatile(mut self) -> Function {
-        self.is_volatile = true;
-        self
-    }
-
     /// `name` must be in lower case.
     pub fn named(name: &str) -> Option<&'static Function> {
         static BY_NAME: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
@@ -141,34 +62,14 @@ impl Function {
         });
         BY_NAME.get(name).copied()
     }
-
-    /// There must be as many arguments as `arity` allows.
-    #[inline]
-    pub fn call(&self, arguments: &[Value], moment: &Moment) -> Result<Value> {
-        let unknowns = arguments.iter().filter(|argument| argument.is_unknown());
-        match unknowns.min() {
-            Some(Value::Missing) if !self.sees_missing => Ok(Value::Missing),
-            Some(Value::Null) if !self.sees_null => Ok(Value::Null),
-            _ => (self.body)(arguments, moment)?.checked(),
-        }
-    }
-}
-
-impl PartialEq for Function {
-    fn eq(&self, other: &Function) -> bool {
-        self.names[0] == other.names[0]
-    }
-}
-
-impl fmt::Debug for Function {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.names[0])
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
+    use crate::query::{Budget, Value};
 
     fn all() -> impl Iterator<Item = &'static Function> {
         FAMILIES.iter().copied().flatten()
@@ -212,7 +113,9 @@ mod tests {
             f64::INFINITY.into(),
             Value::from_stored(b"\xff"),
         ]);
+        let budget = Budget::fixed(usize::MAX, 1 << 20);
         let moment = Moment {
+            budget: &budget,
             started: Timestamp::UNIX_EPOCH,
             is_indexing: false,
         };
@@ -224,7 +127,9 @@ mod tests {
                 let arguments: Vec<_> = (0..count)
                     .map(|_| samples[random.usize(..samples.len())].clone())
                     .collect();
-                let outcome = std::panic::catch_unwind(|| function.call(&arguments, &moment));
+                let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                    function.call(&arguments, &moment, &mut budget.account())
+                }));
                 assert!(outcome.is_ok(), "{function:?}{arguments:?}");
             }
         }

@@ -4,19 +4,19 @@ use std::rc::Rc;
 
 use regex::Regex;
 
-use super::Function;
 use super::arguments::{Items, Options};
 use super::object::pair;
 use super::pattern::regex;
-use crate::query::value::{Object, check_weight};
+use super::{Function, Moment};
+use crate::query::value::Object;
 use crate::query::{Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["object_paths"], 1..=2, |a, _| paths(a)),
-    Function::new(&["object_pairs_nested"], 1..=2, |a, _| nested_pairs(a)),
-    Function::new(&["object_filter"], 1..=2, |a, _| filter(a)),
-    Function::new(&["pairs"], 1..=1, |a, _| {
-        let mut pairs = Items::default();
+    Function::new(&["object_paths"], 1..=2, paths),
+    Function::new(&["object_pairs_nested"], 1..=2, nested_pairs),
+    Function::new(&["object_filter"], 1..=2, filter),
+    Function::new(&["pairs"], 1..=1, |a, moment| {
+        let mut pairs = Items::new(moment);
         add_pairs(need!(composite(&a[0])), &mut pairs)?;
         Ok(pairs.values.into())
     }),
@@ -44,18 +44,17 @@ struct Place<'a> {
     is_within_array: bool,
 }
 
-struct Walk {
+struct Walk<'m> {
+    moment: &'m Moment<'m>,
     subscript: Subscript,
     quotes_all: bool,
     pattern: Option<Rc<Regex>>,
     /// The pattern is tried on each field of a path, rather than on the whole.
     matches_fields: bool,
-    /// The total length of the paths so far, which can be quadratic in the document's.
-    spelled: usize,
 }
 
-impl Walk {
-    fn new(options: Options, for_index: bool) -> Result<Walk> {
+impl<'m> Walk<'m> {
+    fn new(options: Options, for_index: bool, moment: &'m Moment) -> Result<Walk<'m>> {
         let ignores_case = options.flag("ignorecase", false);
         let compile = |pattern: &str| {
             let mut pattern = match options.flag("regex", true) {
@@ -77,6 +76,7 @@ impl Walk {
             false => Subscript::BeforeMembers("[*]"),
         };
         Ok(Walk {
+            moment,
             subscript,
             quotes_all: for_index,
             pattern: options
@@ -85,7 +85,6 @@ impl Walk {
                 .map(compile)
                 .transpose()?,
             matches_fields: options.text("patternspace") == Some("field"),
-            spelled: 0,
         })
     }
 
@@ -128,8 +127,12 @@ impl Walk {
         mut visit: impl FnMut(&mut Walk, Place<'a>, &'a Value) -> Result<()>,
     ) -> Result<()> {
         let mut enter = |walk: &mut Walk, path: String, name: Option<&'a str>, child| {
-            walk.spelled += path.len();
-            check_weight(walk.spelled)?;
+            // Each level of nesting has a path in hand, and together they can far outweigh the document.
+            let mut for_path = walk.moment.budget.account();
+            for_path.charge(path.capacity())?;
+            walk.moment
+                .budget
+                .work_on(path.len() + size_of::<Place>())?;
             let is_within_array = parent.is_within_array || name.is_none();
             visit(
                 walk,
@@ -198,15 +201,15 @@ impl Walk {
     }
 }
 
-fn paths(arguments: &[Value]) -> Result<Value> {
+fn paths(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (root, options) = (
         need!(composite(&arguments[0])),
         need!(Options::at(arguments, 1)),
     );
     let for_index = options.flag("index", false);
     let composites = options.flag("composites", true) && !for_index;
-    let mut paths = Items::default();
-    Walk::new(options, for_index)?.descendants(
+    let mut paths = Items::new(moment);
+    Walk::new(options, for_index, moment)?.descendants(
         &Place::default(),
         root,
         &mut |place, value, _| {
@@ -221,14 +224,14 @@ fn paths(arguments: &[Value]) -> Result<Value> {
             Ok(())
         },
     )?;
-    paths.values.sort_unstable();
+    moment.budget.sort(&mut paths.values, Value::cmp)?;
     if options.flag("unique", true) {
         paths.values.dedup();
     }
     Ok(paths.values.into())
 }
 
-fn nested_pairs(arguments: &[Value]) -> Result<Value> {
+fn nested_pairs(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (root, options) = (
         need!(composite(&arguments[0])),
         need!(Options::at(arguments, 1)),
@@ -237,13 +240,13 @@ fn nested_pairs(arguments: &[Value]) -> Result<Value> {
     let composites = options.flag("composites", false) && !for_index;
     let as_type = options.flag("types", false) && !for_index;
     let reports_field = options.text("report") == Some("field");
-    let mut walk = Walk::new(options, for_index)?;
+    let mut walk = Walk::new(options, for_index, moment)?;
     walk.subscript = if for_index {
         Subscript::Always("[]")
     } else {
         Subscript::Numbered
     };
-    let mut pairs = Items::default();
+    let mut pairs = Items::new(moment);
     walk.descendants(&Place::default(), root, &mut |place, value, parent| {
         let is_leaf = composite(value).is_none();
         let name = match place.name {
@@ -258,17 +261,18 @@ fn nested_pairs(arguments: &[Value]) -> Result<Value> {
         };
         pairs.push(pair(name, value, as_type))
     })?;
-    pairs.values.sort_by_cached_key(|pair| pair.member("name"));
+    let by_name = |a: &Value, b: &Value| a.member("name").cmp(&b.member("name"));
+    moment.budget.sort(&mut pairs.values, by_name)?;
     Ok(pairs.values.into())
 }
 
-fn filter(arguments: &[Value]) -> Result<Value> {
+fn filter(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (root, options) = (
         need!(composite(&arguments[0])),
         need!(Options::at(arguments, 1)),
     );
     let composites = options.flag("composites", true);
-    Ok(Walk::new(options, false)?
+    Ok(Walk::new(options, false, moment)?
         .keep(&Place::default(), root, composites)?
         .into())
 }

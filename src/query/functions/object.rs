@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::arguments::{Options, array_of};
+use super::arguments::Options;
 use super::pattern::regex;
 use super::{Function, MANY};
 use crate::query::value::{Object, Text};
@@ -38,7 +38,8 @@ pub static FUNCTIONS: &[Function] = &[
     ),
     Function::new(&["object_length"], 1..=1, |a, _| {
         Ok(need!(a[0].as_object()).len().into())
-    }),
+    })
+    .only_reading(),
     Function::new(&["object_names"], 1..=1, |a, _| {
         list(a, |name, _| name.clone().into())
     }),
@@ -105,7 +106,8 @@ pub static FUNCTIONS: &[Function] = &[
             [(_, only)] => only.clone(),
             _ => Value::Null,
         })
-    }),
+    })
+    .only_reading(),
     Function::new(
         &["object_values", "object_outer_values", "object_outervalues"],
         1..=1,
@@ -131,11 +133,8 @@ pub fn map_values(object: &Object, change: impl Fn(&Value) -> Value) -> Object {
 }
 
 fn list(arguments: &[Value], item: impl Fn(&Text, &Value) -> Value) -> Result<Value> {
-    array_of(
-        need!(arguments[0].as_object())
-            .iter()
-            .map(|(name, value)| item(name, value)),
-    )
+    let members = need!(arguments[0].as_object()).iter();
+    Ok(members.map(|(name, value)| item(name, value)).collect())
 }
 
 /// For functions whose third argument is a value to store, and so may be NULL or MISSING.
@@ -197,10 +196,8 @@ fn extract(arguments: &[Value]) -> Result<Value> {
                 .as_ref()
                 .is_none_or(|pattern| pattern.is_match(name))
     };
-    array_of(
-        object
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
-            .map(|(name, value)| pair(name, value, false)),
-    )
+    let wanted = object.iter().filter(|(name, _)| is_wanted(name));
+    Ok(wanted
+        .map(|(name, value)| pair(name, value, false))
+        .collect())
 }

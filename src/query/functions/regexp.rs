@@ -27,14 +27,16 @@ pub static FUNCTIONS: &[Function] = &[
             let (text, pattern) = need!(text_and_pattern(a)?);
             Ok(regex(pattern)?.is_match(text).into())
         },
-    ),
+    )
+    .only_reading(),
     Function::new(&["regexp_like", "regex_like"], 2..=2, |a, _| {
         let (text, pattern) = need!(text_and_pattern(a)?);
         Ok(whole_regex(pattern)?.is_match(text).into())
-    }),
+    })
+    .only_reading(),
     Function::new(&["regexp_matches", "regex_matches"], 2..=2, |a, moment| {
         let (text, pattern) = need!(text_and_pattern(a)?);
-        let mut matches = Items::default();
+        let mut matches = Items::new(moment);
         each_match(moment, text, pattern, usize::MAX, |found| {
             matches.push(found.as_str())
         })?;
@@ -53,7 +55,8 @@ pub static FUNCTIONS: &[Function] = &[
         ],
         2..=2,
         |a, _| position(a, 0),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &[
             "regexp_position1",
@@ -63,7 +66,8 @@ pub static FUNCTIONS: &[Function] = &[
         ],
         2..=2,
         |a, _| position(a, 1),
-    ),
+    )
+    .only_reading(),
     Function::new(&["regexp_replace", "regex_replace"], 3..=4, replace),
     Function::new(&["regexp_split", "regex_split"], 2..=2, split),
     Function::new(&["like_prefix"], 1..=2, |a, _| {
@@ -123,7 +127,7 @@ fn replace(arguments: &[Value], moment: &Moment) -> Result<Value> {
     each_match(moment, text, pattern, most, |found| {
         replaced.push_str(&text[copied..found.start()]);
         copied = found.end();
-        append(&mut replaced, new)
+        append(&mut replaced, new, moment)
     })?;
     Ok((replaced + &text[copied..]).into())
 }
@@ -131,7 +135,7 @@ fn replace(arguments: &[Value], moment: &Moment) -> Result<Value> {
 /// As in Couchbase, there is no empty last part, and no part at all without a match.
 fn split(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (text, pattern) = need!(text_and_pattern(arguments)?);
-    let (mut parts, mut start) = (Items::default(), 0);
+    let (mut parts, mut start) = (Items::new(moment), 0);
     each_match(moment, text, pattern, usize::MAX, |found| {
         if found.end() > 0 {
             parts.push(&text[start..found.start()])?;

@@ -4,66 +4,90 @@ use foldhash::HashSet;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::arguments::{append, array_of, count, optional, whole};
-use super::{Function, MANY};
-use crate::query::value::check_weight;
+use super::{Function, MANY, Moment};
+
 use crate::query::{Result, Value};
 use Unit::{Bytes, Chars};
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["concat"], 2..=MANY, |a, _| join(a.iter(), "")),
-    Function::new(&["concat2", "array_to_string"], 2..=MANY, |a, _| {
+    Function::new(&["concat"], 2..=MANY, |a, moment| {
+        join(a.iter(), "", moment)
+    }),
+    Function::new(&["concat2", "array_to_string"], 2..=MANY, |a, moment| {
         let parts = a[1..]
             .iter()
             .flat_map(|part| part.as_array().unwrap_or(std::slice::from_ref(part)));
-        join(parts, need!(a[0].as_str()))
+        join(parts, need!(a[0].as_str()), moment)
     }),
     Function::new(&["contains"], 2..=2, |a, _| {
         Ok(need!(a[0].as_str()).contains(need!(a[1].as_str())).into())
-    }),
+    })
+    .only_reading(),
     Function::new(&["initcap", "title"], 1..=1, |a, _| of(a, title)),
-    Function::new(&["length"], 1..=1, |a, _| of(a, str::len)),
-    Function::new(&["mb_length"], 1..=1, |a, _| of(a, |text| Chars.len(text))),
+    Function::new(&["length"], 1..=1, |a, _| of(a, str::len)).only_reading(),
+    Function::new(&["mb_length"], 1..=1, |a, _| of(a, |text| Chars.len(text))).only_reading(),
     Function::new(&["lower"], 1..=1, |a, _| of(a, lower)),
     Function::new(&["upper"], 1..=1, |a, _| of(a, upper)),
-    Function::new(&["lpad"], 2..=3, |a, _| pad(a, Bytes, Side::Start)),
-    Function::new(&["rpad"], 2..=3, |a, _| pad(a, Bytes, Side::End)),
-    Function::new(&["mb_lpad"], 2..=3, |a, _| pad(a, Chars, Side::Start)),
-    Function::new(&["mb_rpad"], 2..=3, |a, _| pad(a, Chars, Side::End)),
+    Function::new(&["lpad"], 2..=3, |a, moment| {
+        pad(a, moment, Bytes, Side::Start)
+    }),
+    Function::new(&["rpad"], 2..=3, |a, moment| {
+        pad(a, moment, Bytes, Side::End)
+    }),
+    Function::new(&["mb_lpad"], 2..=3, |a, moment| {
+        pad(a, moment, Chars, Side::Start)
+    }),
+    Function::new(&["mb_rpad"], 2..=3, |a, moment| {
+        pad(a, moment, Chars, Side::End)
+    }),
     Function::new(&["ltrim"], 1..=2, |a, _| trim(a, &[Side::Start])),
     Function::new(&["rtrim"], 1..=2, |a, _| trim(a, &[Side::End])),
     Function::new(&["trim"], 1..=2, |a, _| trim(a, &[Side::Start, Side::End])),
     Function::new(&["position", "position0", "pos", "pos0"], 2..=2, |a, _| {
         position(a, Bytes, 0)
-    }),
-    Function::new(&["position1", "pos1"], 2..=2, |a, _| position(a, Bytes, 1)),
+    })
+    .only_reading(),
+    Function::new(&["position1", "pos1"], 2..=2, |a, _| position(a, Bytes, 1)).only_reading(),
     Function::new(
         &["mb_position", "mb_position0", "mb_pos", "mb_pos0"],
         2..=2,
         |a, _| position(a, Chars, 0),
-    ),
+    )
+    .only_reading(),
     Function::new(&["mb_position1", "mb_pos1"], 2..=2, |a, _| {
         position(a, Chars, 1)
-    }),
-    Function::new(&["repeat"], 2..=2, |a, _| {
+    })
+    .only_reading(),
+    Function::new(&["repeat"], 2..=2, |a, moment| {
         let (text, times) = (need!(a[0].as_str()), need!(count(&a[1])));
-        check_weight(text.len().saturating_mul(times))?;
+        moment.make_room(text.len().saturating_mul(times))?;
         Ok(text.repeat(times).into())
     }),
-    Function::new(&["replace"], 3..=4, |a, _| replace(a)),
+    Function::new(&["replace"], 3..=4, replace),
     Function::new(&["reverse"], 1..=1, |a, _| {
         of(a, |text| String::from_iter(text.graphemes(true).rev()))
     }),
-    Function::new(&["split"], 1..=2, |a, _| split(a)),
-    Function::new(&["substr", "substr0"], 2..=3, |a, _| substring(a, Bytes, 0)),
-    Function::new(&["substr1"], 2..=3, |a, _| substring(a, Bytes, 1)),
-    Function::new(&["mb_substr", "mb_substr0"], 2..=3, |a, _| {
-        substring(a, Chars, 0)
-    }),
-    Function::new(&["mb_substr1"], 2..=3, |a, _| substring(a, Chars, 1)),
-    Function::new(&["suffixes"], 1..=1, |a, _| {
+    Function::new(&["split"], 1..=2, split),
+    Function::new(&["substr", "substr0"], 2..=3, |a, moment| {
+        substring(a, moment, Bytes, 0)
+    })
+    .only_reading(),
+    Function::new(&["substr1"], 2..=3, |a, moment| {
+        substring(a, moment, Bytes, 1)
+    })
+    .only_reading(),
+    Function::new(&["mb_substr", "mb_substr0"], 2..=3, |a, moment| {
+        substring(a, moment, Chars, 0)
+    })
+    .only_reading(),
+    Function::new(&["mb_substr1"], 2..=3, |a, moment| {
+        substring(a, moment, Chars, 1)
+    })
+    .only_reading(),
+    Function::new(&["suffixes"], 1..=1, |a, moment| {
         let text = need!(a[0].as_str());
-        check_weight(text.len().saturating_mul(Chars.len(text)) / 2)?;
-        array_of(text.char_indices().map(|(start, _)| &text[start..]))
+        moment.make_room(text.len().saturating_mul(Chars.len(text)) / 2)?;
+        array_of(text.char_indices().map(|(start, _)| &text[start..]), moment)
     }),
 ];
 
@@ -134,19 +158,23 @@ fn title(text: &str) -> String {
     lower(text).chars().map(capitalise).collect()
 }
 
-fn join<'a>(parts: impl Iterator<Item = &'a Value> + Clone, separator: &str) -> Result<Value> {
+fn join<'a>(
+    parts: impl Iterator<Item = &'a Value> + Clone,
+    separator: &str,
+    moment: &Moment,
+) -> Result<Value> {
     if parts.clone().any(Value::is_missing) {
         return Ok(Value::Missing);
     }
     let mut joined = String::new();
     for (index, part) in parts.enumerate() {
-        append(&mut joined, if index > 0 { separator } else { "" })?;
-        append(&mut joined, need!(part.as_str()))?;
+        append(&mut joined, if index > 0 { separator } else { "" }, moment)?;
+        append(&mut joined, need!(part.as_str()), moment)?;
     }
     Ok(joined.into())
 }
 
-fn pad(arguments: &[Value], unit: Unit, side: Side) -> Result<Value> {
+fn pad(arguments: &[Value], moment: &Moment, unit: Unit, side: Side) -> Result<Value> {
     let (text, len) = (need!(arguments[0].as_str()), need!(count(&arguments[1])));
     let filler =
         need!(optional(arguments, 2, Value::as_str, " ").filter(|filler| !filler.is_empty()));
@@ -154,12 +182,20 @@ fn pad(arguments: &[Value], unit: Unit, side: Side) -> Result<Value> {
         return Ok(unit.slice(text, 0, len).into());
     };
     let (times, rest) = (lacking / unit.len(filler), lacking % unit.len(filler));
-    check_weight(filler.len().saturating_mul(times))?;
-    let padding = filler.repeat(times) + &unit.slice(filler, 0, rest);
-    Ok(Value::from(match side {
-        Side::Start => padding + text,
-        Side::End => text.to_owned() + &padding,
-    }))
+    moment.make_room(
+        filler
+            .len()
+            .saturating_mul(times)
+            .saturating_add(text.len()),
+    )?;
+    let mut padded = String::with_capacity(filler.len() * (times + 1) + text.len());
+    padded.extend(std::iter::repeat_n(filler, times));
+    padded += &unit.slice(filler, 0, rest);
+    match side {
+        Side::Start => padded.push_str(text),
+        Side::End => padded.insert_str(0, text),
+    }
+    Ok(padded.into())
 }
 
 fn trim(arguments: &[Value], sides: &[Side]) -> Result<Value> {
@@ -188,30 +224,26 @@ fn position(arguments: &[Value], unit: Unit, base: i64) -> Result<Value> {
     Ok((found.map_or(-1, |at| unit.len(&text[..at]) as i64) + base).into())
 }
 
-fn replace(arguments: &[Value]) -> Result<Value> {
+fn replace(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let [text, old, new] = [0, 1, 2].map(|index| arguments[index].as_str());
     let (text, old, new) = (need!(text), need!(old), need!(new));
     let most = usize::try_from(need!(optional(arguments, 3, whole, -1))).unwrap_or(usize::MAX);
-    check_weight(
-        text.matches(old)
-            .take(most)
-            .count()
-            .saturating_mul(new.len()),
-    )?;
+    let found = text.matches(old).take(most).count();
+    moment.make_room(found.saturating_mul(new.len()).saturating_add(text.len()))?;
     Ok(text.replacen(old, new, most).into())
 }
 
-fn split(arguments: &[Value]) -> Result<Value> {
+fn split(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let text = need!(arguments[0].as_str());
     match arguments.get(1).map(Value::as_str) {
-        None => array_of(text.split_whitespace()),
-        Some(Some("")) => array_of(text.matches(|_| true)),
-        Some(separator) => array_of(text.split(need!(separator))),
+        None => array_of(text.split_whitespace(), moment),
+        Some(Some("")) => array_of(text.matches(|_| true), moment),
+        Some(separator) => array_of(text.split(need!(separator)), moment),
     }
 }
 
 /// A negative position counts from the end. One outside the string gives NULL.
-fn substring(arguments: &[Value], unit: Unit, base: i64) -> Result<Value> {
+fn substring(arguments: &[Value], moment: &Moment, unit: Unit, base: i64) -> Result<Value> {
     let text = need!(arguments[0].as_str());
     let total = unit.len(text) as i64;
     let start = match need!(whole(&arguments[1])) {
@@ -219,6 +251,7 @@ fn substring(arguments: &[Value], unit: Unit, base: i64) -> Result<Value> {
         position => (position - base).max(0),
     };
     let len = need!(optional(arguments, 2, count, usize::MAX));
+    moment.make_room(text.len().min(len.saturating_mul(size_of::<char>())))?;
     Ok((0..total)
         .contains(&start)
         .then(|| unit.slice(text, start as usize, len))

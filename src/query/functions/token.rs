@@ -8,13 +8,16 @@ use super::Function;
 use super::arguments::{Items, Options};
 use super::pattern::{like, whole_regex};
 use super::string::{lower, upper};
+use crate::query::budget::table_entry;
 use crate::query::{Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["tokens"], 1..=2, |a, _| {
-        let (mut tokens, mut seen) = (Items::default(), HashSet::default());
+    Function::new(&["tokens"], 1..=2, |a, moment| {
+        let (mut tokens, mut seen) = (Items::new(moment), HashSet::default());
+        let mut for_seen = moment.budget.account();
         find(&a[0], need!(Options::at(a, 1)), |token| {
             if seen.insert(token.clone()) {
+                for_seen.charge(table_entry::<Value>())?;
                 tokens.push(token)?;
             }
             Ok(false)

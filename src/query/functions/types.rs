@@ -7,38 +7,45 @@ use crate::query::value::{Object, Text};
 use crate::query::{Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["is_array", "isarray"], 1..=1, |a, _| is(a, &["array"])),
+    Function::new(&["is_array", "isarray"], 1..=1, |a, _| is(a, &["array"])).only_reading(),
     Function::new(&["is_atom", "isatom"], 1..=1, |a, _| {
         is(a, &["boolean", "number", "string"])
-    }),
+    })
+    .only_reading(),
     Function::new(
         &["is_binary", "isbinary", "is_bin", "isbin"],
         1..=1,
         |a, _| is(a, &["binary"]),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["is_boolean", "isboolean", "is_bool", "isbool"],
         1..=1,
         |a, _| is(a, &["boolean"]),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["is_number", "isnumber", "is_num", "isnum"],
         1..=1,
         |a, _| is(a, &["number"]),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["is_object", "isobject", "is_obj", "isobj"],
         1..=1,
         |a, _| is(a, &["object"]),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["is_string", "isstring", "is_str", "isstr"],
         1..=1,
         |a, _| is(a, &["string"]),
-    ),
+    )
+    .only_reading(),
     Function::new(&["type", "type_name", "typename"], 1..=1, |a, _| {
         Ok(a[0].type_name().into())
     })
+    .only_reading()
     .seeing_unknowns(),
     Function::new(&["to_array", "toarray"], 1..=1, |a, _| {
         Ok(match a[0] {
@@ -46,13 +53,15 @@ pub static FUNCTIONS: &[Function] = &[
             Value::Binary(_) => Value::Null,
             _ => a.to_vec().into(),
         })
-    }),
-    Function::new(&["to_atom", "toatom"], 1..=1, |a, _| Ok(to_atom(&a[0]))),
+    })
+    .only_reading(),
+    Function::new(&["to_atom", "toatom"], 1..=1, |a, _| Ok(to_atom(&a[0]))).only_reading(),
     Function::new(
         &["to_boolean", "toboolean", "to_bool", "tobool"],
         1..=1,
         |a, _| Ok(a[0].is_truthy().into()),
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["to_number", "tonumber", "to_num", "tonum"],
         1..=2,
@@ -68,7 +77,8 @@ pub static FUNCTIONS: &[Function] = &[
                 _ => Object::from_iter(None::<(Text, Value)>).into(),
             })
         },
-    ),
+    )
+    .only_reading(),
     Function::new(
         &["to_string", "tostring", "to_str", "tostr"],
         1..=1,
@@ -78,15 +88,17 @@ pub static FUNCTIONS: &[Function] = &[
         &["poly_length"],
         1..=1,
         |a, _| Ok(poly_length(&a[0]).into()),
-    ),
-    Function::new(&["len"], 1..=1, |a, _| Ok(len(&a[0]).into())),
+    )
+    .only_reading(),
+    Function::new(&["len"], 1..=1, |a, _| Ok(len(&a[0]).into())).only_reading(),
     Function::new(&["mb_len"], 1..=1, |a, _| {
         Ok(a[0]
             .as_str()
             .map(|text| text.chars().count())
             .or(len(&a[0]))
             .into())
-    }),
+    })
+    .only_reading(),
 ];
 
 fn is(arguments: &[Value], types: &[&str]) -> Result<Value> {

@@ -7,7 +7,7 @@ use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Tes
 use crate::engine::Index;
 use crate::query::op::Op;
 use crate::query::syntax::ast::LoopKind;
-use crate::query::{Result, Value};
+use crate::query::{Account, Result, Value};
 
 impl Test {
     /// Whether any of its expressions `is_wanted`.
@@ -20,6 +20,14 @@ impl Test {
                 .iter()
                 .flatten()
                 .any(|test| test.any_bound(is_wanted)),
+        }
+    }
+
+    /// How many tests it is made of.
+    fn count(&self) -> usize {
+        match self {
+            Test::Either(choices) => 1 + choices.iter().flatten().map(Test::count).sum::<usize>(),
+            _ => 1,
         }
     }
 
@@ -213,17 +221,18 @@ impl Analysis {
         shape: &IndexShape,
         conditions: &[Expr],
         order: &[SortKey],
-    ) -> Option<(usize, IndexScan)> {
+        memory: &mut Account,
+    ) -> Result<Option<(usize, IndexScan)>> {
         let required = shape
             .condition
             .iter()
             .flat_map(Expr::conjuncts)
             .collect::<Vec<_>>();
-        if !required
-            .iter()
-            .all(|needed| self.implies(conditions, needed))
-        {
-            return None;
+        for needed in &required {
+            memory.budget().check_clock()?;
+            if !self.implies(conditions, needed) {
+                return Ok(None);
+            }
         }
         let (mut keys, mut score) = (Vec::new(), 2 * required.len());
         for key in &shape.keys {
@@ -231,6 +240,8 @@ impl Analysis {
                 true => self.element_tests(conditions, &key.expr),
                 false => self.tests(conditions, &key.expr),
             };
+            memory.budget().check_clock()?;
+            memory.charge(2 * size_of::<Test>() * tests.iter().map(Test::count).sum::<usize>())?;
             let is_exact = tests.iter().any(Test::is_exact);
             // Most documents pass `IS NOT MISSING`, and scanning is the faster way to read most.
             let narrows = tests.iter().any(|test| !matches!(test, Test::Beyond(_)));
@@ -250,19 +261,17 @@ impl Analysis {
             .count();
         let ordered = direction(&shape.keys, fixed, order);
         score += 3 * usize::from(ordered.is_some());
-        (score > 0).then_some((
-            score,
-            IndexScan {
-                index,
-                keys,
-                ordered,
-            },
-        ))
+        let scan = IndexScan {
+            index,
+            keys,
+            ordered,
+        };
+        Ok((score > 0).then_some((score, scan)))
     }
 }
 
-/// Whether reading backwards, if either way through the index gives `order`. The first `fixed`
-/// keys each have a single value.
+/// `Some` if the index gives `order`, holding whether it must be read backwards for that. The first
+/// `fixed` keys each have a single value.
 fn direction(keys: &[IndexKey], fixed: usize, order: &[SortKey]) -> Option<bool> {
     let (fixed, rest) = keys.split_at(fixed);
     let mut order = order
@@ -298,7 +307,7 @@ impl Binder<'_> {
                 return Ok(());
             }
         }
-        let mut best = 0;
+        let (mut best, mut for_best) = (0, self.budget.account());
         for index in self.handles[*bucket]
             .indexes()
             .into_iter()
@@ -306,15 +315,19 @@ impl Binder<'_> {
         {
             // The query need not read the fields that only the index uses.
             let (fields, read) = (self.layout.documents[document].len(), self.read.len());
-            let shape = self.index_shape(&index.definition, document)?;
+            let (shape, mut memory) = self
+                .budget
+                .charged_during(|| self.index_shape(&index.definition, document))?;
             self.layout.documents[document].truncate(fields);
             self.read.truncate(read);
-            if let Some((score, scan)) = analysis.scan(index, &shape, &join.conditions, order)
+            if let Some((score, scan)) =
+                analysis.scan(index, &shape, &join.conditions, order, &mut memory)?
                 && score > best
             {
-                (best, *access) = (score, Access::Index(scan));
+                (best, *access, for_best) = (score, Access::Index(scan), memory);
             }
         }
+        for_best.keep();
         Ok(())
     }
 }

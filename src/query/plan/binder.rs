@@ -8,17 +8,23 @@ use crate::engine::{Engine, Handle};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
 use crate::query::value::Text;
-use crate::query::{Code, Error, QueryRequest, Result, Value};
+use crate::query::{Budget, Code, Error, QueryRequest, Result, Value};
 
 const DEFAULT_COLLECTION: &str = "_default";
-/// Names are found by going through them all.
+/// A name is found by a linear search, so their number is limited.
 const MAX_NAMES: usize = 2000;
-/// So are fields, in each document. Any more are taken from the whole document.
+/// Fields are found the same way. Any more than this are taken from the whole document.
 const MAX_FIELDS: usize = 128;
+
+/// A node of the plan, its place in a list that is being built, and its entry in `Binder::read`.
+const NODE_SIZE: usize = 2 * size_of::<Expr>() + size_of::<Var>();
+/// Binding a node can go through every name in scope, or a whole window, so it counts as much work.
+const NODE_WORK: usize = 32;
 
 pub struct Binder<'a> {
     pub(super) engine: &'a Arc<Engine>,
     pub(super) request: &'a QueryRequest,
+    pub(super) budget: &'a Budget,
     pub layout: Layout,
     /// One for each bucket that the statement names.
     pub handles: Vec<Handle>,
@@ -47,7 +53,7 @@ pub(super) struct Block {
     pub level: usize,
     /// `None` where there can be no aggregate.
     pub aggregates: Option<Vec<AggregateCall>>,
-    /// Likewise.
+    /// `None` where there can be no window function.
     pub window_calls: Option<Vec<WindowCall>>,
     pub windows: Vec<(Text, Window)>,
     /// Its results' aliases, as a range of `names`. An aggregate's argument does not see them.
@@ -55,10 +61,15 @@ pub(super) struct Block {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(engine: &'a Arc<Engine>, request: &'a QueryRequest) -> Binder<'a> {
+    pub fn new(
+        engine: &'a Arc<Engine>,
+        request: &'a QueryRequest,
+        budget: &'a Budget,
+    ) -> Binder<'a> {
         Binder {
             engine,
             request,
+            budget,
             layout: Layout::default(),
             handles: Vec::new(),
             named_again: HashSet::new(),
@@ -181,10 +192,21 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn exprs(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
-        exprs.iter().map(|expr| self.expr(expr)).collect()
+        let mut bound = Vec::with_capacity(exprs.len());
+        for expr in exprs {
+            bound.push(self.expr(expr)?);
+        }
+        Ok(bound)
+    }
+
+    /// Counts nodes of the plan against the statement's time and memory.
+    pub(super) fn charge_nodes(&self, count: usize) -> Result<()> {
+        self.budget.work(count * NODE_WORK)?;
+        self.budget.charge(count * NODE_SIZE)
     }
 
     pub fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        self.charge_nodes(1)?;
         if self.names.len() > MAX_NAMES {
             return Err(Error::semantic(format!(
                 "over {MAX_NAMES} variables are in scope"
@@ -231,7 +253,7 @@ impl<'a> Binder<'a> {
                 parts.extend(self.exprs(rest)?);
                 self.names.truncate(names);
                 self.level = level;
-                Expr::Loop(*kind, bindings, parts)
+                Expr::Loop(*kind, bindings, parts.into())
             }
             Kind::Subquery(query) => self.subquery(|binder| binder.query(query))?,
         })
@@ -289,7 +311,7 @@ impl<'a> Binder<'a> {
             .collect::<Option<Vec<Value>>>()
         {
             Some(values) if folds => op.apply(&values).map(Expr::Constant),
-            _ => Ok(Expr::Apply(op, operands)),
+            _ => Ok(Expr::apply(op, operands)),
         }
     }
 
@@ -312,6 +334,7 @@ impl<'a> Binder<'a> {
         }
         free.sort_unstable();
         free.dedup();
+        self.charge_nodes(free.len())?;
         self.read.extend(&free);
         self.layout.subqueries += 1;
         Ok(Expr::Subquery(Arc::new(Subquery {

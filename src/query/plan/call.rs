@@ -76,6 +76,8 @@ pub(super) fn check_constants(function: &Function, arguments: &[Expr]) -> Result
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
+        // A call may become several nodes, or an aggregate or window call beside its node.
+        self.charge_nodes(2 + call.arguments.len())?;
         let name = call.name.to_uppercase();
         if let Some(over) = &call.over {
             return self.window_call(call, over);
@@ -99,13 +101,13 @@ impl Binder<'_> {
             }
             let applied = match op {
                 Op::Add | Op::Multiply => {
-                    let pair = |a, b| Expr::Apply(op.clone(), vec![a, b]);
+                    let pair = |a, b| Expr::apply(op.clone(), [a, b]);
                     operands.into_iter().reduce(pair).expect("at least two")
                 }
-                op => Expr::Apply(op, operands),
+                op => Expr::apply(op, operands),
             };
             return Ok(if form == Form::Negated {
-                Expr::Apply(Op::Not, vec![applied])
+                Expr::apply(Op::Not, [applied])
             } else {
                 applied
             });
@@ -123,7 +125,7 @@ impl Binder<'_> {
         if !self.is_in_index_definition {
             check_constants(function, &arguments)?;
         }
-        Ok(Expr::Call(function, arguments))
+        Ok(Expr::Call(function, arguments.into()))
     }
 
     fn meta(&mut self, call: &Call) -> Result<Expr> {
@@ -176,7 +178,7 @@ impl Binder<'_> {
         Ok(self.read(Var::Slot(slot)))
     }
 
-    /// For what is worked out before the results are.
+    /// Hides the results' aliases from `bind`, for what is worked out before the results are.
     pub(super) fn without_aliases<T>(
         &mut self,
         bind: impl FnOnce(&mut Self) -> Result<T>,
@@ -189,7 +191,7 @@ impl Binder<'_> {
         Ok(bound)
     }
 
-    /// Of a loop that is around it within this SELECT.
+    /// Whether it reads the variable of a loop that encloses it within this SELECT.
     pub(super) fn uses_loop_variable(&self, expr: &Expr) -> bool {
         let locals = self.block.level..self.level;
         expr.uses(&|var| matches!(var, Var::Local(local) if locals.contains(&local)))

@@ -1,6 +1,8 @@
 //! Planning FROM, LET and WHERE: each condition is checked as early as it can be, and may choose
 //! how a bucket is read and how it is joined.
 
+use std::collections::BTreeSet;
+
 use super::{Access, Binder, Expr, Hash, Join, Part, RowSource, SortKey, Step, Var};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, FromTerm, Joining, Keyspace, Kind};
@@ -29,7 +31,9 @@ impl Binder<'_> {
         let keys = self.optional(term.keys.as_ref().map(|keys| &keys.expr))?;
         let source = match (self.keyspace_in(term), keys) {
             (Some(keyspace), None) if keyspace.namespace.as_deref() == Some("system") => {
-                let of = Expr::Constant(system::rows(self.engine, &keyspace.path.join("."))?);
+                let rows = system::rows(self.engine, &keyspace.path.join("."))?;
+                self.budget.charge(rows.weight())?;
+                let of = Expr::Constant(rows);
                 RowSource::Elements { of, wraps: false }
             }
             (Some(keyspace), keys) => RowSource::Bucket(
@@ -105,11 +109,16 @@ impl Binder<'_> {
     ) -> Result<()> {
         let filter = self.optional(filter.map(|filter| &filter.expr))?;
         for condition in filter.iter().flat_map(Expr::conjuncts).cloned() {
-            let is_needed = |step: &Step| {
+            let mut after = None;
+            for (number, step) in steps.iter().enumerate().rev() {
+                self.budget.check_clock()?;
                 let defined = step.defines();
-                condition.is_volatile() || condition.uses(&|var| defined.contains(&var.whole()))
-            };
-            let after = steps.iter().rposition(is_needed);
+                if condition.is_volatile() || condition.uses(&|var| defined.contains(&var.whole()))
+                {
+                    after = Some(number);
+                    break;
+                }
+            }
             let place = after.map_or(0, |after| after + 1);
             if let Some(Step::Join(join)) = after.map(|after| &mut steps[after])
                 && !join.is_outer
@@ -128,9 +137,10 @@ impl Binder<'_> {
     /// Chooses how each bucket is read. `order` is the one in which the first term's documents
     /// would let the query stop early.
     pub(super) fn choose_ways(&mut self, steps: &mut [Step], mut order: &[SortKey]) -> Result<()> {
-        let mut earlier = Vec::new();
+        let mut earlier = BTreeSet::new();
         for step in steps {
             if let Step::Join(join) = step {
+                self.budget.check_clock()?;
                 self.choose_access(join, std::mem::take(&mut order))?;
                 if !earlier.is_empty() {
                     choose_hash(join, &earlier);
@@ -144,7 +154,7 @@ impl Binder<'_> {
 
 /// A source that does not depend on the row is read once, into a table keyed by its side of each
 /// equality.
-fn choose_hash(join: &mut Join, earlier: &[Var]) {
+fn choose_hash(join: &mut Join, earlier: &BTreeSet<Var>) {
     let uses_row =
         |expr: &Expr| expr.is_volatile() || expr.uses(&|var| earlier.contains(&var.whole()));
     let uses_source = |expr: &Expr| expr.uses(&|var| var.whole() == join.target);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::call::check_constants;
 use super::{Binder, Expr, Layout, Part, Var};
 use crate::engine::Engine;
-use crate::query::{Error, QueryRequest, Result, syntax};
+use crate::query::{Budget, Error, QueryRequest, Result, syntax};
 
 /// Index keys are worked out on the network threads, whose stacks are small.
 const MAX_DEPTH: usize = 32;
@@ -26,12 +26,14 @@ pub struct IndexKey {
 pub struct IndexPlan {
     pub shape: IndexShape,
     pub layout: Layout,
+    /// Whether any of them needs more of the document than its key and some fields.
+    pub reads_whole: bool,
 }
 
 impl IndexPlan {
     pub fn new(engine: &Arc<Engine>, definition: &str) -> Result<IndexPlan> {
-        let no_parameters = QueryRequest::new("");
-        let mut binder = Binder::new(engine, &no_parameters);
+        let (no_parameters, budget) = (QueryRequest::new(""), Budget::unlimited());
+        let mut binder = Binder::new(engine, &no_parameters, &budget);
         let document = binder.new_document();
         let shape = binder.index_shape(definition, document)?;
         if shape.keys.len() > MAX_KEYS || shape.keys.iter().filter(|key| key.is_array).count() > 1 {
@@ -59,8 +61,11 @@ impl IndexPlan {
                 "an index's expressions can nest {MAX_DEPTH} deep"
             )));
         }
+        let is_whole = |var| var == Var::Of(document, Part::Whole);
+        let reads_whole = exprs().any(|expr| expr.uses(&is_whole));
         Ok(IndexPlan {
             shape,
+            reads_whole,
             layout: binder.layout,
         })
     }

@@ -26,7 +26,9 @@ impl Binder<'_> {
             ));
         }
         let order = self.sort_keys(order, &[])?;
-        (order.iter()).try_for_each(|term| check_are_results(&term.key, false, row, body))?;
+        for term in &order {
+            self.check_are_results(&term.key, false, row, body)?;
+        }
         let join = Join::over(source, row);
         Ok(Select {
             order,
@@ -73,6 +75,7 @@ impl Binder<'_> {
         }
         let mut keys = self.sort_keys(terms, &slots)?;
         for (output, slot) in outputs.iter_mut().zip(slots) {
+            self.budget.check_clock()?;
             let (Output::Named { value, .. } | Output::Raw(value, _) | Output::Members(value)) =
                 output;
             let var = Var::Slot(slot);
@@ -95,7 +98,9 @@ impl Binder<'_> {
         terms: &[ast::SortTerm],
         slots: &[usize],
     ) -> Result<Vec<SortKey>> {
+        self.layout.sort_keys += terms.len();
         let bind = |term: &ast::SortTerm| {
+            self.charge_nodes(1)?;
             let result = match term.key.expr.kind {
                 Kind::Literal(Value::Int(position)) => result_at(slots, position),
                 _ => None,
@@ -112,30 +117,37 @@ impl Binder<'_> {
         };
         terms.iter().map(bind).collect()
     }
+
+    /// A sort key over a field that no `row` of `body` can have would leave the rows unsorted.
+    fn check_are_results(
+        &self,
+        key: &Expr,
+        is_qualifier: bool,
+        row: Var,
+        body: &Body,
+    ) -> Result<()> {
+        self.budget.check_clock()?;
+        match key {
+            Expr::Apply(Op::Member(name), of)
+                if of[0] == Expr::Var(row) && !may_have(body, name, is_qualifier) =>
+            {
+                Err(Error::semantic(format!(
+                    "here ORDER BY sees only the names of the results, and {name} is not one"
+                )))
+            }
+            _ => {
+                let takes_member = matches!(key, Expr::Apply(Op::Member(_), _));
+                (key.operands().iter())
+                    .try_for_each(|part| self.check_are_results(part, takes_member, row, body))
+            }
+        }
+    }
 }
 
 fn result_at(slots: &[usize], position: i64) -> Option<usize> {
     slots
         .get(usize::try_from(position).ok()?.checked_sub(1)?)
         .copied()
-}
-
-/// A sort key over a field that no `row` of `body` can have would leave the rows unsorted.
-fn check_are_results(key: &Expr, is_qualifier: bool, row: Var, body: &Body) -> Result<()> {
-    match key {
-        Expr::Apply(Op::Member(name), of)
-            if of[0] == Expr::Var(row) && !may_have(body, name, is_qualifier) =>
-        {
-            Err(Error::semantic(format!(
-                "here ORDER BY sees only the names of the results, and {name} is not one"
-            )))
-        }
-        _ => {
-            let takes_member = matches!(key, Expr::Apply(Op::Member(_), _));
-            (key.operands().iter())
-                .try_for_each(|part| check_are_results(part, takes_member, row, body))
-        }
-    }
 }
 
 /// Before a dot, the name of a FROM term is taken to mean that term rather than a field.

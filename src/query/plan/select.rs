@@ -6,7 +6,7 @@ use super::{Binder, Expr, Grouping, Part, Query, Select, Step, Var, WindowCall, 
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Body, Projection, Term};
 use crate::query::value::Text;
-use crate::query::{Code, Error, Result};
+use crate::query::{Budget, Code, Error, Result};
 
 /// A projection's term, bound.
 pub(super) enum Output {
@@ -96,6 +96,7 @@ impl Binder<'_> {
         let having = self.optional(select.having.as_ref().map(|having| &having.expr))?;
         final_steps.extend(having.map(|having| Step::Filter(vec![having])));
         for (name, window) in &select.windows {
+            self.charge_nodes(1)?;
             let window = self.window(window)?;
             self.block.windows.push((name.clone(), window));
         }
@@ -138,7 +139,7 @@ impl Binder<'_> {
             order,
             ..Select::of(steps, output)
         };
-        select.check_grouped().map(|()| select)
+        select.check_grouped(self.budget).map(|()| select)
     }
 
     fn lets(&mut self, definitions: &[(Text, ast::Expr)]) -> Result<Vec<Step>> {
@@ -165,6 +166,7 @@ impl Binder<'_> {
         for term in terms {
             outputs.push(match term {
                 Term::Star => {
+                    self.charge_nodes(2 * variables.len())?;
                     let pair = |(name, var): &(Text, Var)| {
                         [Expr::Constant(name.clone().into()), self.read(*var)]
                     };
@@ -210,12 +212,12 @@ pub(super) fn output(outputs: Vec<Output>) -> Expr {
             Output::Members(object) => parts.push(object),
         }
     }
-    let named = Expr::Apply(Op::Object, pairs);
+    let named = Expr::apply(Op::Object, pairs);
     if parts.is_empty() {
         return named;
     }
     parts.push(named);
-    Expr::Apply(Op::Merge, parts)
+    Expr::apply(Op::Merge, parts)
 }
 
 impl Select {
@@ -235,7 +237,7 @@ impl Select {
     }
 
     /// What is computed for a group must be the same for all of its rows.
-    fn check_grouped(&self) -> Result<()> {
+    fn check_grouped(&self, budget: &Budget) -> Result<()> {
         let Some(grouping) = &self.grouping else {
             return Ok(());
         };
@@ -245,7 +247,8 @@ impl Select {
                 let var = Expr::Var(Var::Slot(*slot));
                 if steady.contains(&var) {
                     steady.push(value.clone());
-                } else if !value.is_volatile() && is_steady(value, &steady, &grouping.row) {
+                } else if !value.is_volatile() && is_steady(value, &steady, &grouping.row, budget)?
+                {
                     steady.push(var);
                 }
             }
@@ -261,11 +264,11 @@ impl Select {
                 Step::Filter(conditions) => conditions,
                 Step::Join(_) => &[],
             });
-        let mut all = in_steps
+        let all = in_steps
             .chain(calls.flat_map(WindowCall::exprs))
             .chain([&self.output])
             .chain(self.order.iter().map(|key| &key.key));
-        if all.all(|expr| is_steady(expr, &steady, &grouping.row)) {
+        if are_steady(all, &steady, &grouping.row, budget)? {
             return Ok(());
         }
         let message = "with GROUP BY or an aggregate, each result must depend only on group keys or aggregates";
@@ -273,19 +276,67 @@ impl Select {
     }
 }
 
-fn is_steady(expr: &Expr, steady: &[Expr], row: &[Var]) -> bool {
+/// Whether `expr` has one value in a group, given that each of `steady` has.
+fn is_steady(expr: &Expr, steady: &[Expr], row: &[Var], budget: &Budget) -> Result<bool> {
+    budget.work(steady.len() + row.len())?;
     let is_steady_var = |var: Var| {
         let is_listed = |var| steady.contains(&Expr::Var(var));
         !row.contains(&var.whole())
             || is_listed(var)
             || matches!(var, Var::Of(_, Part::Field(_))) && is_listed(var.whole())
     };
-    steady.contains(expr)
-        || match expr {
-            Expr::Var(_) | Expr::Subquery(_) => !expr.uses(&|var| !is_steady_var(var)),
-            other => other
-                .operands()
-                .iter()
-                .all(|operand| is_steady(operand, steady, row)),
+    match expr {
+        _ if steady.contains(expr) => Ok(true),
+        Expr::Var(_) | Expr::Subquery(_) => Ok(!expr.uses(&|var| !is_steady_var(var))),
+        other => are_steady(other.operands(), steady, row, budget),
+    }
+}
+
+fn are_steady<'e>(
+    exprs: impl IntoIterator<Item = &'e Expr>,
+    steady: &[Expr],
+    row: &[Var],
+    budget: &Budget,
+) -> Result<bool> {
+    for expr in exprs {
+        if !is_steady(expr, steady, row, budget)? {
+            return Ok(false);
         }
+    }
+    Ok(true)
+}
+
+impl Query {
+    /// For the outermost query. Marks the documents that its results only pass on, so that a large
+    /// one need not be parsed.
+    pub fn pass_on_documents_unread(&mut self) {
+        if let Query::Select(select) = self
+            && !select.distinct
+        {
+            select.output = unread(&select.output);
+        }
+    }
+}
+
+fn unread(output: &Expr) -> Expr {
+    let is_object = |part: &Expr| matches!(part, Expr::Apply(Op::Object, _));
+    match output {
+        Expr::Var(Var::Of(document, Part::Whole)) => Expr::Var(Var::Of(*document, Part::Unread)),
+        Expr::Apply(Op::Object, pairs) => {
+            let pairs = pairs.as_chunks().0.iter();
+            let pairs = pairs.flat_map(|[name, value]| [name.clone(), unread(value)]);
+            Expr::Apply(Op::Object, pairs.collect())
+        }
+        Expr::Apply(Op::Merge, parts) if parts.iter().all(is_object) => {
+            Expr::Apply(Op::Merge, parts.iter().map(unread).collect())
+        }
+        // `SELECT d.*`
+        Expr::Apply(Op::Merge, parts) => match &parts[..] {
+            [Expr::Var(Var::Of(document, Part::Whole)), named] if named.operands().is_empty() => {
+                Expr::Var(Var::Of(*document, Part::UnreadMembers))
+            }
+            _ => output.clone(),
+        },
+        other => other.clone(),
+    }
 }

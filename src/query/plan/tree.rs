@@ -10,12 +10,13 @@ use crate::query::op::Op;
 use crate::query::syntax::ast::{Direction, Edge, Exclusion, Frame, LoopKind, SetOp, Unit};
 use crate::query::value::Text;
 
-/// What running needs room for.
+/// How many variables of each kind the plan uses.
 #[derive(Default)]
 pub struct Layout {
     pub slots: usize,
     pub locals: usize,
     pub subqueries: usize,
+    pub sort_keys: usize,
     /// For each document variable, the top-level fields that are used. No others are parsed,
     /// unless the document is used whole.
     pub documents: Vec<Vec<Text>>,
@@ -36,6 +37,10 @@ pub enum Part {
     Field(usize),
     Id,
     Meta,
+    /// The whole, for a result that passes it on without looking inside.
+    Unread,
+    /// As `Unread`, but an empty object if the document is not an object.
+    UnreadMembers,
 }
 
 impl Var {
@@ -49,14 +54,15 @@ impl Var {
     }
 }
 
+/// Operands are shared, so that the planner can copy an expression at no cost.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Constant(Value),
     Var(Var),
-    Apply(Op, Vec<Expr>),
-    Call(&'static Function, Vec<Expr>),
-    /// Then what each binding ranges over, the condition, and the outputs.
-    Loop(LoopKind, Vec<Binding>, Vec<Expr>),
+    Apply(Op, Arc<[Expr]>),
+    Call(&'static Function, Arc<[Expr]>),
+    /// Its operands are what each binding ranges over, then the condition, then the outputs.
+    Loop(LoopKind, Arc<[Binding]>, Arc<[Expr]>),
     Subquery(Arc<Subquery>),
 }
 
@@ -69,6 +75,10 @@ pub struct Binding {
 }
 
 impl Expr {
+    pub fn apply(op: Op, operands: impl Into<Arc<[Expr]>>) -> Expr {
+        Expr::Apply(op, operands.into())
+    }
+
     pub fn operands(&self) -> &[Expr] {
         match self {
             Expr::Apply(_, operands) | Expr::Call(_, operands) | Expr::Loop(_, _, operands) => {
@@ -204,7 +214,8 @@ pub struct IndexScan {
     pub index: Arc<Index>,
     /// For each leading key: whether it is descending, and the tests that must all hold.
     pub keys: Vec<(bool, Vec<Test>)>,
-    /// If documents come in the query's order, so that it can stop early: whether backwards.
+    /// Set if documents come in the query's order, so that it can stop early. It is true if the
+    /// index must be read backwards for that.
     pub ordered: Option<bool>,
 }
 

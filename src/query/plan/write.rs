@@ -14,7 +14,7 @@ impl Binder<'_> {
         let rows = match &insert.select {
             Some(query) => self.subquery(|binder| binder.rows_to_insert(query, &insert.rows[0]))?,
             None => {
-                let row = |row: &Vec<ast::Expr>| Ok(Expr::Apply(Op::Array, self.exprs(row)?));
+                let row = |row: &Vec<ast::Expr>| Ok(Expr::apply(Op::Array, self.exprs(row)?));
                 Expr::Apply(
                     Op::Array,
                     insert.rows.iter().map(row).collect::<Result<_>>()?,
@@ -53,7 +53,7 @@ impl Binder<'_> {
             let join = Step::Join(Box::new(Join::over(source, row)));
             Ok(Query::Select(Box::new(Select::of(
                 vec![join],
-                Expr::Apply(Op::Array, parts),
+                Expr::apply(Op::Array, parts),
             ))))
         })
     }
@@ -70,9 +70,9 @@ impl Binder<'_> {
         join.conditions = filter.iter().flat_map(Expr::conjuncts).cloned().collect();
         self.choose_access(&mut join, &[])?;
 
-        let expiry = Expr::Apply(
+        let expiry = Expr::apply(
             Op::Member("expiration".into()),
-            vec![Expr::Var(Var::Of(document, Part::Meta))],
+            [Expr::Var(Var::Of(document, Part::Meta))],
         );
         let (mut assignments, mut expiration) = (Vec::new(), None);
         for assignment in change.assignments.iter().flatten() {
@@ -124,6 +124,7 @@ impl Binder<'_> {
                     "SET and UNSET take a path in the document, or in a variable of FOR ... IN",
                 )
             })?;
+        self.charge_nodes(bound.path.len())?;
         self.names.truncate(names);
         self.level = level;
         Ok(bound)

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::ast::{CreateIndex, Statement};
+use super::ast::CreateIndex;
 use super::input::{Input, State, any_name, sees, sees_name, sees_second};
-use super::{lexer, parse};
+use super::{lexer, parse_index};
 use crate::query::value::Text;
-use crate::query::{Error, Result};
+use crate::query::{Budget, Result};
 
 pub struct IndexDefinition {
     statement: String,
@@ -15,10 +15,7 @@ pub struct IndexDefinition {
 
 impl IndexDefinition {
     pub fn parse(statement: &str) -> Result<IndexDefinition> {
-        let Statement::CreateIndex(create) = parse(statement)? else {
-            let message = "an index's definition is not a CREATE INDEX";
-            return Err(Error::semantic(message));
-        };
+        let create = parse_index(statement)?;
         let statement = statement.to_owned();
         Ok(IndexDefinition { statement, create })
     }
@@ -73,10 +70,11 @@ impl IndexDefinition {
 
 /// The names in `text` that are neither a member after a dot nor a function, and where they are.
 fn bare_names(text: &str) -> Vec<(Text, Range<usize>)> {
-    let tokens = lexer::tokens(text);
+    let budget = Budget::unlimited();
+    let tokens = lexer::tokens(text, &mut budget.account()).expect("it has no limit");
     let from = |index| Input {
         input: &tokens[index..],
-        state: State::new(text),
+        state: State::new(text, &budget),
     };
     let is_bare = |&index: &usize| {
         sees_name(&from(index)) && !sees(&from(index - 1), ".") && !sees_second(&from(index), "(")

@@ -9,9 +9,10 @@ use winnow::stream::Stateful;
 use winnow::token::any;
 use winnow::{ModalResult, Parser};
 
-use super::ast::{Expr, Kind};
+use super::ast::{Call, Expr, Kind, Query};
 use super::lexer::{Class, Token, unquote};
 use crate::query::value::Text;
+use crate::query::{Budget, Error};
 
 /// How deep brackets and subqueries may nest.
 const MAX_NESTING: usize = 100;
@@ -20,6 +21,8 @@ const MAX_HEIGHT: usize = 500;
 /// A row passes through FROM terms and definitions by recursion, from one subquery into the next,
 /// so they are counted over the whole statement.
 const MAX_STEPS: usize = 2000;
+/// What one of those takes, mostly of the stack.
+const STACK_PER_STEP: usize = 4096;
 /// For lists whose items are compared with one another.
 const MAX_TERMS: usize = 1000;
 
@@ -102,6 +105,7 @@ pub type Parsed<T> = ModalResult<T, Failure>;
 #[derive(Clone, Debug)]
 pub struct State<'a> {
     source: &'a str,
+    budget: &'a Budget,
     nesting: usize,
     steps: usize,
     /// The greatest height of any expression in the innermost query so far.
@@ -110,10 +114,11 @@ pub struct State<'a> {
     pub placeholders: usize,
 }
 
-impl State<'_> {
-    pub fn new(source: &str) -> State<'_> {
+impl<'a> State<'a> {
+    pub fn new(source: &'a str, budget: &'a Budget) -> State<'a> {
         State {
             source,
+            budget,
             nesting: 0,
             steps: 0,
             tallest: 0,
@@ -123,16 +128,16 @@ impl State<'_> {
 }
 
 #[derive(Debug)]
-pub struct Failure {
-    pub offset: usize,
-    pub message: String,
+pub enum Failure {
+    Syntax { offset: usize, message: String },
+    OverBudget(Error),
 }
 
 impl<'a> ParserError<Input<'a>> for Failure {
     type Inner = Failure;
 
     fn from_input(input: &Input<'a>) -> Failure {
-        Failure {
+        Failure::Syntax {
             offset: peek(input).offset,
             message: String::new(),
         }
@@ -211,9 +216,17 @@ pub fn after<'a, T>(
 
 /// One or more, separated by commas.
 pub fn list<'a, T>(
-    parser: impl Parser<Input<'a>, T, ErrMode<Failure>>,
+    mut parser: impl Parser<Input<'a>, T, ErrMode<Failure>>,
 ) -> impl Parser<Input<'a>, Vec<T>, ErrMode<Failure>> {
-    separated(1.., parser, word(","))
+    move |input: &mut Input<'a>| {
+        let item = |input: &mut Input<'a>| {
+            charge(input, size_of::<T>())?;
+            parser.parse_next(input)
+        };
+        let mut items: Vec<T> = separated(1.., item, word(",")).parse_next(input)?;
+        items.shrink_to_fit();
+        Ok(items)
+    }
 }
 
 /// A list of results, group keys or sort keys.
@@ -291,10 +304,16 @@ pub fn with_text<'a, T>(
     let before = input.input;
     let output = parser(input)?;
     let last = before[before.len() - input.input.len() - 1];
-    Ok((
-        output,
-        input.state.source[before[0].offset..last.offset + last.text.len()].into(),
-    ))
+    let text = &input.state.source[before[0].offset..last.offset + last.text.len()];
+    charge(input, text.len())?;
+    Ok((output, text.into()))
+}
+
+/// Counts one part of the tree against the statement's time and memory.
+pub fn charge(input: &Input, bytes: usize) -> Parsed<()> {
+    let budget = input.state.budget;
+    (budget.work(1).and_then(|()| budget.charge(bytes)))
+        .map_err(|error| ErrMode::Cut(Failure::OverBudget(error)))
 }
 
 /// Runs `parser` one level deeper.
@@ -314,6 +333,12 @@ pub fn nested<'a, T>(
 
 /// An expression whose tallest part has height `below`.
 pub fn node(input: &mut Input, kind: Kind, below: usize) -> Parsed<Expr> {
+    let boxed = match kind {
+        Kind::Call(_) => size_of::<Call>(),
+        Kind::Subquery(_) => size_of::<Query>(),
+        _ => 0,
+    };
+    charge(input, size_of::<Expr>() + boxed)?;
     raise(input, below + 1).map(|height| Expr { kind, height })
 }
 
@@ -328,6 +353,7 @@ pub fn raise(input: &mut Input, height: usize) -> Parsed<usize> {
 
 pub fn count_steps(input: &mut Input, steps: usize) -> Parsed<()> {
     input.state.steps += steps;
+    charge(input, steps * STACK_PER_STEP)?;
     if input.state.steps > MAX_STEPS {
         let message =
             format!("the statement has over {MAX_STEPS} queries, FROM terms and definitions");
@@ -375,7 +401,7 @@ pub fn refuse(input: &Input, unsupported_words: &[&str]) -> Parsed<()> {
 }
 
 pub fn fail<T>(input: &Input, message: String) -> Parsed<T> {
-    Err(ErrMode::Cut(Failure {
+    Err(ErrMode::Cut(Failure::Syntax {
         offset: peek(input).offset,
         message,
     }))

@@ -2,6 +2,8 @@
 
 use logos::Logos;
 
+use crate::query::{Account, Result};
+
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[\s\u{feff}]+")]
 #[logos(skip(r"--[^\n]*", allow_greedy = true))]
@@ -37,7 +39,7 @@ pub struct Token<'a> {
 }
 
 /// The last is `End` or `Invalid`, which no rule takes, so a parser can always look ahead.
-pub fn tokens(text: &str) -> Vec<Token<'_>> {
+pub fn tokens<'a>(text: &'a str, memory: &mut Account) -> Result<Vec<Token<'a>>> {
     let mut tokens = Vec::new();
     let mut last = (Class::End, text.len());
     for (class, span) in Class::lexer(text).spanned() {
@@ -45,19 +47,27 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
             last = (Class::Invalid, span.start);
             break;
         };
-        tokens.push(Token {
-            class,
-            text: &text[span.clone()],
-            offset: span.start,
-        });
+        let (offset, text) = (span.start, &text[span]);
+        memory.push(
+            &mut tokens,
+            Token {
+                class,
+                text,
+                offset,
+            },
+        )?;
     }
     let (class, offset) = last;
-    tokens.push(Token {
-        class,
-        text: &text[offset..],
-        offset,
-    });
-    tokens
+    let text = &text[offset..];
+    memory.push(
+        &mut tokens,
+        Token {
+            class,
+            text,
+            offset,
+        },
+    )?;
+    Ok(tokens)
 }
 
 pub fn first_token(text: &str) -> &str {

@@ -88,7 +88,7 @@ fn select(input: &mut Input) -> Parsed<Select> {
         select_clause(input, &mut select)?;
     }
     let aliases = select.group.iter().filter(|(_, alias)| alias.is_some());
-    let steps = select.from.len() + select.lets.len() + select.letting.len();
+    let steps = select.lets.len() + select.letting.len();
     count_steps(input, 1 + steps + aliases.count())?;
     Ok(select)
 }
@@ -170,6 +170,7 @@ pub fn from_term(input: &mut Input) -> Parsed<FromTerm> {
     if sees(input, "lateral") && !sees_second(input, "as") {
         expect(input, "lateral")?;
     }
+    count_steps(input, 1)?;
     let namespace = namespace(input)?;
     let (expr, text) = with_text(input, expression)?;
     let mut term = FromTerm {

@@ -1,30 +1,37 @@
 //! Reading a few top-level members of a document, which is most of what a scan does.
 
-use super::json::read;
+use super::json::Builder;
 use super::{Text, Value};
-use crate::model::json::Reader;
+use crate::query::{Account, Result};
 
 /// Sets each of `values` to the top-level member with that one of `names`, skipping the others.
 /// All are MISSING unless `document` is a JSON object.
 #[inline]
-pub fn read_fields(document: &[u8], names: &[Text], values: &mut [Value]) {
+pub fn read_fields(
+    document: &[u8],
+    names: &[Text],
+    values: &mut [Value],
+    memory: &mut Account,
+) -> Result<()> {
     values.fill_with(Value::default);
-    let mut reader = Reader::new(document);
-    let object =
+    let object = Builder::run(document, memory, |builder, reader| {
         reader.members(
             |reader, name| match names.iter().position(|wanted| name.spells(wanted)) {
-                Some(index) => read(reader, 1).map(|value| values[index] = value),
+                Some(index) => builder.value(reader, 1).map(|value| values[index] = value),
                 None => reader.skip().map(drop),
             },
-        );
-    if object.and(reader.finish()).is_none() {
+        )
+    })?;
+    if object.is_none() {
         values.fill_with(Value::default);
     }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::query::Budget;
 
     #[test]
     fn agrees_with_reading_the_whole_document() {
@@ -42,7 +49,13 @@ mod tests {
                 random.choice(*bytes).filter(|_| random.u8(..4) > 0),
             );
             let (whole, mut fields) = (Value::from_stored(&text), vec![Value::Null; names.len()]);
-            read_fields(&text, &names, &mut fields);
+            read_fields(
+                &text,
+                &names,
+                &mut fields,
+                &mut Budget::unlimited().account(),
+            )
+            .unwrap();
             let expected = names.each_ref().map(|name| whole.member(name));
             assert_eq!(fields, expected, "{}", text.escape_ascii());
             valid += usize::from(whole.as_object().is_some());

@@ -3,24 +3,37 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::rejection::StringRejection;
+use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use tokio::task::spawn_blocking;
 
 use super::pages;
 use super::problem::Problem;
 use super::visit::Visit;
+use crate::engine::Grant;
 use crate::node::http::Site;
-use crate::node::http::query::Failure;
-use crate::query::{QueryRequest, Value};
+use crate::node::http::query::{Failure, paid_for, receive};
+use crate::query::value::total_weight;
+use crate::query::{Budget, QueryRequest, Value};
 
 const PARAMETERS: &[&str] = &["statement", "view"];
 /// A page shows no more rows than this, nor a greater weight of them.
 const MAX_ROWS: usize = 1000;
 const MAX_WEIGHT: usize = 4 << 20;
+
+const MAX_FORM: usize = 2 << 20;
+/// A statement or a row is copied on its way to the page, and grows when it is escaped for HTML.
+const PAGE_GROWTH: usize = 7;
+
+/// Some of the rows that the page shows.
+struct Shown {
+    rows: Vec<Value>,
+    has_more: bool,
+    grant: Grant,
+}
 
 pub struct Asked {
     pub statement: String,
@@ -45,10 +58,18 @@ async fn serve(
     State(site): State<Arc<Site>>,
     method: Method,
     RawQuery(query): RawQuery,
-    form: Result<String, StringRejection>,
+    body: Body,
 ) -> Response {
     let page = async {
-        let form = form.map_err(|refused| Problem::new(refused.status(), refused.body_text()))?;
+        let problem = |failure: Failure| Problem::new(failure.status, failure.message);
+        let mut budget = Budget::new(site.service.engine.reserve());
+        let form = receive(body, MAX_FORM, &mut budget)
+            .await
+            .map_err(problem)?;
+        let grant = budget.hand_over(PAGE_GROWTH * form.len());
+        let mut grants = vec![grant.map_err(|refusal| problem(Failure::busy(&refusal.message)))?];
+        let form = String::from_utf8(form)
+            .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
         let fields = format!("{}&{form}", query.unwrap_or_default());
         let visit = Visit::new(site.service.clone(), &fields, PARAMETERS)?;
         let statement: String = visit.parse("statement")?.unwrap_or_default();
@@ -69,13 +90,19 @@ async fn serve(
         };
         let answer = match asked.statement.trim() {
             "" => None,
-            _ => Some(run(&site, request).await.unwrap_or_else(|failure| Answer {
-                failure: Some(failure),
-                ..Answer::default()
-            })),
+            _ => Some(
+                run(&site, request, budget, &mut grants)
+                    .await
+                    .unwrap_or_else(|failure| Answer {
+                        failure: Some(failure),
+                        ..Answer::default()
+                    }),
+            ),
         };
         let page = spawn_blocking(move || pages::query(&visit, &asked, answer.as_ref()));
-        (page.await).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+        let page =
+            (page.await).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+        Ok::<_, Problem>(Html(paid_for(page.into_string().into(), grants)))
     };
     match page.await {
         Ok(page) => page.into_response(),
@@ -83,22 +110,40 @@ async fn serve(
     }
 }
 
-async fn run(site: &Site, request: QueryRequest) -> Result<Answer, Failure> {
+/// Adds to `grants` what pays for the rows and their part of the page.
+async fn run(
+    site: &Site,
+    request: QueryRequest,
+    budget: Budget,
+    grants: &mut Vec<Grant>,
+) -> Result<Answer, Failure> {
     let (engine, may_stop_early) = (&site.service.engine, request.read_only);
-    let room = site.statements.room_for(request.statement.len())?;
+    let (mut count, mut weight) = (0, 0);
+    let keep_shown = move |mut rows: Vec<Value>, budget: &Budget, send: &mut dyn FnMut(Shown)| {
+        rows.retain(|row| {
+            (count, weight) = (count + 1, row.weight().saturating_add(weight));
+            count <= MAX_ROWS && weight <= MAX_WEIGHT
+        });
+        rows.shrink_to_fit();
+        let has_more = count > MAX_ROWS || weight > MAX_WEIGHT;
+        let grant = budget.hand_over(PAGE_GROWTH * total_weight(&rows));
+        grant.map(|grant| {
+            send(Shown {
+                rows,
+                has_more,
+                grant,
+            })
+        })
+    };
     let mut running = site
         .statements
-        .start(engine, request, room, |rows| rows)
+        .start(engine, request, budget, keep_shown)
         .await?;
-    let (mut answer, mut weight) = (Answer::default(), 0);
-    while let Some(rows) = running.next().await {
-        for row in rows {
-            weight += row.weight();
-            answer.has_more |= answer.rows.len() == MAX_ROWS || weight > MAX_WEIGHT;
-            if !answer.has_more {
-                answer.rows.push(row);
-            }
-        }
+    let mut answer = Answer::default();
+    while let Some(shown) = running.next().await {
+        grants.extend((!shown.rows.is_empty()).then_some(shown.grant));
+        answer.rows.extend(shown.rows);
+        answer.has_more = shown.has_more;
         if answer.has_more && may_stop_early {
             break;
         }

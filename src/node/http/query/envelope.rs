@@ -1,9 +1,9 @@
 //! The JSON around a statement's rows. Its status comes last, so rows can be sent as they come.
 
-use std::convert::Infallible;
+use std::io;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -11,9 +11,10 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Failure;
+use super::failure::Failure;
+use super::rows::{Piece, paid_for};
 use super::statements::{Ending, Running};
-use crate::query::{Code, Value};
+use crate::query::Code;
 
 #[derive(Default)]
 pub struct Style {
@@ -22,17 +23,12 @@ pub struct Style {
     pub pretty: bool,
 }
 
-/// Some of the rows, as they appear in `results`.
-pub struct Rows {
-    text: Vec<u8>,
-    count: usize,
-}
-
 pub struct Envelope {
     pub style: Style,
     received: Instant,
     result_count: usize,
     result_size: usize,
+    may_be_inside_a_row: bool,
 }
 
 impl Default for Envelope {
@@ -42,25 +38,12 @@ impl Default for Envelope {
             received: Instant::now(),
             result_count: 0,
             result_size: 0,
+            may_be_inside_a_row: false,
         }
     }
 }
 
 impl Envelope {
-    pub fn row_encoder(&self) -> impl FnMut(Vec<Value>) -> Rows + use<> {
-        let (pretty, mut is_first) = (self.style.pretty, true);
-        move |rows| {
-            let mut text = Vec::new();
-            for row in &rows {
-                text.extend((!std::mem::take(&mut is_first)).then_some(b','));
-                text.push(b'\n');
-                write_json(&mut text, row, pretty.then_some("    "));
-            }
-            let count = rows.len();
-            Rows { text, count }
-        }
-    }
-
     pub fn refuse(self, failure: Failure) -> Response {
         let (status, mut text) = (failure.status, self.opening());
         text.extend(self.closing(Ending {
@@ -71,43 +54,63 @@ impl Envelope {
         respond(status, text.into())
     }
 
-    pub async fn answer(mut self, mut running: Running<Rows>) -> Response {
+    pub async fn answer(mut self, mut running: Running<Piece>) -> Response {
         let mut text = self.opening();
         self.member(&mut text, "signature", json!({ "*": "*" }));
         self.name(&mut text, "results");
         text.push(b'[');
-        // A result of one batch goes out whole, under the status that its ending calls for.
+        // A result of one piece goes out whole, under the status that its ending calls for.
+        let mut grants = Vec::new();
         for _ in 0..2 {
-            let Some(rows) = running.next().await else {
+            let Some(piece) = running.next().await else {
                 let ending = running.ending().await;
                 let status = (ending.failure.as_ref()).map_or(StatusCode::OK, |it| it.status);
-                text.extend(self.after_rows(ending));
-                return respond(status, text.into());
+                return match self.may_be_inside_a_row {
+                    true => self.refuse(ending.failure.unwrap_or_else(Failure::stopping)),
+                    false => {
+                        text.extend(self.after_rows(ending));
+                        respond(status, paid_for(text, grants).into())
+                    }
+                };
             };
-            text.extend(self.count(rows));
+            self.count(&piece);
+            text.extend(piece.text);
+            grants.push(piece.grant);
         }
         let rest = stream::unfold(Some((self, running)), async |state| {
             let (mut envelope, mut running) = state?;
-            Some(match running.next().await {
-                Some(rows) => (envelope.count(rows), Some((envelope, running))),
-                None => (envelope.after_rows(running.ending().await), None),
-            })
+            let Some(piece) = running.next().await else {
+                return Some((envelope.end_stream(running.ending().await), None));
+            };
+            envelope.count(&piece);
+            Some((
+                Ok(paid_for(piece.text, vec![piece.grant])),
+                Some((envelope, running)),
+            ))
         });
-        let chunks = stream::iter([text]).chain(rest).map(Ok::<_, Infallible>);
+        let chunks = stream::iter([Ok(paid_for(text, grants))]).chain(rest);
         respond(StatusCode::OK, Body::from_stream(chunks))
     }
 
-    fn count(&mut self, rows: Rows) -> Vec<u8> {
-        self.result_count += rows.count;
-        self.result_size += rows.text.len();
-        rows.text
+    /// An error closes the connection, which is the only honest end for half a row.
+    fn end_stream(&self, ending: Ending) -> io::Result<Bytes> {
+        match self.may_be_inside_a_row {
+            true => Err(io::Error::other("the rest of a row was not sent")),
+            false => Ok(self.after_rows(ending).into()),
+        }
+    }
+
+    fn count(&mut self, piece: &Piece) {
+        self.result_count += piece.rows;
+        self.result_size += piece.text.len();
+        self.may_be_inside_a_row = piece.may_split_a_row;
     }
 
     fn opening(&self) -> Vec<u8> {
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
         let mut text = vec![b'{'];
         text.extend(self.label("requestID").bytes());
-        write_json(&mut text, id.to_string(), None);
+        write_json(&mut text, id.to_string());
         if let Some(id) = &self.style.client_context_id {
             self.member(&mut text, "clientContextID", id);
         }
@@ -162,7 +165,7 @@ impl Envelope {
 
     fn member(&self, text: &mut Vec<u8>, name: &str, value: impl Serialize) {
         self.name(text, name);
-        write_json(text, value, None);
+        write_json(text, value);
     }
 
     fn name(&self, text: &mut Vec<u8>, name: &str) {
@@ -176,16 +179,8 @@ impl Envelope {
     }
 }
 
-/// On one line, or on several that each begin with `indent`.
-fn write_json(text: &mut Vec<u8>, value: impl Serialize, indent: Option<&str>) {
-    match indent {
-        None => serde_json::to_writer(text, &value),
-        Some(indent) => serde_json::to_string_pretty(&value).map(|lines| {
-            let lines = lines.split_inclusive('\n');
-            lines.for_each(|line| text.extend(indent.bytes().chain(line.bytes())));
-        }),
-    }
-    .expect("every value has a JSON form");
+fn write_json(text: &mut Vec<u8>, value: impl Serialize) {
+    serde_json::to_writer(text, &value).expect("every value has a JSON form");
 }
 
 fn respond(status: StatusCode, body: Body) -> Response {

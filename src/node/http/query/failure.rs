@@ -36,6 +36,10 @@ impl Failure {
         Failure::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
     }
 
+    pub fn busy(cause: &str) -> Failure {
+        Failure::unavailable(format!("The server is busy: {cause}; try again later"))
+    }
+
     pub fn stopping() -> Failure {
         Failure::unavailable("The server is stopping")
     }

@@ -10,7 +10,7 @@ use super::envelope::Style;
 use super::known_fields::{Treatment, treatment};
 use crate::node::http::form;
 use crate::query::functions::parse_duration;
-use crate::query::{Code, DEFAULT_TIMEOUT, Error, QueryRequest, Value};
+use crate::query::{Budget, Code, DEFAULT_TIMEOUT, Error, QueryRequest, Value, table_entry};
 
 /// Longer timeouts are cut to this.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -20,26 +20,32 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 pub struct Fields(HashMap<String, Value>);
 
 impl Fields {
-    pub fn parse(url_fields: &str, body: &[u8]) -> Result<Fields, Failure> {
+    /// `budget` is charged for the fields, and for the request that is made of them.
+    pub fn parse(url_fields: &str, body: &[u8], budget: &Budget) -> Result<Fields, Failure> {
         let mut fields = Fields::default();
-        fields.add_form(url_fields.as_bytes())?;
+        fields.add_form(url_fields.as_bytes(), budget)?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         // The content type is no guide, since `curl -d` calls everything a form.
         match body.trim_ascii() {
-            [b'{' | b'[', ..] => fields.add_json(body)?,
-            form => fields.add_form(form)?,
+            [b'{' | b'[', ..] => fields.add_json(body, budget)?,
+            form => fields.add_form(form, budget)?,
         }
         Ok(fields)
     }
 
-    fn add_json(&mut self, body: &[u8]) -> Result<(), Failure> {
-        let Value::Object(members) = json("The request", body)? else {
+    fn add_json(&mut self, body: &[u8], budget: &Budget) -> Result<(), Failure> {
+        let Value::Object(members) = json("The request", body, budget)? else {
             return Err(Failure::bad_request("The request must be a JSON object"));
         };
-        (members.iter()).try_for_each(|(name, value)| self.add(normal_name(name), value.clone()))
+        (members.iter())
+            .try_for_each(|(name, value)| self.add(normal_name(name), value.clone(), budget))
     }
 
-    fn add_form(&mut self, form: &[u8]) -> Result<(), Failure> {
+    fn add_form(&mut self, form: &[u8], budget: &Budget) -> Result<(), Failure> {
+        // Each value is decoded in two steps, which are two copies.
+        let mut decoded = budget.account();
+        decoded.charge(form.len())?;
+        budget.make_room(form.len())?;
         for pair in form::pairs(form) {
             let [Ok(name), Ok(text)] = pair.map(String::from_utf8) else {
                 return Err(Failure::bad_request(
@@ -48,15 +54,22 @@ impl Fields {
             };
             let name = normal_name(&name);
             let value = match name == "args" || name.starts_with('$') {
-                true => json(&name, text.as_bytes())?,
-                false => text.as_str().into(),
+                true => json(&name, text.as_bytes(), budget)?,
+                false => budget.charge(text.len()).map(|()| text.as_str().into())?,
             };
-            self.add(name, value)?;
+            self.add(name, value, budget)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, name: String, value: Value) -> Result<(), Failure> {
+    fn add(&mut self, name: String, value: Value, budget: &Budget) -> Result<(), Failure> {
+        // The request gets a copy of each name, of each setting's text and of the list of `args`.
+        let copied = match &value {
+            _ if name.starts_with('$') => 0,
+            Value::Array(items) => size_of_val(&items[..]),
+            other => other.as_str().map_or(0, str::len),
+        };
+        budget.charge(2 * (table_entry::<(String, Value)>() + name.len()) + copied)?;
         if self.0.contains_key(&name) {
             return Err(Failure::bad_request(format!("{name} is given twice")));
         }
@@ -161,8 +174,11 @@ fn must_be(name: &str, kind: &str) -> Failure {
     Failure::bad_request(format!("{name} must be {kind}"))
 }
 
-fn json(name: &str, text: &[u8]) -> Result<Value, Failure> {
-    Value::from_json(text).ok_or_else(|| {
+fn json(name: &str, text: &[u8], budget: &Budget) -> Result<Value, Failure> {
+    let mut memory = budget.account();
+    let value = Value::parse(text, &mut memory)?;
+    memory.keep();
+    value.ok_or_else(|| {
         Failure::bad_request(match serde_json::from_slice::<IgnoredAny>(text) {
             Err(error) => format!("{name} is not JSON: {error}"),
             Ok(_) => format!("{name} is not in UTF-8"),

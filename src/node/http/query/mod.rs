@@ -1,13 +1,14 @@
 //! `/query/service`, as Couchbase's query service has it.
 
+mod body;
 mod envelope;
 mod failure;
 mod fields;
 mod known_fields;
+mod rows;
 mod statements;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
@@ -15,22 +16,21 @@ use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use futures_util::StreamExt;
+
 use serde_json::json;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::timeout;
 
 use super::Site;
-use crate::query::Code;
+use crate::query::Budget;
+pub use body::receive;
 use envelope::Envelope;
 pub use failure::Failure;
 use fields::Fields;
+pub use rows::paid_for;
 pub use statements::Statements;
 
 pub const PATH: &str = "/query/service";
 /// Room for the largest default value as a parameter.
 const MAX_BODY: usize = 32 << 20;
-const BODY_DEADLINE: Duration = Duration::from_secs(60);
 
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
@@ -56,43 +56,26 @@ async fn serve(
             let message = format!("Unsupported http method: {method}; use GET or POST");
             return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, 1010, message));
         }
-        let (body, room) = timeout(BODY_DEADLINE, receive(body, &site.statements))
-            .await
-            .map_err(|_| {
-                let message = format!("The request did not arrive within {BODY_DEADLINE:?}");
-                Failure::new(StatusCode::REQUEST_TIMEOUT, Code::Timeout as u16, message)
-            })??;
-        let parse = move || Fields::parse(&url_fields.unwrap_or_default(), &body);
-        let parsed = tokio::task::spawn_blocking(parse).await;
-        let fields = parsed.map_err(|_| Failure::stopping())??;
+        let engine = &site.service.engine;
+        let mut budget = Budget::new(engine.reserve());
+        let body = receive(body, MAX_BODY, &mut budget).await;
+        let body = body.inspect_err(|failure| site.statements.count_if_refused(failure))?;
+        let parsed = tokio::task::spawn_blocking(move || {
+            let fields = Fields::parse(&url_fields.unwrap_or_default(), &body, &budget);
+            budget.release(body.capacity());
+            drop(body);
+            budget.return_surplus();
+            fields.map(|fields| (fields, budget))
+        });
+        let (fields, budget) = parsed.await.map_err(|_| Failure::stopping())??;
         envelope.style = fields.style()?;
         let mut request = fields.request()?;
         request.read_only |= method == Method::GET;
-        let (engine, encode) = (&site.service.engine, envelope.row_encoder());
-        site.statements.start(engine, request, room, encode).await
+        let encode = rows::encoder(envelope.style.pretty);
+        site.statements.start(engine, request, budget, encode).await
     };
     match start.await {
         Ok(running) => envelope.answer(running).await,
         Err(failure) => envelope.refuse(failure),
     }
-}
-
-/// The body, and its share of the room that all bodies have.
-async fn receive(
-    body: Body,
-    statements: &Statements,
-) -> Result<(Vec<u8>, OwnedSemaphorePermit), Failure> {
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    let mut room = statements.room_for(0)?;
-    while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|error| Failure::bad_request(error.to_string()))?;
-        if bytes.len() + chunk.len() > MAX_BODY {
-            let message = format!("A request can be at most {} MiB long", MAX_BODY >> 20);
-            let code = Code::BadRequest as u16;
-            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, code, message));
-        }
-        room.merge(statements.room_for(chunk.len())?);
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok((bytes, room))
 }

@@ -6,32 +6,46 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use axum::http::StatusCode;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::engine::Engine;
 use crate::model::histogram::Histogram;
-use crate::query::{self, Code, Error, QueryRequest, Value};
+use crate::query::{self, Budget, Error, Outcome, QueryRequest, Value};
 
 const MAX_RUNNING: usize = 16;
 const MAX_WAITING: usize = 256;
 const MAX_WAIT: Duration = Duration::from_secs(10);
-/// For the bodies of all requests that are arriving, waiting or running.
-const BODY_ROOM: usize = 128 << 20;
+/// A longer statement can recurse megabytes deep. It gets a thread of its own, because a stack that
+/// has been used stays in memory until its thread ends.
+const LONGEST_ON_SHARED_THREAD: usize = 2048;
 /// How long a client may go without taking any rows.
 const MAX_STALL: Duration = Duration::from_secs(30);
+
+/// Turns a batch of rows into pieces, on the statement's thread, and passes each to its last argument.
+pub trait Encoder<T>:
+    FnMut(Vec<Value>, &Budget, &mut dyn FnMut(T)) -> query::Result<()> + Send + 'static
+{
+}
+
+impl<T, F> Encoder<T> for F where
+    F: FnMut(Vec<Value>, &Budget, &mut dyn FnMut(T)) -> query::Result<()> + Send + 'static
+{
+}
 
 pub struct Statements {
     /// Only its pool of blocking threads is used. `None` once dropped.
     threads: Option<Runtime>,
     turns: Arc<Semaphore>,
     queue: Semaphore,
-    body_room: Arc<Semaphore>,
+
     stopping: watch::Sender<bool>,
     pub totals: Arc<Totals>,
 }
@@ -85,7 +99,7 @@ impl Statements {
             threads: Some(threads),
             turns: Arc::new(Semaphore::new(MAX_RUNNING)),
             queue: Semaphore::new(MAX_WAITING),
-            body_room: Arc::new(Semaphore::new(BODY_ROOM)),
+
             stopping: watch::Sender::new(false),
             totals: Arc::default(),
         })
@@ -99,18 +113,18 @@ impl Statements {
         MAX_WAITING - self.queue.available_permits()
     }
 
-    pub fn room_for(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
-        let room = self.body_room.clone().try_acquire_many_owned(bytes as u32);
-        room.map_err(|_| self.busy(format!("requests in hand fill {} MiB", BODY_ROOM >> 20)))
+    pub fn count_if_refused(&self, failure: &Failure) {
+        let is_refusal = failure.status == StatusCode::SERVICE_UNAVAILABLE;
+        self.totals.refused.fetch_add(is_refusal.into(), Relaxed);
     }
 
-    /// Waits for a turn and starts the statement. `encode` runs on the statement's thread.
+    /// Waits for a turn and starts the statement.
     pub async fn start<T: Send + 'static>(
         &self,
         engine: &Arc<Engine>,
         request: QueryRequest,
-        room: OwnedSemaphorePermit,
-        mut encode: impl FnMut(Vec<Value>) -> T + Send + 'static,
+        budget: Budget,
+        encode: impl Encoder<T>,
     ) -> Result<Running<T>, Failure> {
         let mut interruption = Box::pin(self.interruption(request.timeout));
         let turn = tokio::select! {
@@ -123,11 +137,14 @@ impl Statements {
         let (engine, totals) = (engine.clone(), self.totals.clone());
         let threads = self.threads.as_ref().ok_or_else(Failure::stopping)?;
         let work = threads.spawn_blocking(move || {
-            let _held = (turn, room);
-            query::run(&engine, &request, &mut |rows| {
-                (produce.blocking_send(encode(rows)))
-                    .map_err(|_| Error::new(Code::Internal, "the statement was cancelled"))
-            })
+            let _turn = turn;
+            let is_long = request.statement.len() > LONGEST_ON_SHARED_THREAD;
+            let run = move || run(&engine, request, budget, encode, produce);
+            if is_long {
+                on_own_thread(run)
+            } else {
+                Ok(run())
+            }
         });
         let (reader, batches) = mpsc::channel(1);
         let ending = tokio::spawn(async move {
@@ -138,12 +155,20 @@ impl Statements {
             };
             cancelled.store(true, Relaxed);
             produced.close();
-            let (mutations, result) = match work.await {
-                Ok(outcome) => (outcome.mutations, outcome.result.map_err(Failure::from)),
+            let finished = work
+                .await
+                .map_err(io::Error::from)
+                .and_then(|finished| finished);
+            let mut unread = Vec::from_iter(std::iter::from_fn(|| produced.try_recv().ok()));
+            let (mutations, result) = match finished {
+                Ok((outcome, unsent)) => {
+                    unread.extend(unsent);
+                    (outcome.mutations, outcome.result.map_err(Failure::from))
+                }
                 Err(error) => (0, Err(Failure::unavailable(error.to_string()))),
             };
             // One that finished in spite of an interruption has succeeded.
-            let is_whole = result.is_ok() && produced.is_empty();
+            let is_whole = result.is_ok() && unread.is_empty();
             let failure = interrupted.filter(|_| !is_whole).or(result.err());
             let duration = started.elapsed();
             totals.latency.record(duration);
@@ -151,6 +176,12 @@ impl Statements {
                 None => totals.succeeded.fetch_add(1, Relaxed),
                 Some(_) => totals.failed.fetch_add(1, Relaxed),
             };
+            // These may be the rest of a row, without which the reply could not be ended.
+            for piece in unread {
+                if reader.send_timeout(piece, MAX_STALL).await.is_err() {
+                    break;
+                }
+            }
             Ending {
                 failure,
                 mutations,
@@ -192,7 +223,7 @@ impl Statements {
 
     fn busy(&self, cause: String) -> Failure {
         self.totals.refused.fetch_add(1, Relaxed);
-        Failure::unavailable(format!("The server is busy: {cause}; try again later"))
+        Failure::busy(&cause)
     }
 }
 
@@ -203,6 +234,32 @@ impl Drop for Statements {
             threads.shutdown_background();
         }
     }
+}
+
+/// Also returns the pieces that were made after `produce` was closed.
+fn run<T>(
+    engine: &Arc<Engine>,
+    request: QueryRequest,
+    budget: Budget,
+    mut encode: impl Encoder<T>,
+    produce: mpsc::Sender<T>,
+) -> (Outcome, Vec<T>) {
+    let mut unsent = Vec::new();
+    let outcome = query::run(engine, &request, &budget, &mut |rows| {
+        encode(rows, &budget, &mut |piece| {
+            unsent.extend(produce.blocking_send(piece).err().map(|error| error.0));
+        })?;
+        unsent.is_empty().then_some(()).ok_or_else(Error::cancelled)
+    });
+    // The parameters must be freed before the budget that pays for them.
+    drop(request);
+    (outcome, unsent)
+}
+
+fn on_own_thread<R: Send + 'static>(run: impl FnOnce() -> R + Send + 'static) -> io::Result<R> {
+    let builder = thread::Builder::new().name("query".into());
+    let thread = builder.stack_size(query::STACK_SIZE).spawn(run)?;
+    (thread.join()).map_err(|_| io::Error::other("the statement's thread panicked"))
 }
 
 async fn carry<T>(from: &mut mpsc::Receiver<T>, to: &mpsc::Sender<T>) -> Result<(), Failure> {

@@ -14,9 +14,9 @@ mod zone;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Function;
 use super::arguments::{array_of, optional, whole};
-use crate::query::value::check_weight;
+use super::{Function, Moment};
+
 use crate::query::{Error, Result, Value};
 use calendar::Part;
 use layout::{Layout, WEEKDAYS};
@@ -102,8 +102,9 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(need!(from_text(&a[0])).part(need!(part_of(&a[1]))).into())
     })
     .checking(&[(1, check_part)]),
-    Function::new(&["date_range_millis"], 3..=4, |a, _| {
+    Function::new(&["date_range_millis"], 3..=4, |a, moment| {
         range(
+            moment,
             need!(local_millis(&a[0])),
             need!(local_millis(&a[1])),
             a,
@@ -111,9 +112,9 @@ pub static FUNCTIONS: &[Function] = &[
         )
     })
     .checking(&[(2, check_unit)]),
-    Function::new(&["date_range_str"], 3..=4, |a, _| {
+    Function::new(&["date_range_str"], 3..=4, |a, moment| {
         let (start, layout) = need!(with_layout(&a[0]));
-        range(start, need!(from_text(&a[1])), a, |time| {
+        range(moment, start, need!(from_text(&a[1])), a, |time| {
             layout.write(&time).into()
         })
     })
@@ -271,6 +272,7 @@ fn weekday(time: Time) -> &'static str {
 }
 
 fn range(
+    moment: &Moment,
     start: Time,
     end: Time,
     arguments: &[Value],
@@ -285,12 +287,12 @@ fn range(
         whole,
         if direction < 0 { -1 } else { 1 }
     )) {
-        0 => return array_of([present(start)]),
+        0 => return array_of([present(start)], moment),
         step if step.signum() != direction => return Ok(Vec::new().into()),
         step => step,
     };
     let steps = need!(end.since(&start, part)) / step;
-    check_weight((steps.unsigned_abs() as usize).saturating_mul(size_of::<Value>()))?;
+    moment.make_room((steps.unsigned_abs() as usize).saturating_mul(size_of::<Value>()))?;
     let mut taken = 0i64;
     let next = |previous: &Time| {
         taken += 1;
@@ -305,5 +307,6 @@ fn range(
         times
             .take_while(|time| (end_millis - time.millis()).signum() == direction)
             .map(present),
+        moment,
     )
 }
