@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use tallyd::engine::{Config, Engine, Handle, ManualClock};
+use tallyd::engine::{Admin, Config, Engine, Handle, ManualClock};
 use tallyd::model::{Key, MAX_BUCKETS, Refusal, Store, Ttl};
 use tallyd::protocol::{Service, Settings};
 use tempfile::TempDir;
@@ -20,52 +20,52 @@ fn two_buckets(mut config: Config) -> (Arc<ManualClock>, [Handle; 2]) {
     let clock = Arc::new(ManualClock::new(1_700_000_000));
     let engine = Engine::new(config, clock.clone());
     let (default, mut other) = (Handle::new(engine.clone()), Handle::new(engine));
-    other.create_bucket("other").unwrap();
+    Admin(&mut other).create_bucket("other").unwrap();
     other.select(b"other").unwrap();
     (clock, [default, other])
 }
 
 /// Stores values of 4000 bytes, and returns how many went in before one was refused.
-fn fill(handle: &Handle, count: usize, ttl: Ttl) -> usize {
+fn fill(handle: &mut Handle, count: usize, ttl: Ttl) -> usize {
     let store = Store {
         value: &[0; 4000],
         ttl,
         ..Store::default()
     };
-    let set = |n: &usize| handle.store(Key::new(n.to_string().as_bytes()).unwrap(), store);
+    let mut set = |n: &usize| handle.store(Key::new(n.to_string().as_bytes()).unwrap(), store);
     (0..count).take_while(|n| set(n).is_ok()).count()
 }
 
 #[test]
 fn a_cache_evicts_from_one_bucket_for_another() {
-    let (clock, [mut default, other]) = two_buckets(Config::cache());
-    assert_eq!(fill(&other, 3000, Ttl(0)), 3000);
+    let (clock, [mut default, mut other]) = two_buckets(Config::cache());
+    assert_eq!(fill(&mut other, 3000, Ttl(0)), 3000);
     let before = other.usage().items;
     clock.advance(100);
     default.tick();
-    assert_eq!(fill(&default, 6000, Ttl(0)), 6000);
+    assert_eq!(fill(&mut default, 6000, Ttl(0)), 6000);
     assert!(other.usage().items < before / 4, "{:?}", other.usage());
     assert!(default.engine().usage().memory() <= 8 << 20);
 }
 
 #[test]
 fn expiry_in_one_bucket_makes_room_in_another() {
-    let (clock, [mut default, other]) = two_buckets(Config::store());
-    let fitted = fill(&other, 3000, Ttl(10));
+    let (clock, [mut default, mut other]) = two_buckets(Config::store());
+    let fitted = fill(&mut other, 3000, Ttl(10));
     assert!((1000..3000).contains(&fitted));
-    assert_eq!(fill(&default, 1, Ttl(0)), 0);
+    assert_eq!(fill(&mut default, 1, Ttl(0)), 0);
     clock.advance(10);
     default.tick();
-    assert!(fill(&default, 3000, Ttl(0)) > fitted * 9 / 10);
+    assert!(fill(&mut default, 3000, Ttl(0)) > fitted * 9 / 10);
     assert_eq!(other.usage().items, 0);
 }
 
 #[test]
 fn dropping_a_bucket_makes_room_in_another() {
-    let (_, [default, other]) = two_buckets(Config::store());
-    let fitted = fill(&other, 3000, Ttl(0));
-    default.drop_bucket("other").unwrap();
-    assert_eq!(fill(&default, 3000, Ttl(0)), fitted);
+    let (_, [mut default, mut other]) = two_buckets(Config::store());
+    let fitted = fill(&mut other, 3000, Ttl(0));
+    Admin(&mut default).drop_bucket("other").unwrap();
+    assert_eq!(fill(&mut default, 3000, Ttl(0)), fitted);
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn memcached_has_only_the_default_bucket() {
 #[test]
 fn a_range_scan_of_a_dropped_bucket_fails_rather_than_find_nothing() {
     let engine = Engine::new(Config::store(), Arc::new(ManualClock::new(1_700_000_000)));
-    let (owner, mut client) = (
+    let (mut owner, mut client) = (
         Handle::new(engine.clone()),
         Pipe::new(&Service::new(engine, Settings::default())),
     );
@@ -210,9 +210,9 @@ fn a_range_scan_of_a_dropped_bucket_fails_rather_than_find_nothing() {
             .status
     };
     let scan = || Packet::request("0xda", "").value(r#"{"range":{"start":"YQ==","end":"eg=="}}"#);
-    owner.create_bucket("brief").unwrap();
+    Admin(&mut owner).create_bucket("brief").unwrap();
     assert_eq!(status_of(Packet::request("select", "brief")), 0x00);
     assert_eq!(status_of(scan()), 0x01);
-    owner.drop_bucket("brief").unwrap();
+    Admin(&mut owner).drop_bucket("brief").unwrap();
     assert_eq!(status_of(scan()), 0x08);
 }

@@ -5,13 +5,15 @@
 //! `CRASH_SEEDS=500` tries more seeds.
 
 mod fake_disk;
+mod migration;
+mod records;
 mod revealing;
 mod workload;
 
 use std::sync::{Arc, Mutex};
 
 use tallyd::engine::Handle;
-use tallyd::model::{Key, Refusal, Store, Ttl};
+use tallyd::model::{Halt, Key, Refusal, Store, Ttl};
 use tallyd::storage::log::{self, Fsync, Lsn};
 
 use fake_disk::{FakeDisk, Faults, Image};
@@ -135,7 +137,10 @@ fn after_a_failed_sync_nothing_more_is_safe() {
             assert_eq!(crash_each_step(&mut workload), Ok(()), "seed {seed}");
             let safe = workload.log().safe();
             (0..50).for_each(|_| workload.step());
-            assert_eq!(workload.set("k", 1, Ttl(0)), Err(Refusal::DiskFailed));
+            assert_eq!(
+                workload.set("k", 1, Ttl(0)),
+                Err(Refusal::DiskFailed.into())
+            );
             assert_eq!(workload.log().safe(), safe);
 
             // A restart reads from the system's cache what the failed sync never wrote.
@@ -165,21 +170,21 @@ fn a_disk_that_fills_and_empties_loses_nothing() {
 #[test]
 fn a_full_disk_can_be_emptied_by_deleting() {
     let mut workload = Workload::new(0, Fsync::Always, Faults::default());
-    let patiently = |workload: &mut Workload, command: &dyn Fn(&mut Workload) -> _| loop {
+    let with_retries = |workload: &mut Workload, command: &dyn Fn(&mut Workload) -> _| loop {
         workload.history.drain(..workload.history.len() - 1);
         match command(workload) {
-            Err(Refusal::Busy) => workload.settle(),
+            Err(Halt::Waits(_)) => workload.catch_up(),
             outcome => return outcome,
         }
     };
     let fill = |workload: &mut Workload, prefix: &str| {
-        let set = |n| patiently(workload, &|w| w.set(&format!("{prefix}{n}"), 300, Ttl(0)));
+        let set = |n| with_retries(workload, &|w| w.set(&format!("{prefix}{n}"), 300, Ttl(0)));
         let outcomes = (0..)
             .map(set)
             .enumerate()
             .find(|(_, outcome)| outcome.is_err());
         let (stored, outcome) = outcomes.unwrap();
-        assert_eq!(outcome, Err(Refusal::DiskFull));
+        assert_eq!(outcome, Err(Refusal::DiskFull.into()));
         stored
     };
     let stored = fill(&mut workload, "old");
@@ -187,11 +192,11 @@ fn a_full_disk_can_be_emptied_by_deleting() {
     // The newest, so that compaction has to get through all the others first.
     for n in stored / 2..stored {
         assert_eq!(
-            patiently(&mut workload, &|w| w.delete(&format!("old{n}"))),
+            with_retries(&mut workload, &|w| w.delete(&format!("old{n}"))),
             Ok(())
         );
     }
-    workload.settle();
+    workload.catch_up();
     assert!(fill(&mut workload, "new") > stored / 5);
 }
 
@@ -201,9 +206,9 @@ fn no_cas_repeats_when_writes_are_lost_and_the_clock_steps_back() {
     let before = workload.disk.state().image.clone();
     (0..100).for_each(|_| workload.step());
     let disk = FakeDisk::new(before, Faults::default());
-    let handle = Handle::new(recover(&disk, START - 86_400, Fsync::Always).unwrap());
+    let mut handle = Handle::new(recover(&disk, START - 86_400, Fsync::Always).unwrap());
     let stored = handle.store(Key::new(b"k").unwrap(), Store::default());
-    assert!(stored.unwrap().cas > workload.highest_cas);
+    assert!(stored.unwrap().change.cas > workload.highest_cas);
 }
 
 /// Lets `spoil` at the oldest segment of a running log, and expects compaction to make up for it.
@@ -219,7 +224,7 @@ fn expect_rewritten_from_memory(spoil: fn(&FakeDisk, &str)) {
         workload.log().write().unwrap();
     }
     spoil(&workload.disk, "segment-0000000001.log");
-    workload.settle();
+    workload.catch_up();
     let image = workload.disk.state().image.clone();
     let (items, _) = recovered(image, START, Faults::default()).unwrap();
     assert!(items == workload.history.last().unwrap().1.items_at(START));

@@ -15,7 +15,7 @@ fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
     let waits = |request: &str| {
         let mut session = Session::new(service.clone());
         session.run(request.replace('\n', "\r\n").as_bytes(), &mut Vec::new());
-        session.awaited().is_some()
+        session.barrier().awaited().is_some()
     };
     let sync = || engine.log().unwrap().write().unwrap();
 
@@ -54,13 +54,13 @@ fn a_durability_level_waits_for_a_sync_in_everysec() {
     let mut session = Session::new(Service::new(engine.clone(), Settings::default()));
     let mut set = Packet::request("set", "k").extra(0).extra(0);
     session.run(&set.encode(), &mut Vec::new());
-    assert_eq!(session.awaited_sync(), None);
+    assert_eq!(session.barrier().awaited_sync(), None);
 
     set.frames = vec![0x11, 1];
     session.run(&set.encode(), &mut Vec::new());
     let log = engine.log().unwrap();
     log.write().unwrap();
-    assert!(session.awaited_sync().is_some());
+    assert!(session.barrier().awaited_sync().is_some());
     log.sync().unwrap();
-    assert_eq!(session.awaited_sync(), None);
+    assert_eq!(session.barrier().awaited_sync(), None);
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use tallyd::engine::{Compactor, Config, Cursor, Engine, Extractor, Handle, ManualClock};
+use tallyd::engine::{Admin, Compactor, Config, Cursor, Engine, Extractor, Handle, ManualClock};
 use tallyd::model::{
-    Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Key, Refusal, Step, Store, Ttl,
+    Attempt, Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Key, Refusal, Step, Store,
+    StoreMode, Ttl,
 };
 use tallyd::storage::log::{Fsync, Log, Lsn, OpenError};
 
@@ -89,12 +90,12 @@ pub fn items_in(engine: &Arc<Engine>) -> Items {
             .iter()
             .map(|index| index.definition.clone())
             .collect();
-        (name, (items_in_bucket(&handle), definitions))
+        (name, (items_in_bucket(&mut handle), definitions))
     };
     engine.bucket_names().into_iter().map(read).collect()
 }
 
-fn items_in_bucket(handle: &Handle) -> BucketItems {
+fn items_in_bucket(handle: &mut Handle) -> BucketItems {
     let mut items = BucketItems::new();
     let mut cursor = Some(Cursor::default());
     while let Some(from) = cursor {
@@ -181,7 +182,7 @@ impl Workload {
     }
 
     /// Lets the background work run until it has nothing left to do.
-    pub fn settle(&mut self) {
+    pub fn catch_up(&mut self) {
         self.log().write().unwrap();
         let ends = (0..10_000).any(|_| !self.compactor.step().unwrap_or(false));
         assert!(ends, "compaction goes on for ever");
@@ -189,18 +190,18 @@ impl Workload {
         self.take_moments();
     }
 
-    fn create_or_drop_a_bucket(&mut self) -> Result<(), Refusal> {
+    fn create_or_drop_a_bucket(&mut self) -> Attempt<()> {
         let name = *self.random.choice(&BUCKETS).unwrap();
         self.record(|handle, model| {
             if model.0.remove(name).is_some() {
-                return handle.drop_bucket(name);
+                return Admin(handle).drop_bucket(name);
             }
             model.0.insert(name.into(), Bucket::default());
-            handle.create_bucket(name)
+            Admin(handle).create_bucket(name)
         })
     }
 
-    fn create_or_drop_an_index(&mut self) -> Result<(), Refusal> {
+    fn create_or_drop_an_index(&mut self) -> Attempt<()> {
         // Creating waits for a busy log, and here no other thread would come to write it.
         self.log().write().map_err(|_| Refusal::DiskFailed)?;
         let bucket = *self.random.choice(&[DEFAULT_BUCKET, BUCKETS[0]]).unwrap();
@@ -213,24 +214,26 @@ impl Workload {
             format!("index {name}"),
         );
         if indexes.remove(&definition) {
-            builder.drop_index(name)?;
+            Admin(&mut builder).drop_index(name)?;
         } else {
-            builder.create_index((name, &definition), Box::new(ByFirstByte), || {
+            Admin(&mut builder).create_index((name, &definition), Box::new(ByFirstByte), || {
                 Ok::<_, Refusal>(())
             })?;
             indexes.insert(definition);
         }
-        self.history.push((builder.awaited().unwrap(), model));
+        self.history
+            .push((builder.barrier().awaited().unwrap(), model));
         Ok(())
     }
 
-    fn command_in(&mut self, bucket: &str) -> Result<(), Refusal> {
+    fn command_in(&mut self, bucket: &str) -> Attempt<()> {
         self.handle.select(bucket.as_bytes())?;
         let outcome = self.command();
-        self.handle.select(DEFAULT_BUCKET.as_bytes()).and(outcome)
+        self.handle.select(DEFAULT_BUCKET.as_bytes())?;
+        outcome
     }
 
-    fn command(&mut self) -> Result<(), Refusal> {
+    fn command(&mut self) -> Attempt<()> {
         // Low numbers come up far more often, so the other keys stay in old segments.
         let most = self.random.u32(1..=KEYS);
         let name = format!("key{}", self.random.u32(..most));
@@ -241,6 +244,7 @@ impl Workload {
             5..25 => self.delete(&name),
             25..50 => self.touch(&name, ttl),
             50..90 => self.increment(),
+            90..110 => self.extend(&name),
             _ => {
                 let len = self.random.usize(..200);
                 self.set(&name, len, ttl)
@@ -248,7 +252,7 @@ impl Workload {
         }
     }
 
-    pub fn set(&mut self, name: &str, len: usize, ttl: Ttl) -> Result<(), Refusal> {
+    pub fn set(&mut self, name: &str, len: usize, ttl: Ttl) -> Attempt<()> {
         let value: Vec<_> = (0..len).map(|_| self.random.u8(..)).collect();
         let store = Store {
             value: &value,
@@ -258,18 +262,17 @@ impl Workload {
         };
         self.change(name, |handle, key, model| {
             let attributes = Attributes {
-                cas: handle.store(key, store)?.cas,
+                cas: handle.store(key, store)?.change.cas,
                 flags: store.flags,
                 expiry: ttl.expiry(handle.now()),
-                stale: false,
-                deleted: false,
+                ..Attributes::default()
             };
             model.items.insert(name.into(), (value.clone(), attributes));
             Ok(())
         })
     }
 
-    pub fn delete(&mut self, name: &str) -> Result<(), Refusal> {
+    pub fn delete(&mut self, name: &str) -> Attempt<()> {
         self.change(name, |handle, key, model| {
             handle.delete(key, None)?;
             model.items.remove(name.as_bytes()).unwrap();
@@ -277,7 +280,7 @@ impl Workload {
         })
     }
 
-    fn touch(&mut self, name: &str, ttl: Ttl) -> Result<(), Refusal> {
+    fn touch(&mut self, name: &str, ttl: Ttl) -> Attempt<()> {
         let fetch = Fetch {
             touch: Some(ttl),
             ..Fetch::default()
@@ -289,7 +292,27 @@ impl Workload {
         })
     }
 
-    fn increment(&mut self) -> Result<(), Refusal> {
+    fn extend(&mut self, name: &str) -> Attempt<()> {
+        let (byte, appends) = (self.random.u8(..), self.random.bool());
+        let store = Store {
+            mode: if appends {
+                StoreMode::Append
+            } else {
+                StoreMode::Prepend
+            },
+            value: &[byte],
+            ..Store::default()
+        };
+        self.change(name, |handle, key, model| {
+            let cas = handle.store(key, store)?.change.cas;
+            let (value, attributes) = model.items.get_mut(name.as_bytes()).unwrap();
+            value.insert(if appends { value.len() } else { 0 }, byte);
+            attributes.cas = cas;
+            Ok(())
+        })
+    }
+
+    fn increment(&mut self) -> Attempt<()> {
         let count = Count {
             create: Some((1, Ttl(0))),
             ..Count::by(Step::Up(1))
@@ -297,7 +320,7 @@ impl Workload {
         self.change("counter", |handle, key, model| {
             let counted = handle.count(key, count)?;
             let attributes = Attributes {
-                cas: counted.cas,
+                cas: counted.change.cas,
                 ..Attributes::default()
             };
             let digits = counted.number.to_string().into_bytes();
@@ -306,7 +329,7 @@ impl Workload {
         })
     }
 
-    fn flush(&mut self, delay: Ttl) -> Result<(), Refusal> {
+    fn flush(&mut self, delay: Ttl) -> Attempt<()> {
         self.change("unused", |handle, _, model| {
             handle.flush(delay)?;
             match delay {
@@ -320,8 +343,8 @@ impl Workload {
     fn change(
         &mut self,
         name: &str,
-        change: impl FnOnce(&Handle, Key, &mut Bucket) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
+        change: impl FnOnce(&mut Handle, Key, &mut Bucket) -> Attempt<()>,
+    ) -> Attempt<()> {
         self.record(|handle, model| {
             let bucket = model.0.get_mut(handle.bucket_name()).unwrap();
             if bucket.flush_at.has_passed(handle.now()) {
@@ -334,15 +357,15 @@ impl Workload {
     /// Adds the changed model to the history, unless the change is refused.
     fn record(
         &mut self,
-        change: impl FnOnce(&Handle, &mut Model) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
+        change: impl FnOnce(&mut Handle, &mut Model) -> Attempt<()>,
+    ) -> Attempt<()> {
         self.handle.tick();
         let (last_lsn, mut model) = self.history.last().unwrap().clone();
-        change(&self.handle, &mut model)?;
+        change(&mut self.handle, &mut model)?;
         let items = model.0.values().flat_map(|bucket| bucket.items.values());
         let cas_values = items.map(|(_, attributes)| attributes.cas);
         self.highest_cas = cas_values.fold(self.highest_cas, u64::max);
-        (self.history).push((self.handle.awaited().unwrap_or(last_lsn), model));
+        (self.history).push((self.handle.barrier().awaited().unwrap_or(last_lsn), model));
         Ok(())
     }
 }

@@ -199,7 +199,7 @@ fn a_missing_manifest_stops_the_start_and_a_repair_saves_the_records() {
 fn a_newer_format_is_neither_opened_nor_repaired() {
     let folder = written(stop);
     let (file, _) = locate(&folder, 0);
-    overwrite(&file, VERSION_OFFSET, &[2]);
+    overwrite(&file, VERSION_OFFSET, &[3]);
     let refusal = expect_refused(&folder, &file);
     assert!(refusal.contains("newer"), "{refusal}");
 
@@ -230,14 +230,44 @@ fn a_repair_does_not_let_a_delayed_flush_run_twice() {
     client.ok(numbered(0, LEN));
     stop(server);
 
-    // The record of the flush itself: kind 3, with no key, value, sequence number or CAS.
+    // The record of the flush itself: 23 bytes of kind 3, with no fields or key, in keyspace 0.
     let (file, _) = locate(&folder, 0);
-    let flush = [&[3][..], &[0; 29]].concat();
+    let flush = [23, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0];
     let offset = memmem::rfind(&fs::read(&file).unwrap(), &flush).unwrap();
     overwrite(&file, offset as u64, b"rot");
     let (_, report) = Folder::copy_of(&folder.path).check(&["--repair"]);
     assert!(report.contains("delayed flush"), "{report}");
     Client::to(&repair(&folder, &file)).expect_numbered(0..1, LEN);
+}
+
+#[test]
+fn a_repair_raises_counters_to_their_highest_surviving_events() {
+    let folder = Folder::new();
+    let server = folder.start(&[]);
+    let mut client = Client::to(&server);
+    let writes = [
+        ("Behind::2015062216::counter", "1"),
+        ("Behind::2015062216::counter", "777777"),
+        ("Behind::2015062216::5", "{}"),
+        ("Absent::2015062216::counter", "888888"),
+        ("Absent::2015062216::12", "{}"),
+        ("Ahead::2015062216::counter", "9"),
+        ("Ahead::2015062216::3", "{}"),
+    ];
+    writes
+        .iter()
+        .for_each(|(key, value)| drop(client.ok(set(key, *value))));
+    stop(server);
+    let file = &folder.segments()[0];
+    for lost in ["777777", "888888"] {
+        let offset = memmem::find(&fs::read(file).unwrap(), lost.as_bytes()).unwrap();
+        overwrite(file, offset as u64, b"rot");
+    }
+    let server = repair(&folder, file);
+    for (name, count) in [("Behind", "5"), ("Absent", "12"), ("Ahead", "9")] {
+        let counter = Client::to(&server).text(&format!("{name}::2015062216::counter"));
+        assert_eq!(counter.unwrap(), count, "{name}");
+    }
 }
 
 #[test]
@@ -263,8 +293,8 @@ fn a_bucket_whose_drop_is_lost_does_not_hide_its_successor() {
     assert_eq!(telnet.set("k", "new"), "STORED");
     stop(server);
 
-    // The record of the drop: kind 6, with no key or value, in keyspace 1.
-    let (file, drop) = (&folder.segments()[0], [6, 0, 0, 0, 0, 0, 1, 0, 0, 0]);
+    // The record of the drop: 23 bytes of kind 6, with no fields or key, in keyspace 1.
+    let (file, drop) = (&folder.segments()[0], [23, 0, 0, 0, 6, 0, 0, 1, 0, 0, 0]);
     let offset = memmem::rfind(&fs::read(file).unwrap(), &drop).unwrap();
     overwrite(file, offset as u64, b"rot");
     let server = repair(&folder, file);
@@ -277,14 +307,14 @@ fn a_bucket_whose_drop_is_lost_does_not_hide_its_successor() {
 
 #[test]
 fn an_intact_record_that_this_release_never_writes_stops_the_start() {
-    for (kind, keyspace) in [(9, 0), (5, 0), (6, 0), (1, u32::MAX)] {
+    for (kind, keyspace) in [(12, 0), (5, 0), (6, 0), (1, u32::MAX)] {
         let folder = written(stop);
         let (file, value) = locate(&folder, 0);
         let mut bytes = fs::read(&file).unwrap();
-        let marker = u32::from_le_bytes(bytes[12..16].try_into().unwrap());
-        let record = &mut bytes[value as usize - "k0".len() - 38..value as usize + LEN];
-        record[4] = kind;
-        record[10..14].copy_from_slice(&keyspace.to_le_bytes());
+        let marker = u32::from_le_bytes(bytes[16..20].try_into().unwrap());
+        let record = &mut bytes[value as usize - "k0".len() - 23..value as usize + LEN];
+        record[8] = kind;
+        record[11..15].copy_from_slice(&keyspace.to_le_bytes());
         let mut checksum = crc32fast::Hasher::new_with_initial(marker);
         checksum.update(&record[4..]);
         record[..4].copy_from_slice(&checksum.finalize().to_le_bytes());

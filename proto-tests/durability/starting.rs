@@ -61,6 +61,16 @@ fn a_second_process_is_refused_and_disturbs_nothing() {
 }
 
 #[test]
+fn a_lock_on_the_lock_file_alone_keeps_a_server_out() {
+    let folder = Folder::new();
+    stop(folder.start(&[]));
+    // All that another host would see of this one over NFS.
+    let lock = fs::File::open(folder.path.join("lock")).unwrap();
+    lock.try_lock().unwrap();
+    assert!(folder.refusal(&[]).contains("in use"));
+}
+
+#[test]
 fn a_file_in_place_of_the_folder_is_named_and_left_alone() {
     let folder = Folder::new();
     fs::write(&folder.path, "notes").unwrap();

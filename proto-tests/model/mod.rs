@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tallyd::engine::{Config, Engine, ManualClock};
+use tallyd::engine::{Config, Engine, Maintenance, ManualClock};
 use tallyd::protocol::{Service, Settings};
 
 use crate::support::Pipe;
@@ -81,7 +81,7 @@ impl Trial {
                     self.clock.advance(seconds);
                     self.model.advance(seconds);
                 }
-                10 => _ = self.engine.sweep(),
+                10 => _ = Maintenance(&self.engine).sweep(),
                 _ => self.compare_one_command(step),
             }
         }

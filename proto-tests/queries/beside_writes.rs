@@ -142,32 +142,41 @@ fn an_index_scan_meets_once_each_document_that_keeps_moving() {
 }
 
 /// Rows are delivered between the pieces of a scan, so writing from there needs no race.
-#[test]
-fn an_index_scan_finds_documents_that_jump_behind_it() {
+fn expect_each_document_once_after(write: fn(&Database)) {
     let database = filled();
     database.rows("CREATE INDEX i ON default (a)");
     let request =
         QueryRequest::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
-    let mut seen = Vec::new();
-    let outcome = query::run(
-        &database.engine,
-        &request,
-        &Budget::new(database.engine.reserve()),
-        &mut |rows| {
-            if seen.is_empty() {
-                store(&database, DOCUMENTS - 1, 0);
-                database.text(format!("delete k{}\r\n", DOCUMENTS - 2));
-                store(&database, DOCUMENTS - 2, 0);
-                store(&database, 0, DOCUMENTS);
-            }
-            seen.extend(rows.iter().map(|row| row.member("id")));
-            Ok(())
-        },
-    );
+    let (budget, mut seen) = (Budget::new(database.engine.reserve()), Vec::new());
+    let outcome = query::run(&database.engine, &request, &budget, &mut |rows| {
+        if seen.is_empty() {
+            write(&database);
+        }
+        seen.extend(rows.iter().map(|row| row.member("id")));
+        Ok(())
+    });
     outcome.result.unwrap();
     seen.sort();
     assert_eq!(
         seen,
         database.rows("SELECT RAW META().id FROM default ORDER BY 1")
     );
+}
+
+#[test]
+fn an_index_scan_finds_documents_that_jump_behind_it() {
+    expect_each_document_once_after(|database| {
+        store(database, DOCUMENTS - 1, 0);
+        database.text(format!("delete k{}\r\n", DOCUMENTS - 2));
+        store(database, DOCUMENTS - 2, 0);
+        store(database, 0, DOCUMENTS);
+    });
+}
+
+#[test]
+fn an_index_scan_that_loses_track_of_moves_still_meets_each_document_once() {
+    expect_each_document_once_after(|database| {
+        store(database, DOCUMENTS - 1, 0);
+        (0..9000).for_each(|a| store(database, 0, a));
+    });
 }

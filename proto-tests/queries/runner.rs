@@ -47,7 +47,8 @@ impl Runner {
             ttl,
             ..Store::default()
         };
-        handle.store(key.ok_or("no key")?, store)?;
+        let key = key.ok_or("no key")?;
+        handle.blocking(|handle| handle.store(key, store))?;
         args.reject_next()
     }
 
@@ -96,7 +97,11 @@ impl goldenscript::Runner for Runner {
                 return Ok(self.database.text(format!("{line}\r\n")).replace('\r', ""));
             }
             "store" => self.store(command)?,
-            "bucket" => self.database.handle().create_bucket(argument()?)?,
+            "bucket" => {
+                let name = argument()?;
+                (self.database.handle())
+                    .blocking(|handle| tallyd::engine::Admin(handle).create_bucket(name))?
+            }
             "advance" => self.database.clock.advance(argument()?.parse()?),
             "parameters" => self.set_parameters(argument()?)?,
             "read_only" => self.request.read_only = true,

@@ -1,7 +1,7 @@
 //! After any writes, a query gives the same rows through an index as by scanning.
 
 use fastrand::Rng;
-use tallyd::engine::Config;
+use tallyd::engine::{Config, Maintenance};
 
 use super::database::Database;
 
@@ -118,7 +118,7 @@ fn write_at_random(database: &Database, random: &mut Rng) {
         0 => drop(database.text("flush_all\r\n")),
         1 => drop(database.text("flush_all 2\r\n")),
         2..8 => database.clock.advance(1),
-        8..10 => drop(database.engine.sweep()),
+        8..10 => drop(Maintenance(&database.engine).sweep()),
         10..14 => drop(database.rows(&fill_in(random.choice(statements).unwrap(), random))),
         14..40 => drop(database.text(format!("delete {key}\r\n"))),
         40..50 => drop(database.text(format!("append {key} 0 0 1\r\n1\r\n"))),
@@ -170,7 +170,7 @@ fn check(config: Config, first_seed: u64) -> Vec<Database> {
             assert!(database.engine.usage().memory() <= config.memory_limit);
         }
         database.clock.advance(10);
-        database.engine.sweep();
+        Maintenance(&database.engine).sweep();
         database.rows("DELETE FROM default");
         assert_eq!(database.engine.usage().index_bytes, 0);
         database

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tallyd::engine::Edited;
+use tallyd::engine::subdoc::Edited;
 use tallyd::engine::subdoc::{Document, Failure, Lookup, Mutation, Spec, mutate};
 
 use model::{Change, Step};

@@ -30,7 +30,8 @@ impl Pipe {
             written.append(&mut output);
             match progress.next {
                 Next::Read => break,
-                Next::Again | Next::Later => {}
+                Next::Again => {}
+                Next::Wait(ticket) => self.session.wait_on(ticket),
                 Next::Close => self.closed = true,
             }
         }

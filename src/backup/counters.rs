@@ -5,9 +5,8 @@ use foldhash::HashMap;
 use super::error::Error;
 use super::item::Item;
 use crate::client::{BinaryClient, ItemReader, ListedKey, Pipeline, StoredItem, meta_can_name};
-use crate::engine::parse_counter;
 use crate::model::event_key::counter_of;
-use crate::model::is_counter_key;
+use crate::model::{is_counter_key, parse_counter};
 use crate::protocol::binary::wire::Status;
 
 /// How often a counter may change between a reading and the write before the restore gives up.

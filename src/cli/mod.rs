@@ -162,7 +162,7 @@ fn print_completions(shell: Shell) -> Result<ExitCode> {
 
 pub fn main() -> ExitCode {
     // Huge pages would waste memory in a small server. The engine turns them on as its data grows.
-    crate::storage::memory::heap::allow_huge_pages(false);
+    crate::storage::memory::allow_huge_pages(false);
     let outcome = Invocation::parse(env::args_os().collect()).and_then(Invocation::run);
     outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         Ok(usage) => usage.exit(),

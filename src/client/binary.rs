@@ -6,8 +6,7 @@ use super::options::ConnectOptions;
 use super::pipeline::Pipeline;
 use super::replies::{Reply, take_reply};
 use super::{buckets, login};
-use crate::engine::parse_counter;
-use crate::model::DEFAULT_BUCKET;
+use crate::model::{DEFAULT_BUCKET, parse_counter};
 use crate::protocol::binary::wire::{Opcode, Status};
 
 pub struct BinaryClient {

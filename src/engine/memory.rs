@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::storage::memory::heap;
+use crate::storage::memory::allow_huge_pages;
 
 /// Huge pages start once this much is in use, if the limit leaves room for their rounding.
 const HUGE_PAGES_FROM: usize = 8 << 20;
@@ -59,7 +59,7 @@ impl Memory {
 
     /// Records that something which was charged `charged` bytes now takes `actual`.
     #[inline]
-    pub fn settle(&self, charged: usize, actual: usize) {
+    pub fn adjust(&self, charged: usize, actual: usize) {
         if charged != actual {
             let before = self.used.fetch_add(actual.wrapping_sub(charged), Relaxed);
             self.note_change(before, before + actual - charged);
@@ -68,8 +68,8 @@ impl Memory {
 
     #[inline]
     fn note_change(&self, before: usize, after: usize) {
-        if (before..after).contains(&HUGE_PAGES_FROM) {
-            heap::allow_huge_pages(self.limit >= HUGE_PAGES_MIN_LIMIT);
+        if (before..after).contains(&HUGE_PAGES_FROM) && self.limit >= HUGE_PAGES_MIN_LIMIT {
+            allow_huge_pages(true);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use super::error::Error;
 use crate::client::{BinaryClient, Pipeline, Reply};
-use crate::engine::parse_counter;
 use crate::model::event_key::{Keys, Series};
+use crate::model::parse_counter;
 use crate::protocol::binary::wire::Status;
 
 /// The most keys asked for at once.

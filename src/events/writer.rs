@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet};
 use super::error::Error;
 use super::lifetime::{Expiries, ExpiryPolicy, MAX_ATTEMPTS};
 use crate::client::{BinaryClient, ConnectOptions, Pipeline, Reply};
-use crate::engine::parse_counter;
 use crate::model::event_key::{Keys, Series};
+use crate::model::parse_counter;
 use crate::protocol::binary::wire::Status;
 
 /// How long a counter that passed its checks goes without them. This also bounds the set of them.

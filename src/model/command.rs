@@ -1,4 +1,4 @@
-//! The commands and their outcomes, free of any dialect.
+//! The commands, as data and free of any dialect.
 
 use super::Expiry;
 
@@ -58,12 +58,6 @@ pub struct Store<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stored {
-    pub cas: u64,
-    pub value_len: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
 pub enum Step {
     /// Wraps around.
     Up(u64),
@@ -91,23 +85,6 @@ impl Count {
             new_cas: None,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Counted {
-    pub number: u64,
-    pub cas: u64,
-    pub expiry: Expiry,
-    /// The expiry before this command set one.
-    pub old_expiry: Expiry,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Edit {
-    pub ttl: Ttl,
-    /// Use `ttl` only for a new item.
-    pub keep_expiry: bool,
-    pub if_cas: Option<u64>,
 }
 
 /// A delete that leaves the item in place, emptied or marked stale for meta clients.
@@ -140,12 +117,8 @@ pub struct Lease {
     pub new_cas: Option<u64>,
 }
 
-/// What a [`Fetch`] found, besides the item.
-#[derive(Clone, Copy, Debug)]
-pub struct Fetched {
-    /// The CAS to report, which hides that of a locked item.
-    pub cas: u64,
-    /// The expiry before this command set one.
-    pub old_expiry: Expiry,
-    pub won_lease: bool,
+/// Decimal digits, with the `+` and surrounding white space that memcached allows.
+#[inline]
+pub fn parse_counter(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value.trim_ascii()).ok()?.parse().ok()
 }

@@ -8,11 +8,15 @@ pub mod histogram;
 pub mod json;
 mod key;
 mod keyspace;
+mod mutation;
 mod outcome;
+mod stamp;
 
 pub use attributes::{Attributes, ItemView};
 pub use command::*;
 pub use expiry::Expiry;
 pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
 pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES};
-pub use outcome::{Refusal, check_bucket_name};
+pub use mutation::{Addition, Cause, ItemChange, KeyspaceChange, Mutation};
+pub use outcome::*;
+pub use stamp::Stamp;

@@ -1,4 +1,76 @@
-//! How a command can end.
+//! How a command can end: done, refused, or waiting on a ticket.
+
+use super::{Expiry, Stamp};
+
+/// What running a command once came to.
+pub type Attempt<T> = Result<T, Halt>;
+
+/// Why a command has changed nothing and has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    Refused(Refusal),
+    /// It is to be run again once the ticket's wait is over.
+    Waits(Ticket),
+}
+
+/// What a command is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ticket {
+    /// Room in the log, which was lacking in this round of the log's bookkeeping.
+    LogRoom(u64),
+    /// Memory for a reply of this many bytes.
+    ReplyRoom(usize),
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Halt {
+        Halt::Refused(refusal)
+    }
+}
+
+impl Halt {
+    /// The refusal, for a caller that passes waits on with `?`.
+    #[inline]
+    pub fn refusal(self) -> Result<Refusal, Ticket> {
+        match self {
+            Halt::Refused(refusal) => Ok(refusal),
+            Halt::Waits(ticket) => Err(ticket),
+        }
+    }
+}
+
+/// What a change left on its item.
+#[derive(Clone, Copy, Debug)]
+pub struct Changed {
+    pub cas: u64,
+    /// The same as the CAS, unless the client chose that.
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stored {
+    pub change: Changed,
+    pub value_len: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub number: u64,
+    pub change: Changed,
+    pub expiry: Expiry,
+    /// The expiry before this command set one.
+    pub old_expiry: Expiry,
+}
+
+/// What a [`Fetch`](super::Fetch) found, besides the item.
+#[derive(Clone, Copy, Debug)]
+pub struct Fetched {
+    /// The CAS to report, which hides that of a locked item.
+    pub cas: u64,
+    /// The expiry before this command set one.
+    pub old_expiry: Expiry,
+    pub won_lease: bool,
+}
 
 /// Why a command changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,9 +125,6 @@ pub enum Refusal {
     NoSuchIndex,
     #[error("a bucket can have at most {} indexes", super::keyspace::MAX_INDEXES)]
     TooManyIndexes,
-    /// Never sent to a client: the command is run again once the log has caught up.
-    #[error("the log is busy")]
-    Busy,
 }
 
 pub fn check_bucket_name(name: &str) -> Result<(), Refusal> {

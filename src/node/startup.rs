@@ -11,7 +11,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::config::{HttpConfig, Storage, WhenPortTaken};
 use super::http::HttpPort;
-use crate::engine::{Clock, Config, Engine, Handle};
+use crate::engine::{Admin, Clock, Config, Engine, Handle};
 use crate::model::Refusal;
 use crate::protocol::Service;
 use crate::query;
@@ -27,10 +27,10 @@ pub fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Resul
 }
 
 pub fn create_buckets(engine: &Arc<Engine>, names: &[String]) -> Result<()> {
-    let handle = Handle::new(engine.clone());
+    let mut handle = Handle::new(engine.clone());
     for name in names {
-        match handle.create_bucket(name) {
-            Ok(()) | Err(Refusal::BucketExists) => handle.settle(),
+        match handle.blocking(|handle| Admin(handle).create_bucket(name)) {
+            Ok(()) | Err(Refusal::BucketExists) => handle.barrier().wait(),
             Err(refusal) => Err(refusal),
         }
         .with_context(|| format!("cannot create the bucket {name}"))?;

@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 
 use super::service::Client;
 use crate::engine::MAX_PREFETCH;
-use crate::model::Key;
+use crate::model::{Key, Ticket};
 
 /// Running pauses once this much output is waiting, so a client that does not read is held back.
 const OUTPUT_LIMIT: usize = 64 * 1024;
@@ -25,10 +25,13 @@ pub enum Next {
     Read,
     /// Let other clients have a turn, then run again without waiting for input.
     Again,
-    /// As `Again`, but after a pause: the next request needs the log to catch up, or room to reply.
-    Later,
+    /// As `Again`, once the wait is over. The request that has to wait has left no trace.
+    Wait(Ticket),
     Close,
 }
+
+/// How running one request ended. With a ticket, all that it wrote is taken back.
+pub(super) type Step = Result<Next, Ticket>;
 
 pub(super) trait Dialect {
     type Request<'a>;
@@ -50,7 +53,7 @@ pub(super) trait Dialect {
     fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>>;
 
     /// Returns [`Next::Read`] to go on.
-    fn run(&mut self, request: &Self::Request<'_>, client: &mut Client, out: &mut Vec<u8>) -> Next;
+    fn run(&mut self, request: &Self::Request<'_>, client: &mut Client, out: &mut Vec<u8>) -> Step;
 }
 
 pub(super) fn run<D: Dialect>(
@@ -83,13 +86,15 @@ pub(super) fn run<D: Dialect>(
         for (request, framing, end) in &window {
             let (framing_before, out_before) =
                 (mem::replace(dialect.framing(), *framing), out.len());
-            let next = dialect.run(request, client, out);
-            if client.handle.take_retry() {
-                *dialect.framing() = framing_before;
-                out.truncate(out_before);
-                let next = Next::Later;
-                return Progress { consumed, next };
-            }
+            let next = match dialect.run(request, client, out) {
+                Ok(next) => next,
+                Err(ticket) => {
+                    *dialect.framing() = framing_before;
+                    out.truncate(out_before);
+                    let next = Next::Wait(ticket);
+                    return Progress { consumed, next };
+                }
+            };
             consumed = *end;
             let next = match next {
                 Next::Read if out.len() < output_limit => continue,

@@ -6,8 +6,8 @@ use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
 use super::service::Client;
 use super::text::Text;
 use super::{Admission, Next, Progress, Service, pipeline};
-use crate::engine::Stat;
-use crate::storage::log::Lsn;
+use crate::engine::{Barrier, Stat};
+use crate::model::Ticket;
 
 /// A browser can be made to send a TLS handshake here with lines of a page's choosing in it.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -35,18 +35,18 @@ impl Session {
         self.client.admission.clone()
     }
 
-    /// The record that must be safe in the log before the output so far is sent.
-    pub fn awaited(&self) -> Option<Lsn> {
-        self.client.handle.awaited()
+    /// What must be safe in the log before the output so far is sent.
+    pub fn barrier(&mut self) -> &Barrier {
+        self.client.handle.barrier()
     }
 
-    /// The record that must also be synced first, because the client asked for that.
-    pub fn awaited_sync(&self) -> Option<Lsn> {
-        self.client.handle.awaited_sync()
+    /// For a caller that may block: waits out a [`Next::Wait`].
+    pub fn wait_on(&mut self, ticket: Ticket) {
+        self.client.handle.wait_on(ticket);
     }
 
     /// With a limit, running pauses at that much output, and a request for a larger value is put
-    /// off with [`Next::Later`].
+    /// off with [`Ticket::ReplyRoom`].
     pub fn limit_replies(&mut self, limit: Option<usize>) {
         self.client.handle.largest_reply = limit.unwrap_or(usize::MAX);
     }

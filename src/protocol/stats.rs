@@ -11,7 +11,6 @@ use strum::IntoEnumIterator;
 
 use super::{MEMCACHED_VERSION, Service};
 use crate::engine::{Stat, WhenFull};
-use crate::storage::memory::heap;
 
 #[derive(Default)]
 pub struct Report(pub Vec<(String, String)>);
@@ -132,7 +131,7 @@ fn slabs(service: &Service, report: &mut Report) {
     let (totals, usage) = (service.engine.totals(), service.engine.usage());
     if let Some(mean_size) = usage.item_bytes.checked_div(usage.items) {
         report.add("1:chunk_size", mean_size);
-        let holes = heap::hole_bytes() / mean_size;
+        let holes = service.engine.heap().hole_bytes() / mean_size;
         report.add("1:total_chunks", usage.items + holes);
         report.add("1:used_chunks", usage.items);
         report.add("1:free_chunks", holes);
@@ -151,7 +150,10 @@ fn slabs(service: &Service, report: &mut Report) {
     }
     report.add("active_slabs", u8::from(usage.items > 0));
 
-    report.add("total_malloced", usage.memory() + heap::hole_bytes());
+    report.add(
+        "total_malloced",
+        usage.memory() + service.engine.heap().hole_bytes(),
+    );
 }
 
 pub fn yes_or_no(answer: bool) -> &'static str {

@@ -7,7 +7,7 @@ use super::plan::IndexPlan;
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
 use super::{Budget, Code, Error, Result};
-use crate::engine::{Engine, Handle};
+use crate::engine::{Admin, Engine, Handle};
 use crate::model::Refusal;
 
 const MAX_NAME_LEN: usize = 128;
@@ -32,7 +32,7 @@ pub(super) fn create(
     let plan = IndexPlan::new(engine, definition)?;
     plan.check_constants()?;
     let extractor = Box::new(IndexExtractor(plan));
-    match handle.create_index((name, definition), extractor, || budget.check_clock()) {
+    match Admin(handle).create_index((name, definition), extractor, || budget.check_clock()) {
         Err(error) if error.code == Code::IndexExists && create.if_not_exists => Ok(()),
         Err(error) if error.code == Code::IndexExists => Err(Error::new(
             error.code,
@@ -42,8 +42,8 @@ pub(super) fn create(
     }
 }
 
-pub(super) fn remove(handle: &Handle, name: &str, if_exists: bool) -> Result<()> {
-    match handle.patiently(|| handle.drop_index(name)) {
+pub(super) fn remove(handle: &mut Handle, name: &str, if_exists: bool) -> Result<()> {
+    match handle.blocking(|handle| Admin(handle).drop_index(name)) {
         Err(Refusal::NoSuchIndex) if if_exists => Ok(()),
         Err(Refusal::NoSuchIndex) => Err(not_found(name)),
         outcome => Ok(outcome?),
@@ -73,7 +73,7 @@ pub fn rebuild_indexes(engine: &Arc<Engine>) -> Result<()> {
         for index in handle.indexes() {
             tracing::info!("building the index {:?} of {bucket}", index.name);
             let plan = IndexPlan::new(engine, &index.definition)?;
-            handle.rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
+            Admin(&mut handle).rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
         }
     }
     Ok(())

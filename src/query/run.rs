@@ -101,7 +101,7 @@ fn run_counting(
             weight += row.weight();
             batch.push(row);
             if weight >= BATCH_WEIGHT {
-                machine.settle()?;
+                machine.wait_until_safe()?;
                 deliver(std::mem::take(&mut batch))?;
                 budget.check_clock()?;
                 weight = 0;
@@ -110,7 +110,7 @@ fn run_counting(
         },
     );
     *mutations = machine.mutations;
-    machine.settle()?;
+    machine.wait_until_safe()?;
     let delivered = if batch.is_empty() {
         Ok(())
     } else {
@@ -149,7 +149,7 @@ fn execute<'p>(
         Plan::Change(change) => return machine.change(change, sink),
         Plan::Indexes(bucket) => &mut machine.handles[*bucket],
     };
-    handle.depend_on_everything();
+    handle.barrier().depend_on_everything();
     match statement {
         Statement::CreateIndex(create) => {
             indexes::create(engine, handle, create, &request.statement, machine.budget)

@@ -22,8 +22,8 @@ pub fn rows(engine: &Arc<Engine>, keyspace: &str) -> Result<Value> {
                     }
                 }
             }
-            handle.depend_on_everything();
-            handle.settle()?;
+            handle.barrier().depend_on_everything();
+            handle.barrier().wait()?;
             Ok(rows.into())
         }
         other => Err(Error::new(

@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use tallyd::engine::Edited;
+use tallyd::engine::subdoc::Edited;
 use tallyd::engine::subdoc::{Document, Lookup, Mutation::*, Spec, mutate};
 use tallyd_fuzz::{DOCUMENT, is_json};
 

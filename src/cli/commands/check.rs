@@ -95,7 +95,7 @@ fn report(repair: &Repair) {
     } else {
         println!(
             "A key whose last write was lost is absent or has an older value, and one whose \
-             delete was lost is back. Raise any such counter past its events before writing."
+             delete was lost is back. The next start raises each counter to its highest event."
         );
     }
     for original in &repair.originals {

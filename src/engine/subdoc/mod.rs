@@ -5,11 +5,13 @@
 
 mod lookup;
 mod mutation;
+mod patch;
 mod path;
 mod text;
 
 pub use lookup::{Document, Lookup};
-pub use mutation::{Failure, Mutated, Mutation, Spec, mutate};
+pub use mutation::{Edited, Failure, Mutated, Mutation, Spec, mutate};
+pub use patch::{Patch, Patched, Presence};
 
 /// How many operations one request may hold.
 pub const MAX_SPECS: usize = 16;

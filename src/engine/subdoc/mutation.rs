@@ -6,7 +6,6 @@ use std::ops::Range;
 use super::path::{self, Step};
 use super::text::{self, Entry, Place};
 use super::{Fault, MAX_DEPTH};
-use crate::engine::Edited;
 use crate::model::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +32,11 @@ pub struct Spec<'a> {
     pub value: &'a [u8],
     /// Make any objects that are missing along the path, and a missing array at its end.
     pub create_parents: bool,
+}
+
+pub enum Edited {
+    To(Vec<u8>),
+    Removed,
 }
 
 pub struct Mutated {

@@ -10,8 +10,8 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::site::Site;
-use crate::engine::Handle;
-use crate::model::Refusal;
+use crate::engine::{Admin, Handle};
+use crate::model::{Attempt, Refusal};
 
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
@@ -29,14 +29,14 @@ async fn list(State(site): State<Arc<Site>>) -> Response {
 
 async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::CREATED, move |handle| {
-        handle.create_bucket(&name)
+        Admin(handle).create_bucket(&name)
     })
     .await
 }
 
 async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::NO_CONTENT, move |handle| {
-        handle.drop_bucket(&name)
+        Admin(handle).drop_bucket(&name)
     })
     .await
 }
@@ -44,15 +44,17 @@ async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Resp
 async fn change(
     site: Arc<Site>,
     success: StatusCode,
-    command: impl Fn(&Handle) -> Result<(), Refusal> + Send + 'static,
+    command: impl Fn(&mut Handle) -> Attempt<()> + Send + 'static,
 ) -> Response {
     let outcome = tokio::task::spawn_blocking(move || {
-        let handle = Handle::new(site.service.engine.clone());
-        let outcome = handle.patiently(|| command(&handle));
-        handle.settle().and(outcome)
+        let mut handle = Handle::new(site.service.engine.clone());
+        let outcome = handle.blocking(command);
+        handle.barrier().wait().and(outcome)
     });
-    let Err(refusal) = outcome.await.unwrap_or(Err(Refusal::Busy)) else {
-        return success.into_response();
+    let refusal = match outcome.await {
+        Ok(Ok(())) => return success.into_response(),
+        Ok(Err(refusal)) => refusal,
+        Err(_) => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
     };
     let status = match refusal {
         Refusal::NoSuchBucket => StatusCode::NOT_FOUND,

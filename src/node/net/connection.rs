@@ -14,7 +14,7 @@ use tokio::time::{Sleep, sleep};
 use super::backlog::{Backlog, PATIENCE, SMALL, Share};
 use super::buffers;
 use super::relay::Relay;
-use crate::engine::RETRY_PAUSE;
+use crate::model::Ticket;
 use crate::model::histogram::Histogram;
 use crate::protocol::{Next, Progress, Session};
 
@@ -124,18 +124,18 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             match next {
                 Next::Read | Next::Close => return Ok(next),
                 Next::Again => self.give_way().await,
-                Next::Later if is_cramped => self.wait_for_pass().await,
-                Next::Later => {
+                Next::Wait(Ticket::ReplyRoom(_)) => self.wait_for_pass().await,
+                Next::Wait(Ticket::LogRoom(round)) => {
                     self.relay.request_write();
                     self.account(0);
-                    sleep(RETRY_PAUSE).await;
+                    self.relay.wait_until_past(round).await;
                 }
             }
         }
     }
 
     async fn wait_for_log(&mut self, output: &mut Vec<u8>, next: Next) -> io::Result<()> {
-        if let Some(lsn) = self.session.awaited() {
+        if let Some(lsn) = self.session.barrier().awaited() {
             self.relay.request_write();
             // After quiet writes, it is the next reply that waits, or the close.
             if !output.is_empty() || next == Next::Close {
@@ -143,7 +143,12 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                 self.relay.wait_until_safe(lsn).await?;
             }
         }
-        if let Some(lsn) = self.session.awaited_sync().filter(|_| !output.is_empty()) {
+        if let Some(lsn) = self
+            .session
+            .barrier()
+            .awaited_sync()
+            .filter(|_| !output.is_empty())
+        {
             self.relay.wait_until_synced(lsn).await?;
         }
         Ok(())

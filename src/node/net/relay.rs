@@ -58,6 +58,13 @@ impl Relay {
         self.wait_for(lsn, Log::synced).await
     }
 
+    /// For a command that found no room in the log.
+    pub async fn wait_until_past(&self, round: u64) {
+        while self.engine.log().is_some_and(|log| !log.is_past(round)) {
+            self.progress.notified().await;
+        }
+    }
+
     async fn wait_for(&self, lsn: Lsn, reached: fn(&Log) -> Lsn) -> io::Result<()> {
         let log: &Log = self.engine.log().expect("only a log gives out positions");
         while reached(log) < lsn {

@@ -5,8 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use crate::engine::Engine;
-use crate::storage::memory::heap;
+use crate::engine::{Engine, Maintenance};
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// Resting this many times as long as it worked keeps it under a tenth of one core.
@@ -25,9 +24,7 @@ impl Housekeeper {
             let mut rest = SHORTEST_REST;
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 let start = Instant::now();
-                engine.sweep();
-                engine.defragment(usize::MAX);
-                heap::release_free_memory();
+                Maintenance(&engine).tidy();
                 rest = SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);
             }
         })?;

@@ -86,7 +86,7 @@ fn sync(shared: &Shared, log: &Log) {
             log.sync()
         } else {
             next_tick = Instant::now() + TICK;
-            log.tick().and_then(|()| shared.engine.renew_cas_lease())
+            log.tick()
         };
     }
 }

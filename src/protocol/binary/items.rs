@@ -6,15 +6,19 @@ use super::decode::Packet;
 use super::reply::Reply;
 use super::wire::{DO_NOT_CREATE, Opcode, Status};
 use crate::engine::Handle;
-use crate::model::{Count, Fetch, Key, Refusal, Step, Store, StoreMode, Ttl};
+use crate::model::{
+    Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket, Ttl,
+};
 
 #[inline(always)]
-pub fn get(opcode: Opcode, key: Key, handle: &Handle, reply: &mut Reply) {
+pub fn get(opcode: Opcode, key: Key, handle: &mut Handle, reply: &mut Reply) -> Result<(), Ticket> {
     let echo = echoed_key(opcode, key);
-    let hit = handle.get(key, |item, cas| reply.item(item, cas, echo, item.value()));
-    if hit.is_none() {
-        miss(opcode, echo, reply);
+    match handle.get(key, |item, cas| reply.item(item, cas, echo, item.value())) {
+        Ok(Some(())) => {}
+        Ok(None) => miss(opcode, echo, reply),
+        Err(halt) => reply.refusal(halt.refusal()?),
     }
+    Ok(())
 }
 
 fn miss(opcode: Opcode, echo: &[u8], reply: &mut Reply) {
@@ -27,7 +31,7 @@ fn miss(opcode: Opcode, echo: &[u8], reply: &mut Reply) {
 
 /// Everything but a plain get.
 #[inline]
-pub fn run(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Refusal> {
+pub fn run(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     use Opcode::*;
     let (opcode, cas) = (packet.opcode, packet.header().cas);
     let (mut extras, _, value) = packet.parts();
@@ -45,7 +49,7 @@ pub fn run(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Resu
                 ..Count::by(step)
             };
             let counted = handle.count(key, count)?;
-            reply.changed(counted.cas, &counted.number.to_be_bytes());
+            reply.changed(counted.change, &counted.number.to_be_bytes());
         }
         Delete | DeleteQ => reply.deleted(handle.delete(key, if_cas)?),
         Touch | Gat | GatQ | GatK | GatKQ => {
@@ -59,7 +63,7 @@ pub fn run(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Resu
                 reply.item(item, fetched.cas, echo, value);
             });
             match outcome {
-                Err(Refusal::NotFound) => miss(opcode, echo, reply),
+                Err(Halt::Refused(Refusal::NotFound)) => miss(opcode, echo, reply),
                 outcome => outcome?,
             }
         }
@@ -74,13 +78,14 @@ pub fn run(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Resu
             reply.success(0, b"");
         }
         GetMeta => {
-            let attributes = handle.describe(key).ok_or(Refusal::NotFound)?;
+            let found = handle.inspect(key, |item, cas| (item.attributes(), cas))?;
+            let (attributes, cas) = found.ok_or(Refusal::NotFound)?;
             // Not deleted; flags; expiry; no sequence number; and, if asked for, no datatype.
             let mut meta = vec![0; 4];
             meta.put_u32(attributes.flags);
             meta.put_u32(attributes.expiry.unix_time().unwrap_or(0));
             meta.put_bytes(0, 8 + usize::from(extras == [2]));
-            reply.packet(Status::Success, attributes.cas, &meta, b"");
+            reply.packet(Status::Success, cas, &meta, b"");
         }
         _ => {
             let store = Store {
@@ -92,7 +97,7 @@ pub fn run(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Resu
                 if_cas,
                 ..Store::default()
             };
-            reply.changed(handle.store(key, store)?.cas, b"");
+            reply.changed(handle.store(key, store)?.change, b"");
         }
     }
     Ok(())

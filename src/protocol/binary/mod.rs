@@ -11,8 +11,7 @@ mod scan;
 mod subdoc;
 pub mod wire;
 
-use super::Next;
-use super::pipeline::Dialect;
+use super::pipeline::{Dialect, Step};
 use super::service::Client;
 use crate::model::Key;
 use crate::protocol::users::Scram;
@@ -53,7 +52,7 @@ impl Dialect for Binary {
     }
 
     #[inline(always)]
-    fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
+    fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Step {
         self.run_request(request, client, out)
     }
 }

@@ -2,16 +2,15 @@
 
 use super::cluster::Features;
 use super::wire::{Header, Opcode, REPLY_MAGIC, Status};
-use crate::engine::Handle;
-use crate::model::Refusal;
+use crate::model::{Changed, Refusal};
 use crate::storage::memory::Item;
 
 /// The answer to one request.
 pub struct Reply<'a> {
     header: Header,
     features: Features,
-    /// Given if the client wants mutation tokens.
-    tokens_from: Option<&'a Handle>,
+    /// The first half of a mutation token.
+    run_id: u64,
     out: &'a mut Vec<u8>,
 }
 
@@ -27,39 +26,52 @@ impl<'a> Reply<'a> {
         Reply {
             header,
             features: Features::default(),
-            tokens_from: None,
+            run_id: 0,
             out,
         }
     }
 
     #[inline(always)]
-    pub fn with(mut self, features: Features, handle: &'a Handle) -> Reply<'a> {
+    pub fn with(mut self, features: Features, run_id: u64) -> Reply<'a> {
         self.features = features;
-        self.tokens_from = features.mutation_tokens.then_some(handle);
+        self.run_id = run_id;
         self
     }
 
     /// The answer to a write that succeeded.
     #[inline(always)]
-    pub fn changed(&mut self, cas: u64, value: &[u8]) {
-        match self.tokens_from {
-            _ if Opcode::from_repr(self.header.opcode).is_some_and(Opcode::is_quiet) => {}
-            None => self.success(cas, value),
-            Some(handle) => {
-                let token = [handle.engine().run_id(), handle.last_sequence()];
-                self.packet(
-                    Status::Success,
-                    cas,
-                    token.map(u64::to_be_bytes).as_flattened(),
-                    value,
-                );
-            }
+    pub fn changed(&mut self, change: Changed, value: &[u8]) {
+        if self.is_quiet() {
+            return;
+        }
+        if self.features.mutation_tokens {
+            let token = [self.run_id, change.stamp.0].map(u64::to_be_bytes);
+            self.packet(Status::Success, change.cas, token.as_flattened(), value);
+        } else {
+            self.success(change.cas, value);
         }
     }
 
     /// memcached sends no CAS.
-    pub fn deleted(&mut self, cas: u64) {
-        self.changed(if self.features.said_hello { cas } else { 0 }, b"");
+    pub fn deleted(&mut self, change: Changed) {
+        let cas = if self.features.said_hello {
+            change.cas
+        } else {
+            0
+        };
+        self.changed(Changed { cas, ..change }, b"");
+    }
+
+    /// The answer to a write that succeeded, and was not about one item.
+    pub fn done(&mut self) {
+        if !self.is_quiet() {
+            self.success(0, b"");
+        }
+    }
+
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        Opcode::from_repr(self.header.opcode).is_some_and(Opcode::is_quiet)
     }
 
     pub fn packet(&mut self, status: Status, cas: u64, extras: &[u8], value: &[u8]) {
@@ -106,9 +118,7 @@ impl<'a> Reply<'a> {
             Refusal::TooLarge => self.error(Status::TooLarge, "Too large."),
             Refusal::OutOfMemory => self.error(Status::OutOfMemory, "Out of memory"),
             Refusal::DiskFull => self.error(Status::OutOfMemory, &refusal.to_string()),
-            Refusal::DiskFailed | Refusal::Busy => {
-                self.error(Status::TemporaryFailure, &refusal.to_string())
-            }
+            Refusal::DiskFailed => self.error(Status::TemporaryFailure, &refusal.to_string()),
             Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
             Refusal::Locked => self.error(Status::Exists, "Locked"),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),

@@ -7,7 +7,8 @@ use super::reply::Reply;
 use super::wire::{Opcode, Status};
 use super::{Binary, cluster, items, sasl, subdoc};
 use crate::engine::Stat;
-use crate::model::{Key, Refusal, Ttl};
+use crate::model::{Key, Refusal, Ticket, Ttl};
+use crate::protocol::pipeline::Step;
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, stats};
 
@@ -18,23 +19,22 @@ impl Binary {
         request: &Request,
         client: &mut Client,
         out: &mut Vec<u8>,
-    ) -> Next {
-        let handle = &client.handle;
+    ) -> Step {
+        let handle = &mut client.handle;
         let (header, stat, status, message, next) = match *request {
             Request::OnItem(packet, key) => {
-                on_item(packet, key, client, out);
-                return Next::Read;
+                return on_item(packet, key, client, out).map(|()| Next::Read);
             }
             Request::OnServer(packet) => return self.on_server(packet, client, out),
             Request::Oversize(packet, key) => {
-                let refusal = handle.refuse_oversize(key, items::store_mode(packet.opcode));
-                Reply::to(packet.header(), out).refusal(refusal);
-                return Next::Read;
+                let halt = handle.refuse_oversize(key, items::store_mode(packet.opcode));
+                Reply::to(packet.header(), out).refusal(halt.refusal()?);
+                return Ok(Next::Read);
             }
-            Request::Skipped => return Next::Read,
+            Request::Skipped => return Ok(Next::Read),
             Request::BadMagic => {
                 handle.note(Stat::BadRequests);
-                return Next::Close;
+                return Ok(Next::Close);
             }
             Request::Unknown(header) => (
                 header,
@@ -61,10 +61,10 @@ impl Binary {
         };
         handle.note(stat);
         Reply::to(header, out).error(status, message);
-        next
+        Ok(next)
     }
 
-    fn on_server(&mut self, packet: Packet, client: &mut Client, out: &mut Vec<u8>) -> Next {
+    fn on_server(&mut self, packet: Packet, client: &mut Client, out: &mut Vec<u8>) -> Step {
         use Opcode::*;
         let mut reply = Reply::to(packet.header(), out);
         let (mut extras, key, value) = packet.parts();
@@ -73,8 +73,8 @@ impl Binary {
             Flush | FlushQ => {
                 let delay = Ttl(extras.try_get_u32().unwrap_or(0).into());
                 match client.handle.flush(delay) {
-                    Ok(()) => reply.changed(0, b""),
-                    Err(refusal) => reply.refusal(refusal),
+                    Ok(()) => reply.done(),
+                    Err(halt) => reply.refusal(halt.refusal()?),
                 }
             }
             Stat => match stats::report(&client.service, key) {
@@ -87,7 +87,12 @@ impl Binary {
                 None => reply.refusal(Refusal::NotFound),
             },
             SaslListMechanisms | SaslAuth | SaslStep => {
-                return sasl::run(packet, &mut self.pending_login, client, &mut reply);
+                return Ok(sasl::run(
+                    packet,
+                    &mut self.pending_login,
+                    client,
+                    &mut reply,
+                ));
             }
             Hello => {
                 let agreed;
@@ -108,45 +113,46 @@ impl Binary {
                 _ => reply.error(Status::NotSupported, "named collections are not supported"),
             },
             ScanCreate | ScanContinue | ScanCancel => {
-                self.scans.run(packet, &client.handle, &mut reply);
-                return Next::Again;
+                self.scans.run(packet, &mut client.handle, &mut reply)?;
+                return Ok(Next::Again);
             }
             Quit => {
                 reply.success(0, b"");
-                return Next::Close;
+                return Ok(Next::Close);
             }
-            QuitQ => return Next::Close,
+            QuitQ => return Ok(Next::Close),
             _ => reply.success(0, b""),
         }
-        Next::Read
+        Ok(Next::Read)
     }
 }
 
 #[inline(always)]
-fn on_item(packet: Packet, key: Key, client: &Client, out: &mut Vec<u8>) {
+fn on_item(packet: Packet, key: Key, client: &mut Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
     use Opcode::{Get, GetK, GetKQ, GetQ};
     match packet.opcode {
         Get | GetQ | GetK | GetKQ => items::get(
             packet.opcode,
             key,
-            &client.handle,
+            &mut client.handle,
             &mut Reply::to(packet.header(), out),
         ),
         _ => change(packet, key, client, out),
     }
 }
 
-fn change(packet: Packet, key: Key, client: &Client, out: &mut Vec<u8>) {
-    let handle = &client.handle;
-    let mut reply = Reply::to(packet.header(), out).with(client.features, handle);
+fn change(packet: Packet, key: Key, client: &mut Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
+    let handle = &mut client.handle;
+    let mut reply = Reply::to(packet.header(), out).with(client.features, handle.engine().run_id());
     let outcome = match packet.opcode {
         Opcode::SubdocLookup => subdoc::look_up(packet, key, handle, &mut reply),
         Opcode::SubdocMutate => subdoc::mutate(packet, key, handle, &mut reply),
         _ => items::run(packet, key, handle, &mut reply),
     };
-    if let Err(refusal) = outcome {
-        reply.refusal(refusal);
-    } else if packet.is_durable() {
-        handle.require_sync();
+    match outcome {
+        Err(halt) => reply.refusal(halt.refusal()?),
+        Ok(()) if packet.is_durable() => handle.barrier().require_sync(),
+        Ok(()) => {}
     }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use super::decode::Packet;
 use super::reply::Reply;
 use super::wire::{Opcode, Status};
 use crate::engine::{Cursor, Handle};
-use crate::model::Key;
+use crate::model::{Key, Ticket};
 use crate::storage::memory::Item;
 
 /// Opening one more ends the connection's oldest.
@@ -54,13 +54,19 @@ struct Range {
 }
 
 impl Scans {
-    pub fn run(&mut self, packet: Packet, handle: &Handle, reply: &mut Reply) {
+    pub fn run(
+        &mut self,
+        packet: Packet,
+        handle: &mut Handle,
+        reply: &mut Reply,
+    ) -> Result<(), Ticket> {
         // A batch cannot be put off halfway.
-        if handle.check_room_to_reply(usize::MAX).is_err() {
-            return;
+        if handle.largest_reply < usize::MAX {
+            return Err(Ticket::ReplyRoom(usize::MAX));
         }
         if let Err(refusal) = handle.check_bucket() {
-            return reply.refusal(refusal);
+            reply.refusal(refusal);
+            return Ok(());
         }
         let (mut extras, _, value) = packet.parts();
         let outcome = match packet.opcode {
@@ -79,13 +85,14 @@ impl Scans {
         if let Err(status) = outcome {
             reply.error(status, "");
         }
+        Ok(())
     }
 
     fn create(
         &mut self,
         partition: u16,
         request: &[u8],
-        handle: &Handle,
+        handle: &mut Handle,
         reply: &mut Reply,
     ) -> Result<(), Status> {
         let create: Create = serde_json::from_slice(request).map_err(|_| Status::Invalid)?;
@@ -123,7 +130,7 @@ impl Scans {
 }
 
 impl Scan {
-    fn step(&self, handle: &Handle, mut visit: impl FnMut(&Item)) -> Option<Cursor> {
+    fn step(&self, handle: &mut Handle, mut visit: impl FnMut(&Item)) -> Option<Cursor> {
         let (start, end) = &self.range;
         let range = (
             start.as_ref().map(Vec::as_slice),
@@ -137,7 +144,7 @@ impl Scan {
     }
 
     /// Sends a batch, and returns the scan unless it has ended.
-    fn go_on(mut self, mut limits: &[u8], handle: &Handle, reply: &mut Reply) -> Option<Scan> {
+    fn go_on(mut self, mut limits: &[u8], handle: &mut Handle, reply: &mut Reply) -> Option<Scan> {
         let mut limit = || {
             Some(limits.get_u32() as usize)
                 .filter(|&n| n > 0)

@@ -11,9 +11,10 @@ use super::reply::Reply;
 use super::wire::Status;
 use crate::engine::Handle;
 use crate::engine::subdoc::{
-    self, Document, Failure, Fault, Lookup, MAX_PATH_LEN, MAX_SPECS, Mutation, Spec,
+    Document, Failure, Fault, Lookup, MAX_PATH_LEN, MAX_SPECS, Mutation, Patch, Patched, Presence,
+    Spec,
 };
-use crate::model::{Edit, Key, Refusal, Ttl};
+use crate::model::{Attempt, Halt, Key, Refusal, Ttl};
 use crate::storage::memory::Item;
 
 // Flags of a request.
@@ -29,7 +30,7 @@ const UNKNOWN_VIRTUAL_ATTRIBUTE: u16 = 0xd1;
 /// Why a whole request failed.
 enum Error {
     Request(Status, &'static str),
-    Item(Refusal),
+    Item(Halt),
     Spec(Failure),
 }
 
@@ -45,27 +46,28 @@ const UNSUPPORTED: Error = Error::Request(
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
-        Error::Item(refusal)
+        Error::Item(refusal.into())
     }
 }
 
-pub fn look_up(
-    packet: Packet,
-    key: Key,
-    handle: &Handle,
-    reply: &mut Reply,
-) -> Result<(), Refusal> {
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Error {
+        Error::Item(halt)
+    }
+}
+
+pub fn look_up(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     try_look_up(packet, key, handle, reply).or_else(|error| report(error, reply))
 }
 
-pub fn mutate(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Refusal> {
+pub fn mutate(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     try_mutate(packet, key, handle, reply).or_else(|error| report(error, reply))
 }
 
 /// Answers the errors particular to sub-documents, and passes on those that any command can meet.
-fn report(error: Error, reply: &mut Reply) -> Result<(), Refusal> {
+fn report(error: Error, reply: &mut Reply) -> Attempt<()> {
     match error {
-        Error::Item(refusal) => return Err(refusal),
+        Error::Item(halt) => return Err(halt),
         Error::Request(status, message) => reply.error(status, message),
         Error::Spec(Failure { index, fault }) => {
             let [high, low] = status_of(fault).to_be_bytes();
@@ -75,7 +77,12 @@ fn report(error: Error, reply: &mut Reply) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn try_look_up(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Error> {
+fn try_look_up(
+    packet: Packet,
+    key: Key,
+    handle: &mut Handle,
+    reply: &mut Reply,
+) -> Result<(), Error> {
     let (extras, _, body) = packet.parts();
     if !matches!(extras, [] | [0]) {
         return Err(UNSUPPORTED);
@@ -97,7 +104,7 @@ fn try_look_up(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> 
             put_answer(answer.as_ref().err().copied(), text, &mut answers);
         }
         reply.packet(status, cas, b"", &answers);
-    });
+    })?;
     Ok(hit.ok_or(Refusal::NotFound)?)
 }
 
@@ -127,7 +134,12 @@ fn virtual_attribute(
     Ok(answer.map_err(status_of)?.into_owned().into())
 }
 
-fn try_mutate(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> Result<(), Error> {
+fn try_mutate(
+    packet: Packet,
+    key: Key,
+    handle: &mut Handle,
+    reply: &mut Reply,
+) -> Result<(), Error> {
     let (mut extras, _, body) = packet.parts();
     let ttl = Ttl(extras.try_get_u32().unwrap_or(0).into());
     let flags = extras.try_get_u8().unwrap_or(0);
@@ -144,27 +156,24 @@ fn try_mutate(packet: Packet, key: Key, handle: &Handle, reply: &mut Reply) -> R
         return Err(BAD_SPECS);
     }
 
-    let edit = Edit {
+    let patch = Patch {
+        specs: &specs,
+        presence: match flags {
+            CREATE_IF_ABSENT => Presence::Optional,
+            CREATE_ONLY => Presence::Forbidden,
+            _ => Presence::Required,
+        },
         ttl,
         keep_expiry: packet.keeps_expiry(),
         if_cas,
     };
-    let mut counters = Vec::new();
-    let cas = handle.edit(key, edit, |document| match document {
-        None if !may_create || specs.iter().any(removes_item) => Err(Refusal::NotFound.into()),
-        Some(_) if flags == CREATE_ONLY => Err(Error::Item(Refusal::Exists)),
-        _ => {
-            let mutated = subdoc::mutate(document, &specs).map_err(Error::Spec)?;
-            counters = mutated.counters;
-            Ok(mutated.document)
-        }
-    })?;
+    let Patched { change, counters } = handle.patch(key, patch)?.map_err(Error::Spec)?;
     let mut answers = Vec::new();
     for (index, number) in counters {
         answers.put_u8(index as u8);
         put_answer(None, number.to_string().as_bytes(), &mut answers);
     }
-    reply.changed(cas, &answers);
+    reply.changed(change, &answers);
     Ok(())
 }
 

@@ -11,21 +11,23 @@ use super::text::reply::{self as text, BAD_FORMAT, Failure};
 use super::text::{Body, Line, Verb, words};
 use crate::engine::{Handle, Stat};
 use crate::model::{
-    Count, Fetch, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
+    Count, Fetch, Halt, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
+    Ticket,
 };
 use flags::Flags;
 use reply::{Facts, Reply};
 
 type Outcome = Result<(), Failure>;
 
-pub(super) fn run(line: &Line, client: &Client, out: &mut Vec<u8>) {
-    client.handle.note(Stat::CmdMeta);
-    if let Err(failure) = run_checked(line, &client.handle, out) {
-        failure.report(false, client, out);
+pub(super) fn run(line: &Line, client: &mut Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
+    if let Err(failure) = run_checked(line, &mut client.handle, out) {
+        failure.report(false, client, out)?;
     }
+    client.handle.note(Stat::CmdMeta);
+    Ok(())
 }
 
-fn run_checked(line: &Line, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+fn run_checked(line: &Line, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     let sent_key = line.key.ok_or(BAD_FORMAT)?;
     let mut words = line.words;
     if line.verb == Verb::MetaSet {
@@ -75,7 +77,7 @@ fn run_checked(line: &Line, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
     Ok(())
 }
 
-fn get(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+fn get(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outcome {
     let fetch = Fetch {
         touch: flags.ttl,
         peek: flags.has(b'u'),
@@ -101,13 +103,13 @@ fn get(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
         }
     });
     match outcome {
-        Err(Refusal::NotFound) => reply.unless_quiet(b"EN", &Facts::default()),
+        Err(Halt::Refused(Refusal::NotFound)) => reply.unless_quiet(b"EN", &Facts::default()),
         outcome => outcome?,
     }
     Ok(())
 }
 
-fn set(key: Key, flags: &Flags, body: Body, handle: &Handle, reply: &mut Reply) -> Outcome {
+fn set(key: Key, flags: &Flags, body: Body, handle: &mut Handle, reply: &mut Reply) -> Outcome {
     let mode = match flags.mode {
         None | Some(b'S') => StoreMode::Set,
         Some(b'E') => StoreMode::Add,
@@ -130,11 +132,13 @@ fn set(key: Key, flags: &Flags, body: Body, handle: &Handle, reply: &mut Reply) 
         keep_expiry: false,
     };
     let stored = match handle.store(key, store) {
-        Err(Refusal::NotFound) if store.if_cas.is_none() => Err(Refusal::NotStored),
+        Err(Halt::Refused(Refusal::NotFound)) if store.if_cas.is_none() => {
+            Err(Refusal::NotStored.into())
+        }
         outcome => outcome,
     }?;
     let facts = Facts {
-        cas: Some(stored.cas),
+        cas: Some(stored.change.cas),
         size: Some(stored.value_len),
         ..Facts::default()
     };
@@ -142,7 +146,7 @@ fn set(key: Key, flags: &Flags, body: Body, handle: &Handle, reply: &mut Reply) 
     Ok(())
 }
 
-fn delete(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+fn delete(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outcome {
     let invalidate = Invalidate {
         empty: flags.has(b'x'),
         mark_stale: flags.has(b'I'),
@@ -160,7 +164,7 @@ fn delete(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcom
     Ok(())
 }
 
-fn count(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome {
+fn count(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outcome {
     let delta = flags.delta.unwrap_or(1);
     let count = Count {
         step: match flags.mode {
@@ -175,7 +179,7 @@ fn count(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome
     };
     let counted = handle.count(key, count)?;
     let facts = Facts {
-        cas: Some(counted.cas),
+        cas: Some(counted.change.cas),
         expiries: Some((counted.old_expiry, counted.expiry)),
         ..Facts::default()
     };
@@ -188,17 +192,17 @@ fn count(key: Key, flags: &Flags, handle: &Handle, reply: &mut Reply) -> Outcome
     Ok(())
 }
 
-fn debug(key: Key, handle: &Handle, reply: &mut Reply) -> Outcome {
+fn debug(key: Key, handle: &mut Handle, reply: &mut Reply) -> Outcome {
     let description = handle.inspect(key, |item, cas| {
         format!(
             " exp={} la={} cas={} fetch={} cls=1 size={}",
             item.expiry().seconds_left(reply.now).map_or(-1, i64::from),
-            reply.now.saturating_sub(item.accessed()),
+            item.idle_seconds(reply.now),
             cas,
             yes_or_no(item.was_fetched()),
             item.footprint(),
         )
-    });
+    })?;
     match description {
         Some(text) => text::block(
             &[b"ME ", reply.sent_key, text.as_bytes()].concat(),

@@ -72,7 +72,7 @@ impl Reply<'_> {
                     (b'f', Some(item)) => number(b" f", item.flags(), out),
                     (b'h', Some(item)) => number(b" h", u8::from(item.was_fetched()), out),
                     (b'l', Some(item)) => {
-                        number(b" l", self.now.saturating_sub(item.accessed()), out);
+                        number(b" l", item.idle_seconds(self.now), out);
                     }
                     _ => {}
                 },

@@ -5,7 +5,8 @@ use super::decode::Admin;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
 use super::words::{self, Words};
-use crate::model::{Refusal, Ttl};
+use crate::engine;
+use crate::model::{Halt, Refusal, Ticket, Ttl};
 use crate::protocol::service::Client;
 use crate::protocol::{MEMCACHED_VERSION, Next, catalog, stats};
 
@@ -18,23 +19,23 @@ impl Text {
         mut words: Words,
         client: &mut Client,
         out: &mut Vec<u8>,
-    ) -> Next {
+    ) -> Result<Next, Ticket> {
         let noreply = matches!(command, Admin::FlushAll | Admin::Verbosity) && words.take_noreply();
         // No command takes more than three, so a fourth is enough to refuse.
         let words: Vec<_> = words.take(4).collect();
         if command == Admin::Quit && words.is_empty() {
-            return Next::Close;
+            return Ok(Next::Close);
         }
         match answer(command, &words, client) {
             Ok(Answer::Lines(_)) if noreply => {}
             Ok(Answer::Lines(lines)) => lines.lines().for_each(|line| reply::line(line, out)),
             Ok(Answer::Listing(listing)) => {
                 self.listing = Some(Box::new(listing));
-                return Next::Again;
+                return Ok(Next::Again);
             }
-            Err(failure) => failure.report(noreply, client, out),
+            Err(failure) => failure.report(noreply, client, out)?,
         }
-        Next::Read
+        Ok(Next::Read)
     }
 }
 
@@ -63,14 +64,12 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
             "OK".to_owned()
         }
         (Admin::Bucket, [b"create", name]) => {
-            client
-                .handle
-                .create_bucket(&String::from_utf8_lossy(name))?;
+            engine::Admin(&mut client.handle).create_bucket(&String::from_utf8_lossy(name))?;
             "OK".to_owned()
         }
         (Admin::Bucket, [b"drop", name]) => {
-            match client.handle.drop_bucket(&String::from_utf8_lossy(name)) {
-                Err(Refusal::NoSuchBucket) => return Err(NO_SUCH_BUCKET.into()),
+            match engine::Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(name)) {
+                Err(Halt::Refused(Refusal::NoSuchBucket)) => return Err(NO_SUCH_BUCKET.into()),
                 outcome => outcome?,
             }
             "OK".to_owned()
@@ -91,7 +90,7 @@ fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer
         }
         (Admin::Catalog, []) => {
             client.handle.check_bucket()?;
-            let entries = catalog::of_selected_bucket(&client.handle).into_iter();
+            let entries = catalog::of_selected_bucket(&mut client.handle).into_iter();
             let lines = entries.map(|entry| format!("CATALOG {entry}\n"));
             lines.collect::<String>() + "END"
         }

@@ -64,10 +64,15 @@ impl Listing {
     }
 
     /// Takes one turn, and returns the listing unless it has ended.
-    pub fn advance(mut self: Box<Self>, handle: &Handle, out: &mut Vec<u8>) -> Option<Box<Self>> {
+    pub fn advance(
+        mut self: Box<Self>,
+        handle: &mut Handle,
+        out: &mut Vec<u8>,
+    ) -> Option<Box<Self>> {
+        let now = handle.now();
         for _ in 0..SCAN_STEPS_PER_TURN {
             let Some(cursor) = self.cursor else { break };
-            self.cursor = handle.scan(cursor, |item, cas| self.kind.visit(item, cas, out));
+            self.cursor = handle.scan(cursor, |item, cas| self.kind.visit(item, cas, now, out));
         }
         let has_ended = match &mut self.kind {
             Kind::Cachedump { left: 0 } => true,
@@ -83,7 +88,7 @@ impl Listing {
 }
 
 impl Kind {
-    fn visit(&mut self, item: &Item, cas: u64, out: &mut Vec<u8>) {
+    fn visit(&mut self, item: &Item, cas: u64, now: u32, out: &mut Vec<u8>) {
         let expiry = item.expiry().unix_time();
         match self {
             Kind::Keys(keys) => keys.offer(item.key()),
@@ -92,7 +97,7 @@ impl Kind {
                     "key={} exp={} la={} cas={} fetch={} cls=1 size={} flags={}\n",
                     percent_encode(item.key(), URI_RESERVED),
                     expiry.map_or(-1, i64::from),
-                    item.accessed(),
+                    now - item.idle_seconds(now),
                     cas,
                     yes_or_no(item.was_fetched()),
                     item.footprint(),

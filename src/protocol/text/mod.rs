@@ -10,7 +10,7 @@ pub(super) mod words;
 pub(super) use decode::{Body, Line, Verb};
 pub(super) use listing::printable;
 
-use super::pipeline::{self, Dialect};
+use super::pipeline::{self, Dialect, Step};
 use super::service::Client;
 use super::{Next, Progress};
 use crate::model::Key;
@@ -29,7 +29,7 @@ impl Text {
         let Some(listing) = self.listing.take() else {
             return pipeline::run(self, client, input, out);
         };
-        self.listing = listing.advance(&client.handle, out);
+        self.listing = listing.advance(&mut client.handle, out);
         Progress {
             consumed: 0,
             next: Next::Again,
@@ -64,7 +64,7 @@ impl Dialect for Text {
     }
 
     #[inline(always)]
-    fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Next {
+    fn run(&mut self, request: &Request, client: &mut Client, out: &mut Vec<u8>) -> Step {
         self.run_request(request, client, out)
     }
 }

@@ -1,7 +1,7 @@
 //! Writing text replies.
 
 use crate::engine::Stat;
-use crate::model::Refusal;
+use crate::model::{Halt, Refusal, Ticket};
 use crate::protocol::service::Client;
 use crate::storage::memory::Item;
 
@@ -17,6 +17,14 @@ pub enum Failure {
     /// With the whole line to send.
     Invalid(&'static str),
     Refused(Refusal),
+    /// No answer yet.
+    Waits(Ticket),
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Failure {
+        halt.refusal().map_or_else(Failure::Waits, Failure::Refused)
+    }
 }
 
 impl From<Refusal> for Failure {
@@ -33,13 +41,13 @@ impl From<&'static str> for Failure {
 
 impl Failure {
     #[cold]
-    pub fn report(self, noreply: bool, client: &Client, out: &mut Vec<u8>) {
+    pub fn report(self, noreply: bool, client: &Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
         let message = match self {
             Failure::Invalid(line) => {
                 client.handle.note(Stat::BadRequests);
                 line.to_owned()
             }
-            Failure::Refused(Refusal::Busy) => return,
+            Failure::Waits(ticket) => return Err(ticket),
             Failure::Refused(
                 refusal @ (Refusal::TooLarge
                 | Refusal::OutOfMemory
@@ -53,12 +61,14 @@ impl Failure {
             Failure::Refused(refusal) => format!("CLIENT_ERROR {refusal}"),
         };
         if !noreply {
-            return line(&message, out);
+            line(&message, out);
+            return Ok(());
         }
         client.handle.note(Stat::NoreplyErrors);
         if client.service.may_warn() {
             tracing::warn!("a write sent with noreply failed: {message}");
         }
+        Ok(())
     }
 }
 

@@ -5,9 +5,10 @@ use super::reply::{self, BAD_CHUNK, BAD_EXPTIME, BAD_FORMAT, Failure};
 use super::words::{self, Words};
 use super::{Body, Line, Text, Verb};
 use crate::engine::{Handle, Stat};
-use crate::model::{Count, Fetch, Key, Refusal, Step, Store, StoreMode};
+use crate::model::{Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket};
 use crate::protocol::service::Client;
 use crate::protocol::{Next, meta};
+use crate::storage::memory::Item;
 
 impl Text {
     #[inline(always)]
@@ -16,55 +17,58 @@ impl Text {
         request: &Request,
         client: &mut Client,
         out: &mut Vec<u8>,
-    ) -> Next {
+    ) -> Result<Next, Ticket> {
         match *request {
-            Request::Get { key, how } if how.touch.is_none() => {
-                (client.handle).get(key, |item, cas| {
-                    reply::value(item, how.with_cas.then_some(cas), out)
-                });
+            Request::Get { key, how } => {
+                if let Err(halt) = retrieve(key, how, &mut client.handle, out) {
+                    return self.abandon_line(halt, client, out);
+                }
             }
-            Request::Get { key, how } => return self.get_and_touch(key, how, client, out),
             Request::EndOfGets => reply::line("END", out),
-            Request::Line(ref line) => run_line(line, client, out),
+            Request::Line(ref line) => run_line(line, client, out)?,
             Request::Admin(admin, words) => return self.administer(admin, words, client, out),
-            Request::Login(login) => return log_in(login, client, out),
-            Request::Invalid(message) => Failure::Invalid(message).report(false, client, out),
+            Request::Login(login) => return Ok(log_in(login, client, out)),
+            Request::Invalid(message) => Failure::Invalid(message).report(false, client, out)?,
             Request::Fatal(last_word) => {
                 client.handle.note(Stat::BadRequests);
                 last_word.inspect(|message| reply::line(message, out));
-                return Next::Close;
+                return Ok(Next::Close);
             }
             Request::Skipped => {}
         }
-        Next::Read
+        Ok(Next::Read)
     }
 
-    fn get_and_touch(
+    /// An error ends the reply to a multiget, so the rest of its line must not run.
+    #[cold]
+    fn abandon_line(
         &mut self,
-        key: Key,
-        how: Retrieval,
+        halt: Halt,
         client: &Client,
         out: &mut Vec<u8>,
-    ) -> Next {
-        let fetch = Fetch {
-            touch: how.touch,
-            ..Fetch::default()
-        };
-        let handle = &client.handle;
-        match handle.fetch(key, fetch, |item, fetched| {
-            reply::value(item, how.with_cas.then_some(fetched.cas), out)
-        }) {
-            Ok(()) | Err(Refusal::NotFound) => Next::Read,
-            Err(refusal) => {
-                // The error ends the reply, so the rest of the line must not run.
-                Failure::Refused(refusal).report(false, client, out);
-                if let Framing::Keys { left, ending, .. } = self.framing {
-                    let left = u64::from(left) + u64::from(ending);
-                    self.framing = Framing::Skipping { left };
-                }
-                Next::Again
-            }
+    ) -> Result<Next, Ticket> {
+        Failure::from(halt).report(false, client, out)?;
+        if let Framing::Keys { left, ending, .. } = self.framing {
+            let left = u64::from(left) + u64::from(ending);
+            self.framing = Framing::Skipping { left };
         }
+        Ok(Next::Again)
+    }
+}
+
+#[inline(always)]
+fn retrieve(key: Key, how: Retrieval, handle: &mut Handle, out: &mut Vec<u8>) -> Attempt<()> {
+    let mut answer = |item: &Item, cas| reply::value(item, how.with_cas.then_some(cas), out);
+    if how.touch.is_none() {
+        return handle.get(key, answer).map(drop);
+    }
+    let fetch = Fetch {
+        touch: how.touch,
+        ..Fetch::default()
+    };
+    match handle.fetch(key, fetch, |item, fetched| answer(item, fetched.cas)) {
+        Err(Halt::Refused(Refusal::NotFound)) => Ok(()),
+        outcome => outcome,
     }
 }
 
@@ -86,7 +90,7 @@ fn log_in(login: &[u8], client: &mut Client, out: &mut Vec<u8>) -> Next {
     client.conclude_login(is_known)
 }
 
-fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {
+fn run_line(line: &Line, client: &mut Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
     let command = match line.verb {
         Verb::Store(_) | Verb::Cas => store,
         Verb::Incr | Verb::Decr => count,
@@ -98,7 +102,7 @@ fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {
     let noreply = words.take_noreply();
     let start = out.len();
     let outcome = match line.key {
-        Some(key) => command(line, key, words, &client.handle, out),
+        Some(key) => command(line, key, words, &mut client.handle, out),
         None => Err(BAD_FORMAT.into()),
     };
     if let Err(failure) = outcome {
@@ -118,11 +122,18 @@ fn run_line(line: &Line, client: &Client, out: &mut Vec<u8>) {
     if noreply {
         out.truncate(start);
     }
+    Ok(())
 }
 
 type Outcome = Result<(), Failure>;
 
-fn store(line: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+fn store(
+    line: &Line,
+    key: Key,
+    mut words: Words,
+    handle: &mut Handle,
+    out: &mut Vec<u8>,
+) -> Outcome {
     let mut next = || words.next().ok_or(BAD_FORMAT);
     let (flags, ttl, len) = (next()?, next()?, next()?);
     let (mode, if_cas) = match line.verb {
@@ -146,7 +157,7 @@ fn store(line: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec
         ..Store::default()
     };
     match handle.store(key, store) {
-        Err(Refusal::NotFound) if if_cas.is_none() => Err(Refusal::NotStored),
+        Err(Halt::Refused(Refusal::NotFound)) if if_cas.is_none() => Err(Refusal::NotStored.into()),
         outcome => outcome,
     }?;
     reply::line("STORED", out);
@@ -155,7 +166,12 @@ fn store(line: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec
 
 impl<'a> Body<'a> {
     /// The value to store, or why there is none.
-    pub fn value(self, key: Key, mode: StoreMode, handle: &Handle) -> Result<&'a [u8], Failure> {
+    pub fn value(
+        self,
+        key: Key,
+        mode: StoreMode,
+        handle: &mut Handle,
+    ) -> Result<&'a [u8], Failure> {
         match self {
             Body::Whole(value) => Ok(value),
             Body::Oversize => Err(handle.refuse_oversize(key, mode).into()),
@@ -165,7 +181,7 @@ impl<'a> Body<'a> {
     }
 }
 
-fn count(line: &Line, key: Key, words: Words, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+fn count(line: &Line, key: Key, words: Words, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     let delta = words::unsigned(only_word(words)?);
     let delta = delta.ok_or("CLIENT_ERROR invalid numeric delta argument")?;
     let step = match line.verb {
@@ -177,7 +193,7 @@ fn count(line: &Line, key: Key, words: Words, handle: &Handle, out: &mut Vec<u8>
     Ok(())
 }
 
-fn delete(_: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+fn delete(_: &Line, key: Key, mut words: Words, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     // Old clients send a delay, which means nothing. Any other word suggests a key with a space
     // in it, and deleting its first half would hit the wrong item.
     let delay = words.next();
@@ -189,7 +205,7 @@ fn delete(_: &Line, key: Key, mut words: Words, handle: &Handle, out: &mut Vec<u
     Ok(())
 }
 
-fn touch(_: &Line, key: Key, words: Words, handle: &Handle, out: &mut Vec<u8>) -> Outcome {
+fn touch(_: &Line, key: Key, words: Words, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     let fetch = Fetch {
         touch: Some(words::ttl(only_word(words)?).ok_or(BAD_EXPTIME)?),
         ..Fetch::default()

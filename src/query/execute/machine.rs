@@ -76,8 +76,8 @@ impl<'p> Machine<'p> {
     }
 
     /// Blocks until all that the statement has read or written is safe in the log.
-    pub fn settle(&self) -> Result<()> {
-        Ok(self.handles.iter().try_for_each(Handle::settle)?)
+    pub fn wait_until_safe(&mut self) -> Result<()> {
+        Ok((self.handles.iter_mut()).try_for_each(|handle| handle.barrier().wait())?)
     }
 
     #[inline]

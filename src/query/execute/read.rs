@@ -14,6 +14,7 @@ use crate::model::{Attributes, Key, Refusal};
 use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::{Code, Error, Result, Value};
+use crate::storage::memory::Item;
 
 /// A larger value is fetched by itself, so that a piece of a scan stays small.
 const COPIED_IN_SCAN: usize = 16 << 10;
@@ -82,7 +83,7 @@ impl<'p> Machine<'p> {
     /// Loads a document as it is now, and returns whether there is one.
     pub(super) fn fetch(&mut self, reading: Reading, key: &[u8]) -> Result<bool> {
         let (handle, document) = (
-            &self.handles[reading.bucket],
+            &mut self.handles[reading.bucket],
             &mut self.documents[reading.document],
         );
         self.budget.work(1)?;
@@ -91,7 +92,7 @@ impl<'p> Machine<'p> {
         };
         loop {
             // Room is made outside the lock, and by then the value may have grown again.
-            let lacking = handle.inspect(key, |item, cas| {
+            let mut copy = |item: &Item, cas| {
                 let len = item.value().len();
                 if !document.has_room_for(len) {
                     return Some(len);
@@ -105,8 +106,8 @@ impl<'p> Machine<'p> {
                     },
                 );
                 None
-            });
-            match lacking {
+            };
+            match handle.blocking(|handle| handle.inspect(key, &mut copy))? {
                 None => return Ok(false),
                 Some(Some(len)) => document.make_room(len)?,
                 Some(None) => break,
@@ -186,8 +187,26 @@ impl<'p> Machine<'p> {
         Ok(Flow::Go)
     }
 
+    fn for_each_key(
+        &mut self,
+        reading: Reading,
+        visit: &mut dyn FnMut(&mut Machine<'p>, &[u8]) -> Result<Flow>,
+    ) -> Result<Flow> {
+        let mut cursor = Some(Cursor::default());
+        while let Some(from) = cursor {
+            let mut keys = Vec::new();
+            cursor =
+                self.handles[reading.bucket].scan(from, |item, _| keys.push(item.key().to_vec()));
+            self.budget.work(1 + keys.len())?;
+            if each(keys, |key| visit(self, &key))? == Flow::Stop {
+                return Ok(Flow::Stop);
+            }
+        }
+        Ok(Flow::Go)
+    }
+
     /// Visits each document once: those that have no regular entries, those in the spans, and
-    /// those that moved meanwhile.
+    /// those that moved meanwhile. If too many moved to keep track of, that is all the rest.
     fn scan_index(
         &mut self,
         reading: Reading,
@@ -195,7 +214,7 @@ impl<'p> Machine<'p> {
         rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let (watch, backwards) = (scan.index.watch(), scan.ordered == Some(true));
+        let (mut watch, backwards) = (scan.index.watch(), scan.ordered == Some(true));
         let mut memory = self.budget.account();
         let mut spans = self.spans(scan, &mut memory)?;
         if backwards {
@@ -217,9 +236,12 @@ impl<'p> Machine<'p> {
         let irregular = vec![IRREGULAR]..vec![IRREGULAR, IRREGULAR, IRREGULAR];
         'spans: for (number, mut span) in [irregular].into_iter().chain(spans).enumerate() {
             loop {
+                watch.begin_piece();
                 let keys = scan.index.take(&mut span, backwards, MAX_PREFETCH);
                 // An entry that is absent can reveal a delete.
-                self.handles[reading.bucket].depend_on_everything();
+                self.handles[reading.bucket]
+                    .barrier()
+                    .depend_on_everything();
                 self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
                     break;
@@ -238,7 +260,10 @@ impl<'p> Machine<'p> {
             }
         }
         if flow == Flow::Go {
-            flow = each(watch.finish(), |key| visit_once(self, &key))?;
+            flow = match watch.finish() {
+                Some(moved) => each(moved, |key| visit_once(self, &key))?,
+                None => self.for_each_key(reading, &mut visit_once)?,
+            };
         }
 
         if !scan.index.is_ready() {

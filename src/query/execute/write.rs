@@ -204,9 +204,9 @@ impl<'p> Machine<'p> {
     ) -> Result<Option<Attributes>, Refusal> {
         let if_cas = Some(intent.cas);
         let Some((value, expiration)) = &intent.replacement else {
-            let handle = &self.handles[reading.bucket];
+            let handle = &mut self.handles[reading.bucket];
             return handle
-                .patiently(|| handle.delete(key, if_cas))
+                .blocking(|handle| handle.delete(key, if_cas))
                 .map(|_| None);
         };
         let store = Store {
@@ -228,7 +228,10 @@ impl<'p> Machine<'p> {
         );
         handle.read_clock();
         let mut attributes = document.attributes;
-        attributes.cas = handle.patiently(|| handle.store(key, store))?.cas;
+        attributes.cas = handle
+            .blocking(|handle| handle.store(key, store))?
+            .change
+            .cas;
         attributes.flags = store.flags;
         if !store.keep_expiry {
             attributes.expiry = store.ttl.expiry(handle.now());

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::FORMAT_VERSION;
+use super::segment::FORMAT_VERSION;
 
 const ADVICE: &str = "Restore the folder from a backup, or run `tallyd check --repair` to save \
                       what is left; it keeps the originals";

@@ -5,10 +5,13 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::disk::is_out_of_space;
+use super::disk::{Disk, File, is_out_of_space};
 use super::manifest::Manifest;
-use super::segment::{BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
-use super::{Disk, File, Lsn, record};
+use super::queue::Lsn;
+use super::record;
+use super::segment::{
+    BATCH_HEADER_LEN, BatchHeader, FORMAT_VERSION, SEGMENT_HEADER_LEN, SegmentId,
+};
 
 /// A sync is cheaper over blocks that have been written before. That is worth writing twice for
 /// only when batches are small.
@@ -77,6 +80,7 @@ impl Files {
             synced: self.head.synced.load(Relaxed),
             records_len: records.len() as u32,
             closes,
+            format: FORMAT_VERSION,
         };
         header_bytes.copy_from_slice(&header.encode(self.head.id, self.written));
         self.head.file.write(self.written, batch)?;

@@ -9,14 +9,18 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
 
-use super::disk::BLOCK;
-use super::{Disk, File, OpenError};
+use super::disk::{BLOCK, Disk, File};
+use super::error::OpenError;
+
+/// A lock on the folder itself would not reach other hosts that share it over NFS.
+const LOCK_FILE: &str = "lock";
 
 /// A data folder, locked against other processes for as long as this lives.
 pub struct Folder {
     path: PathBuf,
     handle: fs::File,
     is_writable: bool,
+    _lock: Option<fs::File>,
 }
 
 impl Folder {
@@ -34,7 +38,11 @@ impl Folder {
         let folder = Folder::open(&path, true)?;
         // One that is in use for other things is not ours to close, and neither is one that
         // belongs to another user. The files in it are private in any case.
-        if folder.list()?.iter().all(|name| name == "lost+found") {
+        if folder
+            .list()?
+            .iter()
+            .all(|name| name == "lost+found" || name == LOCK_FILE)
+        {
             let _ = folder.handle.set_permissions(Permissions::from_mode(0o700));
         }
         Ok(folder)
@@ -43,15 +51,25 @@ impl Folder {
     pub fn open(path: &Path, is_writable: bool) -> Result<Folder, OpenError> {
         let path = path.canonicalize()?;
         let handle = fs::File::open(&path)?;
-        match handle.try_lock() {
-            Ok(()) => Ok(Folder {
-                path,
-                handle,
-                is_writable,
-            }),
-            Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+        // Release 0.1 locks only this, and must not be writing while its folder is migrated.
+        check_locked(handle.try_lock())?;
+        let mut options = OpenOptions::new();
+        options.read(true).write(is_writable).create(is_writable);
+        let lock = match options.mode(0o600).open(path.join(LOCK_FILE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !is_writable => None,
+            opened => Some(opened?),
+        };
+        match &lock {
+            Some(lock) if is_writable => check_locked(lock.try_lock())?,
+            Some(lock) => check_locked(lock.try_lock_shared())?,
+            None => {}
         }
+        Ok(Folder {
+            path,
+            handle,
+            is_writable,
+            _lock: lock,
+        })
     }
 
     pub fn location(&self) -> &Path {
@@ -63,6 +81,13 @@ impl Folder {
         options.read(true).write(self.is_writable).mode(0o600);
         options
     }
+}
+
+fn check_locked(outcome: Result<(), TryLockError>) -> Result<(), OpenError> {
+    outcome.map_err(|error| match error {
+        TryLockError::WouldBlock => OpenError::InUse,
+        TryLockError::Error(error) => error.into(),
+    })
 }
 
 impl Disk for Folder {

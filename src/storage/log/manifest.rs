@@ -5,8 +5,10 @@
 
 use std::io;
 
-use super::File;
-use super::segment::{BadHeader, SEGMENT_HEADER_LEN, SegmentId, frame, read_frame};
+use super::disk::File;
+use super::format1;
+use super::segment::{BadHeader, FORMAT_VERSION, SEGMENT_HEADER_LEN, SegmentId, frame, read_frame};
+use crate::model::Stamp;
 
 pub const NAME: &str = "manifest";
 const MAGIC: &[u8; 8] = b"tallyman";
@@ -21,8 +23,8 @@ pub struct Manifest {
     pub last: u64,
     /// At least this much of the last segment is synced: all of it, after a clean stop.
     pub synced: u64,
-    /// Every CAS that has been given out is below this.
-    pub cas_limit: u64,
+    /// No stamp in a segment that has been deleted is above this.
+    pub last_stamp: Stamp,
 }
 
 impl Manifest {
@@ -32,7 +34,7 @@ impl Manifest {
             first: 1,
             last: 0,
             synced: SEGMENT_HEADER_LEN,
-            cas_limit: 0,
+            last_stamp: Stamp::default(),
         }
     }
 
@@ -47,12 +49,15 @@ impl Manifest {
             first_copy => first_copy,
         };
         Ok(
-            fields.map(|[marker, first, last, synced, cas_limit]| Manifest {
+            fields.map(|(version, [marker, first, last, synced, stamp])| Manifest {
                 marker,
                 first,
                 last,
                 synced,
-                cas_limit,
+                last_stamp: match version {
+                    1 => format1::last_stamp(stamp),
+                    _ => Stamp(stamp),
+                },
             }),
         )
     }
@@ -63,7 +68,7 @@ impl Manifest {
             self.first,
             self.last,
             self.synced,
-            self.cas_limit,
+            self.last_stamp.0,
         ];
         let mut copies = COPIES;
         // The copy that readers trust is overwritten last.
@@ -71,7 +76,7 @@ impl Manifest {
             copies.reverse();
         }
         copies.into_iter().try_for_each(|offset| {
-            file.write(offset, &frame(MAGIC, &fields))?;
+            file.write(offset, &frame(MAGIC, FORMAT_VERSION, &fields))?;
             file.sync()
         })
     }

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use memchr::memmem;
 
-use super::disk::{BLOCK, end_of_data};
+use super::disk::{BLOCK, Disk, File, end_of_data};
+use super::error::OpenError;
+use super::format1;
 use super::record::{self, Record, Records};
-use super::segment::{self, BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
-use super::{Disk, File, OpenError};
+use super::segment::{
+    self, BATCH_HEADER_LEN, BatchHeader, FORMAT_VERSION, SEGMENT_HEADER_LEN, SegmentId,
+};
 
 pub struct Reader {
     pub(super) file: Box<dyn File>,
@@ -23,6 +26,8 @@ pub struct Reader {
     pub(super) fault: u64,
     buffer: Vec<u8>,
     buffer_offset: u64,
+    /// The last batch, if it was in format 1.
+    translated: Vec<u8>,
 }
 
 impl Reader {
@@ -40,6 +45,7 @@ impl Reader {
             fault: 0,
             buffer: Vec::new(),
             buffer_offset: 0,
+            translated: Vec::new(),
         })
     }
 
@@ -62,22 +68,36 @@ impl Reader {
             self.offset + BATCH_HEADER_LEN as u64,
             header.records_len as usize,
         );
-        let marker = self.id.marker;
+        if header.format > FORMAT_VERSION {
+            return Err(self.newer_format(self.offset));
+        }
+        let (marker, is_old) = (self.id.marker, header.format == 1);
+        let mut translated = Vec::new();
         let records = self.bytes(start, len)?;
         let mut checked = 0;
         while checked < len {
             let (rest, offset) = (&records[checked..], start + checked as u64);
-            let Some(size) = record::intact_size(rest, marker) else {
+            let (intact_size, decoded) = match is_old {
+                true => (format1::intact_size(rest, marker), format1::decode(rest)),
+                false => (record::intact_size(rest, marker), Record::decode(rest)),
+            };
+            let Some(size) = intact_size else {
                 self.fault = offset;
                 return Ok(None);
             };
-            if !Record::decode(rest).is_some_and(|record| record.is_understood()) {
-                return Err(self.newer_format(offset));
+            match decoded {
+                None => return Err(self.newer_format(offset)),
+                Some((record, _)) if is_old => record.encode().write(&mut translated),
+                Some(_) => {}
             }
             checked += size;
         }
         (self.offset, self.last) = (start + len as u64, Some(header));
-        Ok(Some(Records(self.bytes(start, len)?)))
+        self.translated = translated;
+        Ok(Some(Records(match is_old {
+            true => &self.translated,
+            false => self.bytes(start, len)?,
+        })))
     }
 
     /// After the last batch: fails unless that closed the segment and nothing follows it.

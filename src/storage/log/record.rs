@@ -1,127 +1,363 @@
-//! A record: the result of one change. It never holds a delta, so replaying it needs no history.
+//! A record: one change, as `docs/format.md` lays it out.
+//!
+//! A fixed header says which optional fields follow, so a record pays only for what it has.
 
+use arrayvec::ArrayVec;
 use bytes::{Buf, BufMut};
 use strum::FromRepr;
 
-use crate::model::{Attributes, Expiry};
+use crate::model::{
+    Addition, Attributes, Expiry, ItemChange, ItemView, Key, KeyspaceChange, Mutation, Stamp,
+};
 
-pub const RECORD_HEADER_LEN: usize = 38;
+pub const RECORD_HEADER_LEN: usize = 23;
 const CHECKSUM_LEN: usize = 4;
-/// Set in the kind's byte.
+const SIZE_END: usize = CHECKSUM_LEN + 4;
+/// With every optional field of a fixed length.
+pub(super) const LONGEST_HEADER: usize = RECORD_HEADER_LEN + 38;
+
+// Set in the kind's byte.
+const CONTINUES: u8 = 0x20;
+const DELETED: u8 = 0x40;
 const STALE: u8 = 0x80;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+// Which optional fields there are, in their order.
+const CAS: u8 = 1 << 0;
+const FLAGS: u8 = 1 << 1;
+const EXPIRY: u8 = 1 << 2;
+const BASE: u8 = 1 << 3;
+const ORIGIN: u8 = 1 << 4;
+const XATTRS: u8 = 1 << 5;
+const KNOWN_FIELDS: u8 = (1 << 6) - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
-pub enum Kind {
-    /// The whole item as it now is.
+enum Kind {
     Put = 1,
     Delete = 2,
-    /// Empties the keyspace, and cancels any `FlushAt`.
     Flush = 3,
-    /// The keyspace is to be emptied at the record's expiry.
     FlushAt = 4,
-    /// Gives the keyspace the name in the value.
-    CreateBucket = 5,
-    DropBucket = 6,
-    /// The value is the index's name, a NUL, and its definition.
-    CreateIndex = 7,
+    Define = 5,
+    Drop = 6,
+    DefineIndex = 7,
     DropIndex = 8,
+    Amend = 9,
+    Append = 10,
+    Prepend = 11,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
-    pub kind: Kind,
     pub keyspace: u32,
-    /// Grows with each change to the key's partition.
-    pub sequence: u64,
-    pub attributes: Attributes,
-    pub key: &'a [u8],
-    pub value: &'a [u8],
+    pub stamp: Stamp,
+    pub mutation: Mutation<'a>,
+    /// It and the next record are one change, to be kept or lost together.
+    pub continues: bool,
+    pub origin: Option<Origin>,
 }
 
-impl<'a> Record<'a> {
-    /// A record about a whole keyspace.
-    pub fn about(keyspace: u32, kind: Kind) -> Record<'a> {
-        Record {
-            kind,
-            keyspace,
-            sequence: 0,
-            attributes: Attributes::default(),
-            key: b"",
-            value: b"",
+/// The replicated entry that a record came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub group: u16,
+    pub index: u64,
+}
+
+/// A mutation spread over the fields that all kinds share.
+struct Fields<'a> {
+    kind: Kind,
+    content: ItemView<'a>,
+    base: Option<u64>,
+}
+
+impl<'a> Fields<'a> {
+    #[inline(always)]
+    fn of(mutation: Mutation<'a>, stamp: Stamp) -> Fields<'a> {
+        let plain = Attributes {
+            cas: stamp.0,
+            ..Attributes::default()
+        };
+        let fields = |kind, key, value, attributes, base| {
+            let content = ItemView {
+                key,
+                value,
+                xattrs: b"",
+                attributes,
+            };
+            Fields {
+                kind,
+                content,
+                base,
+            }
+        };
+        let named = |kind, name: &'a str| fields(kind, name.as_bytes(), b"", plain, None);
+        match mutation {
+            Mutation::Item(ItemChange::Put(content)) => Fields {
+                kind: Kind::Put,
+                content,
+                base: None,
+            },
+            Mutation::Item(ItemChange::Delete { key }) => {
+                fields(Kind::Delete, key, b"", plain, None)
+            }
+            Mutation::Item(ItemChange::Amend {
+                key,
+                base,
+                attributes,
+                addition,
+            }) => {
+                let (kind, value) = match addition {
+                    Addition::Nothing => (Kind::Amend, &b""[..]),
+                    Addition::Before(bytes) => (Kind::Prepend, bytes),
+                    Addition::After(bytes) => (Kind::Append, bytes),
+                };
+                fields(kind, key, value, attributes, Some(base))
+            }
+            Mutation::Keyspace(change) => match change {
+                KeyspaceChange::Define { bucket } => named(Kind::Define, bucket),
+                KeyspaceChange::Drop => named(Kind::Drop, ""),
+                KeyspaceChange::Flush => named(Kind::Flush, ""),
+                KeyspaceChange::FlushAt(expiry) => fields(
+                    Kind::FlushAt,
+                    b"",
+                    b"",
+                    Attributes { expiry, ..plain },
+                    None,
+                ),
+                KeyspaceChange::DefineIndex {
+                    id,
+                    name,
+                    definition,
+                } => {
+                    let (name, definition) = (name.as_bytes(), definition.as_bytes());
+                    fields(Kind::DefineIndex, name, definition, plain, Some(id))
+                }
+                KeyspaceChange::DropIndex { name } => named(Kind::DropIndex, name),
+            },
         }
     }
 
+    /// `None` if they are not what this release would have written.
+    #[inline(always)]
+    fn mutation(self) -> Option<Mutation<'a>> {
+        let ItemView {
+            key,
+            value,
+            attributes,
+            ..
+        } = self.content;
+        let item = |change| (!key.is_empty()).then_some(Mutation::Item(change));
+        let amend = |addition| {
+            item(ItemChange::Amend {
+                key,
+                base: self.base?,
+                attributes,
+                addition,
+            })
+        };
+        let text = |bytes| str::from_utf8(bytes).ok();
+        Some(Mutation::Keyspace(match self.kind {
+            Kind::Put => return item(ItemChange::Put(self.content)),
+            Kind::Delete => return item(ItemChange::Delete { key }),
+            Kind::Amend => return amend(Addition::Nothing),
+            Kind::Append => return amend(Addition::After(value)),
+            Kind::Prepend => return amend(Addition::Before(value)),
+            // A value would name a collection, or only some of the partitions.
+            Kind::Define | Kind::Flush if !value.is_empty() => return None,
+            Kind::Define => KeyspaceChange::Define { bucket: text(key)? },
+            Kind::Drop => KeyspaceChange::Drop,
+            Kind::Flush => KeyspaceChange::Flush,
+            Kind::FlushAt => KeyspaceChange::FlushAt(attributes.expiry),
+            Kind::DefineIndex => KeyspaceChange::DefineIndex {
+                id: self.base?,
+                name: text(key)?,
+                definition: text(value)?,
+            },
+            Kind::DropIndex => KeyspaceChange::DropIndex { name: text(key)? },
+        }))
+    }
+}
+
+/// A record that is ready to be copied into a batch, so that little is done under the queue's lock.
+pub struct Encoded<'a> {
+    header: [u8; LONGEST_HEADER],
+    header_len: usize,
+    pub(super) stamp: Stamp,
+    content: ItemView<'a>,
+}
+
+impl Encoded<'_> {
     #[inline]
     pub fn size(&self) -> usize {
-        RECORD_HEADER_LEN + self.key.len() + self.value.len()
-    }
-
-    /// This release never names or drops the default bucket, and leaves a keyspace for the next.
-    #[inline]
-    pub(super) fn is_understood(&self) -> bool {
-        match self.keyspace {
-            0 => !matches!(self.kind, Kind::CreateBucket | Kind::DropBucket),
-            keyspace => keyspace < u32::MAX,
-        }
+        let ItemView {
+            key, value, xattrs, ..
+        } = self.content;
+        self.header_len + xattrs.len() + key.len() + value.len()
     }
 
     /// Leaves the checksum for [`add_checksums`], which runs off the network threads.
     #[inline]
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        let mut header = [0; RECORD_HEADER_LEN];
-        let mut fields = &mut header[CHECKSUM_LEN..];
-        fields.put_u8(self.kind as u8 | (u8::from(self.attributes.stale) * STALE));
-        fields.put_u8(self.key.len() as u8);
-        fields.put_u32_le(self.value.len() as u32);
-        fields.put_u32_le(self.keyspace);
-        fields.put_u64_le(self.sequence);
-        fields.put_u64_le(self.attributes.cas);
-        fields.put_u32_le(self.attributes.flags);
-        fields.put_u32_le(self.attributes.expiry.0);
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
         out.reserve(self.size());
-        out.extend_from_slice(&header);
-        out.extend_from_slice(self.key);
-        out.extend_from_slice(self.value);
+        out.extend_from_slice(&self.header[..self.header_len]);
+        if !self.content.xattrs.is_empty() {
+            out.extend_from_slice(self.content.xattrs);
+        }
+        out.extend_from_slice(self.content.key);
+        out.extend_from_slice(self.content.value);
     }
 
-    /// The record at the start of `bytes`, whatever its checksum. `None` if it is cut short or
-    /// of no kind that this release knows.
+    /// Whether `other` is a put of the same key and shape, which this one makes needless.
     #[inline]
-    pub(super) fn decode(bytes: &'a [u8]) -> Option<Record<'a>> {
-        let mut fields = bytes.get(CHECKSUM_LEN..size_at(bytes)?)?;
-        let (kind, key_len, _) = (fields.get_u8(), fields.get_u8(), fields.get_u32_le());
-        let (keyspace, sequence) = (fields.get_u32_le(), fields.get_u64_le());
-        let attributes = Attributes {
-            cas: fields.get_u64_le(),
-            flags: fields.get_u32_le(),
-            expiry: Expiry(fields.get_u32_le()),
-            stale: kind & STALE != 0,
-            deleted: false,
-        };
-        let (key, value) = fields.split_at(key_len.into());
-        Some(Record {
-            kind: Kind::from_repr(kind & !STALE)?,
+    pub(super) fn supersedes(&self, other: &[u8]) -> bool {
+        // The size, kind, fields, key length and keyspace.
+        let shape = CHECKSUM_LEN..RECORD_HEADER_LEN - size_of::<Stamp>();
+        other.len() == self.size()
+            && self.header[SIZE_END] == Kind::Put as u8
+            && self.content.xattrs.is_empty()
+            && other[shape.clone()] == self.header[shape]
+            && other[self.header_len..].starts_with(self.content.key)
+    }
+}
+
+impl<'a> Record<'a> {
+    pub fn new(keyspace: u32, stamp: Stamp, mutation: Mutation<'a>) -> Record<'a> {
+        Record {
             keyspace,
-            sequence,
-            attributes,
-            key,
-            value,
-        })
+            stamp,
+            mutation,
+            continues: false,
+            origin: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn encode(&self) -> Encoded<'a> {
+        let Fields {
+            kind,
+            content,
+            base,
+        } = Fields::of(self.mutation, self.stamp);
+        let attributes = content.attributes;
+        let mut header = [0; LONGEST_HEADER];
+        let (mut fixed, mut optional) = header.split_at_mut(RECORD_HEADER_LEN);
+        let mut present = 0;
+        let mut put = |field: u8, is_needed: bool, bytes: &[u8]| {
+            if is_needed {
+                present |= field;
+                optional.put_slice(bytes);
+            }
+        };
+        put(
+            CAS,
+            attributes.cas != self.stamp.0,
+            &attributes.cas.to_le_bytes(),
+        );
+        put(
+            FLAGS,
+            attributes.flags != 0,
+            &attributes.flags.to_le_bytes(),
+        );
+        put(
+            EXPIRY,
+            attributes.expiry != Expiry::NEVER,
+            &attributes.expiry.0.to_le_bytes(),
+        );
+        put(BASE, base.is_some(), &base.unwrap_or(0).to_le_bytes());
+        if let Some(Origin { group, index }) = self.origin {
+            put(ORIGIN, true, &group.to_le_bytes());
+            put(ORIGIN, true, &index.to_le_bytes());
+        }
+        put(
+            XATTRS,
+            !content.xattrs.is_empty(),
+            &(content.xattrs.len() as u32).to_le_bytes(),
+        );
+        let header_len = LONGEST_HEADER - optional.len();
+        let size = header_len + content.xattrs.len() + content.key.len() + content.value.len();
+        let marks = (u8::from(attributes.stale) * STALE)
+            | (u8::from(attributes.deleted) * DELETED)
+            | (u8::from(self.continues) * CONTINUES);
+        fixed.put_u32_le(0);
+        fixed.put_u32_le(size as u32);
+        fixed.put_slice(&[kind as u8 | marks, present, content.key.len() as u8]);
+        fixed.put_u32_le(self.keyspace);
+        fixed.put_u64_le(self.stamp.0);
+        Encoded {
+            header,
+            header_len,
+            stamp: self.stamp,
+            content,
+        }
+    }
+
+    /// The record at the start of `bytes`, whatever its checksum, and its size. `None` if it is
+    /// cut short, or is nothing that this release knows.
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<(Record<'a>, usize)> {
+        let size = size_at(bytes)?;
+        let mut rest = bytes.get(SIZE_END..size)?;
+        let (kind, present, key_len) = (rest.get_u8(), rest.get_u8(), rest.get_u8());
+        let (keyspace, stamp) = (rest.get_u32_le(), Stamp(rest.get_u64_le()));
+        // A field that is absent gives `Some(None)`.
+        let mut take = |field: u8, len: usize| match present & field {
+            0 => Some(None),
+            _ => rest.try_get_uint_le(len).ok().map(Some),
+        };
+        let attributes = Attributes {
+            cas: take(CAS, 8)?.unwrap_or(stamp.0),
+            flags: take(FLAGS, 4)?.unwrap_or(0) as u32,
+            expiry: take(EXPIRY, 4)?.map_or(Expiry::NEVER, |time| Expiry(time as u32)),
+            stale: kind & STALE != 0,
+            deleted: kind & DELETED != 0,
+        };
+        let base = take(BASE, 8)?;
+        let origin = take(ORIGIN, 2)?.zip(take(ORIGIN, 8)?);
+        let xattrs_len = take(XATTRS, 4)?.unwrap_or(0);
+        let (xattrs, rest) = rest.split_at_checked(xattrs_len as usize)?;
+        let (key, value) = rest.split_at_checked(key_len.into())?;
+        let fields = Fields {
+            kind: Kind::from_repr(kind & !(STALE | DELETED | CONTINUES))?,
+            content: ItemView {
+                key,
+                value,
+                xattrs,
+                attributes,
+            },
+            base,
+        };
+        let record = Record {
+            keyspace,
+            stamp,
+            mutation: fields.mutation()?,
+            continues: kind & CONTINUES != 0,
+            origin: origin.map(|(group, index)| Origin {
+                group: group as u16,
+                index,
+            }),
+        };
+        (present & !KNOWN_FIELDS == 0 && record.is_understood()).then_some((record, size))
+    }
+
+    /// The default bucket is never dropped, and there must be a next keyspace and a next stamp.
+    #[inline]
+    pub(super) fn is_understood(&self) -> bool {
+        let drops = self.mutation == Mutation::Keyspace(KeyspaceChange::Drop);
+        self.keyspace < u32::MAX && self.stamp.0 < 1 << 63 && !(drops && self.keyspace == 0)
     }
 }
 
 /// The size that the record at the start of `bytes` claims.
 #[inline]
 fn size_at(bytes: &[u8]) -> Option<usize> {
-    let mut lengths = bytes.get(CHECKSUM_LEN + 1..RECORD_HEADER_LEN)?;
-    Some(RECORD_HEADER_LEN + usize::from(lengths.get_u8()) + lengths.get_u32_le() as usize)
+    let size = bytes.get(CHECKSUM_LEN..SIZE_END)?.get_u32_le() as usize;
+    (size >= RECORD_HEADER_LEN).then_some(size)
 }
 
 /// Seeded by the folder's secret, so that a value cannot pass for a record during a repair.
 #[inline]
 fn checksum(record: &[u8], marker: u64) -> [u8; CHECKSUM_LEN] {
-    let mut hasher = crc32fast::Hasher::new_with_initial(marker as u32);
+    let mut hasher = crc32fast::Hasher::new_with_initial((marker >> 32) as u32);
     hasher.update(&record[CHECKSUM_LEN..]);
     hasher.finalize().to_le_bytes()
 }
@@ -146,7 +382,27 @@ pub(super) fn intact_size(bytes: &[u8], marker: u64) -> Option<usize> {
 #[derive(Clone, Copy)]
 pub struct Records<'a>(pub(super) &'a [u8]);
 
-impl Records<'_> {
+/// Records of one keyspace, each with its key if it is about an item.
+pub type Window<'a, const N: usize> = ArrayVec<(Record<'a>, Option<Key<'a>>), N>;
+
+impl<'a> Records<'a> {
+    /// Takes the next few that have the same keyspace, so that their items can be prefetched.
+    pub fn next_window<const N: usize>(&mut self) -> Option<(u32, Window<'a, N>)> {
+        let keyspace = { *self }.next()?.keyspace;
+        let (mut window, mut ahead) = (Window::new(), *self);
+        while !window.is_full()
+            && let Some(record) = ahead.next().filter(|record| record.keyspace == keyspace)
+        {
+            let key = match record.mutation {
+                Mutation::Item(change) => Key::new(change.key()),
+                Mutation::Keyspace(_) => None,
+            };
+            window.push((record, key));
+            *self = ahead;
+        }
+        Some((keyspace, window))
+    }
+
     /// Of those still to come.
     pub fn size(&self) -> usize {
         self.0.len()
@@ -158,8 +414,8 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Record<'a>> {
-        let record = Record::decode(self.0)?;
-        self.0 = &self.0[record.size()..];
+        let (record, size) = Record::decode(self.0)?;
+        self.0 = &self.0[size..];
         Some(record)
     }
 }

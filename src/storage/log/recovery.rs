@@ -12,12 +12,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::disk::{for_each_block, is_out_of_space, keep_copy};
+use super::disk::{Disk, File, for_each_block, is_out_of_space, keep_copy};
+use super::error::OpenError;
 use super::files::Files;
 use super::manifest::{self, Manifest};
-use super::queue::{Queue, Space};
+use super::queue::Queue;
+use super::reader::Reader;
+use super::record::Records;
 use super::segment::{self, BadHeader, SEGMENT_HEADER_LEN, VERSION_OFFSET};
-use super::{Disk, File, Fsync, Log, OpenError, Reader, Records};
+use super::space::Space;
+use super::state::{Fsync, Log};
+use crate::model::Stamp;
 
 /// What reading a whole log found.
 pub struct Survey {
@@ -31,9 +36,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Every CAS that has been given out is below this.
-    pub fn cas_limit(&self) -> u64 {
-        self.manifest.cas_limit
+    /// No stamp in a segment that has been deleted is above this.
+    pub fn last_stamp(&self) -> Stamp {
+        self.manifest.last_stamp
     }
 
     /// Whether the folder has never held a log.
@@ -134,7 +139,7 @@ impl Log {
         disk: Arc<dyn Disk>,
         mut survey: Survey,
         fsync: Fsync,
-        cas_limit: u64,
+        last_stamp: Stamp,
     ) -> io::Result<Log> {
         let mut manifest = survey.manifest;
         let manifest_file = if survey.is_new {
@@ -149,12 +154,12 @@ impl Log {
         disk.sync()?;
         let head = if let Some(size) = survey.sizes.pop() {
             manifest.synced = size;
-            settle_head(&*disk, &survey, size)?
+            trim_head(&*disk, &survey, size)?
         } else {
             manifest.last = manifest.first;
             manifest.segment(manifest.last).create(&*disk)?
         };
-        manifest.cas_limit = cas_limit;
+        manifest.last_stamp = last_stamp;
         manifest.write(&*manifest_file)?;
         for number in segment::list(&*disk)? {
             if !(manifest.first..=manifest.last).contains(&number) {
@@ -164,7 +169,9 @@ impl Log {
 
         let mut queue = Queue::default();
         queue.space = Space::on_disk_of(disk.capacity()?);
+        queue.last_stamp = last_stamp;
         let log = Log {
+            next_round: Default::default(),
             fsync,
             queue: Mutex::new(queue).into(),
             files: Mutex::new(Files::new(
@@ -191,7 +198,7 @@ impl Log {
 }
 
 /// Cuts the last segment to its intact `size`, and syncs it.
-fn settle_head(disk: &dyn Disk, survey: &Survey, size: u64) -> io::Result<Box<dyn File>> {
+fn trim_head(disk: &dyn Disk, survey: &Survey, size: u64) -> io::Result<Box<dyn File>> {
     let name = segment::name(survey.manifest.last);
     let head = disk.open(&name)?;
     if let Some((_, tail)) = survey.torn_tail() {

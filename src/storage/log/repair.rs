@@ -7,17 +7,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::disk::{BLOCK, keep_copy};
+use super::disk::{BLOCK, Disk, File, keep_copy};
+use super::error::OpenError;
+use super::format1;
 use super::manifest::{self, Manifest};
+use super::reader::Reader;
+use super::record::{self, Record};
 use super::recovery::read_manifest;
-use super::segment::{self, BATCH_HEADER_LEN, BatchHeader, SEGMENT_HEADER_LEN, SegmentId};
-use super::{Disk, File, Kind, OpenError, Reader, Record, record};
-use crate::model::Expiry;
+use super::segment::{
+    self, BATCH_HEADER_LEN, BatchHeader, FORMAT_VERSION, SEGMENT_HEADER_LEN, SegmentId,
+};
+use crate::model::{Expiry, KeyspaceChange, Mutation, Stamp};
 
-/// Above this, a CAS was chosen by a client rather than by the clock.
-const HIGHEST_CLOCK_CAS: u64 = 1 << 63;
-/// How far past the highest CAS that survives the lost ones are taken to reach.
-const CAS_MARGIN: u64 = 1 << 40;
+/// An empty file that a repair makes first. It tells the next start that writes may have been
+/// lost, so that it raises the counters that are behind their events.
+pub const REPAIR_MARK: &str = "repaired";
 
 #[derive(Default)]
 pub struct Repair {
@@ -40,21 +44,19 @@ pub enum Loss {
 /// What the records so far amount to.
 #[derive(Clone, Default)]
 struct History {
-    highest_cas: u64,
     /// The keyspaces with a delayed flush, and whether the repair has called it off.
     delayed_flushes: BTreeMap<u32, bool>,
 }
 
 impl History {
     fn note(&mut self, record: Record) {
-        if record.attributes.cas < HIGHEST_CLOCK_CAS {
-            self.highest_cas = self.highest_cas.max(record.attributes.cas);
-        }
-        match record.kind {
-            Kind::FlushAt if record.attributes.expiry != Expiry::NEVER => {
+        match record.mutation {
+            Mutation::Keyspace(KeyspaceChange::FlushAt(time)) if time != Expiry::NEVER => {
                 self.delayed_flushes.insert(record.keyspace, false);
             }
-            Kind::Flush | Kind::FlushAt => drop(self.delayed_flushes.remove(&record.keyspace)),
+            Mutation::Keyspace(KeyspaceChange::Flush | KeyspaceChange::FlushAt(_)) => {
+                self.delayed_flushes.remove(&record.keyspace);
+            }
             _ => {}
         }
     }
@@ -80,6 +82,8 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
         .losses
         .extend(found.is_none().then_some(Loss::Manifest));
 
+    disk.create(REPAIR_MARK)?;
+    disk.sync()?;
     let mut history = History::default();
     for number in manifest.first..=manifest.last {
         let (id, name) = (manifest.segment(number), segment::name(number));
@@ -117,9 +121,6 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
 
     if history.delayed_flushes.values().any(|&is_off| is_off) {
         repair.losses.push(Loss::DelayedFlush);
-    }
-    if found.is_none() {
-        manifest.cas_limit = history.highest_cas + CAS_MARGIN;
     }
     if found != Some(manifest) {
         if let Ok(old) = disk.open(manifest::NAME) {
@@ -184,8 +185,12 @@ fn salvage(
     let bytes = reader.bytes(0, reader.size as usize)?;
     let (mut offset, mut damage_start, mut is_closed) = (SEGMENT_HEADER_LEN as usize, None, false);
     let mut report = |range: Range<usize>| {
-        let key = Record::decode(&bytes[range.start..]).map(|record| record.key.to_vec());
-        let key = key.filter(|key| !key.is_empty());
+        let rest = &bytes[range.start..];
+        let record = Record::decode(rest).or_else(|| format1::decode(rest));
+        let key = record.and_then(|(record, _)| match record.mutation {
+            Mutation::Item(change) => Some(change.key().to_vec()),
+            Mutation::Keyspace(_) => None,
+        });
         losses.push(Loss::Bytes(
             path.clone(),
             range.start as u64..range.end as u64,
@@ -197,9 +202,7 @@ fn salvage(
         let size = if let Some(header) = BatchHeader::decode(rest, id, offset as u64) {
             is_closed = header.closes;
             BATCH_HEADER_LEN
-        } else if let Some(record) = Record::decode(rest).filter(is_plausible)
-            && let Some(size) = record::intact_size(rest, id.marker)
-        {
+        } else if let Some((record, size)) = intact_record(rest, id.marker) {
             copy.push(record)?;
             is_closed = false;
             size
@@ -222,9 +225,17 @@ fn salvage(
     Ok(())
 }
 
-/// Spares most false starts the cost of a checksum over the megabytes that they claim.
-fn is_plausible(record: &Record) -> bool {
-    record.value.len() < BLOCK / 16 || record.keyspace < 1 << 20 && record.sequence >> 56 != 0
+/// The header that says which format a record is in may be what was damaged, so both are tried.
+fn intact_record(bytes: &[u8], marker: u64) -> Option<(Record<'_>, usize)> {
+    // Spares most false starts the cost of a checksum over the megabytes that they claim.
+    let is_plausible = |(record, size): &(Record, usize)| {
+        *size < BLOCK / 16 || record.keyspace < 1 << 20 && record.stamp.0 >> 56 != 0
+    };
+    let current = Record::decode(bytes).filter(is_plausible);
+    (current.filter(|_| record::intact_size(bytes, marker).is_some())).or_else(|| {
+        let old = format1::decode(bytes).filter(is_plausible);
+        old.filter(|_| format1::intact_size(bytes, marker).is_some())
+    })
 }
 
 /// A segment being written afresh.
@@ -250,8 +261,8 @@ impl Rewrite {
 
     fn push(&mut self, record: Record) -> Result<(), OpenError> {
         self.history.note(record);
-        record.encode(&mut self.records);
-        if self.records.len() >= BLOCK {
+        record.encode().write(&mut self.records);
+        if self.records.len() >= BLOCK && !record.continues {
             self.write_batch(false)?;
         }
         Ok(())
@@ -262,9 +273,9 @@ impl Rewrite {
     fn note_gap(&mut self) {
         for (&keyspace, is_off) in &mut self.history.delayed_flushes {
             if !std::mem::replace(is_off, true) {
-                let mut record = Record::about(keyspace, Kind::FlushAt);
-                record.attributes.expiry = Expiry::NEVER;
-                record.encode(&mut self.records);
+                let call_off = Mutation::Keyspace(KeyspaceChange::FlushAt(Expiry::NEVER));
+                let record = Record::new(keyspace, Stamp::default(), call_off);
+                record.encode().write(&mut self.records);
             }
         }
     }
@@ -275,6 +286,7 @@ impl Rewrite {
             synced: self.offset,
             records_len: self.records.len() as u32,
             closes,
+            format: FORMAT_VERSION,
         };
         for part in [&header.encode(self.id, self.offset)[..], &self.records] {
             self.file.write(self.offset, part)?;

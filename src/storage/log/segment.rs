@@ -4,7 +4,10 @@ use std::io;
 
 use bytes::{Buf, BufMut};
 
-use super::{Disk, FORMAT_VERSION, File};
+use super::disk::{Disk, File};
+
+/// The version of the files that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 2;
 
 pub const SEGMENT_HEADER_LEN: u64 = 32;
 pub const BATCH_HEADER_LEN: usize = 28;
@@ -43,42 +46,45 @@ pub enum BadHeader {
 }
 
 /// Puts the magic and version before `fields`, and a checksum after.
-pub fn frame(magic: &[u8; 8], fields: &[u64]) -> Vec<u8> {
+pub fn frame(magic: &[u8; 8], version: u32, fields: &[u64]) -> Vec<u8> {
     let mut bytes = magic.to_vec();
-    bytes.put_u32_le(FORMAT_VERSION);
+    bytes.put_u32_le(version);
     fields.iter().for_each(|&field| bytes.put_u64_le(field));
     bytes.put_u32_le(crc32fast::hash(&bytes));
     bytes
 }
 
-/// Reads what [`frame`] made.
+/// Reads the version and fields of what [`frame`] made.
 pub fn read_frame<const N: usize>(
     file: &dyn File,
     offset: u64,
     magic: &[u8; 8],
-) -> io::Result<Result<[u64; N], BadHeader>> {
-    let mut bytes = frame(magic, &[0; N]);
+) -> io::Result<Result<(u32, [u64; N]), BadHeader>> {
+    let mut bytes = frame(magic, 0, &[0; N]);
     if file.size()? < offset + bytes.len() as u64 {
         return Ok(Err(BadHeader::Damaged));
     }
     file.read(offset, &mut bytes)?;
     let mut rest = &bytes[magic.len()..];
-    if bytes.starts_with(magic) && rest.get_u32_le() > FORMAT_VERSION {
+    let version = rest.get_u32_le();
+    if bytes.starts_with(magic) && version > FORMAT_VERSION {
         return Ok(Err(BadHeader::Newer));
     }
     let fields = std::array::from_fn(|_| rest.get_u64_le());
-    let is_intact = frame(magic, &fields) == bytes;
-    Ok(is_intact.then_some(fields).ok_or(BadHeader::Damaged))
+    let is_intact = frame(magic, version, &fields) == bytes;
+    Ok(is_intact
+        .then_some((version, fields))
+        .ok_or(BadHeader::Damaged))
 }
 
 impl SegmentId {
     pub fn header(self) -> Vec<u8> {
-        frame(MAGIC, &[self.marker, self.number])
+        frame(MAGIC, FORMAT_VERSION, &[self.marker, self.number])
     }
 
     pub fn read(file: &dyn File) -> io::Result<Result<SegmentId, BadHeader>> {
         let fields = read_frame(file, 0, MAGIC)?;
-        Ok(fields.map(|[marker, number]| SegmentId { marker, number }))
+        Ok(fields.map(|(_, [marker, number])| SegmentId { marker, number }))
     }
 
     /// Makes the segment's file, empty, so that it is there after a power cut.
@@ -100,6 +106,8 @@ pub struct BatchHeader {
     pub records_len: u32,
     /// The log goes on in the next segment.
     pub closes: bool,
+    /// The format of its records. A segment that was open during a migration has both.
+    pub format: u32,
 }
 
 impl BatchHeader {
@@ -111,7 +119,8 @@ impl BatchHeader {
         rest.put_u64_le(segment.marker);
         rest.put_u64_le(self.synced);
         rest.put_u32_le(self.records_len);
-        rest.put_u32_le(self.closes.into());
+        rest.put_u16_le(self.closes.into());
+        rest.put_u16_le((self.format - 1) as u16);
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(fields);
         hasher.update(&segment.number.to_le_bytes());
@@ -126,7 +135,8 @@ impl BatchHeader {
         let header = BatchHeader {
             synced: fields.get_u64_le(),
             records_len: fields.get_u32_le(),
-            closes: fields.get_u32_le() != 0,
+            closes: fields.get_u16_le() != 0,
+            format: u32::from(fields.get_u16_le()) + 1,
         };
         (header.encode(segment, offset) == bytes).then_some(header)
     }

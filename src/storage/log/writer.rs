@@ -11,9 +11,11 @@ use rustix::io::Errno;
 
 use super::disk::is_out_of_space;
 use super::files::{Files, Head, SMALL_BATCH};
-use super::queue::Queue;
+use super::queue::{Lsn, Queue};
+use super::reader::Reader;
 use super::segment::{self, BATCH_HEADER_LEN};
-use super::{Fsync, Log, Lsn, Priority, Reader};
+use super::space::Priority;
+use super::state::{Fsync, Log};
 
 /// Syncing at least this often keeps the sync that closes a segment short.
 const MAX_UNSYNCED: u64 = 4 << 20;
@@ -58,7 +60,7 @@ impl Log {
             (files.may_allocate, files.may_rotate) = (true, true);
             self.mark_synced(files)?;
             self.set_space_aside(files)?;
-            self.queue.lock().wanted = 0;
+            self.adjust_queue(|queue| queue.wanted = 0);
             Ok(())
         })?;
         self.write()
@@ -77,25 +79,17 @@ impl Log {
             self.sync_head(files)?;
             let synced = files.written;
             files.update_manifest(|manifest| manifest.synced = synced)?;
-            self.has_failed.store(true, Relaxed);
+            self.adjust_queue(|_| self.has_failed.store(true, Relaxed));
             Ok(())
         })
     }
 
-    /// Promises that no CAS will reach `limit`, if the last promise was below `unless_above`.
-    pub fn raise_cas_limit(&self, unless_above: u64, limit: u64) -> io::Result<()> {
-        self.with_files(|files| match files.manifest.cas_limit > unless_above {
-            true => Ok(()),
-            false => files.update_manifest(|manifest| manifest.cas_limit = limit),
-        })
-    }
-
-    /// Closes the head and flips the lap. Returns the new lap and how many segments precede it,
+    /// Closes the head and flips the pass. Returns the new pass and how many segments precede it,
     /// or `None` if there is no room for a new head.
-    pub fn start_lap(&self) -> io::Result<Option<(bool, usize)>> {
+    pub fn start_pass(&self) -> io::Result<Option<(bool, usize)>> {
         self.with_files(|files| {
             let has_started = self.rotate(files, true)?;
-            Ok(has_started.then(|| (self.queue.lock().lap, files.closed.len())))
+            Ok(has_started.then(|| (self.queue.lock().pass, files.closed.len())))
         })
     }
 
@@ -114,7 +108,8 @@ impl Log {
                 return Ok(None);
             }
             self.sync_head(files)?;
-            files.update_manifest(|manifest| manifest.first += 1)?;
+            let last_stamp = self.queue.lock().last_stamp;
+            files.update_manifest(|m| (m.first, m.last_stamp) = (m.first + 1, last_stamp))?;
             files.closed.pop_front();
             Ok(Some((files.disk.clone(), files.manifest.first - 1)))
         })?;
@@ -138,7 +133,7 @@ impl Log {
         if !is_retry {
             let mut queue = self.queue.lock();
             mem::swap(&mut queue.batch, &mut files.batch);
-            files.batch_lsn = queue.lsn;
+            (files.batch_lsn, queue.in_flight) = (queue.lsn, files.batch.len());
         }
         let mut batch = mem::take(&mut files.batch);
         let outcome = if batch.is_empty() {
@@ -151,6 +146,7 @@ impl Log {
             batch.clear();
             batch.shrink_to(MAX_SPARE_BUFFER);
             self.written.store(files.batch_lsn, Release);
+            self.adjust_queue(|queue| queue.in_flight = 0);
         }
         files.batch = batch;
         match (outcome, self.fsync) {
@@ -206,9 +202,9 @@ impl Log {
     }
 
     /// Starts a new head. Returns false, and keeps the old one, if there is no room for it.
-    fn rotate(&self, files: &mut Files, starts_lap: bool) -> io::Result<bool> {
+    fn rotate(&self, files: &mut Files, starts_pass: bool) -> io::Result<bool> {
         // No appends until `set_space_aside`: the old head's room is given up to make the new
-        // one's, and a lap must flip exactly between two segments.
+        // one's, and a pass must flip exactly between two segments.
         self.queue.lock().pause();
         let id = files.manifest.segment(files.manifest.last + 1);
         let prepared = self.drain_wholly(files).and_then(|()| {
@@ -225,7 +221,7 @@ impl Log {
             Ok(file) => {
                 self.sync_head(files)?;
                 files.advance(file)?;
-                self.queue.lock().lap ^= starts_lap;
+                self.queue.lock().pass ^= starts_pass;
                 self.count_segments(files);
                 self.wake_compactor.raise();
                 true
@@ -240,7 +236,7 @@ impl Log {
     }
 
     pub(super) fn count_segments(&self, files: &Files) {
-        self.queue.lock().space.set_closed(&files.closed);
+        self.adjust_queue(|queue| queue.space.set_closed(&files.closed));
     }
 
     /// Allocates ahead of the records to come, and tells the queue what it may promise.
@@ -258,17 +254,17 @@ impl Log {
             files.may_allocate = files.allocate(enough + space.unit / 2, space.chunk())?;
         }
         let is_tight = files.allocated < enough;
-        let mut queue = self.queue.lock();
-        let head = head(files, &queue);
         let is_stalled = !files.batch.is_empty();
-        let room = if is_stalled {
-            0
-        } else {
-            files.allocated.saturating_sub(head)
-        };
-        queue.resume(head, room, is_tight || is_stalled);
-        let space = queue.space;
-        drop(queue);
+        let space = self.adjust_queue(|queue| {
+            let head = head(files, queue);
+            let room = files.allocated.saturating_sub(head);
+            queue.resume(
+                head,
+                if is_stalled { 0 } else { room },
+                is_tight || is_stalled,
+            );
+            queue.space
+        });
         if space.is_tight {
             self.wake_compactor.raise();
         }
@@ -300,6 +296,7 @@ impl Log {
         if !self.has_failed.swap(true, Relaxed) {
             tracing::error!("the disk failed: {error}. Writes are refused until a restart");
         }
+        self.adjust_queue(|_| ());
         self.progress.notify_waiters();
     }
 }

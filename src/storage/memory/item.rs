@@ -1,15 +1,17 @@
 //! An item: one allocation behind one word.
 //!
-//! The allocation is a [`Header`], the key's length, the key, the value and, only if they are
-//! not zero, the flags. The word holds its address and [`Key::HASH_BITS`] bits of the key's hash, so
-//! a table can search and grow without reading items.
+//! The allocation is a [`Header`], the key's length, the key and the value. Then come the flags
+//! if they are not zero, and the length and bytes of the extended attributes if there are any.
+//! The word holds its address and [`Key::HASH_BITS`] bits of the key's hash, so a table can search
+//! and grow without reading items.
 #![allow(unsafe_code)]
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::{ptr, slice};
 
-use super::heap::{self, ALIGN, KEY_OFFSET};
-use crate::model::{Attributes, Expiry, Key};
+use super::heap::{self, ALIGN, Heap, KEY_OFFSET};
+use crate::model::{Attributes, Expiry, ItemView, Key};
 
 /// Addresses have 48 bits, of which the alignment leaves the low four zero.
 const ADDRESS_BITS: u32 = 44;
@@ -17,24 +19,47 @@ const _: () = assert!(ADDRESS_BITS + Key::HASH_BITS == u64::BITS);
 
 const KEY_START: usize = KEY_OFFSET + 1;
 const _: () = assert!(size_of::<Header>() == KEY_OFFSET);
-const FLAGS_LEN: usize = size_of::<u32>();
+/// Of the flags, and of the length of the extended attributes.
+const WORD_LEN: usize = size_of::<u32>();
 const CACHE_LINE: usize = 64;
 
 // The bits of `Header::state`.
-const HITS: u8 = 0b111;
-const FETCHED: u8 = 1 << 3;
-const STALE: u8 = 1 << 4;
-const LEASED: u8 = 1 << 5;
-const HAS_FLAGS: u8 = 1 << 6;
-const LAP: u8 = 1 << 7;
+const HITS: u16 = 0b111;
+const FETCHED: u16 = 1 << 3;
+const STALE: u16 = 1 << 4;
+const LEASED: u16 = 1 << 5;
+const HAS_FLAGS: u16 = 1 << 6;
+const HAS_XATTRS: u16 = 1 << 7;
+const DELETED: u16 = 1 << 8;
+const PASS: u16 = 1 << 9;
+/// The rest of the time of use, whose low 24 bits have a field of their own.
+const USED_AT_SHIFT: u32 = 12;
+
+/// The time of use is kept modulo 2^28 seconds, which is over eight years.
+const USED_AT_MASK: u32 = (1 << 28) - 1;
 
 #[repr(C, packed)]
 struct Header {
     cas: u64,
     expiry: Expiry,
-    accessed: u32,
     value_len: u32,
-    state: u8,
+    state: u16,
+    used_at: [u8; 3],
+}
+
+impl Header {
+    #[inline]
+    fn used_at(&self) -> u32 {
+        let [a, b, c] = self.used_at;
+        u32::from_le_bytes([a, b, c, (self.state >> USED_AT_SHIFT) as u8])
+    }
+
+    #[inline]
+    fn set_used_at(&mut self, time: u32) {
+        let [a, b, c, high] = (time & USED_AT_MASK).to_le_bytes();
+        self.used_at = [a, b, c];
+        self.state = self.state & ((1 << USED_AT_SHIFT) - 1) | u16::from(high) << USED_AT_SHIFT;
+    }
 }
 
 /// Names an item, as last written, without copying its key. Older versions compare less.
@@ -45,7 +70,11 @@ pub struct Version {
 }
 
 impl Version {
-    pub(super) fn hash(self) -> u32 {
+    pub fn cas(self) -> u64 {
+        self.cas
+    }
+
+    pub fn hash(self) -> u32 {
         (self.word.get() >> ADDRESS_BITS) as u32
     }
 }
@@ -67,38 +96,39 @@ impl ItemHint {
 pub struct Item(NonZeroU64);
 
 impl Item {
+    /// `hash` is that of the content's key.
     #[inline]
-    pub fn new(key: Key, value: &[u8], attributes: Attributes, now: u32) -> Item {
-        let len = len(key.bytes().len(), value.len(), attributes.flags != 0);
-        let mut item = Item::allocate(len, key.bytes(), key.hash());
-        // SAFETY: it was sized for these parts.
-        unsafe { item.fill(value, attributes, now) };
+    pub fn new(heap: &Arc<Heap>, hash: u32, content: ItemView, now: u32) -> Item {
+        let address = (heap.allocate(len(content), content.key).expose_provenance() / ALIGN) as u64;
+        assert!(address >> ADDRESS_BITS == 0, "an address above 48 bits");
+        let word = u64::from(hash) << ADDRESS_BITS | address;
+        let mut item = Item(NonZeroU64::new(word).expect("the address is not null"));
+        // SAFETY: it was sized for this content.
+        unsafe { item.fill(content, now) };
         item
     }
 
-    /// Replaces the contents in place if they need an allocation of the same size, as a counter's
-    /// nearly always do. Returns whether it did.
+    /// Replaces the content in place if it needs an allocation of the same size, as a counter's
+    /// nearly always does. Returns whether it did.
     #[inline]
-    pub fn overwrite(&mut self, value: &[u8], attributes: Attributes, now: u32) -> bool {
-        let len = len(self.key().len(), value.len(), attributes.flags != 0);
-        if heap::size_for(len) != self.footprint() {
+    pub(super) fn overwrite(&mut self, content: ItemView, now: u32) -> bool {
+        if Item::footprint_of(content) != self.footprint() || content.key.len() != self.key().len()
+        {
             return false;
         }
-        let hits = self.hits();
-        // SAFETY: the allocation has the size that these parts need.
-        unsafe { self.fill(value, attributes, now) };
+        let hits = self.header().state & HITS;
+        // SAFETY: the allocation has the size that this content needs.
+        unsafe { self.fill(content, now) };
         self.header_mut().state |= hits;
         true
     }
 
     /// Moves to a new allocation, if the present one is at `address`. Returns whether it did.
-    pub fn move_from(&mut self, address: usize) -> bool {
+    pub fn move_from(&mut self, address: usize, heap: &Arc<Heap>) -> bool {
         if self.start().addr() != address {
             return false;
         }
-        let mut moved = Item::allocate(self.len(), self.key(), self.hash());
-        // SAFETY: it was sized for the same parts.
-        unsafe { moved.fill(self.value(), self.attributes(), self.accessed()) };
+        let mut moved = Item::new(heap, self.hash(), self.view(), self.header().used_at());
         moved.header_mut().state = self.header().state;
         *self = moved;
         true
@@ -106,8 +136,8 @@ impl Item {
 
     /// The memory that such an item takes, the allocator's rounding included.
     #[inline]
-    pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
-        heap::size_for(len(key.bytes().len(), value.len(), flags != 0))
+    pub fn footprint_of(content: ItemView) -> usize {
+        heap::size_for(len(content))
     }
 
     #[inline]
@@ -140,12 +170,43 @@ impl Item {
 
     #[inline]
     pub fn flags(&self) -> u32 {
-        if !self.is(HAS_FLAGS) {
-            return 0;
+        match self.is(HAS_FLAGS) {
+            // SAFETY: with `HAS_FLAGS` set, the flags follow the value.
+            true => unsafe { self.word_at(self.value_end()) },
+            false => 0,
         }
-        // SAFETY: with `HAS_FLAGS` set, the flags are the item's last bytes.
-        let bytes = unsafe { self.bytes(self.len() - FLAGS_LEN, FLAGS_LEN) };
-        u32::from_ne_bytes(bytes.try_into().expect("four bytes"))
+    }
+
+    #[inline]
+    pub fn xattrs(&self) -> &[u8] {
+        if !self.is(HAS_XATTRS) {
+            return b"";
+        }
+        let start = self.value_end() + usize::from(self.is(HAS_FLAGS)) * WORD_LEN;
+        // SAFETY: with `HAS_XATTRS` set, their length and bytes follow the flags.
+        unsafe { self.bytes(start + WORD_LEN, self.word_at(start) as usize) }
+    }
+
+    #[inline]
+    pub fn view(&self) -> ItemView<'_> {
+        ItemView {
+            key: self.key(),
+            value: self.value(),
+            xattrs: self.xattrs(),
+            attributes: self.attributes(),
+        }
+    }
+
+    /// Whether it only marks a deleted item's place.
+    #[inline]
+    pub fn is_tombstone(&self) -> bool {
+        self.is(DELETED)
+    }
+
+    /// Whether commands can see it.
+    #[inline]
+    pub fn is_live(&self, now: u32) -> bool {
+        !self.is_tombstone() && !self.expiry().has_passed(now)
     }
 
     #[inline]
@@ -165,7 +226,7 @@ impl Item {
             flags: self.flags(),
             expiry: self.expiry(),
             stale: self.is(STALE),
-            deleted: false,
+            deleted: self.is_tombstone(),
         }
     }
 
@@ -176,9 +237,10 @@ impl Item {
         self.set(STALE, attributes.stale);
     }
 
-    /// The Unix time of the last read or write.
-    pub fn accessed(&self) -> u32 {
-        self.header().accessed
+    /// Since the last read or write, or 0 if the clock has stepped back past that.
+    pub fn idle_seconds(&self, now: u32) -> u32 {
+        let idle = now.wrapping_sub(self.header().used_at()) & USED_AT_MASK;
+        if idle > USED_AT_MASK / 2 { 0 } else { idle }
     }
 
     /// Whether it has been read since it was written.
@@ -195,33 +257,34 @@ impl Item {
         self.set(LEASED, leased);
     }
 
-    /// The lap of the log's compaction in which it was last logged.
-    pub fn lap(&self) -> bool {
-        self.is(LAP)
+    /// Whether compaction's pass over the log was an odd one when it was last logged whole.
+    pub fn pass(&self) -> bool {
+        self.is(PASS)
     }
 
     #[inline]
-    pub fn set_lap(&mut self, lap: bool) {
-        self.set(LAP, lap);
+    pub fn set_pass(&mut self, pass: bool) {
+        self.set(PASS, pass);
     }
 
     /// Recent reads, up to seven.
     pub fn hits(&self) -> u8 {
-        self.header().state & HITS
+        (self.header().state & HITS) as u8
     }
 
     #[inline]
     pub fn note_read(&mut self, now: u32) {
-        let state = (self.header().state + u8::from(self.hits() < HITS)) | FETCHED;
+        let old = self.header().state;
+        let state = (old + u16::from(old & HITS < HITS)) | FETCHED;
         // Writing only on a change keeps a hot item's cache line shared between cores.
-        if state != self.header().state || self.accessed() != now {
+        if state != old || self.header().used_at() != now & USED_AT_MASK {
             self.header_mut().state = state;
-            self.header_mut().accessed = now;
+            self.header_mut().set_used_at(now);
         }
     }
 
     pub fn forget_a_hit(&mut self) {
-        self.header_mut().state -= u8::from(self.hits() > 0);
+        self.header_mut().state -= u16::from(self.hits() > 0);
     }
 
     /// Starts loading the header and the start of the key.
@@ -236,54 +299,80 @@ impl Item {
     }
 
     #[inline]
-    fn is(&self, bit: u8) -> bool {
+    fn is(&self, bit: u16) -> bool {
         self.header().state & bit != 0
     }
 
-    fn set(&mut self, bit: u8, on: bool) {
-        let state = &mut self.header_mut().state;
-        *state = if on { *state | bit } else { *state & !bit };
+    #[inline]
+    fn set(&mut self, bit: u16, on: bool) {
+        let state = self.header().state;
+        self.header_mut().state = if on { state | bit } else { state & !bit };
+    }
+
+    #[inline]
+    fn value_end(&self) -> usize {
+        KEY_START + self.key().len() + self.header().value_len as usize
     }
 
     #[inline]
     fn len(&self) -> usize {
-        len(self.key().len(), self.value().len(), self.is(HAS_FLAGS))
-    }
-
-    /// An item with only its key in place. It must be filled before anything else is done.
-    #[inline]
-    fn allocate(len: usize, key: &[u8], hash: u32) -> Item {
-        let address = (heap::allocate(len, key).expose_provenance() / ALIGN) as u64;
-        assert!(address >> ADDRESS_BITS == 0, "an address above 48 bits");
-        let word = u64::from(hash) << ADDRESS_BITS | address;
-        Item(NonZeroU64::new(word).expect("the address is not null"))
+        self.value_end() + extras_len(self.is(HAS_FLAGS), self.xattrs())
     }
 
     /// Writes everything but the key, which the heap may be reading.
     ///
     /// # Safety
-    /// The allocation must have the size that the heap gives to an item of these parts.
+    /// The allocation must have the size that the heap gives to this content, and a key as long.
     #[inline]
-    unsafe fn fill(&mut self, value: &[u8], attributes: Attributes, now: u32) {
-        let has_flags = attributes.flags != 0;
-        let header = Header {
+    unsafe fn fill(&mut self, content: ItemView, now: u32) {
+        let ItemView {
+            key,
+            value,
+            xattrs,
+            attributes,
+        } = content;
+        let bit = |on: bool, bit: u16| u16::from(on) * bit;
+        let mut header = Header {
             cas: attributes.cas,
             expiry: attributes.expiry,
-            accessed: now,
             value_len: value.len().try_into().expect("a value under 4 GiB"),
-            state: (u8::from(has_flags) * HAS_FLAGS) | (u8::from(attributes.stale) * STALE),
+            state: bit(attributes.flags != 0, HAS_FLAGS)
+                | bit(!xattrs.is_empty(), HAS_XATTRS)
+                | bit(attributes.stale, STALE)
+                | bit(attributes.deleted, DELETED),
+            used_at: [0; 3],
         };
+        header.set_used_at(now);
         // SAFETY: the caller vouches for the size, and `&mut self` rules out any other reference
-        // into the allocation, `value` included.
+        // into the allocation, the content's included.
         unsafe {
             self.start().cast::<Header>().write(header);
-            let value_start = self.start().add(KEY_START + self.key().len());
-            value_start.copy_from_nonoverlapping(value.as_ptr(), value.len());
-            if has_flags {
-                let flags_start = value_start.add(value.len()).cast::<u32>();
-                flags_start.write_unaligned(attributes.flags);
+            let mut end = self.start().add(KEY_START + key.len());
+            let mut append = |bytes: &[u8]| {
+                end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                end = end.add(bytes.len());
+            };
+            append(value);
+            if attributes.flags != 0 {
+                append(&attributes.flags.to_ne_bytes());
+            }
+            if !xattrs.is_empty() {
+                append(&(xattrs.len() as u32).to_ne_bytes());
+                append(xattrs);
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`Item::bytes`].
+    #[inline]
+    unsafe fn word_at(&self, offset: usize) -> u32 {
+        // SAFETY: left to the caller.
+        u32::from_ne_bytes(
+            unsafe { self.bytes(offset, WORD_LEN) }
+                .try_into()
+                .expect("four bytes"),
+        )
     }
 
     #[inline]
@@ -322,8 +411,14 @@ impl Drop for Item {
 }
 
 #[inline]
-fn len(key_len: usize, value_len: usize, has_flags: bool) -> usize {
-    KEY_START + key_len + value_len + if has_flags { FLAGS_LEN } else { 0 }
+fn len(content: ItemView) -> usize {
+    let extras = extras_len(content.attributes.flags != 0, content.xattrs);
+    KEY_START + content.key.len() + content.value.len() + extras
+}
+
+#[inline]
+fn extras_len(has_flags: bool, xattrs: &[u8]) -> usize {
+    (usize::from(has_flags) + usize::from(!xattrs.is_empty())) * WORD_LEN + xattrs.len()
 }
 
 /// Asks the processor to load the cache line at `address`. Does nothing except on x86-64.

@@ -7,24 +7,37 @@ use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct Locks {
+    /// No lock lasts beyond this Unix time, which spares most reads the search.
+    last_end: u32,
     /// The Unix time at which each ends.
-    until: HashMap<u64, u32>,
+    #[allow(clippy::box_collection, reason = "most partitions never have one")]
+    ends: Option<Box<HashMap<u64, u32>>>,
 }
 
 impl Locks {
+    #[inline]
     pub fn holds(&self, cas: u64, now: u32) -> bool {
-        self.until.get(&cas).is_some_and(|&until| until > now)
+        self.last_end > now && self.end_of(cas).is_some_and(|end| end > now)
     }
 
-    pub fn add(&mut self, cas: u64, until: u32, now: u32) {
-        if self.until.len() == self.until.capacity() {
-            self.until.retain(|_, until| *until > now);
-            self.until.shrink_to(2 * self.until.len());
+    #[cold]
+    fn end_of(&self, cas: u64) -> Option<u32> {
+        self.ends.as_ref()?.get(&cas).copied()
+    }
+
+    pub fn add(&mut self, cas: u64, end: u32, now: u32) {
+        self.last_end = self.last_end.max(end);
+        let ends = self.ends.get_or_insert_default();
+        if ends.len() == ends.capacity() {
+            ends.retain(|_, end| *end > now);
+            ends.shrink_to(2 * ends.len());
         }
-        self.until.insert(cas, until);
+        ends.insert(cas, end);
     }
 
     pub fn remove(&mut self, cas: u64) {
-        self.until.remove(&cas);
+        if let Some(ends) = &mut self.ends {
+            ends.remove(&cas);
+        }
     }
 }

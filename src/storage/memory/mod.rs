@@ -1,12 +1,15 @@
 //! Items in memory: the partitions that hold them, and the heap under them.
 
-pub mod heap;
+mod heap;
 mod item;
 mod locks;
 mod partition;
+mod recent_writes;
 mod table;
-mod unsettled;
 
+pub use heap::{Heap, allow_huge_pages};
 pub use item::{Item, ItemHint, Version};
+pub use locks::Locks;
 pub use partition::Partition;
+pub use recent_writes::RecentWrites;
 pub use table::{Position, SlotHint};

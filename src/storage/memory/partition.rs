@@ -1,42 +1,26 @@
 //! One of a bucket's partitions: a table, and totals that every change keeps true.
 
-use super::locks::Locks;
-use super::table::Table;
-use super::unsettled::Unsettled;
-use super::{Item, ItemHint, Position, SlotHint, Version};
-use crate::model::{Attributes, Expiry, Key, is_counter_key};
+use std::sync::Arc;
 
-/// A hash in a list that may have twice the room it needs.
-const LISTING_FOOTPRINT: usize = 2 * size_of::<u32>();
-
-/// Kept apart, so that a partition fits in two cache lines.
-#[derive(Default)]
-struct SeldomUsed {
-    /// The hashes of the counters' keys, in order, so that the console finds them without reading
-    /// every key. They are otherwise treated like any other.
-    counters: Vec<u32>,
-    locks: Locks,
-}
+use super::heap::Heap;
+use super::item::{Item, ItemHint, Version};
+use super::table::{Position, SlotHint, Table};
+use crate::model::{Attributes, Expiry, ItemView, Key};
 
 #[derive(Default)]
 pub struct Partition {
     table: Table,
     item_bytes: usize,
-    data_bytes: usize,
     /// No item expires sooner, so until then a sweep can pass this partition by.
     first_expiry: Expiry,
     /// The hash at which the next sample starts.
     hand: u32,
-    /// No lock lasts beyond this Unix time.
-    locked_until: u32,
-    counter_count: u32,
-    seldom_used: Option<Box<SeldomUsed>>,
-    /// How many changes it has had since the start.
-    pub changes: u64,
-    pub unsettled: Unsettled,
 }
 
 impl Partition {
+    /// How many slots one step of a scan looks at, and so how long it holds a lock.
+    pub const SCAN_STEP: usize = 256;
+
     pub fn item_count(&self) -> usize {
         self.table.len()
     }
@@ -45,32 +29,14 @@ impl Partition {
         self.item_bytes
     }
 
-    /// The length of all keys and values.
-    pub fn data_bytes(&self) -> usize {
-        self.data_bytes
-    }
-
-    pub fn table_footprint_for(item_count: usize) -> usize {
-        Table::footprint_for(item_count)
-    }
-
     pub fn shrink_to_fit(&mut self) {
         self.table.shrink_to_fit();
-    }
-
-    /// Empties it, and returns its contents to be dropped elsewhere.
-    pub fn take_items(&mut self) -> Partition {
-        let empty = Partition {
-            changes: self.changes,
-            ..Partition::default()
-        };
-        std::mem::replace(self, empty)
     }
 
     /// The memory that its items and table take.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.item_bytes + self.table.footprint() + self.counter_count as usize * LISTING_FOOTPRINT
+        self.item_bytes + self.table.footprint()
     }
 
     #[inline]
@@ -92,21 +58,13 @@ impl Partition {
         self.table.get_mut(index)
     }
 
-    /// What an item adds to a partition's footprint, its table aside.
+    /// How much the footprint grows if this content is put at its key's `position`.
     #[inline]
-    pub fn footprint_of(key: Key, value: &[u8], flags: u32) -> usize {
-        let listing = usize::from(is_counter_key(key.bytes())) * LISTING_FOOTPRINT;
-        Item::footprint_of(key, value, flags) + listing
-    }
-
-    /// How much the footprint grows if this item is put at its key's `position`.
-    #[inline]
-    pub fn growth(&self, position: Position, key: Key, value: &[u8], flags: u32) -> usize {
+    pub fn growth(&self, position: Position, content: ItemView) -> usize {
+        let footprint = Item::footprint_of(content);
         match position {
-            Position::Occupied(index) => {
-                Item::footprint_of(key, value, flags).saturating_sub(self.get(index).footprint())
-            }
-            Position::Vacant(_) => Partition::footprint_of(key, value, flags) + self.table.growth(),
+            Position::Occupied(index) => footprint.saturating_sub(self.get(index).footprint()),
+            Position::Vacant(_) => footprint + self.table.growth(),
         }
     }
 
@@ -114,32 +72,32 @@ impl Partition {
     #[inline]
     pub fn put(
         &mut self,
-        position: Position,
-        key: Key,
-        value: &[u8],
-        attributes: Attributes,
+        heap: &Arc<Heap>,
+        (position, hash): (Position, u32),
+        content: ItemView,
         now: u32,
     ) -> usize {
-        self.first_expiry = self.first_expiry.min(attributes.expiry);
+        self.first_expiry = self.first_expiry.min(content.attributes.expiry);
         match position {
             Position::Occupied(index) => {
                 let item = self.table.get_mut(index);
-                self.data_bytes = self.data_bytes - item.value().len() + value.len();
-                if !item.overwrite(value, attributes, now) {
+                if !item.overwrite(content, now) {
                     self.item_bytes -= item.footprint();
-                    *item = Item::new(key, value, attributes, now);
+                    *item = Item::new(heap, hash, content, now);
                     self.item_bytes += item.footprint();
                 }
                 index
             }
             Position::Vacant(index) => {
-                let item = Item::new(key, value, attributes, now);
-                self.item_bytes += item.footprint();
-                self.data_bytes += key.bytes().len() + value.len();
-                if is_counter_key(key.bytes()) {
-                    self.change_counters(key.hash(), |list, at| list.insert(at, key.hash()));
+                self.item_bytes += Item::footprint_of(content);
+                let old_table = self.table.footprint();
+                let index = self
+                    .table
+                    .insert(index, Item::new(heap, hash, content, now));
+                if self.table.footprint() != old_table {
+                    heap.note_abandoned(old_table);
                 }
-                self.table.insert(index, item)
+                index
             }
         }
     }
@@ -153,55 +111,13 @@ impl Partition {
     pub fn remove(&mut self, index: usize) -> Item {
         let item = self.table.remove(index);
         self.item_bytes -= item.footprint();
-        self.data_bytes -= item.key().len() + item.value().len();
-        if is_counter_key(item.key()) {
-            self.change_counters(item.hash(), |list, at| _ = list.remove(at));
-        }
         item
     }
 
-    /// Calls `change` with the list, and the first place in it for `hash`.
-    #[cold]
-    fn change_counters(&mut self, hash: u32, change: impl FnOnce(&mut Vec<u32>, usize)) {
-        let list = &mut self.seldom_used.get_or_insert_default().counters;
-        let place = list.partition_point(|&listed| listed < hash);
-        change(list, place);
-        if list.len() < list.capacity() / 4 {
-            list.shrink_to_fit();
-        }
-        self.counter_count = list.len() as u32;
-    }
-
-    /// Like [`Partition::scan`], but only over the counters' keys.
-    pub fn scan_counters(&self, from: u32, count: usize) -> (Vec<&Item>, Option<u32>) {
-        let list = self.seldom_used.as_ref().map_or(&[][..], |s| &s.counters);
-        let rest = &list[list.partition_point(|&hash| hash < from)..];
-        let mut hashes = rest.chunk_by(u32::eq).map(|run| run[0]);
-        let same_hash = |hash| self.table.items(self.table.span(hash, 1).0);
-        let mut items: Vec<_> = hashes.by_ref().take(count).flat_map(same_hash).collect();
-        items.iter().for_each(|item| item.hint().prefetch());
-        items.retain(|item| is_counter_key(item.key()));
-        (items, hashes.next())
-    }
-
-    #[inline]
-    pub fn is_locked(&self, item: &Item, now: u32) -> bool {
-        self.locked_until > now
-            && (self.seldom_used.as_ref()).is_some_and(|s| s.locks.holds(item.cas(), now))
-    }
-
-    pub fn lock_item(&mut self, index: usize, until: u32, now: u32) {
-        self.locked_until = self.locked_until.max(until);
-        let cas = self.get(index).cas();
-        self.seldom_used
-            .get_or_insert_default()
-            .locks
-            .add(cas, until, now);
-    }
-
-    pub fn unlock_item(&mut self, index: usize) {
-        let cas = self.get(index).cas();
-        self.seldom_used.get_or_insert_default().locks.remove(cas);
+    /// The items whose keys have this hash.
+    pub fn with_hash(&self, hash: u32) -> impl Iterator<Item = &Item> {
+        let items = self.table.items(self.table.span(hash, 1).0);
+        items.filter(move |item| item.hash() == hash)
     }
 
     /// The items in about `count` slots from hash `from`, and the hash to go on from, if any.

@@ -7,8 +7,7 @@
 use std::mem;
 use std::ops::Range;
 
-use super::item::prefetch;
-use super::{Item, heap};
+use super::item::{Item, prefetch};
 use crate::model::Key;
 
 const MIN_SLOTS: usize = 4;
@@ -149,11 +148,6 @@ impl Table {
         footprint(self.slots.len())
     }
 
-    /// The footprint of the smallest table that holds `len` items.
-    pub fn footprint_for(len: usize) -> usize {
-        footprint(size_for(len))
-    }
-
     /// How much the next insert adds to the footprint.
     #[inline]
     pub fn growth(&self) -> usize {
@@ -195,7 +189,6 @@ impl Table {
 
     #[cold]
     fn resize(&mut self, size: usize) {
-        let old_footprint = self.footprint();
         self.homes = homes(size) as u32;
         let mut slots = Vec::new();
         slots.reserve_exact(size);
@@ -210,7 +203,6 @@ impl Table {
             next_free = index + 1;
         }
         self.slots = slots.into_boxed_slice();
-        heap::note_abandoned(old_footprint);
     }
 }
 
@@ -255,10 +247,11 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::model::Attributes;
+    use crate::model::ItemView;
+    use crate::storage::memory::Heap;
 
     /// Inserts the key if it is absent and removes it otherwise. Returns whether it was there.
-    fn toggle(table: &mut Table, name: &[u8]) -> bool {
+    fn toggle(heap: &std::sync::Arc<Heap>, table: &mut Table, name: &[u8]) -> bool {
         let key = Key::new(name).unwrap();
         match table.find(key) {
             Position::Occupied(index) => {
@@ -266,7 +259,11 @@ mod tests {
                 true
             }
             Position::Vacant(index) => {
-                let index = table.insert(index, Item::new(key, b"", Attributes::default(), 0));
+                let content = ItemView {
+                    key: name,
+                    ..ItemView::default()
+                };
+                let index = table.insert(index, Item::new(heap, key.hash(), content, 0));
                 assert_eq!(table.get(index).key(), name);
                 false
             }
@@ -275,32 +272,33 @@ mod tests {
 
     #[test]
     fn agrees_with_a_set_while_growing_and_shrinking() {
+        let heap = Heap::new();
         let mut random = fastrand::Rng::with_seed(1);
         for range in [3, 20, 300, 20_000] {
             let (mut table, mut model) = (Table::default(), BTreeSet::new());
             for _ in 0..50_000 {
                 let name = random.u32(..range).to_be_bytes();
                 let was_there = !model.insert(name) && model.remove(&name);
-                assert_eq!(toggle(&mut table, &name), was_there);
+                assert_eq!(toggle(&heap, &mut table, &name), was_there);
                 assert_eq!(table.len(), model.len());
             }
-            assert!(model.iter().all(|name| toggle(&mut table, name)));
+            assert!(model.iter().all(|name| toggle(&heap, &mut table, name)));
             assert_eq!(table.footprint(), 0);
         }
     }
 
     #[test]
     fn a_scan_sees_each_lasting_item_once_while_the_table_grows() {
-        let mut table = Table::default();
+        let (heap, mut table) = (Heap::new(), Table::default());
         let lasting: Vec<_> = (0..5000u32).map(|n| n.to_be_bytes().to_vec()).collect();
-        assert!(!lasting.iter().any(|name| toggle(&mut table, name)));
+        assert!(!lasting.iter().any(|name| toggle(&heap, &mut table, name)));
         let (mut seen, mut from, mut added) = (Vec::new(), Some(0), 0u64..);
         while let Some(hash) = from {
             let span;
             (span, from) = table.span(hash, 64);
             seen.extend(table.items(span).map(|item| item.key().to_vec()));
             for n in added.by_ref().take(40) {
-                toggle(&mut table, &n.to_be_bytes());
+                toggle(&heap, &mut table, &n.to_be_bytes());
             }
         }
         seen.retain(|name| name.len() == 4);

@@ -105,7 +105,11 @@ fn route<T: Reading>(
             let visit = Visit::new(service, &query.unwrap_or_default(), T::PARAMETERS)?;
             let data = T::read(&visit);
             // Even "no such key" must not be said until the delete is safe.
-            visit.handle.settle().map_err(Problem::unavailable)?;
+            visit
+                .handle()
+                .barrier()
+                .wait()
+                .map_err(Problem::unavailable)?;
             Ok(present(&visit, data?))
         };
         let turns = if T::SCANS { turns.scans } else { turns.lookups };

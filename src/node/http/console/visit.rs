@@ -1,5 +1,6 @@
 //! One request: its parameters, and its way into the bucket that it names.
 
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
@@ -20,7 +21,8 @@ const DEFAULT_LIMIT: usize = 50;
 
 pub struct Visit {
     pub service: Arc<Service>,
-    pub handle: Handle,
+    /// Borrowed for one read at a time.
+    handle: RefCell<Handle>,
     pub bucket: String,
     /// Bytes, because a key need not be text. A form's empty fields are left out.
     parameters: BTreeMap<&'static str, Vec<u8>>,
@@ -46,13 +48,13 @@ impl Visit {
             }
         }
         let mut visit = Visit {
-            handle: Handle::new(service.engine.clone()),
+            handle: Handle::new(service.engine.clone()).into(),
             service,
             bucket: DEFAULT_BUCKET.to_owned(),
             parameters,
         };
         if let Some(bucket) = visit.parse::<String>("bucket")? {
-            (visit.handle.select(bucket.as_bytes()))
+            (visit.handle().select(bucket.as_bytes()))
                 .map_err(|_| Problem::bad_parameter("bucket", "there is no such bucket"))?;
             visit.bucket = bucket;
         }
@@ -99,17 +101,31 @@ impl Visit {
         self.same(path).keeping_only("bucket")
     }
 
-    pub fn inspect<T>(&self, key: impl AsRef<[u8]>, look: impl FnOnce(&Item) -> T) -> Option<T> {
-        self.inspect_with_cas(key.as_ref(), |item, _| look(item))
+    pub fn handle(&self) -> RefMut<'_, Handle> {
+        self.handle.borrow_mut()
     }
 
-    /// `look` gets the CAS that clients are told. The item's own would unlock it if it is locked.
-    pub fn inspect_with_cas<T>(&self, key: &[u8], look: impl FnOnce(&Item, u64) -> T) -> Option<T> {
-        self.handle.inspect(Key::new(key)?, look)
+    /// `look` is given the item, and the CAS to show for it.
+    pub fn inspect<T>(
+        &self,
+        key: impl AsRef<[u8]>,
+        mut look: impl FnMut(&Item, u64) -> T,
+    ) -> Result<Option<T>, Problem> {
+        let Some(key) = Key::new(key.as_ref()) else {
+            return Ok(None);
+        };
+        let found = self
+            .handle()
+            .blocking(|handle| handle.inspect(key, &mut look));
+        found.map_err(Problem::unavailable)
+    }
+
+    pub fn has(&self, key: impl AsRef<[u8]>) -> Result<bool, Problem> {
+        Ok(self.inspect(key, |_, _| ())?.is_some())
     }
 
     pub fn this_hour(&self) -> Hour {
-        Hour::containing(timestamp(self.handle.now())).expect("Unix time starts in 1970")
+        Hour::containing(timestamp(self.handle().now())).expect("Unix time starts in 1970")
     }
 }
 

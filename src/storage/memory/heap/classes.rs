@@ -1,6 +1,11 @@
 //! The slot sizes: every 16 bytes up to 512, then about 8% apart.
 
-use super::{ALIGN, PAGE_HEADER_LEN};
+pub const ALIGN: usize = 16;
+/// Where a slot has the key's length in one byte, and then the key. A free slot has length 0.
+pub const KEY_OFFSET: usize = 21;
+/// A page starts with its slab's notes, and then has the address of its heap.
+pub const OWNER_OFFSET: usize = 24;
+pub const PAGE_HEADER_LEN: usize = 32;
 
 pub const MAX_SLOT: usize = CLASSES[COUNT - 1].slot;
 pub const MIN_PAGE: usize = 64 << 10;

@@ -11,7 +11,7 @@ use nix::sys::mman::MmapAdvise;
 use nix::unistd::{SysconfVar, sysconf};
 use parking_lot::Mutex;
 
-use super::pages::{CHUNK, advise, map};
+use super::system::{CHUNK, Mappings, advise};
 
 /// The latest freed blocks stay resident up to this many bytes, to save faulting them in again.
 const KEPT_WARM: usize = 4 << 20;
@@ -27,62 +27,63 @@ struct Block {
     size: usize,
 }
 
+#[derive(Default)]
+pub(super) struct Blocks(Mutex<Pool>);
+
+#[derive(Default)]
 struct Pool {
     /// Oldest first.
     warm: VecDeque<Block>,
     warm_bytes: usize,
     /// The spans with nothing resident, by [`order`].
-    cold: [Vec<usize>; usize::BITS as usize],
+    cold: [Vec<usize>; u32::BITS as usize],
+    mappings: Mappings,
 }
-
-static POOL: Mutex<Pool> = Mutex::new(Pool {
-    warm: VecDeque::new(),
-    warm_bytes: 0,
-    cold: [const { Vec::new() }; usize::BITS as usize],
-});
 
 pub(super) fn size_for(len: usize) -> usize {
     len.next_multiple_of(*SYSTEM_PAGE)
 }
 
-/// The address of `size_for(len)` writable bytes that nothing else uses.
-pub(super) fn take(len: usize) -> usize {
-    let size = size_for(len);
-    let mut pool = POOL.lock();
-    let Some(block) = pool.take_warm(size) else {
-        return pool.take_cold(order(size));
-    };
-    drop(pool);
-    if block.size > size {
-        // SAFETY: the block has left the pool, and the caller gets only its first `size` bytes.
-        unsafe { discard(block.address + size, block.size - size) };
-    }
-    block.address
-}
-
-/// # Safety
-/// `address` must have come from [`take`] with a length of the same [`size_for`] as `len`, and
-/// must not be used again.
-pub(super) unsafe fn give_back(address: usize, len: usize) {
-    let size = size_for(len);
-    let mut pool = POOL.lock();
-    pool.warm.push_back(Block { address, size });
-    pool.warm_bytes += size;
-    drop(pool);
-    cool_to(KEPT_WARM);
-}
-
-/// Returns freed blocks to the system until at most `bytes` of them are resident.
-pub(super) fn cool_to(bytes: usize) {
-    let mut pool = POOL.lock();
-    while pool.warm_bytes > bytes
-        && let Some(block) = pool.remove_warm(0)
-    {
+impl Blocks {
+    /// The address of `size_for(len)` writable bytes that nothing else uses.
+    pub fn take(&self, len: usize) -> usize {
+        let size = size_for(len);
+        let mut pool = self.0.lock();
+        let Some(block) = pool.take_warm(size) else {
+            return pool.take_cold(order(size));
+        };
         drop(pool);
-        // SAFETY: the block is free, and nobody can take it while it is in neither list.
-        unsafe { discard(block.address, block.size) };
-        pool = POOL.lock();
-        pool.cold[order(block.size)].push(block.address);
+        if block.size > size {
+            // SAFETY: the block has left the pool, and the caller gets only its first `size` bytes.
+            unsafe { discard(block.address + size, block.size - size) };
+        }
+        block.address
+    }
+
+    /// # Safety
+    /// `address` must have come from [`Blocks::take`] with a length of the same [`size_for`] as `len`, and
+    /// must not be used again.
+    pub unsafe fn give_back(&self, address: usize, len: usize) {
+        let size = size_for(len);
+        let mut pool = self.0.lock();
+        pool.warm.push_back(Block { address, size });
+        pool.warm_bytes += size;
+        drop(pool);
+        self.cool_to(KEPT_WARM);
+    }
+
+    /// Returns freed blocks to the system until at most `bytes` of them are resident.
+    pub fn cool_to(&self, bytes: usize) {
+        let mut pool = self.0.lock();
+        while pool.warm_bytes > bytes
+            && let Some(block) = pool.remove_warm(0)
+        {
+            drop(pool);
+            // SAFETY: the block is free, and nobody can take it while it is in neither list.
+            unsafe { discard(block.address, block.size) };
+            pool = self.0.lock();
+            pool.cold[order(block.size)].push(block.address);
+        }
     }
 }
 
@@ -105,7 +106,7 @@ impl Pool {
         let (spans, span) = (&mut self.cold[order], 1 << order);
         if spans.is_empty() {
             let len = CHUNK.max(span);
-            let start = map(len);
+            let start = self.mappings.map(len);
             #[cfg(target_os = "linux")]
             // SAFETY: this advice changes no contents. A huge page would fill the spans' rests.
             unsafe {

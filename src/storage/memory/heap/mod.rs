@@ -11,111 +11,168 @@ mod classes;
 mod large;
 mod pages;
 mod slab;
+mod system;
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
-use classes::{CLASSES, COUNT};
-pub(super) use pages::note_abandoned;
-pub use pages::{allow_huge_pages, release_free_memory};
-use slab::{PAGE_HEADER_LEN, Slab};
-
-pub(super) const ALIGN: usize = 16;
-/// Where a slot has the key's length in one byte, and then the key. A free slot has length 0.
-pub(super) const KEY_OFFSET: usize = 21;
+pub(super) use classes::{ALIGN, KEY_OFFSET};
+use classes::{CLASSES, COUNT, OWNER_OFFSET};
+use slab::Slab;
+pub use system::allow_huge_pages;
 
 /// Holes are tolerated while compacting would free less than this share of all pages, or this
 /// many bytes.
 const TOLERATED_SHARE: usize = 16;
 const TOLERATED_BYTES: usize = 1 << 20;
+const RELEASE_AFTER: usize = 2 << 20;
+/// A large item follows the address of its heap.
+const LARGE_PREFIX: usize = ALIGN;
 
-/// Aligned so that two slabs' locks never share a cache line.
-#[repr(align(64))]
-struct Locked(Mutex<Slab>);
-
-static SLABS: [Locked; COUNT] = [const { Locked(Mutex::new(Slab::EMPTY)) }; COUNT];
-
-/// How much the heap has grown since [`take_growth`] was last called.
-static GROWTH: AtomicUsize = AtomicUsize::new(0);
+/// One node's heap.
+///
+/// An item is one word, with no room to say where it came from. So each page and each large block
+/// holds a counted reference to its heap, which also keeps the heap alive for as long as its items.
+pub struct Heap {
+    slabs: [CachePadded<Mutex<Slab>>; COUNT],
+    pages: pages::Pages,
+    large: large::Blocks,
+    /// How much it has grown since [`Heap::take_growth`] was last called.
+    growth: AtomicUsize,
+    abandoned: AtomicUsize,
+}
 
 /// The memory that an allocation of `len` bytes takes.
 #[inline]
 pub(super) fn size_for(len: usize) -> usize {
     match classes::index_for(len) {
         Some(index) => CLASSES[index].slot,
-        None => large::size_for(len),
+        None => large::size_for(LARGE_PREFIX + len),
     }
-}
-
-/// `size_for(len)` bytes, aligned to [`ALIGN`], with `key` in place. Until they are freed,
-/// another thread may read the key and its length at any time.
-#[inline]
-pub(super) fn allocate(len: usize, key: &[u8]) -> *mut u8 {
-    let key_len = u8::try_from(key.len()).expect("a short key");
-    assert!(key_len > 0 && KEY_OFFSET + key.len() < len);
-    // SAFETY: `start` has `len` bytes, which was just checked to be enough.
-    let write_key = |start: *mut u8| unsafe {
-        start.add(KEY_OFFSET).write(key_len);
-        (start.add(KEY_OFFSET + 1)).copy_from_nonoverlapping(key.as_ptr(), key.len());
-        start
-    };
-    if let Some(index) = classes::index_for(len) {
-        let mut slab = SLABS[index].0.lock();
-        if slab.is_full() {
-            slab.add_page(&CLASSES[index]);
-            GROWTH.fetch_add(CLASSES[index].page, Relaxed);
-        }
-        return write_key(slab.take_slot(&CLASSES[index]));
-    }
-    GROWTH.fetch_add(len, Relaxed);
-    write_key(ptr::with_exposed_provenance_mut(large::take(len)))
 }
 
 /// # Safety
-/// `start` must have come from [`allocate`] with a length of the same [`size_for`] as `len`, and
-/// must not be used again.
+/// `start` must have come from [`Heap::allocate`] with a length of the same [`size_for`] as `len`,
+/// and must not be used again.
 #[inline]
 pub(super) unsafe fn free(start: *mut u8, len: usize) {
-    // SAFETY: the same size leads to the same slab, or the same large block.
+    // SAFETY: the same size leads to the same slab or large block, and so to where `allocate` put
+    // the heap's reference. That is given up only together with the page or block.
     unsafe {
-        match classes::index_for(len) {
-            Some(index) => SLABS[index].0.lock().free_slot(&CLASSES[index], start),
-            None => large::give_back(start.addr(), len),
+        let Some(index) = classes::index_for(len) else {
+            let block = start.addr() - LARGE_PREFIX;
+            let heap = Arc::from_raw(owner_at(block).read());
+            return heap.large.give_back(block, LARGE_PREFIX + len);
+        };
+        let class = &CLASSES[index];
+        let page = start.addr() & !(class.page - 1);
+        let heap = owner_at(page + OWNER_OFFSET).read();
+        let is_empty = (*heap).slabs[index].lock().free_slot(class, start);
+        if is_empty {
+            release_page(page, class.page);
         }
     }
 }
 
-/// How many bytes the heap has grown by since the last call. Writers that compact as much again
-/// keep it from growing while it is full of holes.
-#[inline]
-pub fn take_growth() -> usize {
-    match GROWTH.load(Relaxed) {
-        0 => 0,
-        _ => GROWTH.swap(0, Relaxed),
+fn owner_at(address: usize) -> *mut *const Heap {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+/// # Safety
+/// The page must be empty, and no longer its slab's.
+unsafe fn release_page(page: usize, size: usize) {
+    // SAFETY: `allocate` left a counted reference there, and nothing else refers to the page.
+    unsafe {
+        let heap = Arc::from_raw(owner_at(page + OWNER_OFFSET).read());
+        heap.pages.give_back(page, size);
     }
 }
 
-/// The bytes in slots that are waiting for an item.
-pub fn hole_bytes() -> usize {
-    let slabs = SLABS.iter().zip(&CLASSES);
-    let holes = slabs.map(|(slab, class)| slab.0.lock().free_slots() * class.slot);
-    holes.sum()
-}
+impl Heap {
+    pub fn new() -> Arc<Heap> {
+        Arc::new(Heap {
+            slabs: std::array::from_fn(|_| Default::default()),
+            pages: Default::default(),
+            large: Default::default(),
+            growth: 0.into(),
+            abandoned: 0.into(),
+        })
+    }
 
-/// A page that takes no new items while its own are moved out.
-pub struct Evacuation {
-    class: usize,
-    page: usize,
-}
+    /// `size_for(len)` bytes, aligned to [`ALIGN`], with `key` in place. Until they are freed,
+    /// another thread may read the key and its length at any time.
+    #[inline]
+    pub(super) fn allocate(self: &Arc<Heap>, len: usize, key: &[u8]) -> *mut u8 {
+        let key_len = u8::try_from(key.len()).expect("a short key");
+        assert!(key_len > 0 && KEY_OFFSET + key.len() < len);
+        // SAFETY: `start` has `len` bytes, which was just checked to be enough.
+        let write_key = |start: *mut u8| unsafe {
+            start.add(KEY_OFFSET).write(key_len);
+            (start.add(KEY_OFFSET + 1)).copy_from_nonoverlapping(key.as_ptr(), key.len());
+            start
+        };
+        // SAFETY: the address is aligned, and lies in memory that was just taken.
+        let claim = |address| unsafe { owner_at(address).write(Arc::into_raw(self.clone())) };
+        if let Some(index) = classes::index_for(len) {
+            let (mut slab, class) = (self.slabs[index].lock(), &CLASSES[index]);
+            if slab.is_full() {
+                let page = self.pages.take(class.page);
+                claim(page + OWNER_OFFSET);
+                // SAFETY: the page is fresh, and of the class's size.
+                unsafe { slab.add_page(class, page) };
+                self.growth.fetch_add(class.page, Relaxed);
+            }
+            return write_key(slab.take_slot(class));
+        }
+        self.growth.fetch_add(len, Relaxed);
+        let block = self.large.take(LARGE_PREFIX + len);
+        claim(block);
+        write_key(ptr::with_exposed_provenance_mut(block + LARGE_PREFIX))
+    }
 
-impl Evacuation {
-    /// Picks a sparse page, unless there are too few holes to be worth it.
-    pub fn begin() -> Option<Evacuation> {
+    /// How many bytes the heap has grown by since the last call. Writers that compact as much again
+    /// keep it from growing while it is full of holes.
+    #[inline]
+    pub fn take_growth(&self) -> usize {
+        match self.growth.load(Relaxed) {
+            0 => 0,
+            _ => self.growth.swap(0, Relaxed),
+        }
+    }
+
+    /// The bytes in slots that are waiting for an item.
+    pub fn hole_bytes(&self) -> usize {
+        let slabs = self.slabs.iter().zip(&CLASSES);
+        let holes = slabs.map(|(slab, class)| slab.lock().free_slots() * class.slot);
+        holes.sum()
+    }
+
+    /// Returns what tables, buffers and large items have freed, which would otherwise wait until
+    /// their allocators are next busy.
+    pub fn release_free_memory(&self) {
+        self.large.cool_to(0);
+        mimalloc::collect(true);
+    }
+
+    /// Notes memory freed in a size that will not be asked for again. Tables all outgrow a size at
+    /// about the same time, which would otherwise leave a twentieth of the data set lying unused.
+    #[cold]
+    pub(super) fn note_abandoned(&self, bytes: usize) {
+        if self.abandoned.fetch_add(bytes, Relaxed) >= RELEASE_AFTER {
+            self.abandoned.store(0, Relaxed);
+            self.release_free_memory();
+        }
+    }
+
+    /// Picks a sparse page to empty, unless there are too few holes to be worth it.
+    pub fn begin_evacuation(&self) -> Option<Evacuation<'_>> {
         let (mut total, mut spare, mut worst) = (0, 0, (0, 0));
         for (index, class) in CLASSES.iter().enumerate() {
-            let slab = SLABS[index].0.lock();
+            let slab = self.slabs[index].lock();
             let spare_here = slab.spare_pages(class) * class.page;
             total += slab.pages() * class.page;
             spare += spare_here;
@@ -124,17 +181,26 @@ impl Evacuation {
         if spare <= TOLERATED_BYTES.max(total / TOLERATED_SHARE) {
             return None;
         }
-        let class = worst.1;
-        let page = SLABS[class].0.lock().close_sparse_page(&CLASSES[class])?;
-        Some(Evacuation { class, page })
+        let (slab, class) = (&self.slabs[worst.1], &CLASSES[worst.1]);
+        let page = slab.lock().close_sparse_page(class)?;
+        Some(Evacuation { slab, class, page })
     }
+}
 
+/// A page that takes no new items while its own are moved out.
+pub struct Evacuation<'a> {
+    slab: &'a Mutex<Slab>,
+    class: &'static classes::Class,
+    page: usize,
+}
+
+impl Evacuation<'_> {
     /// Calls `visit` with the address and key of each item that was in the page.
     pub fn for_each_item(&self, mut visit: impl FnMut(usize, &[u8])) {
         let (mut keys, mut items) = (Vec::new(), Vec::new());
-        let slab = SLABS[self.class].0.lock();
-        // SAFETY: the page is this slab's, and stays closed until `self` is dropped.
-        for (address, key) in unsafe { slab.keys(&CLASSES[self.class], self.page) } {
+        let slab = self.slab.lock();
+        // SAFETY: the page is this slab's, and stays closed until `self` is finished.
+        for (address, key) in unsafe { slab.keys(self.class, self.page) } {
             items.push((address, keys.len()..keys.len() + key.len()));
             keys.extend_from_slice(key);
         }
@@ -147,9 +213,12 @@ impl Evacuation {
 
     /// Returns the bytes freed, which is 0 if any item is still in the page.
     pub fn finish(self) -> usize {
-        let class = &CLASSES[self.class];
         // SAFETY: the page is this slab's and closed, and `self` is used up.
-        let was_empty = unsafe { SLABS[self.class].0.lock().reopen(class, self.page) };
-        if was_empty { class.page } else { 0 }
+        if !unsafe { self.slab.lock().reopen(self.class, self.page) } {
+            return 0;
+        }
+        // SAFETY: the slab has just let go of it.
+        unsafe { release_page(self.page, self.class.page) };
+        self.class.page
     }
 }

@@ -5,10 +5,9 @@
 
 use std::{ptr, slice};
 
-use super::classes::Class;
-use super::{ALIGN, KEY_OFFSET, pages};
+use super::classes::{Class, KEY_OFFSET, OWNER_OFFSET, PAGE_HEADER_LEN};
 
-pub const PAGE_HEADER_LEN: usize = size_of::<Page>().next_multiple_of(ALIGN);
+const _: () = assert!(size_of::<Page>() <= OWNER_OFFSET);
 /// How many pages are compared in looking for a sparse one.
 const CANDIDATES: usize = 32;
 
@@ -23,6 +22,7 @@ struct Page {
     is_closed: bool,
 }
 
+#[derive(Default)]
 pub struct Slab {
     /// The pages that have a free slot and are not closed. The last is filled first.
     open: Vec<usize>,
@@ -32,12 +32,6 @@ pub struct Slab {
 }
 
 impl Slab {
-    pub const EMPTY: Slab = Slab {
-        open: Vec::new(),
-        free_slots: 0,
-        pages: 0,
-    };
-
     pub fn pages(&self) -> usize {
         self.pages
     }
@@ -56,9 +50,10 @@ impl Slab {
         self.open.is_empty()
     }
 
+    /// # Safety
+    /// `address` must be a page of the class's size and alignment that nothing else uses.
     #[cold]
-    pub fn add_page(&mut self, class: &Class) {
-        let address = pages::take(class.page);
+    pub unsafe fn add_page(&mut self, class: &Class, address: usize) {
         let page = Page {
             live: 0,
             reached: 0,
@@ -92,10 +87,12 @@ impl Slab {
         at(address + offset)
     }
 
+    /// Returns whether that emptied the slot's page, which is then no longer this slab's.
+    ///
     /// # Safety
     /// `slot` must have come from this slab's `take_slot`, and must not be used again.
     #[inline]
-    pub unsafe fn free_slot(&mut self, class: &Class, slot: *mut u8) {
+    pub unsafe fn free_slot(&mut self, class: &Class, slot: *mut u8) -> bool {
         let address = slot.addr() & !(class.page - 1);
         let page = self.page(address);
         // SAFETY: the slot is ours again, aligned, and longer than `KEY_OFFSET`.
@@ -111,10 +108,12 @@ impl Slab {
             0 => {
                 self.free_slots += 1;
                 self.unlist(class, address);
-                self.discard(class, address);
+                self.pages -= 1;
+                return true;
             }
             _ => self.free_slots += 1,
         }
+        false
     }
 
     /// Stops allocating from a sparse page whose items fit in the other pages' holes.
@@ -152,7 +151,7 @@ impl Slab {
         })
     }
 
-    /// Puts a closed page back in use, or frees it and returns true if it is empty.
+    /// Puts a closed page back in use, or lets go of it and returns true if it is empty.
     ///
     /// # Safety
     /// `address` must be a closed page of this slab.
@@ -161,7 +160,7 @@ impl Slab {
         page.is_closed = false;
         let is_empty = page.live == 0;
         if is_empty {
-            self.discard(class, address);
+            self.pages -= 1;
         } else {
             self.list(class, address);
         }
@@ -181,12 +180,6 @@ impl Slab {
         if let Some(&moved) = self.open.get(place as usize) {
             self.page(moved).place = place;
         }
-    }
-
-    fn discard(&mut self, class: &Class, address: usize) {
-        self.pages -= 1;
-        // SAFETY: callers pass an empty page that is no longer listed, so nothing refers to it.
-        unsafe { pages::give_back(address, class.page) };
     }
 
     #[inline]

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::reading::{Reading, Text};
 use crate::engine::Cursor;
-use crate::engine::parse_counter;
 use crate::events::reader::Extent;
 use crate::model::event_key::{Day, EventType, Series, split_counter_key};
+use crate::model::parse_counter;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
@@ -82,8 +82,10 @@ impl Reading for Counts {
 
         let wanted = filter.trim().to_lowercase();
         let mut rows: Vec<Row> = (survey.counters.iter())
-            .filter_map(|(spelling, counters)| Row::read(visit, spelling, day, counters, &wanted))
-            .collect();
+            .filter_map(|(spelling, counters)| {
+                Row::read(visit, spelling, day, counters, &wanted).transpose()
+            })
+            .collect::<Result<_, _>>()?;
         rows.sort_by(|a, b| a.rank(order).cmp(&b.rank(order)));
         let hours = std::array::from_fn(|hour| sum(rows.iter().map(|row| row.hours[hour])));
         Ok(Counts {
@@ -124,7 +126,7 @@ impl Survey {
         };
         let mut cursor = Some(Cursor::default());
         while let Some(from) = cursor {
-            cursor = visit.handle.scan_counters(from, |item, _| {
+            cursor = visit.handle().scan_counters(from, |item, _| {
                 let Some((spelling, hour)) = split_counter_key(item.key()) else {
                     return;
                 };
@@ -154,7 +156,7 @@ impl Row {
         day: Day,
         counters: &Counters,
         wanted: &str,
-    ) -> Option<Row> {
+    ) -> Result<Option<Row>, Problem> {
         let event_type = EventType::verbatim(spelling);
         let verbatim = !event_type.follows_escape();
         let name = if verbatim {
@@ -163,28 +165,27 @@ impl Row {
             event_type.name()
         };
         if !name.to_lowercase().contains(wanted) {
-            return None;
+            return Ok(None);
         }
         let series = Series::of_day(&event_type, day);
-        let hours = std::array::from_fn(|hour| {
-            counters[hour].map_or(0, |counter| {
-                let has_event_zero = visit
-                    .inspect(series[hour].keys().event(0), |_| ())
-                    .is_some();
-                Extent {
+        let mut hours = [0; 24];
+        for (hour, counter) in counters.iter().enumerate() {
+            if let Some(counter) = *counter {
+                let has_event_zero = visit.has(series[hour].keys().event(0))?;
+                hours[hour] = Extent {
                     counter,
                     has_event_zero,
                 }
-                .count()
-            })
-        });
+                .count();
+            }
+        }
         let total = sum(hours);
-        (total > 0).then_some(Row {
+        Ok((total > 0).then_some(Row {
             name,
             verbatim,
             total,
             hours,
-        })
+        }))
     }
 
     fn rank(&self, order: Order) -> impl Ord {

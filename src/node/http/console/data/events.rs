@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::reading::{Reading, Text};
 use super::value::Value;
-use crate::engine::parse_counter;
 use crate::events::reader::Extent;
 use crate::model::event_key::{EventType, Hour, Keys, Series};
+use crate::model::parse_counter;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
@@ -69,23 +69,23 @@ impl Reading for Events {
         let hour = visit.parse("hour")?.unwrap_or(visit.this_hour());
         let (before, limit) = (visit.parse::<u64>("before")?, visit.limit(MAX_EVENTS)?);
         let keys = find_keys(visit, &name, hour)?;
-        let counter = visit.inspect(keys.counter(), |item| {
+        let counter = visit.inspect(keys.counter(), |item, _| {
             parse_counter(item.value()).ok_or_else(|| {
                 let message = format!("the value of {} is not a number", keys.counter());
                 Problem::new(StatusCode::CONFLICT, message)
             })
         });
-        let counter = counter.transpose()?;
+        let counter = counter?.transpose()?;
         let extent = Extent {
             counter: counter.unwrap_or(0),
-            has_event_zero: visit.inspect(keys.event(0), |_| ()).is_some(),
+            has_event_zero: visit.has(keys.event(0))?,
         };
         let lowest = u64::from(!extent.has_event_zero);
         let ceiling = before.map_or(Some(u64::MAX), |before| before.checked_sub(1));
         let numbers = ceiling
             .into_iter()
             .flat_map(|top| (lowest..=top.min(extent.counter)).rev());
-        let entries = walk(visit, &keys, numbers, limit);
+        let entries = walk(visit, &keys, numbers, limit)?;
         Ok(Events {
             name,
             hour: Text(hour),
@@ -105,12 +105,12 @@ impl Reading for Events {
 /// The escaped spelling of the type, unless the other is asked for or is the only one in use.
 fn find_keys(visit: &Visit, name: &str, hour: Hour) -> Result<Keys, Problem> {
     let keys = |event_type| Series { event_type, hour }.keys();
-    let exists = |keys: &Keys| visit.inspect(keys.counter(), |_| ()).is_some();
     let (escaped, verbatim) = (name.parse().map(keys), EventType::verbatim(name));
+    let is_escaped_used = (escaped.as_ref()).map_or(Ok(false), |keys| visit.has(keys.counter()))?;
     // `a%20b` is the escape of the type `a b`, and so not a spelling of the type `a%20b`.
-    let may_be_unescaped = !verbatim.follows_escape() && !escaped.as_ref().is_ok_and(exists);
+    let may_be_unescaped = !verbatim.follows_escape() && !is_escaped_used;
     let verbatim = keys(verbatim);
-    if visit.flag("verbatim")? || (may_be_unescaped && exists(&verbatim)) {
+    if visit.flag("verbatim")? || (may_be_unescaped && visit.has(verbatim.counter())?) {
         return Ok(verbatim);
     }
     escaped.map_err(|cause| Problem::bad_parameter("type", cause))
@@ -121,15 +121,15 @@ fn walk(
     keys: &Keys,
     numbers: impl Iterator<Item = u64>,
     mut wanted: usize,
-) -> Vec<Entry> {
+) -> Result<Vec<Entry>, Problem> {
     let mut entries = Vec::new();
     for number in numbers.take(MAX_TRIED) {
         let key = keys.event(number);
         match (
-            Value::read(visit, key.as_bytes(), MAX_SHOWN_BYTES, |_, _| ()),
+            Value::read(visit, key.as_bytes(), MAX_SHOWN_BYTES)?,
             entries.last_mut(),
         ) {
-            (Some((value, ())), _) => {
+            (Some((value, _)), _) => {
                 entries.push(Entry::Event { number, key, value });
                 wanted -= 1;
                 if wanted == 0 {
@@ -143,5 +143,5 @@ fn walk(
             }),
         }
     }
-    entries
+    Ok(entries)
 }

@@ -52,22 +52,23 @@ pub enum View {
 }
 
 impl Document {
-    fn find(visit: &Visit, key: &[u8], most: usize) -> Option<Document> {
-        let (value, (attributes, cas)) =
-            Value::read(visit, key, most, |item, cas| (item.attributes(), cas))?;
+    fn find(visit: &Visit, key: &[u8], most: usize) -> Result<Option<Document>, Problem> {
+        let Some((value, attributes)) = Value::read(visit, key, most)? else {
+            return Ok(None);
+        };
         let facts = Facts {
             key: printable(key),
             key_encoded: percent_encode(key, NON_ALPHANUMERIC).to_string(),
             flags: attributes.flags,
             expiry: attributes.expiry.unix_time(),
-            cas: Text(cas),
+            cas: Text(attributes.cas),
             key_bytes: key.to_vec(),
         };
-        Some(Document {
+        Ok(Some(Document {
             facts,
             value,
             view: None,
-        })
+        }))
     }
 }
 
@@ -98,14 +99,19 @@ impl Reading for Whole {
             let bytes = value.to_vec();
             Ok(Whole { bytes, grant })
         };
-        look_up(visit, |key| visit.inspect(key, |item| copy(item.value())))?
-            .map_err(Problem::out_of_reserve)
+        look_up(visit, |key| {
+            visit.inspect(key, |item, _| copy(item.value()))
+        })?
+        .map_err(Problem::out_of_reserve)
     }
 }
 
-fn look_up<T>(visit: &Visit, find: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Problem> {
+fn look_up<T>(
+    visit: &Visit,
+    find: impl FnOnce(&[u8]) -> Result<Option<T>, Problem>,
+) -> Result<T, Problem> {
     let key = key_parameter(visit, "key")?.ok_or_else(|| Problem::missing("key"))?;
-    find(key).ok_or_else(|| {
+    find(key)?.ok_or_else(|| {
         Problem::new(
             StatusCode::NOT_FOUND,
             format!("no item has the key {}", printable(key)),
@@ -150,13 +156,13 @@ impl Reading for Listing {
             room: limit + 1,
         };
         // A whole key is found even by a search that is cut short.
-        if prefix > after && visit.inspect(prefix, |_| ()).is_some() {
+        if prefix > after && visit.has(prefix)? {
             first.offer(prefix);
         }
         let (mut matches, mut searched) = (0, 0);
         let (started, mut cursor) = (Instant::now(), Some(Cursor::default()));
         while let Some(from) = cursor.filter(|_| is_thorough || started.elapsed() < SEARCH_TIME) {
-            cursor = visit.handle.scan(from, |item, _| {
+            cursor = visit.handle().scan(from, |item, _| {
                 searched += 1;
                 if item.key().starts_with(prefix) {
                     matches += 1;
@@ -178,8 +184,8 @@ impl Reading for Listing {
                 .map(|key| percent_encode(key, NON_ALPHANUMERIC).to_string()),
             next_after,
             items: (keys.iter())
-                .filter_map(|key| Document::find(visit, key, PREVIEW_BYTES))
-                .collect(),
+                .filter_map(|key| Document::find(visit, key, PREVIEW_BYTES).transpose())
+                .collect::<Result<_, _>>()?,
         })
     }
 }

@@ -81,7 +81,7 @@ impl Reading for Status {
     fn read(visit: &Visit) -> Result<Status, Problem> {
         let (service, engine) = (&visit.service, &visit.service.engine);
         let activity = measure(engine);
-        let (config, all, own) = (engine.config(), engine.usage(), visit.handle.usage());
+        let (config, all, own) = (engine.config(), engine.usage(), visit.handle().usage());
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             mode: match config.mode {

@@ -4,8 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use crate::model::Attributes;
+use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
-use crate::storage::memory::Item;
 
 #[derive(Serialize)]
 pub struct Value {
@@ -33,34 +34,29 @@ fn base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error>
 }
 
 impl Value {
-    /// The first `most` bytes, and whatever `also` takes from the same version of the item
-    /// and its CAS.
-    pub fn read<T>(
+    /// The first `most` bytes, and the attributes of the same version of the item.
+    pub fn read(
         visit: &Visit,
         key: &[u8],
         most: usize,
-        also: impl FnOnce(&Item, u64) -> T,
-    ) -> Option<(Value, T)> {
+    ) -> Result<Option<(Value, Attributes)>, Problem> {
         // Only the copy is made under the partition's lock.
-        let (bytes, size, extra) = visit.inspect_with_cas(key, |item, cas| {
-            let value = item.value();
-            (
-                value[..value.len().min(most)].to_vec(),
-                value.len(),
-                also(item, cas),
-            )
+        let found = visit.inspect(key, |item, cas| {
+            let (value, attributes) = (item.value(), item.attributes());
+            let shown = value[..value.len().min(most)].to_vec();
+            (shown, value.len(), Attributes { cas, ..attributes })
         })?;
-        let truncated = bytes.len() < size;
-        let content = Content::of(&bytes, truncated);
-        Some((
-            Value {
+        Ok(found.map(|(bytes, size, attributes)| {
+            let truncated = bytes.len() < size;
+            let content = Content::of(&bytes, truncated);
+            let value = Value {
                 size,
                 truncated,
                 content,
                 bytes,
-            },
-            extra,
-        ))
+            };
+            (value, attributes)
+        }))
     }
 }
 

@@ -82,7 +82,7 @@ pub fn document(visit: &Visit, Document { facts, value, view }: &Document) -> Ma
     ];
     let seconds_left = facts
         .expiry
-        .map(|time| time.saturating_sub(visit.handle.now()));
+        .map(|time| time.saturating_sub(visit.handle().now()));
     let content = html! {
         div.heading { h1 { code { (facts.key) } } }
         dl.tiles.facts {

@@ -79,13 +79,32 @@ impl Totals {
 
 /// Written by one client and read by anyone.
 #[repr(align(64))]
-pub struct Counters([AtomicU64; Stat::COUNT]);
+struct Counters([AtomicU64; Stat::COUNT]);
 
-impl Counters {
+/// One client's statistics, which join the totals when it is dropped.
+pub struct Recorder {
+    counters: Arc<Counters>,
+    registry: Arc<Registry>,
+}
+
+impl Recorder {
+    #[inline]
+    pub fn note(&self, stat: Stat) {
+        self.add(stat, 1);
+    }
+
     #[inline]
     pub fn add(&self, stat: Stat, amount: u64) {
-        let counter = &self.0[stat as usize];
+        let counter = &self.counters.0[stat as usize];
         counter.store(counter.load(Relaxed) + amount, Relaxed);
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        let mut clients = self.registry.0.lock();
+        clients.live.remove(&Arc::as_ptr(&self.counters).addr());
+        clients.departed.absorb(&self.counters);
     }
 }
 
@@ -109,17 +128,12 @@ impl Clients {
 }
 
 impl Registry {
-    pub fn join(&self) -> Arc<Counters> {
+    pub fn recorder(self: &Arc<Registry>) -> Recorder {
         let counters = Arc::new(Counters([const { AtomicU64::new(0) }; Stat::COUNT]));
         let address = Arc::as_ptr(&counters).addr();
         self.0.lock().live.insert(address, counters.clone());
-        counters
-    }
-
-    pub fn leave(&self, counters: &Arc<Counters>) {
-        let mut clients = self.0.lock();
-        clients.live.remove(&Arc::as_ptr(counters).addr());
-        clients.departed.absorb(counters);
+        let registry = self.clone();
+        Recorder { counters, registry }
     }
 
     pub fn totals(&self) -> Totals {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 const KEPT_CAPACITY: usize = 16;
 
 #[derive(Default)]
-pub struct Unsettled {
+pub struct RecentWrites {
     latest: u64,
     /// The last change to the whole partition.
     flush: u64,
@@ -14,7 +14,7 @@ pub struct Unsettled {
     writes: VecDeque<(u32, u64)>,
 }
 
-impl Unsettled {
+impl RecentWrites {
     /// The position of the last write to any key.
     #[inline]
     pub fn latest(&self) -> u64 {

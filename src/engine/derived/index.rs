@@ -4,42 +4,35 @@
 //! key's length in one byte. Entries change only under the item's partition lock, so a reader that
 //! starts after a write was answered sees it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
+
+use super::watch::{Journal, Watch};
+use crate::engine::memory::Memory;
 
 /// An entry's share of the tree's nodes, which are over half full.
 const TREE_BYTES_PER_ENTRY: usize = 32;
-/// With more than this, a watch takes every item that enters the index to have moved.
-const MAX_DEPARTURES: usize = 1024;
 
 pub trait Extractor: Send + Sync {
     /// The sort keys under which an item is indexed. The same item must always give the same.
     fn sort_keys(&self, key: &[u8], value: &[u8]) -> Vec<Vec<u8>>;
 }
 
-pub(super) type Entries = BTreeSet<Box<[u8]>>;
-
-#[derive(Default)]
-struct Moves {
-    keys: HashSet<Box<[u8]>>,
-    /// Of items that left the index, up to [`MAX_DEPARTURES`] and one more.
-    departed: HashSet<Box<[u8]>>,
-}
-
-type Moved = Mutex<Moves>;
+pub(in crate::engine) type Entries = BTreeSet<Box<[u8]>>;
 
 pub struct Index {
+    pub(in crate::engine) id: u64,
     pub name: String,
     /// What the extractor is made from. It is all that the log keeps.
     pub definition: String,
     /// Absent between recovery and the rebuilding of the index.
-    pub(super) extractor: OnceLock<Box<dyn Extractor>>,
-    pub(super) is_logged: AtomicBool,
-    pub(super) is_ready: AtomicBool,
+    pub(in crate::engine) extractor: OnceLock<Box<dyn Extractor>>,
+    pub(in crate::engine) is_logged: AtomicBool,
+    pub(in crate::engine) is_ready: AtomicBool,
     tree: RwLock<Tree>,
 }
 
@@ -47,48 +40,21 @@ pub struct Index {
 struct Tree {
     entries: Entries,
     bytes: usize,
-    watchers: Vec<Weak<Moved>>,
+    journal: Journal,
 }
 
 /// What one write does to one index.
+#[derive(Default)]
 pub(super) struct Change {
+    still_exists: bool,
     removed: Vec<Box<[u8]>>,
     added: Vec<Box<[u8]>>,
 }
 
-/// The keys of the items that have moved within an index since this was made. A reader that takes
-/// the index a piece at a time could otherwise miss them.
-pub struct Watch(Arc<Moved>);
-
-impl Moves {
-    /// An item that leaves and comes back has moved as well.
-    fn note(&mut self, change: &Change) {
-        let has_lost_track = self.departed.len() > MAX_DEPARTURES;
-        match (change.removed.first(), change.added.first()) {
-            (Some(entry), None) if !has_lost_track => self.departed.insert(key_of(entry).into()),
-            (old, Some(entry))
-                if old.is_some() || has_lost_track || self.departed.contains(key_of(entry)) =>
-            {
-                self.keys.insert(key_of(entry).into())
-            }
-            _ => false,
-        };
-    }
-}
-
-impl Watch {
-    pub fn has_moved(&self, key: &[u8]) -> bool {
-        self.0.lock().keys.contains(key)
-    }
-
-    pub fn finish(self) -> Vec<Box<[u8]>> {
-        self.0.lock().keys.drain().collect()
-    }
-}
-
 impl Index {
-    pub(super) fn new(name: &str, definition: &str) -> Index {
+    pub(in crate::engine) fn new(id: u64, name: &str, definition: &str) -> Index {
         Index {
+            id,
             name: name.to_owned(),
             definition: definition.to_owned(),
             extractor: OnceLock::new(),
@@ -112,11 +78,7 @@ impl Index {
     }
 
     pub fn watch(&self) -> Watch {
-        let moved = Arc::default();
-        let watchers = &mut self.tree.write().watchers;
-        watchers.retain(|watcher| watcher.strong_count() > 0);
-        watchers.push(Arc::downgrade(&moved));
-        Watch(moved)
+        self.tree.write().journal.watch()
     }
 
     /// Takes up to `count` entries off one end of `span`, and returns their items' keys.
@@ -162,11 +124,12 @@ impl Index {
         let (removed, added) = (entries(old), entries(new));
         // While the index is being built, the old entries may not be there.
         match removed == added && self.is_ready() {
-            true => Change {
-                removed: Vec::new(),
-                added: Vec::new(),
+            true => Change::default(),
+            false => Change {
+                still_exists: new.is_some(),
+                removed,
+                added,
             },
-            false => Change { removed, added },
         }
     }
 
@@ -177,9 +140,8 @@ impl Index {
         }
         let tree = &mut *self.tree.write();
         let before = tree.bytes;
-        tree.watchers.retain(|watcher| watcher.strong_count() > 0);
-        for moves in tree.watchers.iter().filter_map(Weak::upgrade) {
-            moves.lock().note(&change);
+        if let Some(entry) = change.removed.first() {
+            tree.journal.note(key_of(entry), change.still_exists);
         }
         for entry in change.removed {
             tree.bytes -= usize::from(tree.entries.remove(&entry)) * footprint(&entry);
@@ -190,13 +152,11 @@ impl Index {
         (before, tree.bytes)
     }
 
-    /// Empties it, and returns its entries, to be dropped elsewhere, and their footprint.
-    pub(super) fn clear(&self) -> (Entries, usize) {
+    /// Empties it, and returns its entries to be dropped elsewhere.
+    pub(in crate::engine) fn clear(&self, memory: &Memory) -> Entries {
         let tree = &mut *self.tree.write();
-        (
-            std::mem::take(&mut tree.entries),
-            std::mem::take(&mut tree.bytes),
-        )
+        memory.adjust(std::mem::take(&mut tree.bytes), 0);
+        std::mem::take(&mut tree.entries)
     }
 }
 

@@ -1,0 +1,141 @@
+//! A keyspace: its partitions, each behind a lock.
+
+use std::array;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use arrayvec::ArrayVec;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+
+use super::shard::{Shard, Usage};
+use crate::engine::derived::IndexSet;
+use crate::model::{Expiry, Key, PARTITIONS};
+use crate::storage::memory::{ItemHint, SlotHint};
+
+/// Enough cache misses in flight to keep the memory system busy.
+pub const MAX_PREFETCH: usize = 32;
+
+/// A plain mutex: it is held for one short command, and reads update the item too.
+#[derive(Default)]
+#[repr(align(64))]
+struct Guarded(Mutex<Shard>);
+
+struct Shards {
+    partitions: [Guarded; PARTITIONS],
+    /// A [`SlotHint`] for each partition.
+    hints: [AtomicU64; PARTITIONS],
+}
+
+pub struct Bucket {
+    /// Its number in the log, which no other bucket ever gets.
+    pub keyspace: u32,
+    /// Only recovery changes it, as a bucket's items can come before its name in the log.
+    name: RwLock<Arc<str>>,
+    /// Made at the first use, so that an idle bucket costs next to nothing.
+    shards: OnceLock<Box<Shards>>,
+    pub indexes: IndexSet,
+    is_dropped: AtomicBool,
+    /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
+    flush_at: AtomicU32,
+}
+
+impl Bucket {
+    pub fn new(keyspace: u32, name: &str) -> Bucket {
+        Bucket {
+            keyspace,
+            name: RwLock::new(name.into()),
+            shards: OnceLock::new(),
+            indexes: IndexSet::default(),
+            is_dropped: AtomicBool::new(false),
+            flush_at: AtomicU32::new(Expiry::NEVER.0),
+        }
+    }
+
+    pub fn name(&self) -> Arc<str> {
+        self.name.read().clone()
+    }
+
+    pub fn rename(&self, name: &str) {
+        *self.name.write() = name.into();
+    }
+
+    #[inline]
+    fn shards(&self) -> &Shards {
+        self.shards.get_or_init(|| {
+            Box::new(Shards {
+                partitions: array::from_fn(|_| Guarded::default()),
+                hints: [const { AtomicU64::new(0) }; PARTITIONS],
+            })
+        })
+    }
+
+    #[inline]
+    pub fn lock(&self, partition: usize) -> MutexGuard<'_, Shard> {
+        self.shards().partitions[partition].0.lock()
+    }
+
+    /// The only way to hold more than one partition, so that there is one lock order.
+    pub fn lock_all(&self) -> Vec<MutexGuard<'_, Shard>> {
+        (0..PARTITIONS).map(|index| self.lock(index)).collect()
+    }
+
+    /// The partitions that are worth looking at: all of them, or none if it has never been used.
+    pub fn partitions(&self) -> Range<usize> {
+        0..self.shards.get().map_or(0, |_| PARTITIONS)
+    }
+
+    /// Does not change while a partition is locked.
+    #[inline]
+    pub fn is_dropped(&self) -> bool {
+        self.is_dropped.load(Relaxed)
+    }
+
+    pub fn mark_dropped(&self) {
+        self.is_dropped.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn flush_time(&self) -> Expiry {
+        Expiry(self.flush_at.load(Relaxed))
+    }
+
+    pub fn set_flush_time(&self, time: Expiry) {
+        self.flush_at.store(time.0, Relaxed);
+    }
+
+    /// Prefetches come in bursts with no locking between them, since taking a lock waits for the
+    /// address translations that are under way.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        let Some(Shards { partitions, hints }) = self.shards.get().map(Box::as_ref) else {
+            return;
+        };
+        for key in keys.clone() {
+            SlotHint(hints[key.partition()].load(Relaxed)).prefetch(key);
+        }
+        let mut items = ArrayVec::<_, MAX_PREFETCH>::new();
+        for key in keys.take(MAX_PREFETCH) {
+            let (shard, hint) = (
+                partitions[key.partition()].0.lock(),
+                &hints[key.partition()],
+            );
+            if hint.load(Relaxed) != shard.items.slot_hint().0 {
+                hint.store(shard.items.slot_hint().0, Relaxed);
+            }
+            items.extend(shard.items.item_hint(key));
+        }
+        items.into_iter().for_each(ItemHint::prefetch);
+    }
+
+    pub fn usage(&self) -> Usage {
+        let indexes = self.indexes.all();
+        Usage {
+            index_bytes: indexes.iter().map(|index| index.footprint()).sum(),
+            ..self
+                .partitions()
+                .map(|index| self.lock(index).usage())
+                .sum()
+        }
+    }
+}

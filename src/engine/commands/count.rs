@@ -1,0 +1,56 @@
+//! Incrementing and decrementing.
+
+use super::handle::Handle;
+use crate::engine::stats::Stat;
+use crate::model::{
+    Attempt, Attributes, Count, Counted, Expiry, Key, Refusal, Step, parse_counter,
+};
+
+impl Handle {
+    #[inline]
+    pub fn count(&mut self, key: Key, count: Count) -> Attempt<Counted> {
+        let touch = count.touch.map(|ttl| self.expiry(ttl)).transpose()?;
+        let create = (count.create).map(|(initial, ttl)| (initial, self.expiry(ttl)));
+        let (hit, miss, creation) = match count.step {
+            Step::Up(_) => (Stat::IncrHits, Stat::IncrMisses, Stat::IncrCreates),
+            Step::Down(_) => (Stat::DecrHits, Stat::DecrMisses, Stat::DecrCreates),
+        };
+        let now = self.now();
+        let outcome = self.update(key, |entry| {
+            let (number, mut attributes, old_expiry, stat) =
+                match (entry.item_with_cas(count.if_cas), create) {
+                    (Ok(item), _) => {
+                        let old = parse_counter(item.value()).ok_or(Refusal::NotANumber)?;
+                        item.note_read(now);
+                        let number = match count.step {
+                            Step::Up(delta) => old.wrapping_add(delta),
+                            Step::Down(delta) => old.saturating_sub(delta),
+                        };
+                        (number, item.attributes(), item.expiry(), hit)
+                    }
+                    (Err(Refusal::NotFound), Some((initial, expiry))) if count.if_cas.is_none() => {
+                        let attributes = Attributes {
+                            expiry: expiry?,
+                            ..Attributes::default()
+                        };
+                        (initial, attributes, Expiry::NEVER, creation)
+                    }
+                    (Err(refusal), _) => return Err(refusal.into()),
+                };
+            attributes.expiry = touch.unwrap_or(attributes.expiry);
+            let mut digits = itoa::Buffer::new();
+            let change = entry.put(digits.format(number).as_bytes(), attributes, count.new_cas)?;
+            entry.note(stat);
+            if stat == creation {
+                entry.note(Stat::TotalItems);
+            }
+            Ok(Counted {
+                number,
+                change,
+                expiry: attributes.expiry,
+                old_expiry,
+            })
+        });
+        self.note_if_absent(outcome, miss)
+    }
+}

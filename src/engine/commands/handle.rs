@@ -1,0 +1,199 @@
+//! One client's way into one keyspace.
+
+use std::sync::Arc;
+
+use crate::engine::catalog::{Bucket, Usage};
+use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
+use crate::engine::config::Mode;
+use crate::engine::derived::Index;
+use crate::engine::maintenance::Maintenance;
+use crate::engine::state::Engine;
+use crate::engine::stats::Stat;
+use crate::model::{Attempt, DEFAULT_BUCKET, Expiry, Halt, Key, Refusal, Ticket, Ttl};
+
+pub struct Handle {
+    pub(super) engine: Arc<Engine>,
+    pub(super) bucket: Arc<Bucket>,
+    bucket_name: Arc<str>,
+    pub(super) caller: Caller,
+    /// A read of a larger value waits on [`Ticket::ReplyRoom`].
+    pub largest_reply: usize,
+}
+
+impl Handle {
+    /// In the default bucket.
+    pub fn new(engine: Arc<Engine>) -> Handle {
+        let mut handle = Handle {
+            bucket: engine.catalog.all()[0].clone(),
+            bucket_name: DEFAULT_BUCKET.into(),
+            caller: Caller::new(&engine),
+            largest_reply: usize::MAX,
+            engine,
+        };
+        catch_up(&handle.engine, &handle.bucket, &mut handle.caller);
+        handle
+    }
+
+    /// Reads the clock. The commands that follow all run as of this moment.
+    #[inline]
+    pub fn tick(&mut self) {
+        self.read_clock();
+        if self.bucket.is_dropped() {
+            // A client stays with the name, in case the bucket is made again.
+            let _ = self.select(self.bucket.name().as_bytes());
+        }
+    }
+
+    /// As [`Handle::tick`], but stays in a bucket that has been dropped.
+    #[inline]
+    pub fn read_clock(&mut self) {
+        self.caller.read_clock(&self.engine);
+        catch_up(&self.engine, &self.bucket, &mut self.caller);
+    }
+
+    /// Moves to another bucket, or stays if there is none of that name.
+    pub fn select(&mut self, name: &[u8]) -> Result<(), Refusal> {
+        let buckets = self.engine.catalog.read();
+        self.caller.barrier.depend_on(buckets.last_change);
+        self.bucket = buckets.named(name).ok_or(Refusal::NoSuchBucket)?;
+        self.bucket_name = self.bucket.name();
+        drop(buckets);
+        // The bucket may take the place of one that was dropped since the clock was read.
+        self.caller.last_stamp = self.caller.last_stamp.max(self.engine.forgotten_stamp());
+        catch_up(&self.engine, &self.bucket, &mut self.caller);
+        Ok(())
+    }
+
+    /// Runs `command`, and again after each wait. Not for a network thread.
+    pub fn blocking<T>(
+        &mut self,
+        mut command: impl FnMut(&mut Handle) -> Attempt<T>,
+    ) -> Result<T, Refusal> {
+        loop {
+            match command(self) {
+                Ok(outcome) => return Ok(outcome),
+                Err(Halt::Refused(refusal)) => return Err(refusal),
+                Err(Halt::Waits(ticket)) => self.wait_on(ticket),
+            }
+        }
+    }
+
+    /// Blocks until the command that was given `ticket` should run again.
+    pub fn wait_on(&mut self, ticket: Ticket) {
+        match (ticket, self.engine.log()) {
+            // Writing the log is usually all that it takes to make room.
+            (Ticket::LogRoom(round), Some(log)) if log.write().is_ok() => {
+                log.wait_until_past(round)
+            }
+            (Ticket::LogRoom(_), _) => {}
+            (Ticket::ReplyRoom(len), _) => self.largest_reply = len,
+        }
+    }
+
+    /// What must be safe in the log before the outcomes so far are passed on.
+    #[inline]
+    pub fn barrier(&mut self) -> &mut Barrier {
+        &mut self.caller.barrier
+    }
+
+    pub fn now(&self) -> u32 {
+        self.caller.now
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn bucket_name(&self) -> &str {
+        &self.bucket_name
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.bucket.usage()
+    }
+
+    /// The bucket's indexes, including any that are not yet built.
+    pub fn indexes(&self) -> Vec<Arc<Index>> {
+        self.bucket.indexes.all()
+    }
+
+    /// Fails if the bucket has been dropped.
+    #[inline]
+    pub fn check_bucket(&self) -> Result<(), Refusal> {
+        match self.bucket.is_dropped() {
+            true => Err(Refusal::NoSuchBucket),
+            false => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub fn note(&self, stat: Stat) {
+        self.caller.stats.note(stat);
+    }
+
+    #[inline]
+    pub fn note_amount(&self, stat: Stat, amount: usize) {
+        self.caller.stats.add(stat, amount as u64);
+    }
+
+    /// Starts loading the memory that commands on `keys` will need. The cache misses of a batch
+    /// then overlap instead of following one another.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        self.bucket.prefetch(keys);
+    }
+
+    /// The moment that `ttl` names, or why a data store will not guess at it.
+    #[inline]
+    pub(super) fn expiry(&self, ttl: Ttl) -> Result<Expiry, Refusal> {
+        if ttl.is_overlong_duration() && self.engine.config.mode == Mode::Store {
+            return Err(Refusal::OverlongDuration);
+        }
+        Ok(ttl.expiry(self.now()))
+    }
+
+    #[inline(always)]
+    pub(super) fn open<'a>(&'a mut self, key: Key<'a>) -> Entry<'a> {
+        Entry::open(&self.engine, &self.bucket, &mut self.caller, key)
+    }
+
+    /// Runs `command` on the key's entry, and again if it ran out of memory and room was made.
+    #[inline(always)]
+    pub(super) fn update<T>(
+        &mut self,
+        key: Key,
+        mut command: impl FnMut(&mut Entry) -> Attempt<T>,
+    ) -> Attempt<T> {
+        loop {
+            let mut entry = self.open(key);
+            let outcome = command(&mut entry);
+            // What follows works on other partitions, so this one's lock has to go first.
+            let memory_wanted = entry.close();
+            let Err(Halt::Refused(Refusal::OutOfMemory)) = outcome else {
+                Maintenance(&self.engine).offset_growth();
+                return outcome;
+            };
+            if !Maintenance(&self.engine).make_room(memory_wanted, &mut self.caller) {
+                self.note(Stat::StoreNoMemory);
+                return outcome;
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_if_absent<T>(&self, outcome: Attempt<T>, miss: Stat) -> Attempt<T> {
+        if let Err(Halt::Refused(Refusal::NotFound)) = outcome {
+            self.note(miss);
+        }
+        outcome
+    }
+}
+
+/// Waits unless a reply of `len` bytes is at most `largest`.
+#[inline(always)]
+pub(super) fn check_room_to_reply(len: usize, largest: usize) -> Attempt<()> {
+    match len <= largest {
+        true => Ok(()),
+        false => Err(Halt::Waits(Ticket::ReplyRoom(len))),
+    }
+}

@@ -1,0 +1,66 @@
+//! Whoever is reading or changing items: a client, or a background task.
+
+use super::barrier::Barrier;
+use crate::engine::state::Engine;
+use crate::engine::stats::{Recorder, Stat};
+use crate::model::{Attempt, Halt, Mutation, Stamp};
+use crate::storage::log::{Appended, Priority, Record};
+
+pub struct Caller {
+    /// The Unix time as of which its commands run.
+    pub now: u32,
+    /// Its next change gets a stamp above this.
+    pub last_stamp: Stamp,
+    pub barrier: Barrier,
+    pub stats: Recorder,
+}
+
+impl Caller {
+    pub fn new(engine: &Engine) -> Caller {
+        let mut caller = Caller {
+            now: 0,
+            last_stamp: Stamp::default(),
+            barrier: Barrier::new(engine.log.get().cloned()),
+            stats: engine.stats.recorder(),
+        };
+        caller.read_clock(engine);
+        caller
+    }
+
+    #[inline]
+    pub fn read_clock(&mut self, engine: &Engine) {
+        let time = engine.since_epoch();
+        self.now = time.as_secs() as u32;
+        self.last_stamp =
+            (self.last_stamp.max(Stamp::just_before(time))).max(engine.forgotten_stamp());
+        self.barrier.look_at_log();
+    }
+
+    /// The stamp for a change that must come after `last`.
+    #[inline]
+    pub fn stamp_after(&mut self, last: Stamp) -> Stamp {
+        self.last_stamp = self.last_stamp.max(last).next();
+        self.last_stamp
+    }
+
+    /// Queues a change that its outcome then depends on. `None` if there is no log.
+    #[inline(always)]
+    pub(super) fn log(
+        &mut self,
+        engine: &Engine,
+        (keyspace, stamp): (u32, Stamp),
+        mutation: Mutation,
+        priority: Priority,
+    ) -> Attempt<Option<Appended>> {
+        let Some(log) = engine.log() else {
+            return Ok(None);
+        };
+        let appended = log.append(&[Record::new(keyspace, stamp, mutation).encode()], priority);
+        match appended {
+            Ok(Appended { lsn, .. }) => self.barrier.depend_on(lsn),
+            Err(Halt::Refused(_)) => self.stats.note(Stat::StoreNoDisk),
+            Err(Halt::Waits(_)) => {}
+        }
+        appended.map(Some)
+    }
+}

@@ -1,0 +1,202 @@
+//! Changes to a whole keyspace: naming, flushing and dropping it, and defining its indexes.
+//!
+//! Each is logged under the locks that order it against the writes which it affects. Recovery
+//! comes through the same functions, at a time when the engine has no log to write to.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, thread};
+
+use parking_lot::MutexGuard;
+
+use super::caller::Caller;
+use crate::engine::catalog::{Bucket, Buckets, Shard};
+use crate::engine::derived::Index;
+use crate::engine::state::Engine;
+use crate::model::{Attempt, Expiry, KeyspaceChange, Mutation, Refusal, Stamp};
+use crate::storage::log::{Lsn, Priority, Record};
+
+/// More items than this are freed on a thread of their own.
+const FREED_IN_PLACE: usize = 10_000;
+
+pub struct KeyspaceWriter<'a> {
+    pub engine: &'a Engine,
+    pub caller: &'a mut Caller,
+}
+
+impl KeyspaceWriter<'_> {
+    /// Makes the keyspace's bucket, or gives it this name if it is there.
+    pub fn define(&mut self, buckets: &mut Buckets, keyspace: u32, name: &str) -> Attempt<()> {
+        let change = KeyspaceChange::Define { bucket: name };
+        buckets.last_change = self.log(keyspace, change, Priority::Write)?;
+        match buckets.with_keyspace(keyspace) {
+            Some(bucket) => bucket.rename(name),
+            None => buckets.add(Arc::new(Bucket::new(keyspace, name))),
+        }
+        Ok(())
+    }
+
+    pub fn drop_bucket(&mut self, buckets: &mut Buckets, bucket: &Bucket) -> Attempt<()> {
+        let shards = bucket.lock_all();
+        buckets.last_change =
+            self.log(bucket.keyspace, KeyspaceChange::Drop, Priority::Compaction)?;
+        bucket.mark_dropped();
+        buckets.remove(bucket.keyspace);
+        let last_stamp = shards.iter().map(|shard| shard.last_stamp).max();
+        (self.engine).forget_stamps_up_to(last_stamp.unwrap_or_default());
+        self.empty(bucket, shards, buckets.last_change);
+        Ok(())
+    }
+
+    /// Empties the bucket at `time`, or now if that is `None`, in place of any delayed flush.
+    pub fn flush(&mut self, bucket: &Bucket, time: Option<Expiry>) -> Attempt<()> {
+        let shards = bucket.lock_all();
+        if bucket.is_dropped() {
+            return Err(Refusal::NoSuchBucket.into());
+        }
+        let change = time.map_or(KeyspaceChange::Flush, KeyspaceChange::FlushAt);
+        // It frees more than it takes, so it may use what is kept for compaction.
+        let lsn = self.log(bucket.keyspace, change, Priority::Compaction)?;
+        match time {
+            Some(time) => bucket.set_flush_time(time),
+            None => self.empty(bucket, shards, lsn),
+        }
+        Ok(())
+    }
+
+    /// Makes an index last, unless it has left the bucket's list meanwhile.
+    pub fn define_index(&mut self, bucket: &Bucket, index: &Index) -> Attempt<()> {
+        bucket.indexes.change(|list| {
+            if bucket.is_dropped() || list.iter().all(|listed| listed.id != index.id) {
+                return Err(Refusal::NoSuchIndex.into());
+            }
+            self.log(bucket.keyspace, definition(index), Priority::Write)?;
+            index.is_logged.store(true, Relaxed);
+            index
+                .is_ready
+                .store(index.extractor.get().is_some(), Relaxed);
+            Ok(())
+        })
+    }
+
+    pub fn drop_index(
+        &mut self,
+        bucket: &Bucket,
+        is_wanted: impl Fn(&Index) -> bool,
+    ) -> Attempt<()> {
+        let index = bucket.indexes.change(|list| {
+            let place = list.iter().position(|index| is_wanted(index));
+            let place = place.ok_or(Refusal::NoSuchIndex)?;
+            if list[place].is_logged.load(Relaxed) {
+                let name = &list[place].name;
+                self.log(
+                    bucket.keyspace,
+                    KeyspaceChange::DropIndex { name },
+                    Priority::Delete,
+                )?;
+            }
+            list[place].is_ready.store(false, Relaxed);
+            Attempt::Ok(list.remove(place))
+        })?;
+        let entries = index.clear(&self.engine.memory);
+        self.free(entries.len(), entries);
+        Ok(())
+    }
+
+    fn log(&mut self, keyspace: u32, change: KeyspaceChange, priority: Priority) -> Attempt<Lsn> {
+        let place = (keyspace, self.caller.stamp_after(Stamp::default()));
+        let appended = (self.caller).log(self.engine, place, Mutation::Keyspace(change), priority);
+        Ok(appended?.map_or(0, |appended| appended.lsn))
+    }
+
+    fn empty(&self, bucket: &Bucket, mut shards: Vec<MutexGuard<Shard>>, lsn: Lsn) {
+        bucket.set_flush_time(Expiry::NEVER);
+        let empty = |shard: &mut MutexGuard<Shard>| {
+            let old = mem::take(&mut **shard);
+            shard.last_stamp = old.last_stamp;
+            shard.recent_writes.note_flush(lsn);
+            old
+        };
+        let old: Vec<_> = shards.iter_mut().map(empty).collect();
+        (self.engine.memory).adjust(old.iter().map(Shard::footprint).sum(), 0);
+        let entries = bucket.indexes.clear(&self.engine.memory);
+        drop(shards);
+        self.free(
+            old.iter().map(|old| old.items.item_count()).sum(),
+            (old, entries),
+        );
+    }
+
+    /// Drops something that has `count` parts, on a thread of its own if that would take long.
+    fn free(&self, count: usize, garbage: impl Send + 'static) {
+        if count > FREED_IN_PLACE {
+            let heap = self.engine.heap.clone();
+            // If no thread can be had, dropping the closure frees it here.
+            let _ = thread::Builder::new().spawn(move || {
+                drop(garbage);
+                heap.release_free_memory();
+            });
+        }
+    }
+}
+
+/// Carries out a delayed flush if it is due. Call it before using the bucket as of `caller.now`.
+#[inline]
+pub fn catch_up(engine: &Engine, bucket: &Bucket, caller: &mut Caller) {
+    if bucket.flush_time().has_passed(caller.now) {
+        let shards = bucket.lock_all();
+        if bucket.flush_time().has_passed(caller.now) {
+            let mut writer = KeyspaceWriter { engine, caller };
+            // A log that has failed takes no later write either, so a restart flushes again.
+            let lsn = writer.log(bucket.keyspace, KeyspaceChange::Flush, Priority::Overdraft);
+            writer.empty(bucket, shards, lsn.unwrap_or(0));
+        }
+    }
+}
+
+/// Logs again all that is not an item, before an old segment is dropped. Returns its size.
+pub fn log_catalog_again(engine: &Engine) -> usize {
+    let (buckets, mut size) = (engine.catalog.read(), 0);
+    let mut log = |keyspace, change: KeyspaceChange<'_>| {
+        let record = Record::new(keyspace, Stamp::default(), Mutation::Keyspace(change)).encode();
+        size += record.size();
+        // It fails only once the log has, and then no segment is dropped.
+        let _ = engine
+            .log()
+            .map(|log| log.append(&[record], Priority::Overdraft));
+    };
+    for bucket in buckets.list() {
+        if bucket.keyspace != 0 {
+            log(
+                bucket.keyspace,
+                KeyspaceChange::Define {
+                    bucket: &bucket.name(),
+                },
+            );
+        }
+        bucket.indexes.change(|list| {
+            let logged = list.iter().filter(|index| index.is_logged.load(Relaxed));
+            logged.for_each(|index| log(bucket.keyspace, definition(index)));
+        });
+        if bucket.flush_time() != Expiry::NEVER {
+            let _no_flush_meanwhile = bucket.lock(0);
+            log(
+                bucket.keyspace,
+                KeyspaceChange::FlushAt(bucket.flush_time()),
+            );
+        }
+    }
+    // So that its number is never given out again.
+    if buckets.with_keyspace(buckets.last_keyspace).is_none() {
+        log(buckets.last_keyspace, KeyspaceChange::Drop);
+    }
+    size
+}
+
+fn definition(index: &Index) -> KeyspaceChange<'_> {
+    KeyspaceChange::DefineIndex {
+        id: index.id,
+        name: &index.name,
+        definition: &index.definition,
+    }
+}

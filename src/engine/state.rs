@@ -1,0 +1,156 @@
+//! All that one node holds. Nothing is shared between two engines in a process.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::catalog::{Bucket, Catalog, Usage};
+use super::clock::Clock;
+use super::config::{Config, WhenFull};
+use super::memory::Memory;
+use super::reserve::Reserve;
+use super::stats::{Registry, Totals};
+use crate::model::{Refusal, Stamp};
+use crate::storage::log::Log;
+use crate::storage::memory::Heap;
+
+pub struct Engine {
+    pub(super) config: Config,
+    clock: Arc<dyn Clock>,
+    pub(super) catalog: Catalog,
+    pub(super) heap: Arc<Heap>,
+    pub(super) memory: Memory,
+    reserve: Arc<Reserve>,
+    /// Set once recovery has read it, so that what is replayed is not logged again.
+    pub(super) log: OnceLock<Arc<Log>>,
+    /// At least the stamps that no partition remembers: of earlier runs, and of dropped buckets.
+    forgotten_stamp: AtomicU64,
+    run_id: u64,
+    pub(super) stats: Arc<Registry>,
+    pub(super) sweep: SweepState,
+    pub(super) eviction: CachePadded<EvictionState>,
+}
+
+#[derive(Default)]
+pub(super) struct SweepState {
+    /// The partition where the next search for room starts.
+    pub hand: AtomicUsize,
+    /// The time of the last whole sweep. Until the clock moves on, another would find nothing.
+    pub swept_at: AtomicU32,
+    /// Held for one partition, so that a search for room waits for what another is freeing.
+    pub busy: Mutex<()>,
+}
+
+#[derive(Default)]
+pub(super) struct EvictionState {
+    /// The partition where the next sample starts.
+    pub hand: AtomicUsize,
+    /// The stamps at which the last two periods of eviction began, the earlier first.
+    pub period_starts: [AtomicU64; 2],
+    pub evicted_in_period: AtomicUsize,
+}
+
+impl Engine {
+    /// An engine that keeps its items in memory alone.
+    pub fn new(config: Config, clock: Arc<dyn Clock>) -> Arc<Engine> {
+        Arc::new(Engine {
+            catalog: Catalog::default(),
+            heap: Heap::new(),
+            memory: Memory::new(config.memory_limit),
+            reserve: Reserve::new(config.reserve()),
+            log: OnceLock::new(),
+            forgotten_stamp: 0.into(),
+            run_id: fastrand::u64(1..),
+            stats: Arc::default(),
+            sweep: Default::default(),
+            eviction: Default::default(),
+            config,
+            clock,
+        })
+    }
+
+    #[inline]
+    pub fn log(&self) -> Option<&Log> {
+        self.log.get().map(Arc::as_ref)
+    }
+
+    pub fn reserve(&self) -> &Arc<Reserve> {
+        &self.reserve
+    }
+
+    pub fn heap(&self) -> &Heap {
+        &self.heap
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The Unix time in seconds.
+    pub fn now(&self) -> u32 {
+        self.since_epoch().as_secs() as u32
+    }
+
+    #[inline]
+    pub fn since_epoch(&self) -> Duration {
+        self.clock.since_epoch()
+    }
+
+    /// Differs after each restart, when sequence numbers skip ahead.
+    pub fn run_id(&self) -> u64 {
+        self.run_id
+    }
+
+    #[inline]
+    pub(super) fn forgotten_stamp(&self) -> Stamp {
+        Stamp(self.forgotten_stamp.load(Relaxed))
+    }
+
+    pub(super) fn forget_stamps_up_to(&self, stamp: Stamp) {
+        self.forgotten_stamp.fetch_max(stamp.0, Relaxed);
+    }
+
+    /// In alphabetical order.
+    pub fn bucket_names(&self) -> Vec<String> {
+        let names = self.catalog.by_name(|_| ()).into_iter();
+        names.map(|(name, ())| name).collect()
+    }
+
+    /// In alphabetical order.
+    pub fn usage_by_bucket(&self) -> Vec<(String, Usage)> {
+        self.catalog.by_name(Bucket::usage)
+    }
+
+    /// Of all buckets.
+    pub fn usage(&self) -> Usage {
+        self.catalog.all().iter().map(|bucket| bucket.usage()).sum()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.stats.totals()
+    }
+
+    /// Not affected by [`Engine::reset_totals`].
+    pub fn totals_since_start(&self) -> Totals {
+        self.stats.totals_since_start()
+    }
+
+    pub fn reset_totals(&self) {
+        self.stats.reset();
+    }
+
+    /// Why writes are being refused, if they are.
+    pub fn check_writable(&self) -> Result<(), Refusal> {
+        match self.log() {
+            Some(log) if log.has_failed() => Err(Refusal::DiskFailed),
+            Some(log) if log.space().is_tight => Err(Refusal::DiskFull),
+            _ if self.config.when_full == WhenFull::Refuse && self.memory.is_full() => {
+                Err(Refusal::OutOfMemory)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The changes that stored state can go through. A command works one out, the log records it, and
+//! the engine applies it, whether that is now or during recovery.
+
+use super::{Attributes, Expiry, ItemView};
+
+/// A change to one keyspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mutation<'a> {
+    Item(ItemChange<'a>),
+    Keyspace(KeyspaceChange<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ItemChange<'a> {
+    /// The whole item as it now is.
+    Put(ItemView<'a>),
+    /// New attributes, and more bytes at one end of the value, for the item with the CAS `base`.
+    /// The flags stay as they are.
+    Amend {
+        key: &'a [u8],
+        base: u64,
+        attributes: Attributes,
+        addition: Addition<'a>,
+    },
+    Delete {
+        key: &'a [u8],
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addition<'a> {
+    Nothing,
+    Before(&'a [u8]),
+    After(&'a [u8]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyspaceChange<'a> {
+    /// Makes the keyspace the default collection of this bucket. Saying so again changes nothing.
+    Define {
+        bucket: &'a str,
+    },
+    Drop,
+    /// Starts a new generation, which has no items and no index entries. It also calls off a
+    /// delayed flush.
+    Flush,
+    /// Takes the place of any other delayed flush. [`Expiry::NEVER`] only calls that off.
+    FlushAt(Expiry),
+    DefineIndex {
+        /// Never used for another index of the keyspace.
+        id: u64,
+        name: &'a str,
+        definition: &'a str,
+    },
+    DropIndex {
+        name: &'a str,
+    },
+}
+
+/// Why an item went although no command removed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Expiry,
+    Eviction,
+}
+
+impl<'a> ItemChange<'a> {
+    #[inline]
+    pub fn key(&self) -> &'a [u8] {
+        match *self {
+            ItemChange::Put(ItemView { key, .. })
+            | ItemChange::Amend { key, .. }
+            | ItemChange::Delete { key } => key,
+        }
+    }
+}

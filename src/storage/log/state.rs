@@ -1,0 +1,126 @@
+//! The log as its clients see it: appending, and asking how far it is safe.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+
+use super::files::Files;
+use super::queue::{Appended, Lsn, Queue};
+use super::record::Encoded;
+use super::signal::Signal;
+use super::space::{Priority, Space};
+use crate::model::histogram::Histogram;
+use crate::model::{Attempt, Refusal};
+
+/// When a write is safe to answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    /// Once it is synced to the disk.
+    Always,
+    /// Once the operating system has it.
+    EverySecond,
+}
+
+pub struct Log {
+    pub(super) fsync: Fsync,
+    pub(super) queue: CachePadded<Mutex<Queue>>,
+    /// Notified at each new round of the queue.
+    pub(super) next_round: Condvar,
+    /// Taken before `queue` or `syncing`, and never by a network thread.
+    pub(super) files: CachePadded<Mutex<Files>>,
+    /// The kernel reports a failed sync only once, so a second one beside it could seem to succeed.
+    pub(super) syncing: Mutex<()>,
+    pub(super) written: AtomicU64,
+    pub(super) synced: AtomicU64,
+    pub(super) has_failed: AtomicBool,
+    /// Notified when more is written or synced, at each new round of the queue, and on failure.
+    pub progress: Notify,
+    pub sync_latency: Histogram,
+    pub wake_writer: Signal,
+    pub wake_syncer: Signal,
+    pub wake_compactor: Signal,
+}
+
+impl Log {
+    pub fn fsync(&self) -> Fsync {
+        self.fsync
+    }
+
+    /// Queues the records as one atomic change. If this succeeds, the disk already has space set
+    /// aside for them.
+    #[inline]
+    pub fn append(&self, records: &[Encoded], priority: Priority) -> Attempt<Appended> {
+        if self.has_failed() {
+            return Err(Refusal::DiskFailed.into());
+        }
+        self.queue.lock().push(records, priority)
+    }
+
+    /// Whether a command that was given [`Ticket::LogRoom`](crate::model::Ticket) in this round
+    /// should run again.
+    pub fn is_past(&self, round: u64) -> bool {
+        self.queue.lock().round != round || self.has_failed()
+    }
+
+    /// Blocks until [`Log::is_past`].
+    pub fn wait_until_past(&self, round: u64) {
+        let is_current = |queue: &mut Queue| queue.round == round && !self.has_failed();
+        (self.next_round).wait_while(&mut self.queue.lock(), is_current);
+    }
+
+    /// Changes the queue, and wakes the writers that the change may let in.
+    pub(super) fn adjust_queue<T>(&self, adjust: impl FnOnce(&mut Queue) -> T) -> T {
+        let mut queue = self.queue.lock();
+        let before = queue.conditions();
+        let outcome = adjust(&mut queue);
+        if queue.has_waiters && (queue.conditions() != before || self.has_failed()) {
+            (queue.round, queue.has_waiters) = (queue.round + 1, false);
+            drop(queue);
+            self.next_round.notify_all();
+            self.progress.notify_waiters();
+        }
+        outcome
+    }
+
+    /// The last record so far.
+    pub fn appended(&self) -> Lsn {
+        self.queue.lock().lsn
+    }
+
+    /// Every record up to this one may be answered or revealed.
+    #[inline]
+    pub fn safe(&self) -> Lsn {
+        match self.fsync {
+            Fsync::Always => self.synced(),
+            Fsync::EverySecond => self.written.load(Acquire),
+        }
+    }
+
+    #[inline]
+    pub fn synced(&self) -> Lsn {
+        self.synced.load(Acquire)
+    }
+
+    /// After a failure nobody knows what the disk holds, so nothing more becomes safe.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    pub fn space(&self) -> Space {
+        self.queue.lock().space
+    }
+
+    /// Lets clients append about `bytes` more before they have to wait, or any amount if `None`.
+    pub fn allow(&self, bytes: Option<u64>) {
+        self.adjust_queue(|queue| queue.allow(bytes));
+    }
+
+    /// Says that compaction can free nothing more, so that deletes stop waiting for it.
+    pub fn compaction_ended(&self) {
+        self.adjust_queue(Queue::compaction_ended);
+    }
+}
