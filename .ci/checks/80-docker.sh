@@ -94,6 +94,16 @@ free_port() { python -c 'import socket; print(socket.create_server(("127.0.0.1",
 HOST_DATA_PORT=$(free_port) HOST_HTTP_PORT=$(free_port) TALLYD_USER=app TALLYD_PASSWORD=secret up
 timeout 60 python proto-tests/couchbase/through_compose.py "$(published 11211)"
 
+echo "--- a full server survives in 256 MiB with its whole reserve in use"
+small=$(docker run -d --label "$project" --health-interval 300ms --memory 256m --memory-swap 256m \
+    -e TALLYD_NO_AUTH=1 -p 127.0.0.1::11211 -p 127.0.0.1::8093 "$image")
+await_health "$small"
+expect ' 118.00 MiB' docker logs "$small"
+port_of_small() { docker port "$small" "$1" | grep -oP ':\K\d+'; }
+python proto-tests/abuse/full_reserve.py "$(port_of_small 11211)" "$(port_of_small 8093)"
+docker stop "$small" >/dev/null
+expect '^0$' docker wait "$small"
+
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=db.example \
     -keyout "$scratch/key.pem" -out "$scratch/cert.pem" 2>/dev/null
 chmod -R a+rX "$scratch"
