@@ -4,6 +4,7 @@ use std::io::BufReader;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 
 use tallyd::engine::{Config, ManualClock};
 use tallyd::node::{HttpConfig, Node, NodeConfig, Storage};
@@ -11,7 +12,7 @@ use tallyd::protocol::users::Users;
 use tallyd::storage::log::{Folder, Fsync};
 use tempfile::tempdir;
 
-use crate::support::{Response, Telnet, connect};
+use crate::support::{Response, Telnet, connect, eventually};
 
 const START: u32 = 1_735_689_600;
 const MIB: usize = 1 << 20;
@@ -81,4 +82,31 @@ fn a_node_with_users_cannot_be_left_with_none() {
     let node = Node::start(config).unwrap();
     assert!(node.replace_users(Users::default()).is_err());
     assert_eq!(client(&node).ask("get k"), "CLIENT_ERROR unauthenticated");
+}
+
+#[test]
+fn the_largest_values_get_through_while_the_reserve_is_used_up() {
+    let node = Node::start(NodeConfig::new(Config::store())).unwrap();
+    let reserve = node.service().engine.reserve();
+    let _statements = reserve.take(reserve.limit()).unwrap();
+    thread::scope(|scope| {
+        for key in ["a", "b", "c"] {
+            let mut client = client(&node);
+            scope.spawn(move || {
+                let value = key.repeat(20 * MIB);
+                assert_eq!(client.set(key, &value), "STORED");
+                assert!(client.get(key) == Some(value));
+            });
+        }
+    });
+}
+
+#[test]
+fn an_unfinished_request_is_charged_until_its_client_leaves() {
+    let node = Node::start(NodeConfig::new(Config::store())).unwrap();
+    let (reserve, mut client) = (node.service().engine.reserve(), client(&node));
+    client.send(format!("set k 0 0 {}\r\n{}", 4 * MIB, "x".repeat(3 * MIB)));
+    eventually("it is charged", || reserve.taken() >= 3 * MIB);
+    drop(client);
+    eventually("it is given back", || reserve.taken() == 0);
 }

@@ -6,8 +6,8 @@ use std::thread;
 use crate::support::{Tallyd, Telnet, eventually};
 
 const VALUE_LEN: usize = 6 << 20;
-/// Together they are several times what connections may hold under `-m 32 -I 6m`.
-const CLIENTS: usize = 6;
+/// Together they are more than the half of a 64 MiB reserve that connections may hold.
+const CLIENTS: usize = 8;
 
 fn server() -> Tallyd {
     Tallyd::start(&["--cache", "-m", "32", "-I", "6m", "-t", "2"])

@@ -14,4 +14,3 @@ mod slots;
 mod wire;
 
 pub use port::{HttpPort, MAX_CONNECTIONS};
-use site::Site;

@@ -11,9 +11,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep};
 
-use super::backlog::{Backlog, PATIENCE, SMALL, Share};
+use super::allowance::{Allowance, BufferBudget, STALL_PERIOD, UNCHARGED};
 use super::buffers;
-use super::relay::Relay;
+use super::log_notifier::LogNotifier;
 use crate::model::Ticket;
 use crate::model::histogram::Histogram;
 use crate::protocol::{Next, Progress, Session};
@@ -21,36 +21,52 @@ use crate::protocol::{Next, Progress, Session};
 /// Closing a socket with unread input resets it, which can destroy replies still on their way.
 /// So input is thrown away for this long first.
 const LINGER: Duration = Duration::from_millis(500);
+/// The largest value that a reply can hold without being charged first.
+const SHARED_REPLY: usize = buffers::LARGEST_SHARED - buffers::SIZE;
+/// A large request is charged ahead by its length so far, but by no more than this.
+const LARGEST_READ: usize = 1 << 20;
 
 /// What a connection gets from the worker that it runs on.
-pub struct Surroundings<'a> {
-    pub relay: &'a Relay,
+pub struct Worker<'a> {
+    pub log: &'a LogNotifier,
     pub latency: &'a Histogram,
-    pub backlog: &'a Backlog,
+    pub max_value: usize,
+    pub budget: &'a BufferBudget,
 }
 
 struct Connection<'a, Stream> {
     stream: Stream,
     session: Session,
-    relay: &'a Relay,
+    log: &'a LogNotifier,
     input: Vec<u8>,
-    share: Share<'a>,
+    max_value: usize,
+    allowance: Allowance<'a>,
     /// Runs while it holds memory and waits for its client.
     stall_timer: Option<Pin<Box<Sleep>>>,
+}
+
+enum Read {
+    Some {
+        may_have_more: bool,
+    },
+    /// Nothing more can be read until the connection's allowance is this many bytes.
+    NeedsMemory(usize),
+    End,
 }
 
 pub async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     session: Session,
-    surroundings: Surroundings<'_>,
+    worker: Worker<'_>,
     stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
     let mut connection = Connection {
         stream,
         session,
-        relay: surroundings.relay,
+        log: worker.log,
         input: Vec::new(),
-        share: Share::of(surroundings.backlog),
+        max_value: worker.max_value,
+        allowance: Allowance::new(worker.budget),
         stall_timer: None,
     };
     let is_stopping = || !matches!(stop.has_changed(), Ok(false));
@@ -59,20 +75,23 @@ pub async fn serve(
     // Once is enough: the signal keeps this task's waker, which never changes.
     let _ = poll_fn(|context| Poll::Ready(stopped.as_mut().poll(context))).await;
     loop {
-        if connection.input.len() > SMALL && connection.share.is_cramped() {
-            connection.wait_for_pass().await;
-        }
         let read = poll_fn(|context| match connection.poll_read(context) {
-            Poll::Pending if is_stopping() && connection.input.is_empty() => Poll::Ready(Ok(0)),
+            Poll::Pending if is_stopping() && connection.input.is_empty() => {
+                Poll::Ready(Ok(Read::End))
+            }
             poll => poll,
         });
         let may_have_more = match read.await? {
-            0 => return Ok(()),
-            len => len == SMALL || connection.input.len() == connection.input.capacity(),
+            Read::Some { may_have_more } => may_have_more,
+            Read::NeedsMemory(bytes) => {
+                connection.allowance.raise_to(bytes).await;
+                continue;
+            }
+            Read::End => return Ok(()),
         };
         let start = Instant::now();
         let next = connection.answer().await?;
-        surroundings.latency.record(start.elapsed());
+        worker.latency.record(start.elapsed());
         if next == Next::Close || is_stopping() && connection.input.is_empty() {
             break;
         }
@@ -92,27 +111,43 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
         self.stream
     }
 
-    fn poll_read(&mut self, context: &mut Context) -> Poll<io::Result<usize>> {
-        buffers::widen(&mut self.input);
-        let most = if self.share.is_cramped() {
-            SMALL
+    fn poll_read(&mut self, context: &mut Context) -> Poll<io::Result<Read>> {
+        let unfinished = self.input.len();
+        let most = if unfinished <= UNCHARGED {
+            self.allowance.piece(buffers::LARGEST_SHARED)
         } else {
-            usize::MAX
+            let most = unfinished.clamp(buffers::SIZE, LARGEST_READ);
+            if !self.allowance.try_raise_to(unfinished + most) {
+                return Poll::Ready(Ok(Read::NeedsMemory(unfinished + most)));
+            }
+            most
         };
-        let poll = pin!(self.stream.read_buf(&mut (&mut self.input).limit(most))).poll(context);
+        buffers::widen(&mut self.input, self.max_value + buffers::SIZE);
+        let poll = pin!(self.stream.read_buf(&mut (&mut self.input).limit(most))).poll(context)?;
         match poll {
-            Poll::Ready(read) => Poll::Ready(read.inspect(|&len| self.share.note_moved(len))),
+            Poll::Ready(0) => Poll::Ready(Ok(Read::End)),
+            Poll::Ready(len) => {
+                self.allowance.note_moved(len);
+                let may_have_more = len == most || self.input.len() == self.input.capacity();
+                Poll::Ready(Ok(Read::Some { may_have_more }))
+            }
             Poll::Pending => self.poll_stalled(0, context).map(Err),
         }
     }
 
     /// Answers every complete request in the input, and leaves only the incomplete rest there.
     async fn answer(&mut self) -> io::Result<Next> {
-        let mut start = 0;
+        let (mut start, mut charged_reply) = (0, None);
         loop {
-            let is_cramped = self.share.is_cramped();
-            self.session.limit_replies(is_cramped.then_some(SMALL));
             let mut output = buffers::take();
+            let largest_value = match charged_reply.take() {
+                Some(len) => {
+                    output.reserve_exact(self.room_for_reply(len));
+                    len
+                }
+                None => self.allowance.piece(SHARED_REPLY),
+            };
+            self.session.limit_replies(Some(largest_value));
             let Progress { consumed, next } = self.session.run(&self.input[start..], &mut output);
             start += consumed;
             // Moving the rest down each time would take quadratic time in a huge multiget.
@@ -121,14 +156,24 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             }
             self.wait_for_log(&mut output, next).await?;
             self.send(output).await?;
+            if self.allowance.holds_any() {
+                self.account(0);
+            }
             match next {
                 Next::Read | Next::Close => return Ok(next),
                 Next::Again => self.give_way().await,
-                Next::Wait(Ticket::ReplyRoom(_)) => self.wait_for_pass().await,
+                Next::Wait(Ticket::ReplyRoom(len)) => {
+                    let input_held = self.account(0);
+                    (self
+                        .allowance
+                        .raise_to(input_held + self.room_for_reply(len)))
+                    .await;
+                    charged_reply = Some(len);
+                }
                 Next::Wait(Ticket::LogRoom(round)) => {
-                    self.relay.request_write();
+                    self.log.request_write();
                     self.account(0);
-                    self.relay.wait_until_past(round).await;
+                    self.log.wait_until_past(round).await;
                 }
             }
         }
@@ -136,11 +181,11 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
 
     async fn wait_for_log(&mut self, output: &mut Vec<u8>, next: Next) -> io::Result<()> {
         if let Some(lsn) = self.session.barrier().awaited() {
-            self.relay.request_write();
+            self.log.request_write();
             // After quiet writes, it is the next reply that waits, or the close.
             if !output.is_empty() || next == Next::Close {
                 self.account(buffers::narrow(output));
-                self.relay.wait_until_safe(lsn).await?;
+                self.log.wait_until_safe(lsn).await?;
             }
         }
         if let Some(lsn) = self
@@ -149,7 +194,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             .awaited_sync()
             .filter(|_| !output.is_empty())
         {
-            self.relay.wait_until_synced(lsn).await?;
+            self.log.wait_until_synced(lsn).await?;
         }
         Ok(())
     }
@@ -162,7 +207,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                     Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                     Poll::Ready(len) => {
                         sent += len;
-                        self.share.note_moved(len);
+                        self.allowance.note_moved(len);
                     }
                     Poll::Pending => break,
                 }
@@ -178,29 +223,31 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
         Ok(())
     }
 
-    /// While waiting for the client: ready only if the connection has to be closed.
+    /// Polled while waiting for the client. It is ready only if the connection has to be closed.
     fn poll_stalled(&mut self, output_held: usize, context: &mut Context) -> Poll<io::Error> {
         self.account(output_held);
-        while self.share.holds_any() {
+        while self.allowance.holds_any() {
             let timer = self
                 .stall_timer
-                .get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
+                .get_or_insert_with(|| Box::pin(sleep(STALL_PERIOD)));
             ready!(timer.as_mut().poll(context));
             self.stall_timer = None;
-            if let Err(error) = self.share.check_progress() {
+            if let Err(error) = self.allowance.check_progress() {
                 return Poll::Ready(error);
             }
         }
         Poll::Pending
     }
 
-    /// Before any wait: gives back what it does not need, and counts the rest.
-    fn account(&mut self, output_held: usize) {
-        self.share
-            .hold(buffers::narrow(&mut self.input) + output_held);
-        if !self.share.holds_any() {
+    /// Gives back the memory that the connection does not need and charges for the rest, as it must
+    /// before any wait. Returns how much that is.
+    fn account(&mut self, output_held: usize) -> usize {
+        let held = buffers::narrow(&mut self.input) + output_held;
+        self.allowance.set(held);
+        if !self.allowance.holds_any() {
             self.stall_timer = None;
         }
+        held
     }
 
     async fn give_way(&mut self) {
@@ -208,8 +255,8 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
         tokio::task::yield_now().await;
     }
 
-    async fn wait_for_pass(&mut self) {
-        self.account(0);
-        self.share.wait_for_pass().await;
+    /// A range scan asks for unlimited room, but no value in it is longer than `max_value`.
+    fn room_for_reply(&self, value_len: usize) -> usize {
+        value_len.min(self.max_value) + 2 * buffers::SIZE
     }
 }

@@ -11,9 +11,9 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::backlog::Backlog;
-use super::connection::{self, Surroundings};
-use super::relay::Relay;
+use super::allowance::BufferBudget;
+use super::connection::{self, Worker};
+use super::log_notifier::LogNotifier;
 use crate::engine::{Handle, Stat};
 use crate::protocol::{Admission, Service, Session};
 
@@ -22,15 +22,18 @@ pub const LOGIN_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Dispatcher {
     pub service: Arc<Service>,
-    workers: Vec<(runtime::Handle, Arc<Relay>)>,
-    backlog: Arc<Backlog>,
+    workers: Vec<(runtime::Handle, Arc<LogNotifier>)>,
+    budget: Arc<BufferBudget>,
     dispatched: AtomicUsize,
 }
 
 impl Dispatcher {
-    pub fn new(service: Arc<Service>, workers: Vec<(runtime::Handle, Arc<Relay>)>) -> Dispatcher {
+    pub fn new(
+        service: Arc<Service>,
+        workers: Vec<(runtime::Handle, Arc<LogNotifier>)>,
+    ) -> Dispatcher {
         Dispatcher {
-            backlog: Arc::new(Backlog::new(service.engine.config())),
+            budget: Arc::new(BufferBudget::new(service.engine.reserve().clone())),
             service,
             workers,
             dispatched: AtomicUsize::new(0),
@@ -60,28 +63,29 @@ impl Dispatcher {
         let session = Session::new(service.clone());
         let admission = session.admission();
         let index = self.dispatched.fetch_add(1, Relaxed) % self.workers.len();
-        let (worker, relay) = &self.workers[index];
-        let (relay, backlog) = (relay.clone(), self.backlog.clone());
+        let (runtime, log) = &self.workers[index];
+        let (log, budget) = (log.clone(), self.budget.clone());
         let serve = async move {
             let stream = register(socket)?;
-            let surroundings = Surroundings {
-                relay: &relay,
+            let worker = Worker {
+                log: &log,
                 latency: &service.latency[index],
-                backlog: &backlog,
+                max_value: service.engine.config().max_value,
+                budget: &budget,
             };
             let Some(tls) = tls else {
-                return connection::serve(stream, session, surroundings, stop).await;
+                return connection::serve(stream, session, worker, stop).await;
             };
             // Boxed, or every plain connection would be as large as one with TLS.
             let serve_tls = async {
                 let stream = timeout(LOGIN_DEADLINE, tls.accept(stream)).await??;
-                connection::serve(stream, session, surroundings, stop).await
+                connection::serve(stream, session, worker, stop).await
             };
             Box::pin(serve_tls).await
         };
         // Boxed, or each future that it passes through would keep room for a copy.
         let serve = Box::pin(serve);
-        worker.spawn(async move {
+        runtime.spawn(async move {
             if let Err(error) = unless_login_is_late(admission, serve).await {
                 tracing::debug!("lost a connection: {error}");
             }

@@ -1,12 +1,12 @@
 //! The data port's sockets and threads, and what the HTTP port shares with it.
 
-mod backlog;
+mod allowance;
 mod buffers;
 mod connection;
 mod dispatcher;
 mod listener;
+mod log_notifier;
 mod port;
-mod relay;
 mod tls;
 
 pub use dispatcher::LOGIN_DEADLINE;

@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::dispatcher::Dispatcher;
 use super::listener::{Endpoint, Listener};
-use super::relay::Relay;
+use super::log_notifier::LogNotifier;
 use crate::protocol::Service;
 
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
@@ -54,9 +54,9 @@ impl DataPort {
         let number = port.addresses.first().map_or(0, SocketAddr::port);
         service.port.store(number, Relaxed);
         let workers = runtimes.iter().map(|runtime| {
-            let relay = Relay::new(service.engine.clone());
-            runtime.spawn(relay.clone().run());
-            (runtime.handle().clone(), relay)
+            let notifier = LogNotifier::new(service.engine.clone());
+            runtime.spawn(notifier.clone().run());
+            (runtime.handle().clone(), notifier)
         });
         let dispatcher = Arc::new(Dispatcher::new(service.clone(), workers.collect()));
         for listener in listeners {

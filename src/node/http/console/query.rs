@@ -14,8 +14,8 @@ use super::pages;
 use super::problem::Problem;
 use super::visit::Visit;
 use crate::engine::Grant;
-use crate::node::http::Site;
 use crate::node::http::query::{Failure, paid_for, receive};
+use crate::node::http::site::Site;
 use crate::query::value::total_weight;
 use crate::query::{Budget, QueryRequest, Value};
 

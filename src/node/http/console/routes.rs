@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::body::{HttpBody, to_bytes};
 use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -20,7 +20,8 @@ use super::data::{Counts, Document, Events, Listing, Reading, Status, Whole};
 use super::problem::Problem;
 use super::visit::Visit;
 use super::{pages, query};
-use crate::engine::{Grant, Reserve};
+use crate::engine::Reserve;
+use crate::node::http::query::paid_for;
 use crate::node::http::site::Site;
 
 /// Requests that walk many keys at once. Each takes a core from the data port while it runs.
@@ -90,7 +91,7 @@ fn download(_: &Visit, whole: Whole) -> Response {
         (CONTENT_TYPE, "application/octet-stream"),
         (CONTENT_DISPOSITION, "attachment"),
     ];
-    (headers, Charged::body(whole.bytes.into(), whole.grant)).into_response()
+    (headers, paid_for(whole.bytes, vec![whole.grant])).into_response()
 }
 
 fn route<T: Reading>(
@@ -149,23 +150,5 @@ async fn charge(response: Response, reserve: &Arc<Reserve>) -> Result<Response, 
     let grant = reserve.take(len).map_err(Problem::out_of_reserve)?;
     let (head, body) = response.into_parts();
     let bytes = to_bytes(body, len).await.map_err(Problem::unavailable)?;
-    Ok(Response::from_parts(head, Charged::body(bytes, grant)))
-}
-
-/// Holds a grant until the last of its bytes has been sent.
-struct Charged {
-    bytes: Bytes,
-    _grant: Grant,
-}
-
-impl Charged {
-    fn body(bytes: Bytes, _grant: Grant) -> Body {
-        Bytes::from_owner(Charged { bytes, _grant }).into()
-    }
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
+    Ok((head, paid_for(bytes.into(), vec![grant])).into_response())
 }

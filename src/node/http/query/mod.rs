@@ -19,7 +19,7 @@ use axum::{Json, Router};
 
 use serde_json::json;
 
-use super::Site;
+use super::site::Site;
 use crate::query::Budget;
 pub use body::receive;
 use envelope::Envelope;

@@ -1,6 +1,6 @@
-//! Between one worker's connections and the log's threads.
+//! Carries wake-ups between one worker's connections and the log's threads.
 //!
-//! Waking another thread is dear. So all the connections served in a turn of the event loop
+//! Waking another thread is slow. So all the connections served in a turn of the event loop
 //! share one wake-up of the log's writer, and the writer wakes one task on each worker.
 
 use std::io;
@@ -12,22 +12,22 @@ use tokio::sync::Notify;
 use crate::engine::Engine;
 use crate::storage::log::{Log, Lsn};
 
-pub struct Relay {
+pub struct LogNotifier {
     engine: Arc<Engine>,
     write_wanted: Notify,
     progress: Notify,
 }
 
-impl Relay {
-    pub fn new(engine: Arc<Engine>) -> Arc<Relay> {
-        Arc::new(Relay {
+impl LogNotifier {
+    pub fn new(engine: Arc<Engine>) -> Arc<LogNotifier> {
+        Arc::new(LogNotifier {
             engine,
             write_wanted: Notify::new(),
             progress: Notify::new(),
         })
     }
 
-    pub async fn run(self: Arc<Relay>) {
+    pub async fn run(self: Arc<LogNotifier>) {
         let Some(log) = self.engine.log() else { return };
         let mut progress = pin!(log.progress.notified());
         loop {
