@@ -186,20 +186,52 @@ fn values_that_wait_for_others_count_towards_the_memory_limit() {
     }
 }
 
+/// On random text, each byte leads to a new state that stands for thousands of places in it.
+const SLOW_PATTERN: &str = "a[ab]{1000}[ab]{1000}[ab]{1000}c";
+
 #[test]
-fn a_search_that_could_take_too_long_is_refused() {
-    let statement = "SELECT REPEAT('a', 3000000) LIKE '%' || REPEAT('_', 800)";
-    let error = refusal(&database(), &QueryRequest::new(statement));
-    assert!(error.message.contains("too long together"), "{error}");
+fn a_search_stops_at_the_timeout_whatever_its_pattern() {
+    let (database, mut random) = (database(), fastrand::Rng::with_seed(1));
+    let text: String = (0..1 << 20)
+        .filter_map(|_| random.choice(['a', 'b']))
+        .collect();
+    // Each of these would take minutes at least.
+    for search in [
+        "REGEXP_CONTAINS($1, $2)",
+        "REGEXP_LIKE($1, '.*' || $2)",
+        "REGEXP_POSITION($1, $2)",
+        "REGEXP_REPLACE($1, '.*c|.', '')",
+        "CONTAINS_TOKEN_REGEXP($1, '.*' || $2)",
+        "MASK($1, {'anchor': $2})",
+        "OBJECT_PATHS({$1: 1}, {'pattern': $2})",
+        "OBJECT_EXTRACT({$1: 1}, {'pattern': $2})",
+        "$1 LIKE '%' || REPEAT('_', 500000) || 'c%'",
+        "CONTAINS_TOKEN_LIKE(REPEAT('a ', 500000), $1)",
+    ] {
+        let mut request = QueryRequest::new(&format!("SELECT {search}"));
+        request.positional = vec![text.as_str().into(), SLOW_PATTERN.into()];
+        request.timeout = Duration::from_millis(50);
+        assert_eq!(refusal(&database, &request).code, Code::Timeout, "{search}");
+    }
 }
 
 #[test]
 fn an_index_leaves_a_long_search_to_the_query() {
-    let database = database();
-    database.rows("CREATE INDEX plain ON default (REGEXP_REPLACE(s, 'A+', 'B'))");
-    database.set("long", &format!(r#"{{"s":"{}"}}"#, "A".repeat(1 << 20)), 0);
-    let found = "SELECT RAW META().id FROM default WHERE REGEXP_REPLACE(s, 'A+', 'B') = 'B'";
-    assert_eq!(database.rows(found), [Value::from("long")]);
+    let (database, mut random) = (database(), fastrand::Rng::with_seed(1));
+    let condition = format!("REGEXP_CONTAINS(s, '^b|{SLOW_PATTERN}|z')");
+    database.rows(&format!("CREATE INDEX slow ON default ({condition})"));
+    let slow: String = (0..200_000)
+        .filter_map(|_| random.choice(['a', 'b']))
+        .collect();
+    database.set("long", &format!(r#"{{"s":"a{slow}"}}"#), 0);
+    database.set(
+        "long",
+        &format!(r#"{{"s":"a{}z"}}"#, "x".repeat(200_000)),
+        0,
+    );
+    let found = format!("SELECT RAW META().id FROM default WHERE {condition} = TRUE");
+    assert!(database.uses_index(&found));
+    assert_eq!(database.rows(&found), [Value::from("long")]);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use super::functions::like;
+use super::functions;
 use super::value::{COLLECTION_OVERHEAD, Object, Text, total_weight};
-use super::{Error, Result, Value};
+use super::{Budget, Error, Result, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
@@ -30,7 +30,7 @@ pub enum Op {
     Less,
     LessOrEqual,
     Between,
-    /// With an escape character as a third operand, or a backslash.
+    /// With an escape character as a third operand, or a backslash. It is applied by [`like`].
     Like,
     In,
     Within,
@@ -82,7 +82,6 @@ impl Op {
             (Op::Slice, [Value::Array(items), ..]) => COLLECTION_OVERHEAD + size_of_val(&items[..]),
             (Op::Transpose, [Value::Array(items)]) => memory_to_transpose(items),
             (Op::Concat, [Value::Text(_), ..]) => 2 * total_weight(operands),
-            (Op::Like, [_, pattern, ..]) => 8 * pattern.weight(),
             _ => 0,
         }
     }
@@ -134,9 +133,6 @@ impl Op {
                 (Ok(low), Ok(high)) => (low.is_ge() && high.is_le()).into(),
                 _ => Null,
             },
-            (Op::Like, [Value::Text(text), Value::Text(pattern), escape @ ..]) => {
-                like(text, pattern, like_escape(escape.first())?)?.into()
-            }
             (Op::In, [value, Value::Array(items)]) => is_among(value, items.iter()),
             (Op::Within, [value, whole @ (Value::Array(_) | Value::Object(_))]) => {
                 is_among(value, descendants(whole).map(|(_, part)| part))
@@ -152,6 +148,18 @@ impl Op {
 /// A negative index counts from the end.
 pub fn position(index: i64, len: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + len as i64 } else { index }).ok()
+}
+
+/// Unlike the other operators, it can take far longer than reading its operands does.
+pub fn like(operands: &[Value], budget: &Budget) -> Result<Value> {
+    Ok(match operands {
+        _ if operands.iter().any(Value::is_missing) => Value::Missing,
+        [Value::Text(text), Value::Text(pattern), escape @ ..] => {
+            budget.work_on(text.len())?;
+            functions::like(text, pattern, like_escape(escape.first())?, budget)?.into()
+        }
+        _ => Value::Null,
+    })
 }
 
 fn like_escape(given: Option<&Value>) -> Result<char> {

@@ -83,11 +83,7 @@ fn run_counting(
     }
     let started =
         Timestamp::try_from(std::time::UNIX_EPOCH + engine.since_epoch()).unwrap_or_default();
-    let moment = Moment {
-        started,
-        is_indexing: false,
-        budget,
-    };
+    let moment = Moment { started, budget };
     let mut machine = Machine::new(&binder.layout, binder.handles, moment);
     budget.charge(BATCH_WEIGHT)?;
     let (mut batch, mut weight) = (Vec::new(), 0);

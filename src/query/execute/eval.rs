@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::machine::KnownArray;
 use super::{Flow, Machine};
 use crate::query::budget::table_entry;
-use crate::query::op::Op;
+use crate::query::op::{Op, like};
 use crate::query::plan::{Expr, Part, Subquery, Var};
 use crate::query::value::{check_weight, total_weight};
 use crate::query::{Account, Result, Value};
@@ -124,6 +124,11 @@ impl<'p> Machine<'p> {
             Expr::Apply(Op::In, operands) => {
                 self.with_values(operands, made, |machine, sides, _| {
                     machine.is_in(expr, sides)
+                })
+            }
+            Expr::Apply(Op::Like, operands) => {
+                self.with_values(operands, made, |machine, values, _| {
+                    like(values, machine.budget)
                 })
             }
             // Taking a part costs the same however large the whole is.

@@ -47,7 +47,6 @@ impl IndexExtractor {
         ) = (&self.0, Budget::fixed(MAX_WORK, MAX_MEMORY));
         let moment = Moment {
             started: Timestamp::UNIX_EPOCH,
-            is_indexing: true,
             budget: &budget,
         };
         let mut machine = Machine::new(layout, Vec::new(), moment);

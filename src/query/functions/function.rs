@@ -18,8 +18,6 @@ const FREE_GROWTH: usize = 4;
 pub struct Moment<'a> {
     /// When the statement began.
     pub started: Timestamp,
-    /// Whether a write is waiting for the result, to put it in an index.
-    pub is_indexing: bool,
     pub budget: &'a Budget,
 }
 

@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::Function;
 use super::arguments::Options;
 use super::pattern::regex;
+use super::{Function, Moment};
 use crate::query::{Result, Value};
 
-pub static FUNCTIONS: &[Function] = &[Function::new(&["mask"], 1..=2, |a, _| mask(a))];
+pub static FUNCTIONS: &[Function] = &[Function::new(&["mask"], 1..=2, mask)];
 
 struct Template {
     /// Characters of the template that let the source show through.
@@ -19,7 +19,7 @@ struct Template {
     keeps_length: bool,
 }
 
-fn mask(arguments: &[Value]) -> Result<Value> {
+fn mask(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (source, options) = (
         need!(arguments[0].as_str()),
         need!(Options::at(arguments, 1)),
@@ -27,10 +27,12 @@ fn mask(arguments: &[Value]) -> Result<Value> {
     let (offset, from_end) = match options.get("anchor") {
         Some(Value::Text(anchor)) if anchor.eq_ignore_ascii_case("start") => (0, false),
         Some(Value::Text(anchor)) if anchor.eq_ignore_ascii_case("end") => (0, true),
-        Some(Value::Text(pattern)) => match regex(pattern)?.find(source) {
-            Some(found) => (source[..found.start()].chars().count(), false),
-            None => return Ok(source.into()),
-        },
+        Some(Value::Text(pattern)) => {
+            match regex(pattern, moment.budget)?.find(source, moment.budget)? {
+                Some(found) => (source[..found.start].chars().count(), false),
+                None => return Ok(source.into()),
+            }
+        }
         anchor => {
             let position = anchor.and_then(Value::as_f64).unwrap_or(0.0);
             (position.abs() as usize, position <= -1.0)

@@ -117,7 +117,6 @@ mod tests {
         let moment = Moment {
             budget: &budget,
             started: Timestamp::UNIX_EPOCH,
-            is_indexing: false,
         };
         let mut random = fastrand::Rng::with_seed(7);
         for function in all() {

@@ -2,11 +2,9 @@
 
 use std::rc::Rc;
 
-use regex::Regex;
-
 use super::arguments::{Items, Options};
 use super::object::pair;
-use super::pattern::regex;
+use super::pattern::{Regex, regex};
 use super::{Function, Moment};
 use crate::query::value::Object;
 use crate::query::{Result, Value};
@@ -59,16 +57,15 @@ impl<'m> Walk<'m> {
         let compile = |pattern: &str| {
             let mut pattern = match options.flag("regex", true) {
                 true => pattern.to_owned(),
-                false => regex::escape(pattern),
+                false => regex_syntax::escape(pattern),
             };
             if options.flag("exact", false) {
                 pattern = format!("^(?:{pattern})$");
             }
-            regex(&if ignores_case {
-                format!("(?i){pattern}")
-            } else {
-                pattern
-            })
+            if ignores_case {
+                pattern.insert_str(0, "(?i)");
+            }
+            regex(&pattern, moment.budget)
         };
         let subscript = match options.flag("arraysubscript", true) {
             _ if for_index => Subscript::BeforeMembers("[]"),
@@ -88,19 +85,21 @@ impl<'m> Walk<'m> {
         })
     }
 
-    fn matches(&self, place: &Place) -> bool {
+    fn matches(&self, place: &Place) -> Result<bool> {
         let Some(pattern) = &self.pattern else {
-            return true;
+            return Ok(true);
         };
         let mut is_quoted = false;
         let is_boundary = |c| {
             is_quoted ^= c == '`';
             self.matches_fields && c == '.' && !is_quoted
         };
-        place
-            .path
-            .split(is_boundary)
-            .any(|part| pattern.is_match(part))
+        for part in place.path.split(is_boundary) {
+            if pattern.is_match(part, self.moment.budget)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn member_path(&self, parent: &Place, name: &str) -> String {
@@ -171,7 +170,7 @@ impl<'m> Walk<'m> {
         visit: &mut impl FnMut(&Place, &Value, Option<&str>) -> Result<()>,
     ) -> Result<()> {
         self.children(parent, value, |walk, place, child| {
-            if walk.matches(&place) {
+            if walk.matches(&place)? {
                 visit(&place, child, parent.name)?;
             }
             walk.descendants(&place, child, visit)
@@ -187,7 +186,7 @@ impl<'m> Walk<'m> {
             } else {
                 composite(child).is_none()
             };
-            let child = match is_candidate && walk.matches(&place) {
+            let child = match is_candidate && walk.matches(&place)? {
                 true => Some(child.clone()),
                 false => walk.keep(&place, child, composites)?,
             };

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::arguments::Options;
 use super::pattern::regex;
-use super::{Function, MANY};
+use super::{Function, MANY, Moment};
 use crate::query::value::{Object, Text};
 use crate::query::{Result, Value};
 
@@ -25,7 +25,7 @@ pub static FUNCTIONS: &[Function] = &[
             .flat_map(|value| value.as_array().unwrap_or(std::slice::from_ref(value)));
         Ok(merge(a[..1].iter().chain(rest)).into())
     }),
-    Function::new(&["object_extract"], 1..=2, |a, _| extract(a)),
+    Function::new(&["object_extract"], 1..=2, extract),
     Function::new(
         &["object_inner_pairs", "object_innerpairs"],
         1..=1,
@@ -181,23 +181,26 @@ fn nested_types(value: &Value) -> Value {
     }
 }
 
-fn extract(arguments: &[Value]) -> Result<Value> {
+fn extract(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let (object, options) = (
         need!(arguments[0].as_object()),
         need!(Options::at(arguments, 1)),
     );
     let (min, max) = (options.text("min"), options.text("max"));
     let pattern = options.text("pattern").filter(|_| min.or(max).is_none());
-    let pattern = pattern.map(regex).transpose()?;
-    let is_wanted = |name: &str| {
-        min.is_none_or(|min| name >= min)
+    let pattern = pattern
+        .map(|pattern| regex(pattern, moment.budget))
+        .transpose()?;
+    let mut pairs = Vec::new();
+    for (name, value) in object.iter() {
+        let name = name.as_str();
+        if min.is_none_or(|min| name >= min)
             && max.is_none_or(|max| max.is_empty() || name < max)
-            && pattern
-                .as_ref()
-                .is_none_or(|pattern| pattern.is_match(name))
-    };
-    let wanted = object.iter().filter(|(name, _)| is_wanted(name));
-    Ok(wanted
-        .map(|(name, value)| pair(name, value, false))
-        .collect())
+            && (pattern.as_ref())
+                .map_or(Ok(true), |pattern| pattern.is_match(name, moment.budget))?
+        {
+            pairs.push(pair(name, value, false));
+        }
+    }
+    Ok(pairs.into())
 }

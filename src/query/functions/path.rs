@@ -5,19 +5,19 @@ use winnow::combinator::{alt, delimited, opt, preceded, repeat, separated_pair};
 use winnow::prelude::*;
 use winnow::token::{take_till, take_while};
 
-use super::{Function, MANY};
+use super::{Function, MANY, Moment};
 use crate::query::value::{MAX_DEPTH, Object};
-use crate::query::{Error, Result, Value};
+use crate::query::{Budget, Error, Result, Value};
 
 /// Each path removed can rebuild the whole object.
 const MAX_REMOVED: usize = 256;
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new(&["object_field"], 2..=2, |a, _| {
+    Function::new(&["object_field"], 2..=2, |a, moment| {
         need!(a[0].as_object());
-        Ok(follow(&a[0], &parse(need!(a[1].as_str()))?))
+        follow(&a[0], &parse(need!(a[1].as_str()))?, moment.budget)
     }),
-    Function::new(&["object_remove_fields"], 2..=MANY, |a, _| remove_all(a)),
+    Function::new(&["object_remove_fields"], 2..=MANY, remove_all),
 ];
 
 #[derive(Clone, Copy)]
@@ -67,15 +67,16 @@ fn index_of(object: &Object, name: &str, ignores_case: bool) -> Option<usize> {
     if exact.is_some() || !ignores_case {
         return exact;
     }
-    let name = name.to_lowercase();
+    // Comparing as it goes keeps a long name from being read again for each object.
+    let folded = |text| str::chars(text).flat_map(char::to_lowercase);
     object
         .iter()
-        .position(|(member, _)| member.to_lowercase() == name)
+        .position(|(member, _)| folded(member).eq(folded(name)))
 }
 
-fn follow(value: &Value, path: &[Step]) -> Value {
+fn follow(value: &Value, path: &[Step], budget: &Budget) -> Result<Value> {
     let Some((step, rest)) = path.split_first() else {
-        return value.clone();
+        return Ok(value.clone());
     };
     let index = |items: &[Value], at: i64| {
         usize::try_from(if at < 0 { at + items.len() as i64 } else { at }).ok()
@@ -88,6 +89,7 @@ fn follow(value: &Value, path: &[Step]) -> Value {
             index(items, at).and_then(|index| items.get(index)).cloned()
         }
         (Step::Slice(start, end), Value::Array(items)) => {
+            budget.work_on(size_of_val(&items[..]))?;
             let range = index(items, start.unwrap_or(0))
                 .zip(index(items, end.unwrap_or(items.len() as i64)));
             range
@@ -97,17 +99,16 @@ fn follow(value: &Value, path: &[Step]) -> Value {
         // As in the language, `[*]` takes one member from each item and the path goes on from that array.
         (Step::EveryItem, Value::Array(items)) => {
             let (member, rest) = rest.split_at(rest.len().min(1));
-            return follow(
-                &items.iter().map(|item| follow(item, member)).collect(),
-                rest,
-            );
+            budget.work(items.len())?;
+            let members = items.iter().map(|item| follow(item, member, budget));
+            return follow(&members.collect::<Result<_>>()?, rest, budget);
         }
         _ => None,
     };
-    next.map_or(Value::Missing, |next| follow(&next, rest))
+    next.map_or(Ok(Value::Missing), |next| follow(&next, rest, budget))
 }
 
-fn remove_all(arguments: &[Value]) -> Result<Value> {
+fn remove_all(arguments: &[Value], moment: &Moment) -> Result<Value> {
     need!(arguments[0].as_object());
     let paths = arguments[1..]
         .iter()
@@ -132,6 +133,7 @@ fn remove_all(arguments: &[Value]) -> Result<Value> {
                 "OBJECT_REMOVE_FIELDS takes no negative subscript",
             ));
         }
+        moment.budget.work_on(object.weight())?;
         object = remove(&object, &steps).unwrap_or_default();
     }
     Ok(object)

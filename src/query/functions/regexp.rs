@@ -1,18 +1,9 @@
 //! Functions that match regular expressions or take LIKE patterns apart.
 
-use std::time::{Duration, Instant};
-
-use regex::Match;
-
 use super::arguments::{Items, append, optional, whole};
-use super::pattern::{check_lengths, like_prefix, regex, whole_regex};
+use super::pattern::{like_prefix, regex, whole_regex};
 use super::{Function, Moment};
 use crate::query::{Error, Result, Value};
-
-/// One search is linear, but finding every match of some patterns is quadratic.
-const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
-/// Inside a write there is no such time, and the outcome must not depend on the clock.
-const MAX_INDEXED_TEXT: usize = 4096;
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(
@@ -23,23 +14,27 @@ pub static FUNCTIONS: &[Function] = &[
             "contains_regex",
         ],
         2..=2,
-        |a, _| {
-            let (text, pattern) = need!(text_and_pattern(a)?);
-            Ok(regex(pattern)?.is_match(text).into())
+        |a, moment| {
+            let (text, pattern) = need!(text_and_pattern(a));
+            Ok(regex(pattern, moment.budget)?
+                .is_match(text, moment.budget)?
+                .into())
         },
     )
     .only_reading(),
-    Function::new(&["regexp_like", "regex_like"], 2..=2, |a, _| {
-        let (text, pattern) = need!(text_and_pattern(a)?);
-        Ok(whole_regex(pattern)?.is_match(text).into())
+    Function::new(&["regexp_like", "regex_like"], 2..=2, |a, moment| {
+        let (text, pattern) = need!(text_and_pattern(a));
+        Ok(whole_regex(pattern, moment.budget)?
+            .is_match(text, moment.budget)?
+            .into())
     })
     .only_reading(),
     Function::new(&["regexp_matches", "regex_matches"], 2..=2, |a, moment| {
-        let (text, pattern) = need!(text_and_pattern(a)?);
+        let (text, pattern) = need!(text_and_pattern(a));
         let mut matches = Items::new(moment);
-        each_match(moment, text, pattern, usize::MAX, |found| {
-            matches.push(found.as_str())
-        })?;
+        for found in regex(pattern, moment.budget)?.matches(text, moment.budget) {
+            matches.push(&text[found?])?;
+        }
         Ok(matches.values.into())
     }),
     Function::new(
@@ -54,7 +49,7 @@ pub static FUNCTIONS: &[Function] = &[
             "regex_pos0",
         ],
         2..=2,
-        |a, _| position(a, 0),
+        |a, moment| position(a, 0, moment),
     )
     .only_reading(),
     Function::new(
@@ -65,7 +60,7 @@ pub static FUNCTIONS: &[Function] = &[
             "regex_pos1",
         ],
         2..=2,
-        |a, _| position(a, 1),
+        |a, moment| position(a, 1, moment),
     )
     .only_reading(),
     Function::new(&["regexp_replace", "regex_replace"], 3..=4, replace),
@@ -81,68 +76,47 @@ pub static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn text_and_pattern(arguments: &[Value]) -> Result<Option<(&str, &str)>> {
-    let pair = arguments[0].as_str().zip(arguments[1].as_str());
-    pair.map_or(Ok(()), |(text, pattern)| check_lengths(text, pattern))?;
-    Ok(pair)
+fn text_and_pattern(arguments: &[Value]) -> Option<(&str, &str)> {
+    arguments[0].as_str().zip(arguments[1].as_str())
 }
 
-fn each_match(
-    moment: &Moment,
-    text: &str,
-    pattern: &str,
-    most: usize,
-    mut visit: impl FnMut(Match) -> Result<()>,
-) -> Result<()> {
-    if moment.is_indexing && text.len() > MAX_INDEXED_TEXT {
-        return Err(Error::evaluation("too long to search for an index"));
-    }
-    let began = Instant::now();
-    for found in regex(pattern)?.find_iter(text).take(most) {
-        if began.elapsed() > MAX_SEARCH_TIME {
-            return Err(Error::evaluation(format!(
-                "finding every match of a pattern took over {MAX_SEARCH_TIME:?}"
-            )));
-        }
-        visit(found)?;
-    }
-    Ok(())
-}
-
-fn position(arguments: &[Value], base: usize) -> Result<Value> {
-    let (text, pattern) = need!(text_and_pattern(arguments)?);
-    Ok(regex(pattern)?
-        .find(text)
-        .map_or(Value::Int(-1), |found| (found.start() + base).into()))
+fn position(arguments: &[Value], base: usize, moment: &Moment) -> Result<Value> {
+    let (text, pattern) = need!(text_and_pattern(arguments));
+    let found = regex(pattern, moment.budget)?.find(text, moment.budget)?;
+    Ok(found.map_or(Value::Int(-1), |found| (found.start + base).into()))
 }
 
 /// The replacement is literal: `$1` means nothing in it.
 fn replace(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let ((text, pattern), new) = (
-        need!(text_and_pattern(arguments)?),
+        need!(text_and_pattern(arguments)),
         need!(arguments[2].as_str()),
     );
     let most = need!(optional(arguments, 3, whole, i64::MAX)).max(0) as usize;
     let (mut replaced, mut copied) = (String::new(), 0);
-    each_match(moment, text, pattern, most, |found| {
-        replaced.push_str(&text[copied..found.start()]);
-        copied = found.end();
-        append(&mut replaced, new, moment)
-    })?;
+    for found in regex(pattern, moment.budget)?
+        .matches(text, moment.budget)
+        .take(most)
+    {
+        let found = found?;
+        replaced.push_str(&text[copied..found.start]);
+        append(&mut replaced, new, moment)?;
+        copied = found.end;
+    }
     Ok((replaced + &text[copied..]).into())
 }
 
 /// As in Couchbase, there is no empty last part, and no part at all without a match.
 fn split(arguments: &[Value], moment: &Moment) -> Result<Value> {
-    let (text, pattern) = need!(text_and_pattern(arguments)?);
+    let (text, pattern) = need!(text_and_pattern(arguments));
     let (mut parts, mut start) = (Items::new(moment), 0);
-    each_match(moment, text, pattern, usize::MAX, |found| {
-        if found.end() > 0 {
-            parts.push(&text[start..found.start()])?;
-            start = found.end();
+    for found in regex(pattern, moment.budget)?.matches(text, moment.budget) {
+        let found = found?;
+        if found.end > 0 {
+            parts.push(&text[start..found.start])?;
+            start = found.end;
         }
-        Ok(())
-    })?;
+    }
     if (1..text.len()).contains(&start) {
         parts.push(&text[start..])?;
     }

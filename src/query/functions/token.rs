@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use foldhash::HashSet;
 
-use super::Function;
 use super::arguments::{Items, Options};
 use super::pattern::{like, whole_regex};
 use super::string::{lower, upper};
+use super::{Function, Moment};
 use crate::query::budget::table_entry;
 use crate::query::{Result, Value};
 
@@ -15,7 +15,7 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["tokens"], 1..=2, |a, moment| {
         let (mut tokens, mut seen) = (Items::new(moment), HashSet::default());
         let mut for_seen = moment.budget.account();
-        find(&a[0], need!(Options::at(a, 1)), |token| {
+        find(&a[0], need!(Options::at(a, 1)), moment, |token| {
             if seen.insert(token.clone()) {
                 for_seen.charge(table_entry::<Value>())?;
                 tokens.push(token)?;
@@ -25,24 +25,28 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(tokens.values.into())
     })
     .seeing_null(),
-    Function::new(&["contains_token", "has_token"], 2..=3, |a, _| {
-        find(&a[0], need!(Options::at(a, 2)), |token| Ok(token == a[1]))
+    Function::new(&["contains_token", "has_token"], 2..=3, |a, moment| {
+        find(&a[0], need!(Options::at(a, 2)), moment, |token| {
+            Ok(token == a[1])
+        })
     }),
-    Function::new(&["contains_token_like"], 2..=3, |a, _| {
+    Function::new(&["contains_token_like"], 2..=3, |a, moment| {
         let pattern = need!(a[1].as_str());
-        find(&a[0], need!(Options::at(a, 2)), |token| {
+        find(&a[0], need!(Options::at(a, 2)), moment, |token| {
             token
                 .as_str()
-                .map_or(Ok(false), |word| like(word, pattern, '\\'))
+                .map_or(Ok(false), |word| like(word, pattern, '\\', moment.budget))
         })
     }),
     Function::new(
         &["contains_token_regexp", "contains_token_regex"],
         2..=3,
-        |a, _| {
-            let pattern = whole_regex(need!(a[1].as_str()))?;
-            find(&a[0], need!(Options::at(a, 2)), |token| {
-                Ok(token.as_str().is_some_and(|word| pattern.is_match(word)))
+        |a, moment| {
+            let pattern = whole_regex(need!(a[1].as_str()), moment.budget)?;
+            find(&a[0], need!(Options::at(a, 2)), moment, |token| {
+                token
+                    .as_str()
+                    .map_or(Ok(false), |word| pattern.is_match(word, moment.budget))
             })
         },
     ),
@@ -52,6 +56,7 @@ pub static FUNCTIONS: &[Function] = &[
 fn find(
     value: &Value,
     options: Options,
+    moment: &Moment,
     mut is_wanted: impl FnMut(Value) -> Result<bool>,
 ) -> Result<Value> {
     let tokenizer = Tokenizer {
@@ -65,7 +70,11 @@ fn find(
         trim: options.flag("trim", true),
         specials: options.flag("specials", false),
     };
-    let outcome = tokenizer.walk(value, &mut |token| match is_wanted(token) {
+    let outcome = tokenizer.walk(value, &mut |token| match moment
+        .budget
+        .work(1)
+        .and_then(|()| is_wanted(token))
+    {
         Ok(false) => ControlFlow::Continue(()),
         outcome => ControlFlow::Break(outcome),
     });
