@@ -131,6 +131,20 @@ fn field_names_ignore_case_and_those_of_the_sdks_are_accepted() {
 }
 
 #[test]
+fn a_cache_refuses_a_durability_level_before_it_writes() {
+    let server = Tallyd::start(&["--cache", "--http-address", "127.0.0.1:0"]);
+    let insert = |level| {
+        let statement = "INSERT INTO default VALUES ('k', 1)";
+        post(
+            &server,
+            json!({"statement": statement, "durability_level": level}),
+        )
+    };
+    assert_eq!(refusal(insert("persistToMajority")), (400, 1065));
+    assert_eq!(insert("none").1["status"], "success");
+}
+
+#[test]
 fn upsert_keeps_the_expiry_only_if_asked_and_given_no_other() {
     let server = Tallyd::start(&[]);
     let upsert = |values: &str, preserve: bool| {
@@ -174,6 +188,7 @@ fn bad_requests_get_their_codes() {
         ("statement=SELECT+1&readonly=maybe", (400, 1065)),
         ("statement=SELECT+1&tximplicit=true", (400, 1065)),
         ("statement=SELECT+1&prepared=p", (400, 1065)),
+        ("statement=SELECT+1&durability_level=all", (400, 1065)),
         ("statement=SELECT+1&format=XML", (400, 1065)),
         ("statement=SELECT+1&namespace=other", (400, 1065)),
         ("statement=SELECT+1&memory_quota=5", (400, 1065)),

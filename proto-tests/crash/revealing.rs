@@ -1,6 +1,7 @@
 //! Which replies wait for the disk.
 
 use tallyd::protocol::{Service, Session, Settings};
+use tallyd::query::{self, Budget, QueryRequest};
 use tallyd::storage::log::Fsync;
 
 use super::fake_disk::{FakeDisk, Faults, Image};
@@ -63,4 +64,23 @@ fn a_durability_level_waits_for_a_sync_in_everysec() {
     assert!(session.barrier().awaited_sync().is_some());
     log.sync().unwrap();
     assert_eq!(session.barrier().awaited_sync(), None);
+}
+
+#[test]
+fn a_durable_statement_is_synced_before_it_is_answered() {
+    let disk = FakeDisk::new(Image::default(), Faults::default());
+    let engine = recover(&disk, START, Fsync::EverySecond).unwrap();
+    let log = engine.log().unwrap();
+    for is_durable in [false, true] {
+        let request = QueryRequest {
+            is_durable,
+            ..QueryRequest::new("UPSERT INTO default VALUES ('k', 1) RETURNING 1")
+        };
+        let mut was_synced = None;
+        let outcome = query::run(&engine, &request, &Budget::unlimited(), &mut |_| {
+            was_synced = Some(log.synced() >= log.appended());
+            Ok(())
+        });
+        assert_eq!((outcome.result, was_synced), (Ok(()), Some(is_durable)));
+    }
 }

@@ -18,6 +18,8 @@ pub struct QueryRequest {
     pub read_only: bool,
     /// An UPSERT that gives no expiration keeps that of the document it replaces.
     pub preserves_expiry: bool,
+    /// What it writes is synced before it is answered, whatever `--fsync` says.
+    pub is_durable: bool,
     /// PREPARE runs its statement. It is refused otherwise, as no plan is kept for later.
     pub runs_prepared: bool,
     /// The bucket that `_default` stands for.
@@ -35,6 +37,7 @@ impl QueryRequest {
             positional: Vec::new(),
             read_only: false,
             preserves_expiry: false,
+            is_durable: false,
             runs_prepared: false,
             context_bucket: None,
             timeout: DEFAULT_TIMEOUT,

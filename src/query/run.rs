@@ -63,6 +63,10 @@ fn run_counting(
         let message = "The request is read-only, so it cannot run this statement; use POST";
         return Err(Error::new(Code::ReadOnly, message));
     }
+    if request.is_durable && engine.log().is_none() {
+        let message = "durability_level cannot be met: this server is a cache, and writes nothing";
+        return Err(Error::new(Code::BadRequest, message));
+    }
     let mut binder = Binder::new(engine, request, budget);
     let plan = plan(&mut binder, &statement)?;
     if let Statement::Explain(_) = statement {
@@ -97,7 +101,7 @@ fn run_counting(
             weight += row.weight();
             batch.push(row);
             if weight >= BATCH_WEIGHT {
-                machine.wait_until_safe()?;
+                machine.wait_until_safe(request.is_durable)?;
                 deliver(std::mem::take(&mut batch))?;
                 budget.check_clock()?;
                 weight = 0;
@@ -106,7 +110,7 @@ fn run_counting(
         },
     );
     *mutations = machine.mutations;
-    machine.wait_until_safe()?;
+    machine.wait_until_safe(request.is_durable)?;
     let delivered = if batch.is_empty() {
         Ok(())
     } else {

@@ -76,8 +76,14 @@ impl<'p> Machine<'p> {
     }
 
     /// Blocks until all that the statement has read or written is safe in the log.
-    pub fn wait_until_safe(&mut self) -> Result<()> {
-        Ok((self.handles.iter_mut()).try_for_each(|handle| handle.barrier().wait())?)
+    pub fn wait_until_safe(&mut self, must_sync: bool) -> Result<()> {
+        for barrier in self.handles.iter_mut().map(Handle::barrier) {
+            if must_sync {
+                barrier.require_sync();
+            }
+            barrier.wait()?;
+        }
+        Ok(())
     }
 
     #[inline]

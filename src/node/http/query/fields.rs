@@ -105,6 +105,7 @@ impl Fields {
                 .ok_or_else(|| must_be("args", "an array"))?
                 .to_vec(),
             preserves_expiry: self.flag("preserve_expiry")? == Some(true),
+            is_durable: self.get("durability_level").map_or(Ok(false), is_durable)?,
             runs_prepared: self.flag("auto_execute")? == Some(true),
             read_only: self.flag("readonly")? == Some(true),
             context_bucket: self.text("query_context")?.map(bucket_of).transpose()?,
@@ -184,6 +185,17 @@ fn json(name: &str, text: &[u8], budget: &Budget) -> Result<Value, Failure> {
             Ok(_) => format!("{name} is not in UTF-8"),
         })
     })
+}
+
+/// With one node, every level means that node's disk.
+fn is_durable(level: &Value) -> Result<bool, Failure> {
+    let levels = [
+        "none",
+        "majority",
+        "majorityAndPersistActive",
+        "persistToMajority",
+    ];
+    Ok(one_of("durability_level", level, &levels)? != "none")
 }
 
 fn timeout(text: &str) -> Result<Duration, Failure> {
