@@ -333,3 +333,35 @@ fn a_syntax_error_gives_its_line_and_column() {
     assert_eq!(reply["errors"][0]["line"], 2);
     assert_eq!(reply["errors"][0]["column"], 9);
 }
+
+#[test]
+fn arguments_that_would_outgrow_the_reserve_are_refused() {
+    let server = Tallyd::start(&["-m", "64"]);
+    let body = format!(
+        r#"{{"statement":"SELECT 1","args":[{}0]}}"#,
+        "0,".repeat(2 << 20)
+    );
+    let (status, reply) = receive(send(&server, POST, body));
+    let message = reply["errors"][0]["msg"].as_str().unwrap();
+    assert!(message.contains("reserve of 64 MiB"), "{message}");
+    assert_eq!(refusal((status, reply)), (200, 5500));
+}
+
+#[test]
+fn a_row_longer_than_a_piece_arrives_whole_even_if_time_runs_out() {
+    let server = Tallyd::start(&[]);
+    let mut request = endless("RAW [REPEAT('x', 3000000)]");
+    (request["timeout"], request["pretty"]) = (json!("1s"), json!(true));
+    let unread = send(&server, POST, request.to_string());
+    await_metric(&server, r#"statements_total{outcome="failure"} 1"#);
+    let (_, reply) = receive(unread);
+    assert_eq!(reply["status"], "timeout");
+    let rows = reply["results"].as_array().unwrap();
+    assert_eq!(reply["metrics"]["resultCount"], rows.len());
+    assert!(
+        !rows.is_empty()
+            && rows
+                .iter()
+                .all(|row| *row == json!(["x".repeat(3_000_000)]))
+    );
+}

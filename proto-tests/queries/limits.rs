@@ -26,7 +26,7 @@ fn nest(open: &str, core: &str, close: &str, depth: usize) -> String {
 }
 
 /// `count` copies of `template`, with `#` for the number of each.
-fn numbered(template: &str, separator: &str, count: usize) -> String {
+pub fn numbered(template: &str, separator: &str, count: usize) -> String {
     let copy = |number: usize| template.replace('#', &number.to_string());
     Vec::from_iter((0..count).map(copy)).join(separator)
 }

@@ -3,5 +3,6 @@
 mod beside_writes;
 mod database;
 mod limits;
+mod memory;
 mod runner;
 mod with_and_without_indexes;

@@ -33,6 +33,7 @@ pub struct Budget {
     charged: Cell<usize>,
     /// How far `charged` can rise without asking the reserve.
     granted: Cell<usize>,
+    large_input: usize,
     /// `None` if it can have no more work or memory than it started with.
     supply: Option<RefCell<Supply>>,
 }
@@ -60,6 +61,7 @@ impl Budget {
     /// It has no time limit until [`Budget::start_clock`].
     pub fn new(reserve: &Arc<Reserve>) -> Budget {
         let mut budget = Budget::fixed(0, 0);
+        budget.large_input = reserve.limit() / 16;
         budget.supply = Some(RefCell::new(Supply {
             grant: reserve.empty_grant(),
             last_growth: Instant::now(),
@@ -78,6 +80,7 @@ impl Budget {
             work_left: work.into(),
             charged: 0.into(),
             granted: memory.into(),
+            large_input: usize::MAX,
             supply: None,
         }
     }
@@ -207,6 +210,12 @@ impl Budget {
         let made = make()?;
         let (budget, bytes) = (self, self.charged.get() - before);
         Ok((made, Account { budget, bytes }))
+    }
+
+    /// Whether a document of this length might not fit once it is parsed.
+    #[inline]
+    pub fn is_large_input(&self, len: usize) -> bool {
+        len > self.large_input
     }
 
     /// To be called before charging for a document or a request's body of this length.

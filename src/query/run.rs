@@ -123,7 +123,9 @@ fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
     Ok(match statement {
         Statement::Select(query) => {
             let mut query = binder.query(query)?;
-            query.pass_on_documents_unread();
+            if let Query::Select(select) = &mut query {
+                select.is_outermost = true;
+            }
             Plan::Query(query)
         }
         Statement::Insert(insert) => Plan::Insert(binder.insert(insert)?),

@@ -1,15 +1,17 @@
 //! A document variable: a copy of the stored bytes, the fields that the query uses, and the whole
 //! value only if it is asked for.
 
+use std::ops::Range;
+
 use crate::model::{Attributes, json};
+use crate::query::plan::Part;
 use crate::query::value::{Object, Text, read_fields, total_weight};
 use crate::query::{Account, Budget, Result, Value};
 
 /// A larger buffer is freed when its variable is cleared.
 const KEPT_BUFFER: usize = 64 << 10;
-/// A result that passes on a longer document gives its stored text. Parsed, it could take many
-/// times as much memory.
-const LONGEST_PARSED_FOR_RESULT: usize = 4 << 20;
+/// A longer array or object in a large document is left as text until it is needed.
+pub const LONGEST_PARSED_PART: usize = 4096;
 
 pub struct Document<'p> {
     /// Empty if there is no document, as on the right of an outer join.
@@ -18,7 +20,8 @@ pub struct Document<'p> {
     pub attributes: Attributes,
     pub fields: Vec<Value>,
     whole: Option<Value>,
-    unparsed: Option<Value>,
+    /// The parts of a large document that are still only text, and where they are in `bytes`.
+    unparsed: Vec<(Part, Range<usize>)>,
     names: &'p [Text],
     /// Pays for the capacity of `bytes`, and for what has been parsed.
     memory: Account<'p>,
@@ -30,6 +33,7 @@ pub struct SavedDocument {
     key_len: usize,
     attributes: Attributes,
     fields: Box<[Value]>,
+    unparsed: Box<[(Part, Range<usize>)]>,
     whole: Option<Value>,
 }
 
@@ -42,7 +46,7 @@ impl<'p> Document<'p> {
             attributes: Attributes::default(),
             fields: vec![Value::Missing; names.len()],
             whole: Some(Value::Missing),
-            unparsed: None,
+            unparsed: Vec::new(),
             names,
             memory: budget.account(),
         }
@@ -95,47 +99,80 @@ impl<'p> Document<'p> {
     pub fn copy(&mut self, key: &[u8], bytes: &[u8], attributes: Attributes) {
         key.clone_into(&mut self.key);
         bytes.clone_into(&mut self.bytes);
-        (self.attributes, self.whole, self.unparsed) = (attributes, None, None);
+        (self.attributes, self.whole) = (attributes, None);
+        self.unparsed.clear();
     }
 
     #[inline]
     pub fn parse(&mut self) -> Result<()> {
         self.memory.shrink_to(self.bytes.capacity());
+        if self.memory.budget().is_large_input(self.bytes.len()) {
+            return self.parse_large();
+        }
         if self.names.is_empty() {
             return Ok(());
         }
         read_fields(&self.bytes, self.names, &mut self.fields, &mut self.memory)
     }
 
+    /// Parses only the fields that are short or are not collections.
+    #[cold]
+    fn parse_large(&mut self) -> Result<()> {
+        self.fields.fill(Value::Missing);
+        let mut reader = json::Reader::new(&self.bytes);
+        let Some(whole) = reader.raw_value().filter(|_| reader.finish().is_some()) else {
+            return Ok(());
+        };
+        let mut texts = vec![None; self.names.len()];
+        json::Reader::new(whole).members(|reader, name| {
+            let (text, mut names) = (reader.raw_value()?, self.names.iter());
+            if let Some(field) = names.position(|wanted| name.spells(wanted)) {
+                texts[field] = Some(text);
+            }
+            Some(())
+        });
+        self.unparsed
+            .push((Part::Whole, range_within(&self.bytes, whole)));
+        for (field, text) in texts.into_iter().enumerate() {
+            match text {
+                Some(text @ [b'[' | b'{', ..]) if text.len() > LONGEST_PARSED_PART => {
+                    self.unparsed
+                        .push((Part::Field(field), range_within(&self.bytes, text)));
+                }
+                Some(text) => self.fields[field] = Value::parse_stored(text, &mut self.memory)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn has_unparsed(&self) -> bool {
+        !self.unparsed.is_empty()
+    }
+
+    #[inline]
+    pub fn unparsed(&self, part: Part) -> Option<Range<usize>> {
+        let found = self.unparsed.iter().find(|(unparsed, _)| *unparsed == part);
+        found.map(|(_, range)| range.clone())
+    }
+
+    #[inline]
+    pub fn field(&mut self, field: usize) -> Result<Value> {
+        if let Some(range) = self.unparsed(Part::Field(field)) {
+            self.fields[field] = Value::parse_stored(&self.bytes[range], &mut self.memory)?;
+            self.unparsed
+                .retain(|(part, _)| *part != Part::Field(field));
+        }
+        Ok(self.fields[field].clone())
+    }
+
     pub fn whole(&mut self) -> Result<Value> {
         if self.whole.is_none() {
             self.whole = Some(Value::parse_stored(&self.bytes, &mut self.memory)?);
+            self.unparsed.retain(|(part, _)| *part != Part::Whole);
         }
         Ok(self.whole.clone().unwrap_or_default())
-    }
-
-    /// The whole, in a form that may only be fit to be written.
-    pub fn unread(&mut self) -> Result<Value> {
-        let is_large = self.bytes.len() > LONGEST_PARSED_FOR_RESULT;
-        if is_large && self.whole.is_none() && self.unparsed.is_none() && self.is_json() {
-            self.memory.charge(self.bytes.len())?;
-            self.unparsed = Some(Value::unparsed(&self.bytes));
-        }
-        self.unparsed.clone().map_or_else(|| self.whole(), Ok)
-    }
-
-    /// As [`Document::unread`], but an empty object unless the document is an object.
-    pub fn unread_members(&mut self) -> Result<Value> {
-        let starts_as_object = json::Reader::new(&self.bytes).peek() == Some(b'{');
-        Ok(match starts_as_object.then(|| self.unread()).transpose()? {
-            Some(object @ Value::Object(_)) => object,
-            Some(text) if self.unparsed.is_some() => text,
-            _ => Object::from_iter(None::<(Text, Value)>).into(),
-        })
-    }
-
-    fn is_json(&self) -> bool {
-        json::depth(&self.bytes).is_some()
     }
 
     pub fn id(&self) -> Value {
@@ -150,7 +187,11 @@ impl<'p> Document<'p> {
             return Ok(Value::Missing);
         }
         self.memory.budget().work_on(self.bytes.len())?;
-        let kind = if self.is_json() { "json" } else { "base64" };
+        let kind = if json::depth(&self.bytes).is_some() {
+            "json"
+        } else {
+            "base64"
+        };
         let Attributes {
             cas, flags, expiry, ..
         } = self.attributes;
@@ -171,6 +212,7 @@ impl<'p> Document<'p> {
             key_len: self.key.len(),
             attributes: self.attributes,
             fields: self.fields[..].into(),
+            unparsed: self.unparsed[..].into(),
             whole: self.whole.clone(),
         }))
     }
@@ -183,7 +225,14 @@ impl<'p> Document<'p> {
         self.copy(key, bytes, saved.attributes);
         self.memory.shrink_to(self.bytes.capacity());
         self.fields.clone_from_slice(&saved.fields);
+        self.unparsed.extend_from_slice(&saved.unparsed);
         self.whole = saved.whole.clone();
         Ok(())
     }
+}
+
+/// Where `part`, which must be a slice of `whole`, lies in it.
+pub fn range_within(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
 }

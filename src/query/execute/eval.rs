@@ -75,7 +75,8 @@ impl<'p> Machine<'p> {
         match *expr {
             Expr::Constant(ref value) => Some(value),
             Expr::Var(Var::Of(document, Part::Field(field))) => {
-                Some(&self.documents[document].fields[field])
+                let document = &self.documents[document];
+                (!document.has_unparsed()).then(|| &document.fields[field])
             }
             _ => None,
         }
@@ -113,6 +114,9 @@ impl<'p> Machine<'p> {
 
     fn compute(&mut self, expr: &Expr, made: &mut Account<'p>) -> Result<Value> {
         self.budget.work(1)?;
+        if let Some(value) = self.eval_from_text(expr, made)? {
+            return Ok(value);
+        }
         match expr {
             Expr::Apply(Op::And, operands) => self.connect(operands, false, Ord::min),
             Expr::Apply(Op::Or, operands) => self.connect(operands, true, Ord::max),

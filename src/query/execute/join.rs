@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::read::Reading;
 use super::{Flow, Machine, Next, Saved, each};
 use crate::query::budget::table_entry;
-use crate::query::plan::{Access, Hash, Join, RowSource, Step, Var};
+use crate::query::plan::{Access, Expr, Hash, Join, RowSource, Step, Var};
 use crate::query::value::total_weight;
 use crate::query::{Account, Result, Value};
 
@@ -175,14 +175,7 @@ impl<'p> Machine<'p> {
         };
         let flow = match &join.source {
             RowSource::Rows(query) => self.query(query, &mut on_value),
-            RowSource::Elements { of, wraps } => {
-                let mut held = self.budget.account();
-                match self.eval_held(of, &mut held)? {
-                    Value::Array(items) => each(items.iter(), |item| on_value(self, item.clone())),
-                    value if *wraps && !value.is_missing() => on_value(self, value),
-                    _ => Ok(Flow::Go),
-                }
-            }
+            RowSource::Elements { of, wraps } => self.each_element(of, *wraps, on_value),
             RowSource::Bucket(bucket, access) => self.read(
                 Reading {
                     bucket: *bucket,
@@ -195,5 +188,27 @@ impl<'p> Machine<'p> {
         };
         self.clear(join.target);
         flow
+    }
+
+    fn each_element(
+        &mut self,
+        of: &Expr,
+        wraps: bool,
+        mut visit: impl FnMut(&mut Self, Value) -> Result<Flow>,
+    ) -> Result<Flow> {
+        if let Some(mut elements) = self.elements_in_text(of)? {
+            while let Some(element) = elements.next(&self.documents)? {
+                if visit(self, element)? == Flow::Stop {
+                    return Ok(Flow::Stop);
+                }
+            }
+            return Ok(Flow::Go);
+        }
+        let mut held = self.budget.account();
+        match self.eval_held(of, &mut held)? {
+            Value::Array(items) => each(items.iter(), |item| visit(self, item.clone())),
+            value if wraps && !value.is_missing() => visit(self, value),
+            _ => Ok(Flow::Go),
+        }
     }
 }

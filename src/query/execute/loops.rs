@@ -1,5 +1,6 @@
 //! Loops over collections: ANY, EVERY, ARRAY, FIRST, OBJECT, and the FOR of an assignment.
 
+use super::large::Elements;
 use super::{Flow, Machine, Next};
 use crate::query::op::{Op, children, descendants};
 use crate::query::plan::{Binding, Expr, Var};
@@ -68,6 +69,20 @@ impl<'p> Machine<'p> {
         exprs: &[Expr],
         next: Next<'_, 'p>,
     ) -> Result<LoopEnd> {
+        if let (
+            [
+                binding @ Binding {
+                    descends: false, ..
+                },
+            ],
+            [source],
+        ) = (bindings, exprs)
+            && let Some(elements) = self.elements_in_text(source)?
+        {
+            return self
+                .for_each_in_text(binding, elements, next)
+                .map(LoopEnd::Ran);
+        }
         let mut held = self.budget.account();
         let mut sources = Vec::with_capacity(exprs.len());
         for expr in exprs {
@@ -87,6 +102,25 @@ impl<'p> Machine<'p> {
         }
         self.clear_all(bindings.iter().map(|binding| Var::Local(binding.level + 1)));
         Ok(LoopEnd::Ran(flow))
+    }
+
+    fn for_each_in_text(
+        &mut self,
+        binding: &Binding,
+        mut elements: Elements,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let (mut flow, mut position) = (Flow::Go, 0);
+        while flow == Flow::Go
+            && let Some(element) = elements.next(&self.documents)?
+        {
+            self.budget.work(1)?;
+            self.locals[binding.level] = Value::Int(position);
+            self.locals[binding.level + 1] = element;
+            (flow, position) = (next(self)?, position + 1);
+        }
+        self.clear(Var::Local(binding.level + 1));
+        Ok(flow)
     }
 
     /// Returns whether every column had another part.

@@ -94,12 +94,10 @@ impl<'p> Machine<'p> {
             Var::Of(document, part) => {
                 let document = &mut self.documents[document];
                 match part {
-                    Part::Field(field) => Ok(document.fields[field].clone()),
+                    Part::Field(field) => document.field(field),
                     Part::Id => Ok(document.id()),
                     Part::Meta => document.meta(),
                     Part::Whole => document.whole(),
-                    Part::Unread => document.unread(),
-                    Part::UnreadMembers => document.unread_members(),
                 }
             }
         }

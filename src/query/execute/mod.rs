@@ -7,6 +7,7 @@ mod extract;
 mod frame;
 mod group;
 mod join;
+mod large;
 mod loops;
 mod machine;
 mod read;

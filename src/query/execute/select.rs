@@ -95,7 +95,10 @@ impl<'p> Machine<'p> {
         };
         let mut result =
             |machine: &mut Machine<'p>, held: &mut Account<'p>| -> Result<Option<Value>> {
-                let row = machine.eval_held(&select.output, held)?;
+                let row = match select.is_outermost && !select.distinct {
+                    true => machine.eval_result(&select.output, held)?,
+                    false => machine.eval_held(&select.output, held)?,
+                };
                 Ok((!select.distinct || distinct.is_new(&row)?).then_some(row))
             };
         let run = Run::new(&select.steps, end);

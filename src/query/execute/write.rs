@@ -255,7 +255,7 @@ impl<'p> Machine<'p> {
             self.documents[reading.document].load(key.bytes(), value, attributes)?;
         }
         let mut held = self.budget.account();
-        let row = self.eval_held(returning, &mut held)?;
+        let row = self.eval_result(returning, &mut held)?;
         sink(self, row)
     }
 }

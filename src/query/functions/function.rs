@@ -73,6 +73,11 @@ impl Function {
         }
     }
 
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+
     /// The body deals with MISSING and NULL itself.
     pub const fn seeing_unknowns(mut self) -> Function {
         self.sees_missing = true;

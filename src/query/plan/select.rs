@@ -230,6 +230,7 @@ impl Select {
             windowing: None,
             output,
             distinct: false,
+            is_outermost: false,
             order: Vec::new(),
             offset: None,
             limit: None,
@@ -304,39 +305,4 @@ fn are_steady<'e>(
         }
     }
     Ok(true)
-}
-
-impl Query {
-    /// For the outermost query. Marks the documents that its results only pass on, so that a large
-    /// one need not be parsed.
-    pub fn pass_on_documents_unread(&mut self) {
-        if let Query::Select(select) = self
-            && !select.distinct
-        {
-            select.output = unread(&select.output);
-        }
-    }
-}
-
-fn unread(output: &Expr) -> Expr {
-    let is_object = |part: &Expr| matches!(part, Expr::Apply(Op::Object, _));
-    match output {
-        Expr::Var(Var::Of(document, Part::Whole)) => Expr::Var(Var::Of(*document, Part::Unread)),
-        Expr::Apply(Op::Object, pairs) => {
-            let pairs = pairs.as_chunks().0.iter();
-            let pairs = pairs.flat_map(|[name, value]| [name.clone(), unread(value)]);
-            Expr::Apply(Op::Object, pairs.collect())
-        }
-        Expr::Apply(Op::Merge, parts) if parts.iter().all(is_object) => {
-            Expr::Apply(Op::Merge, parts.iter().map(unread).collect())
-        }
-        // `SELECT d.*`
-        Expr::Apply(Op::Merge, parts) => match &parts[..] {
-            [Expr::Var(Var::Of(document, Part::Whole)), named] if named.operands().is_empty() => {
-                Expr::Var(Var::Of(*document, Part::UnreadMembers))
-            }
-            _ => output.clone(),
-        },
-        other => other.clone(),
-    }
 }

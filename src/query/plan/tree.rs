@@ -37,10 +37,6 @@ pub enum Part {
     Field(usize),
     Id,
     Meta,
-    /// The whole, for a result that passes it on without looking inside.
-    Unread,
-    /// As `Unread`, but an empty object if the document is not an object.
-    UnreadMembers,
 }
 
 impl Var {
@@ -157,6 +153,8 @@ pub struct Select {
     pub windowing: Option<Windowing>,
     pub output: Expr,
     pub distinct: bool,
+    /// Whether its results are the statement's, so that nothing more is done with them.
+    pub is_outermost: bool,
     pub order: Vec<SortKey>,
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,

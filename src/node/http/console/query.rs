@@ -67,7 +67,7 @@ async fn serve(
             .await
             .map_err(problem)?;
         let grant = budget.hand_over(PAGE_GROWTH * form.len());
-        let mut grants = vec![grant.map_err(|refusal| problem(Failure::busy(&refusal.message)))?];
+        let mut grants = vec![grant.map_err(|refusal| problem(Failure::from(refusal).for_now()))?];
         let form = String::from_utf8(form)
             .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
         let fields = format!("{}&{form}", query.unwrap_or_default());

@@ -39,7 +39,7 @@ async fn gather(body: Body, max_len: usize, budget: &mut Budget) -> Result<Vec<u
         budget.note_input(len);
         kept = kept.and_then(|bytes| append(bytes, &chunk, announced, budget));
     }
-    kept.map_err(|refusal| Failure::busy(&refusal.message))
+    kept.map_err(|refusal| Failure::from(refusal).for_now())
 }
 
 /// Room is taken as the bytes arrive, so that merely announcing a long body holds none.

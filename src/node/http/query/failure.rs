@@ -36,8 +36,9 @@ impl Failure {
         Failure::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
     }
 
-    pub fn busy(cause: &str) -> Failure {
-        Failure::unavailable(format!("The server is busy: {cause}; try again later"))
+    /// The same cause, as one that the client should wait out.
+    pub fn for_now(self) -> Failure {
+        Failure::unavailable(format!("{}; try again later", self.message))
     }
 
     pub fn stopping() -> Failure {

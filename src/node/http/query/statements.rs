@@ -223,7 +223,7 @@ impl Statements {
 
     fn busy(&self, cause: String) -> Failure {
         self.totals.refused.fetch_add(1, Relaxed);
-        Failure::busy(&cause)
+        Failure::unavailable(format!("The server is busy: {cause}")).for_now()
     }
 }
 
