@@ -353,7 +353,7 @@ fn a_row_longer_than_a_piece_arrives_whole_even_if_time_runs_out() {
     let mut request = endless("RAW [REPEAT('x', 3000000)]");
     (request["timeout"], request["pretty"]) = (json!("1s"), json!(true));
     let unread = send(&server, POST, request.to_string());
-    await_metric(&server, r#"statements_total{outcome="failure"} 1"#);
+    await_metric(&server, r#"statements_total{outcome="error"} 1"#);
     let (_, reply) = receive(unread);
     assert_eq!(reply["status"], "timeout");
     let rows = reply["results"].as_array().unwrap();

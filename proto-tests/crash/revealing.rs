@@ -77,10 +77,15 @@ fn a_durable_statement_is_synced_before_it_is_answered() {
             ..QueryRequest::new("UPSERT INTO default VALUES ('k', 1) RETURNING 1")
         };
         let mut was_synced = None;
-        let outcome = query::run(&engine, &request, &Budget::unlimited(), &mut |_| {
-            was_synced = Some(log.synced() >= log.appended());
-            Ok(())
-        });
+        let outcome = query::run(
+            &query::Source::new(&engine),
+            &request,
+            &Budget::unlimited(),
+            &mut |_| {
+                was_synced = Some(log.synced() >= log.appended());
+                Ok(())
+            },
+        );
         assert_eq!((outcome.result, was_synced), (Ok(()), Some(is_durable)));
     }
 }

@@ -148,13 +148,18 @@ fn expect_each_document_once_after(write: fn(&Database)) {
     let request =
         QueryRequest::new("SELECT META().id, REPEAT('x', 10000) FROM default WHERE a >= 0");
     let (budget, mut seen) = (Budget::new(database.engine.reserve()), Vec::new());
-    let outcome = query::run(&database.engine, &request, &budget, &mut |rows| {
-        if seen.is_empty() {
-            write(&database);
-        }
-        seen.extend(rows.iter().map(|row| row.member("id")));
-        Ok(())
-    });
+    let outcome = query::run(
+        &query::Source::new(&database.engine),
+        &request,
+        &budget,
+        &mut |rows| {
+            if seen.is_empty() {
+                write(&database);
+            }
+            seen.extend(rows.iter().map(|row| row.member("id")));
+            Ok(())
+        },
+    );
     outcome.result.unwrap();
     seen.sort();
     assert_eq!(

@@ -74,7 +74,7 @@ fn run(engine: &Arc<Engine>, request: &QueryRequest) -> (Vec<Value>, Outcome) {
         let builder = thread::Builder::new().stack_size(query::STACK_SIZE);
         let running = builder.spawn_scoped(scope, || {
             query::run(
-                engine,
+                &query::Source::new(engine),
                 request,
                 &Budget::new(engine.reserve()),
                 &mut collect,

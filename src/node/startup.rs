@@ -19,7 +19,7 @@ use crate::query;
 pub fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {
     let start = Instant::now();
     let engine = Engine::recover(config, clock, storage.disk, storage.fsync)?;
-    query::rebuild_indexes(&engine)?;
+    query::rebuild_indexes(&query::Source::new(&engine))?;
     engine.check_fits()?;
     let items = HumanCount(engine.usage().items as u64);
     tracing::info!("recovered {items} items in {:.1?}", start.elapsed());

@@ -1,21 +1,19 @@
 //! The statements about indexes, and rebuilding them after a restart.
 
-use std::sync::Arc;
-
 use super::execute::IndexExtractor;
 use super::plan::IndexPlan;
+use super::source::{Bucket, Source};
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
 use super::{Budget, Code, Error, Result};
-use crate::engine::{Admin, Engine, Handle};
 use crate::model::Refusal;
 
 const MAX_NAME_LEN: usize = 128;
 const MAX_DEFINITION_LEN: usize = 4096;
 
 pub(super) fn create(
-    engine: &Arc<Engine>,
-    handle: &mut Handle,
+    source: &Source,
+    bucket: &mut Bucket,
     create: &CreateIndex,
     definition: &str,
     budget: &Budget,
@@ -29,10 +27,10 @@ pub(super) fn create(
     if definition.len() > MAX_DEFINITION_LEN {
         return Err(Error::semantic("CREATE INDEX can be at most 4 KiB long"));
     }
-    let plan = IndexPlan::new(engine, definition)?;
+    let plan = IndexPlan::new(source, definition)?;
     plan.check_constants()?;
     let extractor = Box::new(IndexExtractor(plan));
-    match Admin(handle).create_index((name, definition), extractor, || budget.check_clock()) {
+    match bucket.create_index(name, definition, extractor, || budget.check_clock()) {
         Err(error) if error.code == Code::IndexExists && create.if_not_exists => Ok(()),
         Err(error) if error.code == Code::IndexExists => Err(Error::new(
             error.code,
@@ -42,16 +40,16 @@ pub(super) fn create(
     }
 }
 
-pub(super) fn remove(handle: &mut Handle, name: &str, if_exists: bool) -> Result<()> {
-    match handle.blocking(|handle| Admin(handle).drop_index(name)) {
+pub(super) fn remove(bucket: &mut Bucket, name: &str, if_exists: bool) -> Result<()> {
+    match bucket.drop_index(name) {
         Err(Refusal::NoSuchIndex) if if_exists => Ok(()),
         Err(Refusal::NoSuchIndex) => Err(not_found(name)),
         outcome => Ok(outcome?),
     }
 }
 
-pub(super) fn check_all_exist(handle: &Handle, names: &[Text]) -> Result<()> {
-    let indexes = handle.indexes();
+pub(super) fn check_all_exist(bucket: &Bucket, names: &[Text]) -> Result<()> {
+    let indexes = bucket.indexes();
     let absent = names
         .iter()
         .find(|name| !indexes.iter().any(|index| index.name == **name));
@@ -66,14 +64,12 @@ fn not_found(name: &str) -> Error {
 }
 
 /// The log keeps only definitions, so this must follow recovery. It ignores the memory limit.
-pub fn rebuild_indexes(engine: &Arc<Engine>) -> Result<()> {
-    let mut handle = Handle::new(engine.clone());
-    for bucket in engine.bucket_names() {
-        handle.select(bucket.as_bytes())?;
-        for index in handle.indexes() {
-            tracing::info!("building the index {:?} of {bucket}", index.name);
-            let plan = IndexPlan::new(engine, &index.definition)?;
-            Admin(&mut handle).rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
+pub fn rebuild_indexes(source: &Source) -> Result<()> {
+    for mut bucket in source.buckets() {
+        for index in bucket.indexes() {
+            tracing::info!("building the index {:?} of {}", index.name, bucket.name());
+            let plan = IndexPlan::new(source, &index.definition)?;
+            bucket.rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
         }
     }
     Ok(())

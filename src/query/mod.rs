@@ -1,6 +1,7 @@
 //! SQL++, without I/O: a statement in, rows out.
 //!
 //! `syntax` parses, `plan` resolves names and chooses indexes, and `execute` runs the plan.
+//! Data comes and goes through a [`Source`], and each step spends from the statement's [`Budget`].
 
 mod aggregate;
 mod budget;
@@ -13,6 +14,7 @@ mod op;
 mod plan;
 mod request;
 mod run;
+mod source;
 mod syntax;
 mod system;
 pub mod value;
@@ -22,5 +24,6 @@ pub use error::{Code, Error, Position, Result};
 pub use indexes::rebuild_indexes;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};
 pub use run::{Outcome, STACK_SIZE, run};
+pub use source::Source;
 pub use syntax::IndexDefinition;
 pub use value::Value;

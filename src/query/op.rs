@@ -1,10 +1,9 @@
 //! The operators, and what they make of values.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 
-use super::functions;
-use super::value::{COLLECTION_OVERHEAD, Object, Text, total_weight};
+use super::functions::{self, memory_to_transpose, transpose};
+use super::value::{COLLECTION_OVERHEAD, Object, Text, members_of, total_weight};
 use super::{Budget, Error, Result, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -190,29 +189,6 @@ fn slice(items: &[Value], bounds: &[Value]) -> Value {
     let range = position(start, items.len()).zip(position(end, items.len()));
     let part = range.and_then(|(start, end)| items.get(start..end));
     part.map_or(Value::Missing, |part| part.to_vec().into())
-}
-
-fn members_of(values: &[Value]) -> impl Iterator<Item = &(Text, Value)> {
-    let objects = values.iter().filter_map(Value::as_object);
-    objects.flat_map(|object| object.iter())
-}
-
-fn member_names(items: &[Value]) -> BTreeSet<&Text> {
-    let mut names = BTreeSet::new();
-    names.extend(members_of(items).map(|(name, _)| name));
-    names
-}
-
-/// Every name gets an array as long as `items`, so the result can be far larger than they are.
-fn memory_to_transpose(items: &[Value]) -> usize {
-    let column = 2 * COLLECTION_OVERHEAD + size_of_val(items);
-    member_names(items).len().saturating_mul(column)
-}
-
-fn transpose(items: &[Value]) -> Value {
-    let column = |name: &Text| items.iter().map(|item| item.member(name)).collect();
-    let names = member_names(items).into_iter();
-    Object::from_iter(names.map(|name| (name.clone(), column(name)))).into()
 }
 
 /// Unknown if it is not found but an unknown was passed.

@@ -1,16 +1,11 @@
 //! Running one statement from its text.
 
-use std::sync::Arc;
-
-use jiff::Timestamp;
-
 use super::execute::{Flow, Machine, Sink};
 use super::functions::Moment;
 use super::plan::explain::{Explainer, operator, sequence};
-use super::plan::{Binder, Change, Insert, Layout, Query};
+use super::plan::{Binder, Change, Insert, Query};
 use super::syntax::ast::Statement;
-use super::{Budget, Code, Error, QueryRequest, Result, Value, indexes, syntax};
-use crate::engine::Engine;
+use super::{Budget, Code, Error, QueryRequest, Result, Source, Value, indexes, syntax};
 
 /// A thread that runs statements needs this much stack for the deepest that is allowed.
 pub const STACK_SIZE: usize = 64 << 20;
@@ -36,24 +31,46 @@ enum Plan {
 /// Blocks until the statement is done, passing its results to `deliver` as they come. Nothing is
 /// delivered or returned before what it reveals is safe in the log.
 pub fn run(
-    engine: &Arc<Engine>,
+    source: &Source,
     request: &QueryRequest,
     budget: &Budget,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
 ) -> Outcome {
-    let mut mutations = 0;
-    let result = run_counting(engine, request, budget, deliver, &mut mutations);
-    Outcome { mutations, result }
+    budget.start_clock(request.timeout, request.cancelled.clone());
+    let ran = parse(source, request, budget).and_then(|statement| {
+        let mut binder = Binder::new(source, request, budget);
+        let plan = plan(&mut binder, &statement)?;
+        if let Statement::Explain(_) = statement {
+            let explained = explain(&plan, &binder, &request.statement, budget)?;
+            return Ok(Outcome {
+                mutations: 0,
+                result: deliver(vec![explained]),
+            });
+        }
+        let moment = Moment {
+            started: source.now(),
+            budget,
+        };
+        let mut machine = Machine::new(&binder.layout, binder.buckets, moment);
+        let result = in_batches(
+            &mut machine,
+            request.is_durable,
+            deliver,
+            |machine, sink| execute(source, machine, (&statement, &plan), request, sink),
+        );
+        Ok(Outcome {
+            mutations: machine.mutations,
+            result,
+        })
+    });
+    ran.unwrap_or_else(|error| Outcome {
+        mutations: 0,
+        result: Err(error),
+    })
 }
 
-fn run_counting(
-    engine: &Arc<Engine>,
-    request: &QueryRequest,
-    budget: &Budget,
-    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
-    mutations: &mut u64,
-) -> Result<()> {
-    budget.start_clock(request.timeout, request.cancelled.clone());
+/// Also refuses a statement that the request does not allow.
+fn parse(source: &Source, request: &QueryRequest, budget: &Budget) -> Result<Statement> {
     let statement = syntax::parse(&request.statement, budget)?;
     if !request.runs_prepared && syntax::is_prepare(&request.statement) {
         let message = "PREPARE needs auto_execute, as no plan is kept; send the statement itself";
@@ -63,54 +80,35 @@ fn run_counting(
         let message = "The request is read-only, so it cannot run this statement; use POST";
         return Err(Error::new(Code::ReadOnly, message));
     }
-    if request.is_durable && engine.log().is_none() {
+    if request.is_durable && !source.has_log() {
         let message = "durability_level cannot be met: this server is a cache, and writes nothing";
         return Err(Error::new(Code::BadRequest, message));
     }
-    let mut binder = Binder::new(engine, request, budget);
-    let plan = plan(&mut binder, &statement)?;
-    if let Statement::Explain(_) = statement {
-        let Layout {
-            slots,
-            documents,
-            subqueries,
-            sort_keys,
-            ..
-        } = &binder.layout;
-        let steps = slots + documents.len() + subqueries + sort_keys;
-        budget.charge(steps * EXPLAINED_STEP + 8 * request.statement.len())?;
-        return deliver(vec![explain(
-            &plan,
-            &Explainer(&binder.handles),
-            &request.statement,
-        )?]);
-    }
-    let started =
-        Timestamp::try_from(std::time::UNIX_EPOCH + engine.since_epoch()).unwrap_or_default();
-    let moment = Moment { started, budget };
-    let mut machine = Machine::new(&binder.layout, binder.handles, moment);
-    budget.charge(BATCH_WEIGHT)?;
+    Ok(statement)
+}
+
+/// Passes on the rows that `produce` makes, including those from before it fails.
+fn in_batches<'p>(
+    machine: &mut Machine<'p>,
+    must_sync: bool,
+    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+    produce: impl FnOnce(&mut Machine<'p>, Sink<'_, 'p>) -> Result<()>,
+) -> Result<()> {
+    machine.budget.charge(BATCH_WEIGHT)?;
     let (mut batch, mut weight) = (Vec::new(), 0);
-    let result = execute(
-        engine,
-        &mut machine,
-        (&statement, &plan),
-        request,
-        &mut |machine, row| {
-            // The row that fills a batch is still charged by whatever made it, however large it is.
-            weight += row.weight();
-            batch.push(row);
-            if weight >= BATCH_WEIGHT {
-                machine.wait_until_safe(request.is_durable)?;
-                deliver(std::mem::take(&mut batch))?;
-                budget.check_clock()?;
-                weight = 0;
-            }
-            Ok(Flow::Go)
-        },
-    );
-    *mutations = machine.mutations;
-    machine.wait_until_safe(request.is_durable)?;
+    let result = produce(machine, &mut |machine, row| {
+        // The row that fills a batch is still charged by whatever made it, however large it is.
+        weight += row.weight();
+        batch.push(row);
+        if weight >= BATCH_WEIGHT {
+            machine.wait_until_safe(must_sync)?;
+            deliver(std::mem::take(&mut batch))?;
+            machine.budget.check_clock()?;
+            weight = 0;
+        }
+        Ok(Flow::Go)
+    });
+    machine.wait_until_safe(must_sync)?;
     let delivered = if batch.is_empty() {
         Ok(())
     } else {
@@ -139,32 +137,36 @@ fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
 }
 
 fn execute<'p>(
-    engine: &Arc<Engine>,
+    source: &Source,
     machine: &mut Machine<'p>,
     (statement, plan): (&Statement, &Plan),
     request: &QueryRequest,
     sink: Sink<'_, 'p>,
 ) -> Result<()> {
-    let handle = match plan {
+    let bucket = match plan {
         Plan::Query(query) => return machine.query(query, sink).map(drop),
         Plan::Insert(insert) => return machine.insert(insert, sink),
         Plan::Change(change) => return machine.change(change, sink),
-        Plan::Indexes(bucket) => &mut machine.handles[*bucket],
+        Plan::Indexes(bucket) => &mut machine.buckets[*bucket],
     };
-    handle.barrier().depend_on_everything();
+    bucket.depend_on_everything();
     match statement {
         Statement::CreateIndex(create) => {
-            indexes::create(engine, handle, create, &request.statement, machine.budget)
+            indexes::create(source, bucket, create, &request.statement, machine.budget)
         }
         Statement::DropIndex {
             name, if_exists, ..
-        } => indexes::remove(handle, name, *if_exists),
-        Statement::BuildIndexes { names, .. } => indexes::check_all_exist(handle, names),
+        } => indexes::remove(bucket, name, *if_exists),
+        Statement::BuildIndexes { names, .. } => indexes::check_all_exist(bucket, names),
         _ => unreachable!("the others have plans of their own"),
     }
 }
 
-fn explain(plan: &Plan, explainer: &Explainer, text: &str) -> Result<Value> {
+fn explain(plan: &Plan, binder: &Binder, text: &str, budget: &Budget) -> Result<Value> {
+    let (layout, explainer) = (&binder.layout, Explainer(&binder.buckets));
+    let steps = layout.slots + layout.documents.len() + layout.subqueries + layout.sort_keys;
+    // The text is escaped and copied on its way through JSON.
+    budget.charge(steps * EXPLAINED_STEP + 8 * text.len())?;
     let plan = match plan {
         Plan::Query(query) => explainer.query(query),
         Plan::Insert(insert) => explainer.insert(insert),

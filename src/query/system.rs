@@ -1,29 +1,25 @@
 //! The `system:` keyspaces.
 
-use std::sync::Arc;
-
+use super::source::{Index, Source};
 use super::value::Object;
 use super::{Code, Error, Result, Value, syntax};
-use crate::engine::{Engine, Handle, Index};
 
-pub fn rows(engine: &Arc<Engine>, keyspace: &str) -> Result<Value> {
-    let buckets = engine.bucket_names();
+pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
     match keyspace {
-        "keyspaces" | "all_keyspaces" | "buckets" => {
-            Ok(buckets.iter().map(|name| bucket_row(name)).collect())
-        }
+        "keyspaces" | "all_keyspaces" | "buckets" => Ok(source
+            .bucket_names()
+            .iter()
+            .map(|name| bucket_row(name))
+            .collect()),
         "dual" => Ok(vec![Value::Null].into()),
         "indexes" | "all_indexes" => {
-            let (mut handle, mut rows) = (Handle::new(engine.clone()), Vec::new());
-            for bucket in &buckets {
-                if handle.select(bucket.as_bytes()).is_ok() {
-                    for index in handle.indexes() {
-                        rows.push(index_row(bucket, &index)?);
-                    }
+            let mut rows = Vec::new();
+            for bucket in source.buckets() {
+                for index in bucket.indexes() {
+                    rows.push(index_row(bucket.name(), &index)?);
                 }
             }
-            handle.barrier().depend_on_everything();
-            handle.barrier().wait()?;
+            source.wait_until_safe()?;
             Ok(rows.into())
         }
         other => Err(Error::new(

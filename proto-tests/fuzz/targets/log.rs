@@ -120,7 +120,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     assert!(engine.bucket_names().is_sorted_by(|a, b| a < b));
     // A definition that is no statement is an error like any other.
-    let _ = query::rebuild_indexes(&engine);
+    let _ = query::rebuild_indexes(&query::Source::new(&engine));
     connect(&engine).send(b"append k 0 0 1\r\n1\r\n");
     engine.log().unwrap().write().unwrap();
     assert_eq!(items(&engine), items(&open(&disk).unwrap()));

@@ -55,15 +55,20 @@ fn engines() -> [Arc<Engine>; 2] {
 /// How many rows it gave, and how many documents it changed.
 fn run(engine: &Arc<Engine>, request: &QueryRequest) -> query::Result<(usize, u64)> {
     let mut rows = 0;
-    let outcome = query::run(engine, request, &Budget::new(engine.reserve()), &mut |batch| {
-        for row in &batch {
-            let mut json = Vec::new();
-            row.write_json(&mut json);
-            assert!(is_json(&json), "{}", json.escape_ascii());
-        }
-        rows += batch.len();
-        Ok(())
-    });
+    let outcome = query::run(
+        &query::Source::new(engine),
+        request,
+        &Budget::new(engine.reserve()),
+        &mut |batch| {
+            for row in &batch {
+                let mut json = Vec::new();
+                row.write_json(&mut json);
+                assert!(is_json(&json), "{}", json.escape_ascii());
+            }
+            rows += batch.len();
+            Ok(())
+        },
+    );
     outcome.result.map(|()| (rows, outcome.mutations))
 }
 

@@ -7,10 +7,10 @@
 use jiff::Timestamp;
 
 use super::Machine;
-use crate::engine::Extractor;
 use crate::model::Attributes;
 use crate::query::functions::Moment;
 use crate::query::plan::IndexPlan;
+use crate::query::source::Extractor;
 use crate::query::{Budget, Error, Result, Value};
 
 /// Starts the one entry of a document whose keys are too large or cannot be worked out. No regular

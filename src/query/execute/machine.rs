@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::document::{Document, SavedDocument};
-use crate::engine::Handle;
 use crate::query::functions::Moment;
 use crate::query::plan::{Layout, Part, Var};
+use crate::query::source::Bucket;
 use crate::query::value::Identity;
 use crate::query::{Account, Budget, Result, Value};
 
@@ -22,7 +22,7 @@ pub type Sink<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>, Value) -> Result<Flo
 pub(super) type Next<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>) -> Result<Flow>;
 
 pub struct Machine<'p> {
-    pub handles: Vec<Handle>,
+    pub buckets: Vec<Bucket>,
     pub budget: &'p Budget,
     /// How many documents have been written or deleted.
     pub mutations: u64,
@@ -54,10 +54,10 @@ pub(super) enum Saved {
 }
 
 impl<'p> Machine<'p> {
-    pub fn new(layout: &'p Layout, handles: Vec<Handle>, moment: Moment<'p>) -> Machine<'p> {
+    pub fn new(layout: &'p Layout, buckets: Vec<Bucket>, moment: Moment<'p>) -> Machine<'p> {
         let budget = moment.budget;
         Machine {
-            handles,
+            buckets,
             budget,
             mutations: 0,
             half_written: None,
@@ -77,13 +77,7 @@ impl<'p> Machine<'p> {
 
     /// Blocks until all that the statement has read or written is safe in the log.
     pub fn wait_until_safe(&mut self, must_sync: bool) -> Result<()> {
-        for barrier in self.handles.iter_mut().map(Handle::barrier) {
-            if must_sync {
-                barrier.require_sync();
-            }
-            barrier.wait()?;
-        }
-        Ok(())
+        (self.buckets.iter_mut()).try_for_each(|bucket| bucket.wait_until_safe(must_sync))
     }
 
     #[inline]

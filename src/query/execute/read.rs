@@ -1,38 +1,20 @@
 //! Reading a bucket: whole, by keys, or through an index.
-//!
-//! Bytes are copied out under a partition's lock a few hundred items at a time, and parsed after
-//! it is released.
-
-use std::ops::Range;
 
 use foldhash::HashSet;
 
 use super::extract::IRREGULAR;
 use super::{Flow, Machine, Next, each};
-use crate::engine::{Cursor, MAX_PREFETCH};
-use crate::model::{Attributes, Key, Refusal};
+use crate::model::{Key, Refusal};
 use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
+use crate::query::source::{MAX_PREFETCH, Scan, Scanned};
 use crate::query::{Code, Error, Result, Value};
-use crate::storage::memory::Item;
-
-/// A larger value is fetched by itself, so that a piece of a scan stays small.
-const COPIED_IN_SCAN: usize = 16 << 10;
-/// So is every value that would take a piece past this.
-const MAX_PIECE: usize = 256 << 10;
 
 /// A bucket, and the variable that its documents go in.
 #[derive(Clone, Copy)]
 pub struct Reading {
     pub bucket: usize,
     pub document: usize,
-}
-
-struct Copied {
-    key: Range<usize>,
-    /// Where the value ends, unless it was too large.
-    end: Option<usize>,
-    attributes: Attributes,
 }
 
 impl<'p> Machine<'p> {
@@ -54,7 +36,7 @@ impl<'p> Machine<'p> {
             Access::Ids(keys) => self.read_keys(reading, keys, true, next),
         }?;
         // Without this, a bucket that was dropped halfway would seem to be a small one.
-        self.handles[reading.bucket].check_bucket()?;
+        self.buckets[reading.bucket].check_not_dropped()?;
         Ok(flow)
     }
 
@@ -75,42 +57,33 @@ impl<'p> Machine<'p> {
             keys.dedup();
         }
         each(keys.chunks(MAX_PREFETCH), |keys| {
-            self.prefetch(reading, keys);
+            self.buckets[reading.bucket].prefetch(keys);
             each(keys, |key| self.visit(reading, key.as_bytes(), next))
         })
     }
 
     /// Loads a document as it is now, and returns whether there is one.
     pub(super) fn fetch(&mut self, reading: Reading, key: &[u8]) -> Result<bool> {
-        let (handle, document) = (
-            &mut self.handles[reading.bucket],
+        let (bucket, document) = (
+            &mut self.buckets[reading.bucket],
             &mut self.documents[reading.document],
         );
         self.budget.work(1)?;
         let Some(key) = Key::new(key) else {
             return Ok(false);
         };
+        // Room is made outside the lock, and by then the value may have grown again.
         loop {
-            // Room is made outside the lock, and by then the value may have grown again.
-            let mut copy = |item: &Item, cas| {
-                let len = item.value().len();
-                if !document.has_room_for(len) {
-                    return Some(len);
+            let found = bucket.inspect(key, |value, attributes| {
+                if document.has_room_for(value.len()) {
+                    document.copy(key.bytes(), value, attributes);
                 }
-                document.copy(
-                    item.key(),
-                    item.value(),
-                    Attributes {
-                        cas,
-                        ..item.attributes()
-                    },
-                );
-                None
-            };
-            match handle.blocking(|handle| handle.inspect(key, &mut copy))? {
+                value.len()
+            })?;
+            match found {
                 None => return Ok(false),
-                Some(Some(len)) => document.make_room(len)?,
-                Some(None) => break,
+                Some(len) if document.has_room_for(len) => break,
+                Some(len) => document.make_room(len)?,
             }
         }
         self.budget.work_on(document.bytes.len())?;
@@ -125,80 +98,29 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn prefetch(&self, reading: Reading, keys: &[impl AsRef<[u8]>]) {
-        let keys: Vec<_> = keys
-            .iter()
-            .filter_map(|key| Key::new(key.as_ref()))
-            .collect();
-        self.handles[reading.bucket].prefetch(keys.into_iter());
-    }
-
     fn scan(&mut self, reading: Reading, next: Next<'_, 'p>) -> Result<Flow> {
-        let (mut bytes, mut copied, mut upcoming) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut cursor, mut for_piece) = (Some(Cursor::default()), self.budget.account());
-        while let Some(from) = cursor {
-            bytes.clear();
-            cursor = self.handles[reading.bucket].scan(from, |item, cas| {
-                let key = bytes.len()..bytes.len() + item.key().len();
-                bytes.extend_from_slice(item.key());
-                let len = item.value().len();
-                let end = (len <= COPIED_IN_SCAN && bytes.len() + len <= MAX_PIECE).then(|| {
-                    bytes.extend_from_slice(item.value());
-                    bytes.len()
-                });
-                copied.push(Copied {
-                    key,
-                    end,
-                    attributes: Attributes {
-                        cas,
-                        ..item.attributes()
-                    },
-                });
-            });
-            upcoming.clear();
-            if let Some(next) = cursor {
-                self.handles[reading.bucket].foresee(next, &mut upcoming);
-            }
-            self.budget.work(1 + copied.len())?;
-            // A piece has a fixed limit, so it can be charged once its lock is released.
-            let piece = bytes.capacity() + copied.capacity() * size_of::<Copied>();
-            for_piece.charge(piece - for_piece.bytes())?;
-            let flow = each(
-                copied.drain(..),
-                |Copied {
-                     key,
-                     end,
-                     attributes,
-                 }| {
-                    // The next piece's cache misses are hidden behind this one's parsing.
-                    upcoming.pop().inspect(|hint| hint.prefetch());
-                    let Some(end) = end else {
-                        return self.visit(reading, &bytes[key], next);
-                    };
-                    let document = &mut self.documents[reading.document];
-                    document.load(&bytes[key.clone()], &bytes[key.end..end], attributes)?;
-                    next(self)
-                },
-            )?;
-            if flow == Flow::Stop {
-                return Ok(Flow::Stop);
-            }
-        }
-        Ok(Flow::Go)
+        self.for_each_scanned(reading.bucket, |machine, scanned| {
+            let Some(value) = scanned.value else {
+                return machine.visit(reading, scanned.key, next);
+            };
+            machine.documents[reading.document].load(scanned.key, value, scanned.attributes)?;
+            next(machine)
+        })
     }
 
-    fn for_each_key(
+    #[inline]
+    fn for_each_scanned(
         &mut self,
-        reading: Reading,
-        visit: &mut dyn FnMut(&mut Machine<'p>, &[u8]) -> Result<Flow>,
+        bucket: usize,
+        mut visit: impl FnMut(&mut Self, Scanned) -> Result<Flow>,
     ) -> Result<Flow> {
-        let mut cursor = Some(Cursor::default());
-        while let Some(from) = cursor {
-            let mut keys = Vec::new();
-            cursor =
-                self.handles[reading.bucket].scan(from, |item, _| keys.push(item.key().to_vec()));
-            self.budget.work(1 + keys.len())?;
-            if each(keys, |key| visit(self, &key))? == Flow::Stop {
+        let (mut scan, mut memory) = (Scan::new(), self.budget.account());
+        while self.buckets[bucket].next_piece(&mut scan) {
+            // A piece has a small fixed limit, so it can be charged once its lock is released.
+            memory.charge(scan.footprint() - memory.bytes())?;
+            let piece = scan.piece();
+            self.budget.work(1 + piece.len())?;
+            if each(piece, |scanned| visit(self, scanned))? == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }
@@ -239,14 +161,12 @@ impl<'p> Machine<'p> {
                 watch.begin_piece();
                 let keys = scan.index.take(&mut span, backwards, MAX_PREFETCH);
                 // An entry that is absent can reveal a delete.
-                self.handles[reading.bucket]
-                    .barrier()
-                    .depend_on_everything();
+                self.buckets[reading.bucket].depend_on_everything();
                 self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
                     break;
                 }
-                self.prefetch(reading, &keys);
+                self.buckets[reading.bucket].prefetch(&keys);
                 for key in keys {
                     let sorted = self.rows_sorted;
                     flow = visit_once(self, &key)?;
@@ -262,7 +182,9 @@ impl<'p> Machine<'p> {
         if flow == Flow::Go {
             flow = match watch.finish() {
                 Some(moved) => each(moved, |key| visit_once(self, &key))?,
-                None => self.for_each_key(reading, &mut visit_once)?,
+                None => self.for_each_scanned(reading.bucket, |machine, scanned| {
+                    visit_once(machine, scanned.key)
+                })?,
             };
         }
 

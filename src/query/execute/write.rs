@@ -204,10 +204,9 @@ impl<'p> Machine<'p> {
     ) -> Result<Option<Attributes>, Refusal> {
         let if_cas = Some(intent.cas);
         let Some((value, expiration)) = &intent.replacement else {
-            let handle = &mut self.handles[reading.bucket];
-            return handle
-                .blocking(|handle| handle.delete(key, if_cas))
-                .map(|_| None);
+            return self.buckets[reading.bucket]
+                .delete(key, if_cas)
+                .map(|()| None);
         };
         let store = Store {
             mode: StoreMode::Replace,
@@ -222,21 +221,14 @@ impl<'p> Machine<'p> {
     }
 
     fn store(&mut self, reading: Reading, key: Key, store: Store) -> Result<Attributes, Refusal> {
-        let (handle, document) = (
-            &mut self.handles[reading.bucket],
-            &mut self.documents[reading.document],
-        );
-        handle.read_clock();
-        let mut attributes = document.attributes;
-        attributes.cas = handle
-            .blocking(|handle| handle.store(key, store))?
-            .change
-            .cas;
-        attributes.flags = store.flags;
-        if !store.keep_expiry {
-            attributes.expiry = store.ttl.expiry(handle.now());
-        }
-        Ok(attributes)
+        let old = self.documents[reading.document].attributes;
+        let (cas, expiry) = self.buckets[reading.bucket].store(key, store)?;
+        Ok(Attributes {
+            cas,
+            flags: store.flags,
+            expiry: expiry.unwrap_or(old.expiry),
+            ..old
+        })
     }
 
     /// RETURNING reads the `new` key, value and attributes, or the old document if it was deleted.

@@ -1,10 +1,12 @@
 //! Array functions. Those that treat arrays as sets keep items in order of first appearance.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use super::arguments::{array_of, cloned, count, optional, whole};
 use super::{Function, MANY, Moment};
-use crate::query::op::Op;
+use crate::query::value::{COLLECTION_OVERHEAD, Object, Text, members_of};
 use crate::query::{Result, Value};
 
 pub static FUNCTIONS: &[Function] = &[
@@ -296,10 +298,27 @@ fn replace(arguments: &[Value], is_old: impl Fn(&Value) -> bool) -> Result<Value
     }))
 }
 
-/// Turns an array of objects into an object of arrays.
 fn star(arguments: &[Value], moment: &Moment) -> Result<Value> {
-    moment
-        .budget
-        .make_room(Op::Transpose.memory_needed(arguments))?;
-    Op::Transpose.apply(arguments)
+    let items = need!(arguments[0].as_array());
+    moment.budget.make_room(memory_to_transpose(items))?;
+    Ok(transpose(items))
+}
+
+fn member_names(items: &[Value]) -> BTreeSet<&Text> {
+    let mut names = BTreeSet::new();
+    names.extend(members_of(items).map(|(name, _)| name));
+    names
+}
+
+/// Every name gets an array as long as `items`, so the result can be far larger than they are.
+pub fn memory_to_transpose(items: &[Value]) -> usize {
+    let column = 2 * COLLECTION_OVERHEAD + size_of_val(items);
+    member_names(items).len().saturating_mul(column)
+}
+
+/// Turns an array of objects into an object of arrays.
+pub fn transpose(items: &[Value]) -> Value {
+    let column = |name: &Text| items.iter().map(|item| item.member(name)).collect();
+    let names = member_names(items).into_iter();
+    Object::from_iter(names.map(|name| (name.clone(), column(name)))).into()
 }

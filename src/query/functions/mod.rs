@@ -31,6 +31,7 @@ mod types;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+pub use array::{memory_to_transpose, transpose};
 pub use date::parse_duration;
 pub use function::{Function, MANY, Moment};
 pub use pattern::{like, like_prefix};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::index::{IndexKey, IndexShape};
 use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Test, Var};
-use crate::engine::Index;
 use crate::query::op::Op;
+use crate::query::source::Index;
 use crate::query::syntax::ast::LoopKind;
 use crate::query::{Account, Result, Value};
 
@@ -308,7 +308,7 @@ impl Binder<'_> {
             }
         }
         let (mut best, mut for_best) = (0, self.budget.account());
-        for index in self.handles[*bucket]
+        for index in self.buckets[*bucket]
             .indexes()
             .into_iter()
             .filter(|index| index.is_ready())

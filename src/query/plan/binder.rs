@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var, Window, WindowCall};
-use crate::engine::{Engine, Handle};
 use crate::query::op::Op;
+use crate::query::source::{Bucket, Source};
 use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
 use crate::query::value::Text;
 use crate::query::{Budget, Code, Error, QueryRequest, Result, Value};
@@ -22,12 +22,12 @@ const NODE_SIZE: usize = 2 * size_of::<Expr>() + size_of::<Var>();
 const NODE_WORK: usize = 32;
 
 pub struct Binder<'a> {
-    pub(super) engine: &'a Arc<Engine>,
+    pub(super) source: &'a Source,
     pub(super) request: &'a QueryRequest,
     pub(super) budget: &'a Budget,
     pub layout: Layout,
     /// One for each bucket that the statement names.
-    pub handles: Vec<Handle>,
+    pub buckets: Vec<Bucket>,
     /// The buckets that it names more than once.
     pub(super) named_again: HashSet<usize>,
     /// Innermost last.
@@ -61,17 +61,13 @@ pub(super) struct Block {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(
-        engine: &'a Arc<Engine>,
-        request: &'a QueryRequest,
-        budget: &'a Budget,
-    ) -> Binder<'a> {
+    pub fn new(source: &'a Source, request: &'a QueryRequest, budget: &'a Budget) -> Binder<'a> {
         Binder {
-            engine,
+            source,
             request,
             budget,
             layout: Layout::default(),
-            handles: Vec::new(),
+            buckets: Vec::new(),
             named_again: HashSet::new(),
             names: Vec::new(),
             block: Block::default(),
@@ -110,18 +106,13 @@ impl<'a> Binder<'a> {
             }
             _ => return Err(not_found()),
         };
-        if let Some(known) = self
-            .handles
-            .iter()
-            .position(|handle| handle.bucket_name() == name)
-        {
+        if let Some(known) = self.buckets.iter().position(|bucket| bucket.name() == name) {
             self.named_again.insert(known);
             return Ok(known);
         }
-        let mut handle = Handle::new(self.engine.clone());
-        handle.select(name.as_bytes()).map_err(|_| not_found())?;
-        self.handles.push(handle);
-        Ok(self.handles.len() - 1)
+        self.buckets
+            .push(self.source.bucket(name).ok_or_else(not_found)?);
+        Ok(self.buckets.len() - 1)
     }
 
     pub(super) fn new_slot(&mut self) -> usize {

@@ -3,10 +3,10 @@
 use serde_json::{Value as Json, json};
 
 use super::{Access, Change, Expr, Insert, Join, Query, RowSource, Select, Step};
-use crate::engine::Handle;
+use crate::query::source::Bucket;
 
 /// Knows the statement's buckets.
-pub struct Explainer<'a>(pub &'a [Handle]);
+pub struct Explainer<'a>(pub &'a [Bucket]);
 
 pub fn sequence(children: Vec<Json>) -> Json {
     let mut sequence = operator("Sequence");
@@ -46,8 +46,7 @@ impl Explainer<'_> {
         } else {
             "Insert"
         };
-        children
-            .push(json!({ "#operator": name, "keyspace": self.0[insert.bucket].bucket_name() }));
+        children.push(json!({ "#operator": name, "keyspace": self.0[insert.bucket].name() }));
         sequence(children)
     }
 
@@ -143,7 +142,7 @@ impl Explainer<'_> {
                 "stops_at_limit": scan.ordered.is_some(),
             }),
         };
-        scan["keyspace"] = self.0[*bucket].bucket_name().into();
+        scan["keyspace"] = self.0[*bucket].name().into();
         scan
     }
 

@@ -31,7 +31,7 @@ impl Binder<'_> {
         let keys = self.optional(term.keys.as_ref().map(|keys| &keys.expr))?;
         let source = match (self.keyspace_in(term), keys) {
             (Some(keyspace), None) if keyspace.namespace.as_deref() == Some("system") => {
-                let rows = system::rows(self.engine, &keyspace.path.join("."))?;
+                let rows = system::rows(self.source, &keyspace.path.join("."))?;
                 self.budget.charge(rows.weight())?;
                 let of = Expr::Constant(rows);
                 RowSource::Elements { of, wraps: false }
@@ -91,7 +91,7 @@ impl Binder<'_> {
         // `FROM a JOIN a b` names the bucket twice.
         let is_variable = match self.variable(first) {
             Some(Var::Of(..)) => {
-                !path.is_empty() || !self.engine.bucket_names().iter().any(|name| name == first)
+                !path.is_empty() || !self.source.bucket_names().iter().any(|name| name == first)
             }
             known => known.is_some(),
         };

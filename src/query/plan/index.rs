@@ -1,10 +1,8 @@
 //! Binding an index's definition.
 
-use std::sync::Arc;
-
 use super::call::check_constants;
 use super::{Binder, Expr, Layout, Part, Var};
-use crate::engine::Engine;
+use crate::query::Source;
 use crate::query::{Budget, Error, QueryRequest, Result, syntax};
 
 /// Index keys are worked out on the network threads, whose stacks are small.
@@ -31,9 +29,9 @@ pub struct IndexPlan {
 }
 
 impl IndexPlan {
-    pub fn new(engine: &Arc<Engine>, definition: &str) -> Result<IndexPlan> {
+    pub fn new(source: &Source, definition: &str) -> Result<IndexPlan> {
         let (no_parameters, budget) = (QueryRequest::new(""), Budget::unlimited());
-        let mut binder = Binder::new(engine, &no_parameters, &budget);
+        let mut binder = Binder::new(source, &no_parameters, &budget);
         let document = binder.new_document();
         let shape = binder.index_shape(definition, document)?;
         if shape.keys.len() > MAX_KEYS || shape.keys.iter().filter(|key| key.is_array).count() > 1 {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::engine::Index;
 use crate::query::Value;
 use crate::query::aggregate::Aggregate;
 use crate::query::functions::Function;
 use crate::query::op::Op;
+use crate::query::source::Index;
 use crate::query::syntax::ast::{Direction, Edge, Exclusion, Frame, LoopKind, SetOp, Unit};
 use crate::query::value::Text;
 

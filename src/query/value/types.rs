@@ -393,3 +393,9 @@ impl Deref for Object {
         &self.0.parts
     }
 }
+
+/// The members of those values that are objects.
+pub fn members_of(values: &[Value]) -> impl Iterator<Item = &(Text, Value)> {
+    let objects = values.iter().filter_map(Value::as_object);
+    objects.flat_map(|object| object.iter())
+}

@@ -245,12 +245,17 @@ fn run<T>(
     produce: mpsc::Sender<T>,
 ) -> (Outcome, Vec<T>) {
     let mut unsent = Vec::new();
-    let outcome = query::run(engine, &request, &budget, &mut |rows| {
-        encode(rows, &budget, &mut |piece| {
-            unsent.extend(produce.blocking_send(piece).err().map(|error| error.0));
-        })?;
-        unsent.is_empty().then_some(()).ok_or_else(Error::cancelled)
-    });
+    let outcome = query::run(
+        &query::Source::new(engine),
+        &request,
+        &budget,
+        &mut |rows| {
+            encode(rows, &budget, &mut |piece| {
+                unsent.extend(produce.blocking_send(piece).err().map(|error| error.0));
+            })?;
+            unsent.is_empty().then_some(()).ok_or_else(Error::cancelled)
+        },
+    );
     // The parameters must be freed before the budget that pays for them.
     drop(request);
     (outcome, unsent)

@@ -1,0 +1,231 @@
+//! Where queries read and write. No other file here calls the engine.
+//!
+//! Every call blocks until it has its answer, so these are for a statement's own thread.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use jiff::Timestamp;
+
+use super::error::Result;
+use crate::engine::{Admin, Cursor, Engine, Handle};
+pub use crate::engine::{Extractor, Index, MAX_PREFETCH};
+use crate::model::{Attributes, Expiry, Key, Refusal, Store};
+use crate::storage::memory::{Item, ItemHint};
+
+/// A scan leaves out a longer value, to be fetched by itself, so that a piece stays small.
+const MAX_VALUE_IN_PIECE: usize = 16 << 10;
+/// It also leaves out every value that would take a piece past this.
+const MAX_PIECE: usize = 256 << 10;
+
+/// All the buckets.
+#[derive(Clone)]
+pub struct Source(Arc<Engine>);
+
+/// One statement's use of one bucket.
+pub struct Bucket(Handle);
+
+/// A pass over a bucket. Documents are copied out under a partition's lock a few hundred at a time,
+/// so that they can be parsed after it is released.
+pub struct Scan {
+    cursor: Option<Cursor>,
+    bytes: Vec<u8>,
+    copied: Vec<Copied>,
+    upcoming: Vec<ItemHint>,
+}
+
+struct Copied {
+    key: Range<usize>,
+    /// Where the value ends, unless it was left out.
+    end: Option<usize>,
+    attributes: Attributes,
+}
+
+pub struct Scanned<'a> {
+    pub key: &'a [u8],
+    /// `None` if it must be fetched.
+    pub value: Option<&'a [u8]>,
+    pub attributes: Attributes,
+}
+
+impl Source {
+    pub fn new(engine: &Arc<Engine>) -> Source {
+        Source(engine.clone())
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::try_from(UNIX_EPOCH + self.0.since_epoch()).unwrap_or_default()
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        self.0.log().is_some()
+    }
+
+    pub(super) fn bucket_names(&self) -> Vec<String> {
+        self.0.bucket_names()
+    }
+
+    pub(super) fn bucket(&self, name: &str) -> Option<Bucket> {
+        let mut handle = Handle::new(self.0.clone());
+        handle.select(name.as_bytes()).ok().map(|()| Bucket(handle))
+    }
+
+    pub(super) fn buckets(&self) -> impl Iterator<Item = Bucket> {
+        (self.bucket_names().into_iter()).filter_map(|name| self.bucket(&name))
+    }
+
+    /// Blocks until every change so far is safe in the log.
+    pub(super) fn wait_until_safe(&self) -> Result<()> {
+        let mut any = Bucket(Handle::new(self.0.clone()));
+        any.depend_on_everything();
+        any.wait_until_safe(false)
+    }
+}
+
+impl Bucket {
+    pub fn name(&self) -> &str {
+        self.0.bucket_name()
+    }
+
+    pub fn check_not_dropped(&self) -> Result<()> {
+        Ok(self.0.check_bucket()?)
+    }
+
+    /// For an answer that could reveal any change so far, such as the absence of an index entry.
+    pub fn depend_on_everything(&mut self) {
+        self.0.barrier().depend_on_everything();
+    }
+
+    /// Blocks until all that has been read or written is safe in the log.
+    pub fn wait_until_safe(&mut self, must_sync: bool) -> Result<()> {
+        if must_sync {
+            self.0.barrier().require_sync();
+        }
+        Ok(self.0.barrier().wait()?)
+    }
+
+    /// Shows `look` a document's value and attributes, under a lock. `None` if there is none.
+    pub fn inspect<T>(
+        &mut self,
+        key: Key,
+        mut look: impl FnMut(&[u8], Attributes) -> T,
+    ) -> Result<Option<T>> {
+        let mut look = |item: &Item, cas| look(item.value(), attributes(item, cas));
+        Ok(self.0.blocking(|handle| handle.inspect(key, &mut look))?)
+    }
+
+    /// Hints that these keys, of which there are [`MAX_PREFETCH`] at most, will be read next.
+    pub fn prefetch(&self, keys: &[impl AsRef<[u8]>]) {
+        let keys = Vec::from_iter(keys.iter().filter_map(|key| Key::new(key.as_ref())));
+        self.0.prefetch(keys.into_iter());
+    }
+
+    /// Replaces the piece that `scan` holds with the next. Returns false after the last.
+    pub fn next_piece(&mut self, scan: &mut Scan) -> bool {
+        let Scan {
+            cursor,
+            bytes,
+            copied,
+            upcoming,
+        } = scan;
+        let Some(from) = *cursor else { return false };
+        bytes.clear();
+        copied.clear();
+        upcoming.clear();
+        *cursor = self.0.scan(from, |item, cas| {
+            let key = bytes.len()..bytes.len() + item.key().len();
+            bytes.extend_from_slice(item.key());
+            let len = item.value().len();
+            let end = (len <= MAX_VALUE_IN_PIECE && bytes.len() + len <= MAX_PIECE).then(|| {
+                bytes.extend_from_slice(item.value());
+                bytes.len()
+            });
+            let attributes = attributes(item, cas);
+            copied.push(Copied {
+                key,
+                end,
+                attributes,
+            });
+        });
+        if let Some(next) = *cursor {
+            self.0.foresee(next, upcoming);
+        }
+        true
+    }
+
+    /// Returns the new CAS, and the expiry unless the old one was kept.
+    pub fn store(&mut self, key: Key, store: Store) -> Result<(u64, Option<Expiry>), Refusal> {
+        self.0.read_clock();
+        let stored = self.0.blocking(|handle| handle.store(key, store))?;
+        let expiry = (!store.keep_expiry).then(|| store.ttl.expiry(self.0.now()));
+        Ok((stored.change.cas, expiry))
+    }
+
+    pub fn delete(&mut self, key: Key, if_cas: Option<u64>) -> Result<(), Refusal> {
+        (self.0.blocking(|handle| handle.delete(key, if_cas))).map(drop)
+    }
+
+    /// Including any that are not yet built.
+    pub fn indexes(&self) -> Vec<Arc<Index>> {
+        self.0.indexes()
+    }
+
+    /// `may_go_on` is asked now and then while the index is built.
+    pub fn create_index(
+        &mut self,
+        name: &str,
+        definition: &str,
+        extractor: Box<dyn Extractor>,
+        may_go_on: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        Admin(&mut self.0).create_index((name, definition), extractor, may_go_on)
+    }
+
+    pub fn rebuild_index(&mut self, index: &Index, extractor: Box<dyn Extractor>) -> Result<()> {
+        Ok(Admin(&mut self.0).rebuild_index(index, extractor)?)
+    }
+
+    pub fn drop_index(&mut self, name: &str) -> Result<(), Refusal> {
+        self.0.blocking(|handle| Admin(handle).drop_index(name))
+    }
+}
+
+impl Scan {
+    pub fn new() -> Scan {
+        Scan {
+            cursor: Some(Cursor::default()),
+            bytes: Vec::new(),
+            copied: Vec::new(),
+            upcoming: Vec::new(),
+        }
+    }
+
+    /// The memory that it holds, which never shrinks.
+    pub fn footprint(&self) -> usize {
+        self.bytes.capacity() + self.copied.capacity() * size_of::<Copied>()
+    }
+
+    /// The documents of the piece in hand.
+    #[inline]
+    pub fn piece(&mut self) -> impl ExactSizeIterator<Item = Scanned<'_>> {
+        self.copied.iter().map(|copied| {
+            // The next piece's cache misses are hidden behind this one's parsing.
+            self.upcoming.pop().inspect(|hint| hint.prefetch());
+            Scanned {
+                key: &self.bytes[copied.key.clone()],
+                value: copied.end.map(|end| &self.bytes[copied.key.end..end]),
+                attributes: copied.attributes,
+            }
+        })
+    }
+}
+
+/// `cas` is the one that a reader may see, which is not the item's own while it is locked.
+#[inline]
+fn attributes(item: &Item, cas: u64) -> Attributes {
+    Attributes {
+        cas,
+        ..item.attributes()
+    }
+}
