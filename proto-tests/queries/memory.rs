@@ -165,6 +165,14 @@ fn an_item_too_costly_to_index_gets_one_entry_and_is_still_found() {
 }
 
 #[test]
+fn a_long_string_changes_case_as_a_short_one_does() {
+    let statement =
+        "SELECT RAW [UPPER(s) = REPEAT('AÉ€ ', 20000), TITLE(s) = REPEAT('Aé€ ', 20000)]
+        LET s = REPEAT('aé€ ', 20000)";
+    assert_eq!(database().rows(statement)[0].to_string(), "[true,true]");
+}
+
+#[test]
 fn parsing_and_planning_watch_the_clock() {
     let database = database();
     let terms = numbered("[1] t#", ",", 1900);

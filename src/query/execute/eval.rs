@@ -190,6 +190,7 @@ impl<'p> Machine<'p> {
         decisive: bool,
         prevailing: fn(Value, Value) -> Value,
     ) -> Result<Value> {
+        self.budget.work(operands.len())?;
         let mut unknown = None;
         for operand in operands {
             match self.eval(operand)? {
@@ -210,6 +211,7 @@ impl<'p> Machine<'p> {
         made: &mut Account<'p>,
     ) -> Result<Value> {
         let (branches, otherwise) = operands.as_chunks();
+        self.budget.work(branches.len())?;
         for [test, result] in branches {
             let test = self.eval(test)?;
             self.budget.work_on(test.weight())?;

@@ -41,6 +41,7 @@ impl Elements<'_> {
         };
         self.rest.range.start += range_within(rest, element).end;
         self.memory.shrink_to(0);
+        self.memory.budget().work_on(element.len())?;
         Value::parse(element, &mut self.memory)
     }
 }

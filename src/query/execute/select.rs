@@ -45,6 +45,7 @@ impl<'p> Machine<'p> {
         if how != SetOp::Union {
             self.query(right, &mut |_, row| {
                 let weight = table_entry::<(Value, usize)>() + row.weight();
+                memory.budget().work_on(weight)?;
                 memory.charge(weight)?;
                 let count = on_right.entry(row).or_default();
                 *count += 1;
@@ -53,6 +54,7 @@ impl<'p> Machine<'p> {
             })?;
         }
         let mut offer = |machine: &mut Machine<'p>, row: Value| {
+            machine.budget.work_on(row.weight())?;
             // With ALL, each row on the right matches only one on the left.
             let count = on_right.get_mut(&row).filter(|count| **count > 0);
             let is_on_right = count.map(|count| *count -= usize::from(all)).is_some();

@@ -19,11 +19,11 @@ const SPAN_OVERHEAD: usize = size_of::<Span>() + 32;
 #[derive(Clone)]
 struct Span {
     range: Range<Vec<u8>>,
-    /// It is one value, whose bytes are the start.
+    /// Whether it holds a single value, whose sort key is then the start of the range.
     is_exact: bool,
 }
 
-/// One end of a range of values: a prefix of sort keys, and whether what starts with it is in.
+/// One end of a range: a prefix of sort keys, and whether keys that start with it are included.
 type End = (Vec<u8>, bool);
 
 impl<'p> Machine<'p> {
@@ -45,6 +45,7 @@ impl<'p> Machine<'p> {
             }
             let (outer, inner) = (bytes_in(&spans), bytes_in(&next));
             let combined = outer.saturating_mul(next.len()) + inner.saturating_mul(spans.len());
+            // The first key has nothing before it to be combined with.
             if spans.len() == 1 && spans[0].range.start.is_empty() {
                 spans = next;
                 continue;

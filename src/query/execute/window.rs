@@ -118,7 +118,7 @@ fn results(call: &WindowCall, mut inputs: Vec<Input>, memory: &mut Account) -> R
     Ok(column)
 }
 
-/// One call's way through one partition.
+/// Works out one call's results for the rows of one partition, in order.
 struct Walk<'a> {
     call: &'a WindowCall,
     partition: Partition<'a>,

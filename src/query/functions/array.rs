@@ -27,20 +27,22 @@ pub static FUNCTIONS: &[Function] = &[
         of(a, |items| position(items, &a[1]).is_some())
     })
     .only_reading(),
-    Function::new(&["array_contains_all"], 2..=2, |a, _| {
-        of(a, |items| one_or_many(&a[1]).iter().all(is_among(items)))
+    Function::new(&["array_contains_all"], 2..=2, |a, moment| {
+        let (wanted, items) = (one_or_many(&a[1]), need!(a[0].as_array()));
+        Ok((among(wanted, items, true, moment)?.len() == wanted.len()).into())
     }),
-    Function::new(&["array_contains_any"], 2..=2, |a, _| {
-        of(a, |items| one_or_many(&a[1]).iter().any(is_among(items)))
+    Function::new(&["array_contains_any"], 2..=2, |a, moment| {
+        let found = among(one_or_many(&a[1]), need!(a[0].as_array()), true, moment)?;
+        Ok((!found.is_empty()).into())
     }),
     Function::new(&["array_count"], 1..=1, |a, _| {
         of(a, |items| known(items).count())
     })
     .only_reading(),
-    Function::new(&["array_distinct"], 1..=1, |a, _| {
-        by_occurrences(a, |_, _| true)
+    Function::new(&["array_distinct"], 1..=1, |a, moment| {
+        by_occurrences(a, moment, |_, _| true)
     }),
-    Function::new(&["array_except"], 2..=2, |a, _| except(a)),
+    Function::new(&["array_except"], 2..=2, except),
     Function::new(&["array_flatten"], 2..=2, |a, _| {
         let mut flat = Vec::new();
         flatten(need!(a[0].as_array()), need!(whole(&a[1])), &mut flat);
@@ -51,8 +53,10 @@ pub static FUNCTIONS: &[Function] = &[
     })
     .only_reading(),
     Function::new(&["array_insert"], 3..=MANY, |a, _| insert(a)).seeing_null(),
-    Function::new(&["array_intersect"], 2..=MANY, |a, _| {
-        by_occurrences(a, |item, arrays| arrays == a.len() && !item.is_unknown())
+    Function::new(&["array_intersect"], 2..=MANY, |a, moment| {
+        by_occurrences(a, moment, |item, arrays| {
+            arrays == a.len() && !item.is_unknown()
+        })
     }),
     Function::new(&["array_length"], 1..=1, |a, _| of(a, <[Value]>::len)).only_reading(),
     Function::new(&["array_max"], 1..=1, |a, _| {
@@ -83,24 +87,14 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(
         &["array_put", "array_add", "array_upsert"],
         2..=MANY,
-        |a, _| {
+        |a, moment| {
             let items = need!(a[0].as_array());
-            let is_present = is_among(items);
-            cloned(
-                items
-                    .iter()
-                    .chain(a[1..].iter().filter(|value| !is_present(value))),
-            )
+            cloned(items.iter().chain(among(&a[1..], items, false, moment)?))
         },
     ),
     Function::new(&["array_range"], 2..=3, range),
-    Function::new(&["array_remove"], 2..=MANY, |a, _| {
-        let is_removed = is_among(&a[1..]);
-        cloned(
-            need!(a[0].as_array())
-                .iter()
-                .filter(|item| !is_removed(item)),
-        )
+    Function::new(&["array_remove"], 2..=MANY, |a, moment| {
+        cloned(among(need!(a[0].as_array()), &a[1..], false, moment)?)
     }),
     Function::new(&["array_repeat"], 2..=2, |a, moment| {
         let times = need!(count(&a[1]));
@@ -130,14 +124,16 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["array_swap"], 3..=3, |a, _| {
         rearrange(a, |items, from, to| items.swap(from, to))
     }),
-    Function::new(&["array_symdiff", "array_symdiff1"], 2..=MANY, |a, _| {
-        by_occurrences(a, |_, arrays| arrays == 1)
+    Function::new(
+        &["array_symdiff", "array_symdiff1"],
+        2..=MANY,
+        |a, moment| by_occurrences(a, moment, |_, arrays| arrays == 1),
+    ),
+    Function::new(&["array_symdiffn"], 2..=MANY, |a, moment| {
+        by_occurrences(a, moment, |_, arrays| arrays % 2 == 1)
     }),
-    Function::new(&["array_symdiffn"], 2..=MANY, |a, _| {
-        by_occurrences(a, |_, arrays| arrays % 2 == 1)
-    }),
-    Function::new(&["array_union"], 2..=MANY, |a, _| {
-        by_occurrences(a, |_, _| true)
+    Function::new(&["array_union"], 2..=MANY, |a, moment| {
+        by_occurrences(a, moment, |_, _| true)
     }),
 ];
 
@@ -178,14 +174,40 @@ fn position(items: &[Value], wanted: &Value) -> Option<usize> {
         .position(|item| item.equals(wanted).is_truthy())
 }
 
-/// Tests by `=`, under which nothing that holds a NULL equals anything.
-fn is_among(items: &[Value]) -> impl Fn(&Value) -> bool {
-    let items: HashSet<&Value> = items.iter().collect();
-    move |value| {
-        items
-            .get(value)
-            .is_some_and(|item| item.equals(value).is_truthy())
+/// Those of `values` that are, or are not, among `items`. It tests by `=`, under which nothing that
+/// holds a NULL equals anything.
+fn among<'v>(
+    values: &'v [Value],
+    items: &[Value],
+    wants_present: bool,
+    moment: &Moment,
+) -> Result<Vec<&'v Value>> {
+    let items = set_of(items, moment)?;
+    let equals = |item: &Value, value| item.equals(value).is_truthy();
+    those(values, moment, |value| {
+        items.get(value).is_some_and(|item| equals(item, value)) == wants_present
+    })
+}
+
+/// Hashing millions of items takes seconds, so this and [`those`] watch the clock.
+fn set_of<'v>(items: &'v [Value], moment: &Moment) -> Result<HashSet<&'v Value>> {
+    (items
+        .iter()
+        .map(|item| moment.budget.work(1).map(|()| item)))
+    .collect()
+}
+
+fn those<'v>(
+    values: impl IntoIterator<Item = &'v Value>,
+    moment: &Moment,
+    mut is_wanted: impl FnMut(&'v Value) -> bool,
+) -> Result<Vec<&'v Value>> {
+    let mut wanted = Vec::new();
+    for value in values {
+        moment.budget.work(1)?;
+        wanted.extend(is_wanted(value).then_some(value));
     }
+    Ok(wanted)
 }
 
 fn binary_search(array: &Value, wanted: &Value) -> Value {
@@ -204,7 +226,11 @@ fn binary_search(array: &Value, wanted: &Value) -> Value {
 }
 
 /// The distinct items that `keep` accepts, given how many of the arrays hold each.
-fn by_occurrences(arguments: &[Value], keep: impl Fn(&Value, usize) -> bool) -> Result<Value> {
+fn by_occurrences(
+    arguments: &[Value],
+    moment: &Moment,
+    keep: impl Fn(&Value, usize) -> bool,
+) -> Result<Value> {
     struct Seen {
         arrays: usize,
         last_array: usize,
@@ -213,6 +239,7 @@ fn by_occurrences(arguments: &[Value], keep: impl Fn(&Value, usize) -> bool) -> 
     let mut seen = HashMap::<&Value, Seen>::default();
     for (index, items) in arrays.iter().enumerate() {
         for item in *items {
+            moment.budget.work(1)?;
             let seen = seen.entry(item).or_insert(Seen {
                 arrays: 1,
                 last_array: index,
@@ -221,17 +248,16 @@ fn by_occurrences(arguments: &[Value], keep: impl Fn(&Value, usize) -> bool) -> 
             seen.last_array = index;
         }
     }
-    let items = arrays.into_iter().flatten();
-    cloned(items.filter(|item| {
+    cloned(those(arrays.into_iter().flatten(), moment, |item| {
         seen.remove(item)
             .is_some_and(|seen| keep(item, seen.arrays))
-    }))
+    })?)
 }
 
-fn except(arguments: &[Value]) -> Result<Value> {
+fn except(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let items = need!(arguments[0].as_array());
-    let excluded: HashSet<&Value> = need!(arguments[1].as_array()).iter().collect();
-    cloned(items.iter().filter(|item| !excluded.contains(item)))
+    let excluded = set_of(need!(arguments[1].as_array()), moment)?;
+    cloned(those(items, moment, |item| !excluded.contains(item))?)
 }
 
 /// A negative `depth` has no limit.

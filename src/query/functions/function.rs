@@ -53,8 +53,8 @@ pub struct Function {
 
 impl Function {
     /// `body` is not called if any argument is MISSING or NULL, which is then the result.
-    /// A body must take time about linear in its arguments and result, as nothing can stop it, and
-    /// must call [`Moment::make_room`] before it passes [`FREE_GROWTH`].
+    /// A body that is much slower than copying its arguments must count its work, as nothing else can
+    /// stop it. One that allocates more than [`FREE_GROWTH`] must call [`Moment::make_room`] first.
     pub const fn new(
         names: &'static [&'static str],
         arity: RangeInclusive<usize>,

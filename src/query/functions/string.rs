@@ -23,11 +23,11 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(need!(a[0].as_str()).contains(need!(a[1].as_str())).into())
     })
     .only_reading(),
-    Function::new(&["initcap", "title"], 1..=1, |a, _| of(a, title)),
+    Function::new(&["initcap", "title"], 1..=1, title),
     Function::new(&["length"], 1..=1, |a, _| of(a, str::len)).only_reading(),
     Function::new(&["mb_length"], 1..=1, |a, _| of(a, |text| Chars.len(text))).only_reading(),
-    Function::new(&["lower"], 1..=1, |a, _| of(a, lower)),
-    Function::new(&["upper"], 1..=1, |a, _| of(a, upper)),
+    Function::new(&["lower"], 1..=1, |a, moment| in_parts(a, moment, lower)),
+    Function::new(&["upper"], 1..=1, |a, moment| in_parts(a, moment, upper)),
     Function::new(&["lpad"], 2..=3, |a, moment| {
         pad(a, moment, Bytes, Side::Start)
     }),
@@ -64,8 +64,10 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(text.repeat(times).into())
     }),
     Function::new(&["replace"], 3..=4, replace),
-    Function::new(&["reverse"], 1..=1, |a, _| {
-        of(a, |text| String::from_iter(text.graphemes(true).rev()))
+    Function::new(&["reverse"], 1..=1, |a, moment| {
+        let backwards = need!(a[0].as_str()).graphemes(true).rev();
+        let counted = backwards.map(|grapheme| moment.budget.work(1).map(|()| grapheme));
+        Ok(counted.collect::<Result<String>>()?.into())
     }),
     Function::new(&["split"], 1..=2, split),
     Function::new(&["substr", "substr0"], 2..=3, |a, moment| {
@@ -126,6 +128,26 @@ fn of<T: Into<Value>>(arguments: &[Value], body: impl FnOnce(&str) -> T) -> Resu
     Ok(arguments[0].as_str().map(body).into())
 }
 
+/// Changes a string part by part, watching the clock, as case tables are slow for a long one.
+fn in_parts(
+    arguments: &[Value],
+    moment: &Moment,
+    mut change: impl FnMut(&str) -> String,
+) -> Result<Value> {
+    const PART: usize = 64 << 10;
+    let mut rest = need!(arguments[0].as_str());
+    if rest.len() <= PART {
+        return Ok(change(rest).into());
+    }
+    let mut changed = String::with_capacity(rest.len());
+    while let Some((part, after)) = (1..=PART).rev().find_map(|len| rest.split_at_checked(len)) {
+        moment.budget.work_on(part.len())?;
+        changed += &change(part);
+        rest = after;
+    }
+    Ok(changed.into())
+}
+
 /// Like [`upper`], it maps one character to one, whatever its neighbours.
 pub fn lower(text: &str) -> String {
     if text.is_ascii() {
@@ -148,14 +170,16 @@ fn capital(c: char) -> char {
     capitals.next().filter(|_| capitals.len() == 0).unwrap_or(c)
 }
 
-fn title(text: &str) -> String {
+fn title(arguments: &[Value], moment: &Moment) -> Result<Value> {
     let mut starts_word = true;
-    let capitalise = |c: char| {
+    let mut capitalise = |c: char| {
         let shown = if starts_word { capital(c) } else { c };
         starts_word = c.is_whitespace() || (c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
         shown
     };
-    lower(text).chars().map(capitalise).collect()
+    in_parts(arguments, moment, |part| {
+        lower(part).chars().map(&mut capitalise).collect()
+    })
 }
 
 fn join<'a>(

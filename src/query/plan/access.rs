@@ -43,7 +43,7 @@ impl Test {
         }
     }
 
-    /// Whether every value that passes this passes `other`. It may say no wrongly.
+    /// Whether every value that passes this passes `other`. It may miss a case, but a yes is certain.
     fn implies(&self, other: &Test) -> bool {
         let constant = |bound: &Expr| match bound {
             Expr::Constant(
@@ -192,7 +192,7 @@ impl Analysis {
     }
 
     fn implies(&self, conditions: &[Expr], needed: &Expr) -> bool {
-        // Only where a test says exactly what the condition does.
+        // A test can stand for `needed` only if they mean the same. Those for OR and LIKE are wider.
         let subjects = match needed {
             Expr::Apply(Op::Not, inner) => inner[0].operands(),
             Expr::Apply(Op::Or | Op::Like, _) => &[],

@@ -294,7 +294,7 @@ impl<'a> Binder<'a> {
             Expr::Constant(value) => Some(value.clone()),
             _ => None,
         };
-        // Only where the result is no larger than the statement, and cannot fail.
+        // Only these are worked out now, since their results take no more memory than their operands.
         let folds = matches!(op, Op::Array | Op::Object | Op::Negate);
         match operands
             .iter()

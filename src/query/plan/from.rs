@@ -12,6 +12,7 @@ use crate::query::{Code, Error, Result, system};
 impl Binder<'_> {
     /// Brings a FROM term into scope.
     pub(super) fn join(&mut self, term: &FromTerm, is_first: bool) -> Result<Join> {
+        self.budget.check_clock()?;
         let source = &term.source.expr;
         let Some(alias) = term.alias.as_ref().or(source.implied_name()).cloned() else {
             return Err(Error::new(

@@ -79,7 +79,7 @@ impl Binder<'_> {
             let (Output::Named { value, .. } | Output::Raw(value, _) | Output::Members(value)) =
                 output;
             let var = Var::Slot(slot);
-            // Written out, the key can be matched with an index.
+            // An alias is replaced by its expression, so that the key can be matched with an index.
             if let Some(key) = keys.iter_mut().find(|key| key.key == Expr::Var(var))
                 && !value.is_volatile()
             {

@@ -16,14 +16,14 @@ use crate::query::{Budget, Error};
 
 /// How deep brackets and subqueries may nest.
 const MAX_NESTING: usize = 100;
-/// The same for the tree, where each operator of a chain is one level.
+/// How deep the tree may be. Each operator of a chain adds a level.
 const MAX_HEIGHT: usize = 500;
 /// A row passes through FROM terms and definitions by recursion, from one subquery into the next,
 /// so they are counted over the whole statement.
 const MAX_STEPS: usize = 2000;
-/// What one of those takes, mostly of the stack.
+/// What each of those steps takes when it runs, mostly on the stack.
 const STACK_PER_STEP: usize = 4096;
-/// For lists whose items are compared with one another.
+/// Limits the lists whose items the planner compares with one another.
 const MAX_TERMS: usize = 1000;
 
 /// Words that cannot be names unless they are in backticks or follow a dot.

@@ -1,4 +1,7 @@
 //! From a statement's text to its tree.
+//!
+//! The grammar is recursive, so its four parts call one another: `expression`, `primary`, `select`
+//! and `window`.
 
 pub mod ast;
 mod expression;
