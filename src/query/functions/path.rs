@@ -121,7 +121,6 @@ fn remove_all(arguments: &[Value], moment: &Moment) -> Result<Value> {
     }
     let mut object = arguments[0].clone();
     for path in paths.into_iter().filter(|path| !path.is_empty()) {
-        moment.budget.work_on(object.weight())?;
         let steps = parse(path)?;
         let is_negative = |step: &Step| {
             matches!(

@@ -1,5 +1,7 @@
 //! Cutting a statement into tokens.
 
+use std::ops::Range;
+
 use logos::Logos;
 
 use crate::query::{Account, Result};
@@ -41,12 +43,7 @@ pub struct Token<'a> {
 /// The last is `End` or `Invalid`, which no rule takes, so a parser can always look ahead.
 pub fn tokens<'a>(text: &'a str, memory: &mut Account) -> Result<Vec<Token<'a>>> {
     let mut tokens = Vec::new();
-    let mut last = (Class::End, text.len());
-    for (class, span) in Class::lexer(text).spanned() {
-        let Some(class) = class.ok().filter(|&class| class != Class::Invalid) else {
-            last = (Class::Invalid, span.start);
-            break;
-        };
+    let mut push = |class, span: Range<usize>| {
         let (offset, text) = (span.start, &text[span]);
         memory.push(
             &mut tokens,
@@ -55,18 +52,18 @@ pub fn tokens<'a>(text: &'a str, memory: &mut Account) -> Result<Vec<Token<'a>>>
                 text,
                 offset,
             },
-        )?;
+        )
+    };
+    let mut last = (Class::End, text.len());
+    for (class, span) in Class::lexer(text).spanned() {
+        let Some(class) = class.ok().filter(|&class| class != Class::Invalid) else {
+            last = (Class::Invalid, span.start);
+            break;
+        };
+        push(class, span)?;
     }
     let (class, offset) = last;
-    let text = &text[offset..];
-    memory.push(
-        &mut tokens,
-        Token {
-            class,
-            text,
-            offset,
-        },
-    )?;
+    push(class, offset..text.len())?;
     Ok(tokens)
 }
 

@@ -1,7 +1,6 @@
 //! Running the query page's statement. Only a POST may write, so a link never changes anything.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
@@ -10,7 +9,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use tokio::task::spawn_blocking;
 
-use super::pages;
+use super::pages::{self, Answer, Asked};
 use super::problem::Problem;
 use super::visit::Visit;
 use crate::engine::Grant;
@@ -33,21 +32,6 @@ struct Shown {
     rows: Vec<Value>,
     has_more: bool,
     grant: Grant,
-}
-
-pub struct Asked {
-    pub statement: String,
-    pub as_json: bool,
-    pub may_write: bool,
-}
-
-#[derive(Default)]
-pub struct Answer {
-    pub rows: Vec<Value>,
-    pub has_more: bool,
-    pub mutations: u64,
-    pub duration: Duration,
-    pub failure: Option<Failure>,
 }
 
 pub fn route() -> MethodRouter<Arc<Site>> {

@@ -13,5 +13,5 @@ pub use counts::counts;
 pub use events::events;
 pub use keys::{document, listing};
 pub use layout::problem;
-pub use query::query;
+pub use query::{Answer, Asked, query};
 pub use status::status;

@@ -1,12 +1,13 @@
 //! The query page: a statement, its rows or its error, and examples.
 
+use std::time::Duration;
+
 use maud::{Markup, html};
 
 use super::layout::Page;
 use super::widgets::counted;
 use crate::client::display::{Table, cell, excerpt, printable};
 use crate::node::http::console::link::Link;
-use crate::node::http::console::query::{Answer, Asked};
 use crate::node::http::console::visit::Visit;
 use crate::node::http::query::{Failure, PATH};
 use crate::query::{Code, Value};
@@ -49,6 +50,21 @@ const EXAMPLES: [(&str, &str); 5] = [
         "SELECT keyspace_id, name, index_key\nFROM system:indexes",
     ),
 ];
+
+pub struct Asked {
+    pub statement: String,
+    pub as_json: bool,
+    pub may_write: bool,
+}
+
+#[derive(Default)]
+pub struct Answer {
+    pub rows: Vec<Value>,
+    pub has_more: bool,
+    pub mutations: u64,
+    pub duration: Duration,
+    pub failure: Option<Failure>,
+}
 
 pub fn query(visit: &Visit, asked: &Asked, answer: Option<&Answer>) -> Markup {
     let here = visit.link("/query");
