@@ -84,7 +84,7 @@ pub async fn serve(
         let may_have_more = match read.await? {
             Read::Some { may_have_more } => may_have_more,
             Read::NeedsMemory(bytes) => {
-                connection.allowance.raise_to(bytes).await;
+                connection.raise_allowance(bytes).await;
                 continue;
             }
             Read::End => return Ok(()),
@@ -248,6 +248,12 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             self.stall_timer = None;
         }
         held
+    }
+
+    async fn raise_allowance(&mut self, bytes: usize) {
+        self.allowance.raise_to(bytes).await;
+        // The time spent waiting for memory was not the client's fault.
+        self.stall_timer = None;
     }
 
     async fn give_way(&mut self) {
