@@ -39,10 +39,12 @@ def fill() -> None:
 
 
 def transfer() -> None:
-    with connect(DATA_PORT) as client:
+    expected = b"VALUE large 0 %d\r\n%b\r\nEND\r\n" % (len(LARGE), LARGE)
+    with connect(DATA_PORT) as client, client.makefile("rb") as replies:
         for _ in range(3):
             assert ask(client, SET_LARGE, b"\r\n") == b"STORED\r\n"
-            assert LARGE in ask(client, b"get large\r\n", b"END\r\n")
+            client.sendall(b"get large\r\n")
+            assert replies.read(len(expected)) == expected
 
 
 def query() -> None:

@@ -15,8 +15,9 @@ const SMALLEST_LIMIT: usize = 8 * MIB;
 /// The most that a process uses when its node is full and has the whole reserve in use.
 fn peak(config: &Config) -> usize {
     let data = config.memory_limit + config.memory_limit / HOLES_DIVISOR;
-    // One transfer at a time may overdraw the reserve, so that queries cannot hold up the data port.
-    data + config.reserve() + config.max_value + PROGRAM
+    // One transfer may overdraw the reserve, and a new value is built before the old one is freed.
+    let in_transit = 2 * config.max_value;
+    data + config.reserve() + in_transit + PROGRAM
 }
 
 /// The largest limit in whole MiB whose [`peak`] fits in `available`, up to three quarters of it.
@@ -70,8 +71,8 @@ mod tests {
 
     #[test]
     fn the_default_limit_leaves_room_for_everything_else() {
-        // 118 + 118/16 + 64 + 20 + 46 is 255.4, and 339 + 339/16 + 339/4 + 20 + 46 is 510.9.
-        for (available, limit) in [(64, 8), (256, 118), (512, 339), (8192, 6144)] {
+        // 99 + 99/16 + 64 + 40 + 46 is 255.2, and 324 + 324/16 + 324/4 + 40 + 46 is 511.3.
+        for (available, limit) in [(64, 8), (256, 99), (512, 324), (8192, 6144)] {
             let found = default_limit(&Config::store(), available * MIB);
             assert_eq!(found, limit * MIB, "in {available} MiB");
         }

@@ -164,10 +164,8 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                 Next::Again => self.give_way().await,
                 Next::Wait(Ticket::ReplyRoom(len)) => {
                     let input_held = self.account(0);
-                    (self
-                        .allowance
-                        .raise_to(input_held + self.room_for_reply(len)))
-                    .await;
+                    self.raise_allowance(input_held + self.room_for_reply(len))
+                        .await;
                     charged_reply = Some(len);
                 }
                 Next::Wait(Ticket::LogRoom(round)) => {
