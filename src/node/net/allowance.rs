@@ -25,9 +25,9 @@ const ONE_TURN: usize = 2 * buffers::LARGEST_SHARED;
 /// A transfer has stalled if it moves less than [`LEAST_PROGRESS`] in this time.
 pub const STALL_PERIOD: Duration = Duration::from_secs(1);
 const LEAST_PROGRESS: usize = 32 << 10;
-/// The allocator keeps freed memory for a second, in which large transfers could fill the reserve
-/// again. So when this much is freed, it goes back to the system before the reserve lends it anew.
-const RETURN_AT_ONCE: usize = 4 << 20;
+/// The allocator keeps freed memory for a second, in which large transfers could take as much
+/// again. So it is told to give that back whenever one grows or shrinks by a step of this size.
+const COLLECT_STEP: usize = 4 << 20;
 
 /// What all of a node's connections hold.
 pub struct BufferBudget {
@@ -120,7 +120,7 @@ impl<'a> Allowance<'a> {
             return;
         }
         (self.budget.held).fetch_add(bytes.wrapping_sub(self.held), Relaxed);
-        if self.held.saturating_sub(bytes) >= RETURN_AT_ONCE {
+        if self.held / COLLECT_STEP != bytes / COLLECT_STEP {
             mimalloc::collect(true);
         }
         self.held = bytes;
