@@ -29,7 +29,7 @@ pub fn start(verbosity: u8, format: LogFormat) {
         .with_env_filter(filter)
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
-        // Its report of a closed stderr would itself panic on stderr.
+        // The logger would report a closed stderr on stderr, which panics.
         .log_internal_errors(false);
     match format {
         LogFormat::Text => logger.with_target(false).init(),

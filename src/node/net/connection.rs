@@ -41,7 +41,7 @@ struct Connection<'a, Stream> {
     input: Vec<u8>,
     max_value: usize,
     allowance: Allowance<'a>,
-    /// Runs while it holds memory and waits for its client.
+    /// It runs while the connection holds memory and waits for its client.
     stall_timer: Option<Pin<Box<Sleep>>>,
 }
 
@@ -72,7 +72,7 @@ pub async fn serve(
     let is_stopping = || !matches!(stop.has_changed(), Ok(false));
     let mut signal = stop.clone();
     let mut stopped = pin!(signal.changed());
-    // Once is enough: the signal keeps this task's waker, which never changes.
+    // Polling once registers this task's waker, so a stop wakes the read below.
     let _ = poll_fn(|context| Poll::Ready(stopped.as_mut().poll(context))).await;
     loop {
         let read = poll_fn(|context| match connection.poll_read(context) {
@@ -150,7 +150,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             self.session.limit_replies(Some(largest_value));
             let Progress { consumed, next } = self.session.run(&self.input[start..], &mut output);
             start += consumed;
-            // Moving the rest down each time would take quadratic time in a huge multiget.
+            // Dropping the consumed input on every pass would be quadratic in a huge multiget.
             if start >= self.input.len() - start || next == Next::Read {
                 self.input.drain(..std::mem::take(&mut start));
             }
@@ -180,7 +180,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
     async fn wait_for_log(&mut self, output: &mut Vec<u8>, next: Next) -> io::Result<()> {
         if let Some(lsn) = self.session.barrier().awaited() {
             self.log.request_write();
-            // After quiet writes, it is the next reply that waits, or the close.
+            // A quiet write has no reply to hold back, so the next reply or the close waits for it.
             if !output.is_empty() || next == Next::Close {
                 self.account(buffers::narrow(output));
                 self.log.wait_until_safe(lsn).await?;

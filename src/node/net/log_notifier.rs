@@ -58,7 +58,7 @@ impl LogNotifier {
         self.wait_for(lsn, Log::synced).await
     }
 
-    /// For a command that found no room in the log.
+    /// Waits until a command that found no room in the log can try again.
     pub async fn wait_until_past(&self, round: u64) {
         while self.engine.log().is_some_and(|log| !log.is_past(round)) {
             self.progress.notified().await;

@@ -42,7 +42,7 @@ pub struct Counts {
 pub struct Row {
     #[serde(rename = "type")]
     pub name: String,
-    /// Its writer did not escape the name in keys as `tallyd ingest` would.
+    /// Whether the type's keys hold its name unescaped, unlike those that `tallyd ingest` makes.
     pub verbatim: bool,
     pub total: u64,
     pub hours: [u64; 24],

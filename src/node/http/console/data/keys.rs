@@ -174,7 +174,7 @@ impl Reading for Listing {
         }
         let (mut keys, complete) = (first.keys, cursor.is_none());
         let has_more = keys.len() > limit && keys.pop_last().is_some();
-        // Paging on from part of the keys would skip the rest for good.
+        // An incomplete search offers no next page, which would skip the keys that it missed.
         let next_after = keys.last().filter(|_| has_more && complete).cloned();
         Ok(Listing {
             matches,

@@ -22,7 +22,7 @@ pub struct Value {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {
-    /// Never parsed into numbers and maps, which would round the one and reorder the other.
+    /// It is kept as text, since parsing would round numbers and reorder members.
     Json(Box<RawValue>),
     Text(String),
     #[serde(rename = "base64", serialize_with = "base64")]

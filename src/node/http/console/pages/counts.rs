@@ -40,7 +40,7 @@ pub fn counts(visit: &Visit, counts: &Counts) -> Markup {
     .draw(visit)
 }
 
-/// This view, pinned to its day and back at its first types.
+/// A link to the first page of this view, with the day fixed.
 fn this_view(visit: &Visit, counts: &Counts) -> Link {
     visit.same("/").without("offset").with("day", counts.day.0)
 }
@@ -175,7 +175,7 @@ fn heat_row(visit: &Visit, counts: &Counts, row: &Row) -> Markup {
     }
     let cells = || counts.day.0.hours().zip(row.hours);
     let latest = cells().filter(|&(_, count)| count > 0).last();
-    // The root keeps small counts apart from none without making all large ones alike.
+    // A root scale keeps small counts visible, and large ones still differ from each other.
     let shade = |count: u64| {
         ((count as f64 / counts.largest_cell as f64).sqrt() * f64::from(SHADES)).ceil()
     };

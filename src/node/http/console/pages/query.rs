@@ -82,7 +82,7 @@ pub fn query(visit: &Visit, asked: &Asked, answer: Option<&Answer>) -> Markup {
         }
         form.card #query action=(here.path()) {
             (hidden_fields(&here))
-            // A parser drops the first line break in a text area, so that one is ours.
+            // Browsers drop a text area's first line break, so an extra one protects the statement's.
             textarea name="statement" aria-label="Statement" rows=(lines) required spellcheck="false"
                 autocapitalize="off" placeholder=(example("SELECT META(d).id, d FROM `{bucket}` d LIMIT 10")) {
                 "\n" (asked.statement)

@@ -11,7 +11,7 @@ use crate::node::http::console::data::{Content, Value, View, printable};
 
 /// Deeper JSON is shown as stored. Each level reads its text again, so this bounds the time too.
 const MAX_DEPTH: usize = 16;
-/// So is a longer array or object, which would swamp the page.
+/// A longer array or object is shown as stored too, since it would swamp the page.
 const MAX_MEMBERS: usize = 1000;
 const LINE_CHARS: usize = 400;
 const LINE_MEMBERS: usize = 24;
@@ -30,7 +30,7 @@ pub fn block(value: &Value, view: View) -> Markup {
         @match (view, &value.content) {
             (View::Hex, _) => pre.hex tabindex="0" { (hex(&value.bytes)) },
             (View::Json, Content::Json(json)) => div.json { (tree(html! {}, json, "", 0)) },
-            // A parser drops the first line break in a `pre`, so that one is ours.
+            // Browsers drop the first line break in a `pre`, so an extra one protects the value's.
             (_, Content::Text(text)) => pre { "\n" (text) },
             _ => pre { "\n" (String::from_utf8_lossy(&value.bytes)) },
         }
