@@ -5,7 +5,7 @@ use std::mem;
 
 use arrayvec::ArrayVec;
 
-use super::service::Client;
+use super::client_state::ClientState;
 use crate::engine::MAX_PREFETCH;
 use crate::model::{Key, Ticket};
 
@@ -13,7 +13,7 @@ use crate::model::{Key, Ticket};
 const OUTPUT_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
+pub struct RunOutcome {
     /// How many bytes of the input must not be passed again.
     pub consumed: usize,
     pub next: Next,
@@ -45,7 +45,7 @@ pub(super) trait Dialect {
     fn decode<'a>(
         framing: &mut Self::Framing,
         input: &'a [u8],
-        client: &Client,
+        client: &ClientState,
     ) -> Option<(Self::Request<'a>, usize)>;
 
     /// The item that a request is about. One with none ends its window, as it may change how the
@@ -53,15 +53,20 @@ pub(super) trait Dialect {
     fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>>;
 
     /// Returns [`Next::Read`] to go on.
-    fn run(&mut self, request: &Self::Request<'_>, client: &mut Client, out: &mut Vec<u8>) -> Step;
+    fn run(
+        &mut self,
+        request: &Self::Request<'_>,
+        client: &mut ClientState,
+        out: &mut Vec<u8>,
+    ) -> Step;
 }
 
 pub(super) fn run<D: Dialect>(
     dialect: &mut D,
-    client: &mut Client,
+    client: &mut ClientState,
     input: &[u8],
     out: &mut Vec<u8>,
-) -> Progress {
+) -> RunOutcome {
     let (mut consumed, output_limit) = (0, OUTPUT_LIMIT.min(client.handle.largest_reply));
     let mut window = ArrayVec::<_, MAX_PREFETCH>::new();
     loop {
@@ -92,7 +97,7 @@ pub(super) fn run<D: Dialect>(
                     *dialect.framing() = framing_before;
                     out.truncate(out_before);
                     let next = Next::Wait(ticket);
-                    return Progress { consumed, next };
+                    return RunOutcome { consumed, next };
                 }
             };
             consumed = *end;
@@ -101,12 +106,12 @@ pub(super) fn run<D: Dialect>(
                 Next::Read => Next::Again,
                 next => next,
             };
-            return Progress { consumed, next };
+            return RunOutcome { consumed, next };
         }
         if needs_input {
             *dialect.framing() = framing;
             let next = Next::Read;
-            return Progress { consumed, next };
+            return RunOutcome { consumed, next };
         }
         window.clear();
     }

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 
-use super::Admission;
-use super::binary::Features;
-use crate::engine::{Engine, Handle, Stat};
+use crate::engine::Engine;
 use crate::model::histogram::Histogram;
 use crate::protocol::users::Users;
+
+/// The memcached release whose behaviour we follow. Clients parse it, and fail on any suffix.
+pub const MEMCACHED_VERSION: &str = "1.6.45";
 
 /// How the server was started.
 #[derive(Clone)]
@@ -49,15 +50,15 @@ pub struct NoUsersLeft;
 pub struct Service {
     pub engine: Arc<Engine>,
     pub settings: Settings,
-    /// As a Unix time.
+    /// When the server started, as a Unix time.
     pub started: u32,
     /// Each is set once it is bound, and 0 if there is none.
     pub port: AtomicU16,
     pub http_port: AtomicU16,
-    /// One for each worker.
+    /// How long batches of requests take, with one histogram for each worker.
     pub latency: Vec<Histogram>,
     users: RwLock<Arc<Users>>,
-    connections: AtomicUsize,
+    pub(super) connections: AtomicUsize,
     last_warning: AtomicU32,
 }
 
@@ -99,39 +100,5 @@ impl Service {
     pub fn may_warn(&self) -> bool {
         let now = self.engine.now();
         self.last_warning.swap(now, Relaxed) != now
-    }
-}
-
-/// One connection's state, apart from its dialect's.
-pub(super) struct Client {
-    pub service: Arc<Service>,
-    pub handle: Handle,
-    pub admission: Admission,
-    pub failed_logins: u8,
-    pub features: Features,
-}
-
-impl Client {
-    pub fn new(service: Arc<Service>) -> Client {
-        let handle = Handle::new(service.engine.clone());
-        handle.note(Stat::TotalConnections);
-        service.connections.fetch_add(1, Relaxed);
-        Client {
-            admission: Admission::new(service.users().is_empty()),
-            failed_logins: 0,
-            features: Features::default(),
-            service,
-            handle,
-        }
-    }
-
-    pub fn max_value(&self) -> usize {
-        self.handle.engine().config().max_value
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.service.connections.fetch_sub(1, Relaxed);
     }
 }

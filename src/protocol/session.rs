@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::access::Admission;
 use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
-use super::service::Client;
+use super::client_state::ClientState;
+use super::pipeline::{self, Next, RunOutcome};
+use super::service::Service;
 use super::text::Text;
-use super::{Admission, Next, Progress, Service, pipeline};
 use crate::engine::{Barrier, Stat};
 use crate::model::Ticket;
 
@@ -13,7 +15,7 @@ use crate::model::Ticket;
 const TLS_HANDSHAKE: u8 = 0x16;
 
 pub struct Session {
-    client: Client,
+    client: ClientState,
     speaking: Speaking,
 }
 
@@ -26,7 +28,7 @@ enum Speaking {
 impl Session {
     pub fn new(service: Arc<Service>) -> Session {
         Session {
-            client: Client::new(service),
+            client: ClientState::new(service),
             speaking: Speaking::NotYet,
         }
     }
@@ -52,12 +54,12 @@ impl Session {
     }
 
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.
-    pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> Progress {
+    pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> RunOutcome {
         let client = &mut self.client;
         client.handle.tick();
         let already_written = output.len();
         let progress = loop {
-            let stop = |next| Progress { consumed: 0, next };
+            let stop = |next| RunOutcome { consumed: 0, next };
             self.speaking = match (&mut self.speaking, input.first()) {
                 (Speaking::Binary(binary), _) => {
                     break pipeline::run(binary, client, input, output);

@@ -9,7 +9,9 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeVal;
 use strum::IntoEnumIterator;
 
-use super::{MEMCACHED_VERSION, Service};
+use super::access::Right;
+use super::printable::printable;
+use super::service::{MEMCACHED_VERSION, Service};
 use crate::engine::{Stat, WhenFull};
 
 #[derive(Default)]
@@ -18,6 +20,14 @@ pub struct Report(pub Vec<(String, String)>);
 impl Report {
     fn add(&mut self, name: impl Display, value: impl Display) {
         self.0.push((name.to_string(), value.to_string()));
+    }
+}
+
+/// What it takes to ask for `group`. One of them clears the totals instead of reporting them.
+pub fn right_for(group: &[u8]) -> Right {
+    match group {
+        b"reset" => Right::Admin,
+        _ => Right::Read,
     }
 }
 
@@ -82,7 +92,7 @@ fn settings(service: &Service, report: &mut Report) {
     let (settings, config) = (&service.settings, service.engine.config());
     let or_null = |text: &Option<String>| {
         let text = text.as_deref().unwrap_or("NULL");
-        super::text::printable(text.as_bytes()).into_owned()
+        printable(text.as_bytes()).into_owned()
     };
     let evicts = config.when_full == WhenFull::Evict;
     report.add("maxbytes", config.memory_limit);

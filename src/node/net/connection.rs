@@ -16,7 +16,7 @@ use super::buffers;
 use super::log_notifier::LogNotifier;
 use crate::model::Ticket;
 use crate::model::histogram::Histogram;
-use crate::protocol::{Next, Progress, Session};
+use crate::protocol::{Next, RunOutcome, Session};
 
 /// Closing a socket with unread input resets it, which can destroy replies still on their way.
 /// So input is thrown away for this long first.
@@ -148,7 +148,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                 None => self.allowance.piece(SHARED_REPLY),
             };
             self.session.limit_replies(Some(largest_value));
-            let Progress { consumed, next } = self.session.run(&self.input[start..], &mut output);
+            let RunOutcome { consumed, next } = self.session.run(&self.input[start..], &mut output);
             start += consumed;
             // Dropping the consumed input on every pass would be quadratic in a huge multiget.
             if start >= self.input.len() - start || next == Next::Read {

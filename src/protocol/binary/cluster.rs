@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::json;
 
 use crate::model::PARTITIONS;
-use crate::protocol::service::Client;
+use crate::protocol::client_state::{ClientState, Features};
 
 const TCP_NO_DELAY: u16 = 0x03;
 const MUTATION_TOKENS: u16 = 0x04;
@@ -15,15 +15,8 @@ const DURABILITY: u16 = 0x11;
 const KEEP_EXPIRY: u16 = 0x14;
 const VIRTUAL_ATTRIBUTES: u16 = 0x15;
 
-/// What a connection has agreed with HELLO. The default is a plain memcached client.
-#[derive(Clone, Copy, Default)]
-pub struct Features {
-    pub said_hello: bool,
-    pub mutation_tokens: bool,
-}
-
-/// Returns the features that were asked for and work, as they go on the wire too.
-pub fn hello(asked: &[u8], client: &Client) -> (Features, Vec<u8>) {
+/// Agrees to those of the `asked` features that work, and also returns them as the reply lists them.
+pub fn hello(asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
     let works = |feature| match feature {
         TCP_NO_DELAY | MUTATION_TOKENS | SELECT_BUCKET | FRAMED_REQUESTS | KEEP_EXPIRY
         | VIRTUAL_ATTRIBUTES => true,
@@ -44,7 +37,7 @@ pub fn hello(asked: &[u8], client: &Client) -> (Features, Vec<u8>) {
 }
 
 /// Clients put the address that they reached in the place of `$HOST`, but take ports literally.
-pub fn config(client: &Client) -> String {
+pub fn config(client: &ClientState) -> String {
     let (service, settings) = (&client.service, &client.service.settings);
     let data = settings
         .advertised_port

@@ -2,68 +2,107 @@
 
 use bytes::{Buf, BufMut};
 
-use super::decode::Packet;
+use super::decode::ItemPacket;
 use super::reply::Reply;
-use super::wire::{DO_NOT_CREATE, Opcode, Status};
+use super::subdoc;
+use super::table::ItemCommand;
+use super::wire::{DO_NOT_CREATE, Status};
 use crate::engine::Handle;
 use crate::model::{
     Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket, Ttl,
 };
+use crate::protocol::client_state::ClientState;
 
 #[inline(always)]
-pub fn get(opcode: Opcode, key: Key, handle: &mut Handle, reply: &mut Reply) -> Result<(), Ticket> {
-    let echo = echoed_key(opcode, key);
-    match handle.get(key, |item, cas| reply.item(item, cas, echo, item.value())) {
-        Ok(Some(())) => {}
-        Ok(None) => miss(opcode, echo, reply),
-        Err(halt) => reply.refusal(halt.refusal()?),
+pub fn run(
+    packet: ItemPacket,
+    key: Key,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<(), Ticket> {
+    // Only a get is inlined into the pipeline's loop, which keeps the loop of a multiget small.
+    if !matches!(packet.command, ItemCommand::Get | ItemCommand::GetWithKey) {
+        return run_any(packet, key, client, out);
+    }
+    let mut reply = Reply::to(&packet, out);
+    if let Err(halt) = get(packet, key, &mut client.handle, &mut reply) {
+        reply.refusal(halt.refusal()?);
     }
     Ok(())
 }
 
-fn miss(opcode: Opcode, echo: &[u8], reply: &mut Reply) {
-    match echo {
-        _ if opcode.is_quiet() => {}
-        b"" => reply.refusal(Refusal::NotFound),
-        key => reply.pair(Status::NotFound, key, b""),
+fn run_any(
+    packet: ItemPacket,
+    key: Key,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<(), Ticket> {
+    let handle = &mut client.handle;
+    let mut reply = Reply::to(&packet, out).with(client.features, handle.engine().run_id());
+    match attempt(packet, key, handle, &mut reply) {
+        Err(halt) => reply.refusal(halt.refusal()?),
+        Ok(()) if packet.is_durable() => handle.barrier().require_sync(),
+        Ok(()) => {}
     }
+    Ok(())
 }
 
-/// Everything but a plain get.
 #[inline]
-pub fn run(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
-    use Opcode::*;
-    let (opcode, cas) = (packet.opcode, packet.header().cas);
+fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+    use ItemCommand::{
+        Decrement, Delete, Get, GetAndLock, GetAndTouch, GetAndTouchWithKey, GetMeta, GetWithKey,
+        Increment, SubdocLookup, SubdocMutate, Touch, Unlock,
+    };
+    let cas = packet.header().cas;
     let (mut extras, _, value) = packet.parts();
     let if_cas = (cas != 0).then_some(cas);
-    match opcode {
-        Increment | IncrementQ | Decrement | DecrementQ => {
-            let (delta, initial, ttl) = (extras.get_u64(), extras.get_u64(), extras.get_u32());
-            let step = match opcode {
-                Increment | IncrementQ => Step::Up(delta),
-                _ => Step::Down(delta),
+    match packet.command {
+        Get | GetWithKey => get(packet, key, handle, reply)?,
+        ItemCommand::Store(mode) => {
+            let store = Store {
+                mode,
+                value,
+                flags: extras.try_get_u32().unwrap_or(0),
+                ttl: Ttl(extras.try_get_u32().unwrap_or(0).into()),
+                keep_expiry: packet.keeps_expiry(),
+                if_cas,
+                ..Store::default()
             };
+            reply.changed(handle.store(key, store)?.change, b"");
+        }
+        Increment | Decrement => {
+            let (delta, initial, ttl) = (extras.get_u64(), extras.get_u64(), extras.get_u32());
+            let step = match packet.command == Increment {
+                true => Step::Up(delta),
+                false => Step::Down(delta),
+            };
+            // A client that names a CAS expects the counter to be there.
+            let may_create = ttl != DO_NOT_CREATE && if_cas.is_none();
             let count = Count {
-                create: (ttl != DO_NOT_CREATE).then_some((initial, Ttl(ttl.into()))),
+                create: may_create.then_some((initial, Ttl(ttl.into()))),
                 if_cas,
                 ..Count::by(step)
             };
             let counted = handle.count(key, count)?;
             reply.changed(counted.change, &counted.number.to_be_bytes());
         }
-        Delete | DeleteQ => reply.deleted(handle.delete(key, if_cas)?),
-        Touch | Gat | GatQ | GatK | GatKQ => {
+        Delete => reply.deleted(handle.delete(key, if_cas)?),
+        Touch | GetAndTouch | GetAndTouchWithKey => {
             let fetch = Fetch {
                 touch: Some(Ttl(extras.get_u32().into())),
                 ..Fetch::default()
             };
-            let echo = echoed_key(opcode, key);
+            let echo = key_if(packet.command == GetAndTouchWithKey, key);
             let outcome = handle.fetch(key, fetch, |item, fetched| {
-                let value = if opcode == Touch { b"" } else { item.value() };
+                let value = if packet.command == Touch {
+                    b""
+                } else {
+                    item.value()
+                };
                 reply.item(item, fetched.cas, echo, value);
             });
             match outcome {
-                Err(Halt::Refused(Refusal::NotFound)) => miss(opcode, echo, reply),
+                Err(Halt::Refused(Refusal::NotFound)) => reply.miss(echo),
                 outcome => outcome?,
             }
         }
@@ -75,48 +114,57 @@ pub fn run(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> 
         }
         Unlock => {
             handle.unlock(key, cas)?;
-            reply.success(0, b"");
+            reply.done();
         }
-        GetMeta => {
-            let found = handle.inspect(key, |item, cas| (item.attributes(), cas))?;
-            let (attributes, cas) = found.ok_or(Refusal::NotFound)?;
-            // Not deleted; flags; expiry; no sequence number; and, if asked for, no datatype.
-            let mut meta = vec![0; 4];
-            meta.put_u32(attributes.flags);
-            meta.put_u32(attributes.expiry.unix_time().unwrap_or(0));
-            meta.put_bytes(0, 8 + usize::from(extras == [2]));
-            reply.packet(Status::Success, cas, &meta, b"");
-        }
-        _ => {
-            let store = Store {
-                mode: store_mode(opcode),
-                value,
-                flags: extras.try_get_u32().unwrap_or(0),
-                ttl: Ttl(extras.try_get_u32().unwrap_or(0).into()),
-                keep_expiry: packet.keeps_expiry(),
-                if_cas,
-                ..Store::default()
-            };
-            reply.changed(handle.store(key, store)?.change, b"");
-        }
+        GetMeta => get_meta(extras == [2], key, handle, reply)?,
+        SubdocLookup => subdoc::look_up(packet, key, handle, reply)?,
+        SubdocMutate => subdoc::mutate(packet, key, handle, reply)?,
     }
     Ok(())
 }
 
 #[inline(always)]
-fn echoed_key(opcode: Opcode, key: Key<'_>) -> &[u8] {
-    match opcode {
-        Opcode::GetK | Opcode::GetKQ | Opcode::GatK | Opcode::GatKQ => key.bytes(),
-        _ => b"",
+fn get(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+    let echo = key_if(packet.command == ItemCommand::GetWithKey, key);
+    let hit = handle.get(key, |item, cas| reply.item(item, cas, echo, item.value()))?;
+    if hit.is_none() {
+        reply.miss(echo);
     }
+    Ok(())
 }
 
-pub fn store_mode(opcode: Opcode) -> StoreMode {
-    match opcode {
-        Opcode::Set | Opcode::SetQ => StoreMode::Set,
-        Opcode::Add | Opcode::AddQ => StoreMode::Add,
-        Opcode::Append | Opcode::AppendQ => StoreMode::Append,
-        Opcode::Prepend | Opcode::PrependQ => StoreMode::Prepend,
-        _ => StoreMode::Replace,
-    }
+fn get_meta(wants_datatype: bool, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+    let found = handle.inspect(key, |item, cas| (item.attributes(), cas))?;
+    let (attributes, cas) = found.ok_or(Refusal::NotFound)?;
+    let (is_deleted, sequence_number, datatype) = (0, 0, 0);
+    let mut meta = Vec::new();
+    meta.put_u32(is_deleted);
+    meta.put_u32(attributes.flags);
+    meta.put_u32(attributes.expiry.unix_time().unwrap_or(0));
+    meta.put_u64(sequence_number);
+    meta.extend(wants_datatype.then_some::<u8>(datatype));
+    reply.packet(Status::Success, cas, &meta, b"");
+    Ok(())
+}
+
+pub fn refuse_oversize(
+    packet: ItemPacket,
+    key: Key,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<(), Ticket> {
+    // Only a set may drop the old value, so whatever is not a store counts as a replace.
+    let mode = if let ItemCommand::Store(mode) = packet.command {
+        mode
+    } else {
+        StoreMode::Replace
+    };
+    let halt = client.handle.refuse_oversize(key, mode);
+    Reply::to(&packet, out).refusal(halt.refusal()?);
+    Ok(())
+}
+
+#[inline(always)]
+fn key_if(is_echoed: bool, key: Key<'_>) -> &[u8] {
+    if is_echoed { key.bytes() } else { b"" }
 }

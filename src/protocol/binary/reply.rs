@@ -1,13 +1,15 @@
 //! Writing binary replies.
 
-use super::cluster::Features;
-use super::wire::{Header, Opcode, REPLY_MAGIC, Status};
+use super::decode::Packet;
+use super::wire::{Header, REPLY_MAGIC, Status};
 use crate::model::{Changed, Refusal};
+use crate::protocol::client_state::Features;
 use crate::storage::memory::Item;
 
 /// The answer to one request.
 pub struct Reply<'a> {
     header: Header,
+    is_quiet: bool,
     features: Features,
     /// The first half of a mutation token.
     run_id: u64,
@@ -16,7 +18,15 @@ pub struct Reply<'a> {
 
 impl<'a> Reply<'a> {
     #[inline(always)]
-    pub fn to(request: Header, out: &'a mut Vec<u8>) -> Reply<'a> {
+    pub fn to<C>(request: &Packet<C>, out: &'a mut Vec<u8>) -> Reply<'a> {
+        Reply {
+            is_quiet: request.is_quiet,
+            ..Reply::to_header(request.header(), out)
+        }
+    }
+
+    #[inline(always)]
+    pub fn to_header(request: Header, out: &'a mut Vec<u8>) -> Reply<'a> {
         let header = Header {
             magic: REPLY_MAGIC,
             opcode: request.opcode,
@@ -25,6 +35,7 @@ impl<'a> Reply<'a> {
         };
         Reply {
             header,
+            is_quiet: false,
             features: Features::default(),
             run_id: 0,
             out,
@@ -41,7 +52,7 @@ impl<'a> Reply<'a> {
     /// The answer to a write that succeeded.
     #[inline(always)]
     pub fn changed(&mut self, change: Changed, value: &[u8]) {
-        if self.is_quiet() {
+        if self.is_quiet {
             return;
         }
         if self.features.mutation_tokens {
@@ -52,7 +63,7 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// memcached sends no CAS.
+    /// Couchbase's clients expect a CAS here, and memcached's expect none.
     pub fn deleted(&mut self, change: Changed) {
         let cas = if self.features.said_hello {
             change.cas
@@ -62,16 +73,20 @@ impl<'a> Reply<'a> {
         self.changed(Changed { cas, ..change }, b"");
     }
 
-    /// The answer to a write that succeeded, and was not about one item.
+    /// The answer to a command that succeeded and has nothing to tell.
     pub fn done(&mut self) {
-        if !self.is_quiet() {
+        if !self.is_quiet {
             self.success(0, b"");
         }
     }
 
-    #[inline(always)]
-    fn is_quiet(&self) -> bool {
-        Opcode::from_repr(self.header.opcode).is_some_and(Opcode::is_quiet)
+    /// The answer to a read that found nothing. `key` is empty unless it is to be echoed.
+    pub fn miss(&mut self, key: &[u8]) {
+        match key {
+            _ if self.is_quiet => {}
+            b"" => self.refusal(Refusal::NotFound),
+            key => self.pair(Status::NotFound, key, b""),
+        }
     }
 
     pub fn packet(&mut self, status: Status, cas: u64, extras: &[u8], value: &[u8]) {

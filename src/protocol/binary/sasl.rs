@@ -2,55 +2,69 @@
 
 use strum::VariantArray;
 
-use super::decode::Packet;
 use super::reply::Reply;
-use super::wire::{Opcode, Status};
-use crate::protocol::Next;
-use crate::protocol::service::Client;
+use super::wire::Status;
+use crate::protocol::client_state::ClientState;
+use crate::protocol::login;
+use crate::protocol::pipeline::Next;
 use crate::protocol::users::{Mechanism, Scram};
 
 const WELCOME: &str = "Authenticated";
 
-/// `pending` is the connection's login that is between its two steps.
-pub fn run(
-    packet: Packet,
+pub fn mechanisms() -> String {
+    let names: Vec<_> = Mechanism::VARIANTS.iter().map(|m| m.name()).collect();
+    format!("{} PLAIN", names.join(" "))
+}
+
+/// Takes the first step of a login. One that needs a second step is left in `pending`.
+pub fn begin(
+    mechanism: &[u8],
+    message: &[u8],
     pending: &mut Option<Box<Scram>>,
-    client: &mut Client,
+    client: &mut ClientState,
     reply: &mut Reply,
 ) -> Next {
-    let (_, name, message) = packet.parts();
-    let scram = Mechanism::VARIANTS
-        .iter()
-        .find(|m| m.name().as_bytes() == name);
+    *pending = None;
     let users = client.service.users();
-    let last_message = match (packet.opcode, pending.take(), scram) {
-        (Opcode::SaslListMechanisms, ..) => {
-            let names: Vec<_> = Mechanism::VARIANTS.iter().map(|m| m.name()).collect();
-            reply.success(0, format!("{} PLAIN", names.join(" ")).as_bytes());
-            return Next::Read;
-        }
-        _ if users.is_empty() => Some(WELCOME.to_owned()),
-        (Opcode::SaslAuth, _, None) if name == b"PLAIN" => {
-            // RFC 4616. All users have the same rights, so whom to act as is ignored.
-            let mut parts = message.splitn(3, |&byte| byte == 0).skip(1);
-            let (name, password) = (parts.next(), parts.next());
-            let is_known = users.admits(name.unwrap_or_default(), password.unwrap_or_default());
-            is_known.then(|| WELCOME.to_owned())
-        }
-        (Opcode::SaslAuth, _, Some(&mechanism)) => match Scram::begin(mechanism, message) {
-            Some((scram, challenge)) => {
-                *pending = Some(Box::new(scram));
-                reply.error(Status::AuthContinue, &challenge);
-                return Next::Read;
-            }
-            None => None,
-        },
-        (Opcode::SaslStep, Some(scram), _) => scram.finish(&users, message),
-        _ => None,
+    if users.is_empty() {
+        return conclude(Some(WELCOME), client, reply);
+    }
+    if mechanism == b"PLAIN" {
+        // RFC 4616. All users have the same rights, so whom to act as is ignored.
+        let mut parts = message.splitn(3, |&byte| byte == 0).skip(1);
+        let (name, password) = (parts.next(), parts.next());
+        let is_known = users.admits(name.unwrap_or_default(), password.unwrap_or_default());
+        return conclude(is_known.then_some(WELCOME), client, reply);
+    }
+    let mechanism = (Mechanism::VARIANTS.iter()).find(|m| m.name().as_bytes() == mechanism);
+    let Some((scram, challenge)) = mechanism.and_then(|&m| Scram::begin(m, message)) else {
+        return conclude(None, client, reply);
     };
-    match &last_message {
+    *pending = Some(Box::new(scram));
+    reply.error(Status::AuthContinue, &challenge);
+    Next::Read
+}
+
+/// Takes the second step of the `pending` login.
+pub fn finish(
+    message: &[u8],
+    pending: Option<Box<Scram>>,
+    client: &mut ClientState,
+    reply: &mut Reply,
+) -> Next {
+    let users = client.service.users();
+    if users.is_empty() {
+        return conclude(Some(WELCOME), client, reply);
+    }
+    let last_message = pending.and_then(|scram| scram.finish(&users, message));
+    conclude(last_message.as_deref(), client, reply)
+}
+
+/// A login that failed has no `last_message`.
+fn conclude(last_message: Option<&str>, client: &mut ClientState, reply: &mut Reply) -> Next {
+    match last_message {
         Some(message) => reply.success(0, message.as_bytes()),
         None => reply.error(Status::AuthError, "Auth failure."),
     }
-    client.conclude_login(last_message.is_some())
+    login::conclude(client, last_message.is_some())
 }

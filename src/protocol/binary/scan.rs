@@ -10,9 +10,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, BufMut};
 use serde::Deserialize;
 
-use super::decode::Packet;
+use super::decode::ServerPacket;
 use super::reply::Reply;
-use super::wire::{Opcode, Status};
+use super::table::ScanCommand;
+use super::wire::Status;
 use crate::engine::{Cursor, Handle};
 use crate::model::{Key, Ticket};
 use crate::storage::memory::Item;
@@ -56,7 +57,8 @@ struct Range {
 impl Scans {
     pub fn run(
         &mut self,
-        packet: Packet,
+        command: ScanCommand,
+        packet: ServerPacket,
         handle: &mut Handle,
         reply: &mut Reply,
     ) -> Result<(), Ticket> {
@@ -69,17 +71,19 @@ impl Scans {
             return Ok(());
         }
         let (mut extras, _, value) = packet.parts();
-        let outcome = match packet.opcode {
-            Opcode::ScanCreate => self.create(packet.header().status, value, handle, reply),
-            opcode => {
+        let outcome = match command {
+            ScanCommand::Create => self.create(packet.header().status, value, handle, reply),
+            ScanCommand::Continue => {
                 let id = extras.get_u128();
                 let scan = self.open.remove(&id).ok_or(Status::NotFound);
-                scan.map(|scan| match opcode {
-                    Opcode::ScanCancel => reply.success(0, b""),
-                    _ => self
-                        .open
-                        .extend(scan.go_on(extras, handle, reply).map(|s| (id, s))),
+                scan.map(|scan| {
+                    let unfinished = scan.go_on(extras, handle, reply);
+                    self.open.extend(unfinished.map(|scan| (id, scan)));
                 })
+            }
+            ScanCommand::Cancel => {
+                let scan = self.open.remove(&extras.get_u128());
+                scan.map(|_| reply.done()).ok_or(Status::NotFound)
             }
         };
         if let Err(status) = outcome {

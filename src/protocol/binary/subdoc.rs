@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use bytes::{Buf, BufMut};
 use serde_json::json;
 
-use super::decode::Packet;
+use super::decode::ItemPacket;
 use super::reply::Reply;
 use super::wire::Status;
 use crate::engine::Handle;
@@ -56,11 +56,16 @@ impl From<Halt> for Error {
     }
 }
 
-pub fn look_up(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+pub fn look_up(
+    packet: ItemPacket,
+    key: Key,
+    handle: &mut Handle,
+    reply: &mut Reply,
+) -> Attempt<()> {
     try_look_up(packet, key, handle, reply).or_else(|error| report(error, reply))
 }
 
-pub fn mutate(packet: Packet, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+pub fn mutate(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     try_mutate(packet, key, handle, reply).or_else(|error| report(error, reply))
 }
 
@@ -78,7 +83,7 @@ fn report(error: Error, reply: &mut Reply) -> Attempt<()> {
 }
 
 fn try_look_up(
-    packet: Packet,
+    packet: ItemPacket,
     key: Key,
     handle: &mut Handle,
     reply: &mut Reply,
@@ -135,7 +140,7 @@ fn virtual_attribute(
 }
 
 fn try_mutate(
-    packet: Packet,
+    packet: ItemPacket,
     key: Key,
     handle: &mut Handle,
     reply: &mut Reply,

@@ -63,16 +63,6 @@ pub enum Opcode {
     ScanCancel = 0xdc,
 }
 
-impl Opcode {
-    /// A quiet read keeps silent about a miss, and a quiet write about success.
-    #[inline]
-    pub fn is_quiet(self) -> bool {
-        use Opcode::*;
-        let is_quiet_read = matches!(self, GetQ | GetKQ | GatQ | GatKQ);
-        is_quiet_read || (SetQ as u8..=PrependQ as u8).contains(&(self as u8))
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 #[repr(u16)]
 pub enum Status {
@@ -108,7 +98,7 @@ pub struct Header {
     pub opcode: u8,
     pub key_len: u16,
     pub extras_len: u8,
-    /// In a request, a partition, which only a scan heeds.
+    /// A request has a partition here instead. Only a range scan uses it.
     pub status: u16,
     pub body_len: u32,
     pub opaque: u32,
@@ -134,7 +124,14 @@ impl Header {
     /// Appends a whole packet. The header's three lengths are taken from the parts.
     #[inline(always)]
     pub fn write(self, extras: &[u8], key: &[u8], value: &[u8], out: &mut Vec<u8>) {
-        let body_len = extras.len() + key.len() + value.len();
+        self.write_up_to_value(extras, key, value.len(), out);
+        out.extend_from_slice(value);
+    }
+
+    /// Appends all of a packet but its value, and makes room for that.
+    #[inline(always)]
+    pub fn write_up_to_value(self, extras: &[u8], key: &[u8], value_len: usize, out: &mut Vec<u8>) {
+        let body_len = extras.len() + key.len() + value_len;
         let mut bytes = [0; HEADER_LEN];
         bytes[0] = self.magic;
         bytes[1] = self.opcode;
@@ -148,7 +145,6 @@ impl Header {
         out.extend_from_slice(&bytes);
         out.extend_from_slice(extras);
         out.extend_from_slice(key);
-        out.extend_from_slice(value);
     }
 
     /// `None` if the extras and key claim more than the whole body.

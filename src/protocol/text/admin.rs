@@ -1,128 +1,136 @@
 //! Running the text commands that are about the server or the whole bucket.
 
-use super::Text;
-use super::decode::Admin;
 use super::listing::Listing;
-use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
+use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
+use super::request::ServerLine;
+use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
-use crate::engine;
+use crate::engine::Admin;
 use crate::model::{Halt, Refusal, Ticket, Ttl};
-use crate::protocol::service::Client;
-use crate::protocol::{MEMCACHED_VERSION, Next, catalog, stats};
+use crate::protocol::client_state::ClientState;
+use crate::protocol::service::MEMCACHED_VERSION;
+use crate::protocol::{catalog, stats};
 
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
 
-impl Text {
-    pub(super) fn administer(
-        &mut self,
-        command: Admin,
-        mut words: Words,
-        client: &mut Client,
-        out: &mut Vec<u8>,
-    ) -> Result<Next, Ticket> {
-        let noreply = matches!(command, Admin::FlushAll | Admin::Verbosity) && words.take_noreply();
-        // No command takes more than three, so a fourth is enough to refuse.
-        let words: Vec<_> = words.take(4).collect();
-        if command == Admin::Quit && words.is_empty() {
-            return Ok(Next::Close);
-        }
-        match answer(command, &words, client) {
-            Ok(Answer::Lines(_)) if noreply => {}
-            Ok(Answer::Lines(lines)) => lines.lines().for_each(|line| reply::line(line, out)),
-            Ok(Answer::Listing(listing)) => {
-                self.listing = Some(Box::new(listing));
-                return Ok(Next::Again);
-            }
-            Err(failure) => failure.report(noreply, client, out)?,
-        }
-        Ok(Next::Read)
+/// What is left to do when a command has run.
+pub enum Sequel {
+    Nothing,
+    Listing(Box<Listing>),
+    Close,
+}
+
+pub fn run(
+    line: &ServerLine,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<Sequel, Ticket> {
+    let (mut words, start) = (line.words, out.len());
+    let noreply = line.quiet == Quiet::ByNoreply && words.take_noreply();
+    let (least, most) = line.arity;
+    let arguments = words.take(ANY.into()).count() as u8;
+    let outcome = match (least..=most).contains(&arguments) {
+        true => answer(line.command, words, client, out),
+        false => Err(UNKNOWN.into()),
+    };
+    if noreply {
+        out.truncate(start);
     }
+    outcome.or_else(|failure| {
+        failure
+            .report(noreply, client, out)
+            .map(|()| Sequel::Nothing)
+    })
 }
 
-enum Answer {
-    Lines(String),
-    Listing(Listing),
-}
-
-fn answer(command: Admin, words: &[&[u8]], client: &mut Client) -> Result<Answer, Failure> {
-    let lines = match (command, words) {
-        (Admin::MetaNoop, _) => "MN".to_owned(),
-        (Admin::Version, _) => format!("VERSION {MEMCACHED_VERSION}"),
-        (Admin::Help, _) => format!("{}END", include_str!("help.txt")),
-        (Admin::Verbosity, [level]) => {
-            words::unsigned::<u32>(level).ok_or(BAD_FORMAT)?;
-            "OK".to_owned()
+fn answer(
+    command: ServerCommand,
+    mut words: Words,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<Sequel, Failure> {
+    use ServerCommand::*;
+    let list = |listing| Ok(Sequel::Listing(Box::new(listing)));
+    // A word is never empty, so an empty one stands for an argument that was left out.
+    let first = words.next().unwrap_or_default();
+    let last_line = match command {
+        Quit => return Ok(Sequel::Close),
+        MetaNoop => "MN",
+        Version => &format!("VERSION {MEMCACHED_VERSION}"),
+        Help => {
+            (include_str!("help.txt").lines()).for_each(|line| reply::line(line, out));
+            "END"
         }
-        (Admin::Verbosity, []) => return Err(BAD_FORMAT.into()),
-        (Admin::FlushAll, [] | [_]) => {
-            let delay = words.first().map_or(Some(Ttl(0)), |word| words::ttl(word));
+        Verbosity => words::unsigned::<u32>(first)
+            .map(|_| "OK")
+            .ok_or(BAD_FORMAT)?,
+        FlushAll => {
+            let delay = if first.is_empty() {
+                Some(Ttl(0))
+            } else {
+                words::ttl(first)
+            };
             client.handle.flush(delay.ok_or(BAD_EXPTIME)?)?;
-            "OK".to_owned()
+            "OK"
         }
-        (Admin::Bucket, [name]) => {
-            client.handle.select(name).map_err(|_| NO_SUCH_BUCKET)?;
-            "OK".to_owned()
+        Bucket if first.is_empty() => {
+            for name in client.service.engine.bucket_names() {
+                let is_selected = *name == *client.handle.bucket_name();
+                let mark = if is_selected { " selected" } else { "" };
+                reply::line(&format!("BUCKET {name}{mark}"), out);
+            }
+            "END"
         }
-        (Admin::Bucket, [b"create", name]) => {
-            engine::Admin(&mut client.handle).create_bucket(&String::from_utf8_lossy(name))?;
-            "OK".to_owned()
+        Bucket => {
+            client.handle.select(first).map_err(|_| NO_SUCH_BUCKET)?;
+            "OK"
         }
-        (Admin::Bucket, [b"drop", name]) => {
-            match engine::Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(name)) {
+        CreateBucket => {
+            Admin(&mut client.handle).create_bucket(&String::from_utf8_lossy(first))?;
+            "OK"
+        }
+        DropBucket => {
+            match Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(first)) {
                 Err(Halt::Refused(Refusal::NoSuchBucket)) => return Err(NO_SUCH_BUCKET.into()),
                 outcome => outcome?,
             }
-            "OK".to_owned()
+            "OK"
         }
-        (Admin::Bucket, []) => {
-            let mark = |name: &str| {
-                if name == client.handle.bucket_name() {
-                    " selected"
-                } else {
-                    ""
-                }
-            };
-            let names = client.service.engine.bucket_names().into_iter();
-            names
-                .map(|name| format!("BUCKET {name}{}\n", mark(&name)))
-                .collect::<String>()
-                + "END"
-        }
-        (Admin::Catalog, []) => {
+        Catalog => {
             client.handle.check_bucket()?;
-            let entries = catalog::of_selected_bucket(&mut client.handle).into_iter();
-            let lines = entries.map(|entry| format!("CATALOG {entry}\n"));
-            lines.collect::<String>() + "END"
-        }
-        (Admin::Keys, [] | [_] | [_, _]) => {
-            let prefix = words.first().copied().unwrap_or_default();
-            return Listing::keys(prefix, words.get(1).copied()).map(Answer::Listing);
-        }
-        (Admin::LruCrawler, [b"metadump", classes]) => {
-            let is_ours = |class: &[u8]| matches!(class, b"all" | b"hash" | b"1");
-            if classes.split(|&byte| byte == b',').any(is_ours) {
-                return Ok(Answer::Listing(Listing::metadump()));
+            for entry in catalog::of_selected_bucket(&client.handle) {
+                reply::line(&format!("CATALOG {entry}"), out);
             }
-            "END".to_owned()
+            "END"
         }
-        (Admin::Stats, [b"cachedump", class, limit]) => {
-            let class = words::unsigned(class).ok_or(BAD_FORMAT)?;
+        Keys => return list(Listing::keys(first, words.next())?),
+        Metadump if names_our_class(first) => return list(Listing::metadump()),
+        Metadump => "END",
+        Cachedump => {
+            let (Some(limit), None) = (words.next(), words.next()) else {
+                return Err("CLIENT_ERROR bad command line".into());
+            };
+            let class = words::unsigned(first).ok_or(BAD_FORMAT)?;
             let limit = words::unsigned(limit).ok_or(BAD_FORMAT)?;
             match class {
-                1u32 => return Ok(Answer::Listing(Listing::cachedump(limit))),
+                1u32 => return list(Listing::cachedump(limit)),
+                0 | 2..64 => "END",
                 64.. => return Err("CLIENT_ERROR Illegal slab id".into()),
-                _ => "END".to_owned(),
             }
         }
-        (Admin::Stats, [b"cachedump", ..]) => return Err("CLIENT_ERROR bad command line".into()),
-        (Admin::Stats, [] | [_]) => {
-            let group = words.first().copied().unwrap_or_default();
-            let report = stats::report(&client.service, group).ok_or(UNKNOWN)?;
-            let lines = report.0.iter();
-            let lines = lines.map(|(name, value)| format!("STAT {name} {value}\n"));
-            lines.collect::<String>() + if group == b"reset" { "RESET" } else { "END" }
+        Stats if !client.admission.allows(stats::right_for(first)) => return Err(NO_LOGIN.into()),
+        Stats => {
+            for (name, value) in stats::report(&client.service, first).ok_or(UNKNOWN)?.0 {
+                reply::line(&format!("STAT {name} {value}"), out);
+            }
+            if first == b"reset" { "RESET" } else { "END" }
         }
-        _ => return Err(UNKNOWN.into()),
     };
-    Ok(Answer::Lines(lines))
+    reply::line(last_line, out);
+    Ok(Sequel::Nothing)
+}
+
+/// Whether a list of memcached's slab classes includes class 1, where every item is said to be.
+fn names_our_class(classes: &[u8]) -> bool {
+    (classes.split(|&byte| byte == b',')).any(|class| matches!(class, b"all" | b"hash" | b"1"))
 }

@@ -1,13 +1,13 @@
 //! Listing keys, a little at a time so that other clients get their turns.
 
-use std::borrow::Cow;
 use std::collections::BinaryHeap;
 
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::reply::{self, Failure};
 use super::words;
 use crate::engine::{Cursor, Handle};
+use crate::protocol::printable::printable;
 use crate::protocol::stats::yes_or_no;
 use crate::storage::memory::Item;
 
@@ -163,15 +163,5 @@ impl FirstKeys {
             reply::line(&more, out);
         }
         is_done
-    }
-}
-
-/// `bytes` as one word that cannot break a line or steer a terminal: unchanged if it can be
-/// typed, and percent-encoded otherwise.
-pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
-    const UNPRINTABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
-    match str::from_utf8(bytes) {
-        Ok(text) if !text.contains(|c: char| c.is_control() || c.is_whitespace()) => text.into(),
-        _ => percent_encode(bytes, UNPRINTABLE).into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::engine::Stat;
 use crate::model::{Halt, Refusal, Ticket};
-use crate::protocol::service::Client;
+use crate::protocol::client_state::ClientState;
 use crate::storage::memory::Item;
 
 pub const UNKNOWN: &str = "ERROR";
@@ -14,10 +14,10 @@ pub const BAD_CHUNK: &str = "CLIENT_ERROR bad data chunk";
 /// Why a command is answered with an error.
 #[derive(Clone, Copy)]
 pub enum Failure {
-    /// With the whole line to send.
+    /// The request is wrong, and this is the whole line to send.
     Invalid(&'static str),
     Refused(Refusal),
-    /// No answer yet.
+    /// There is no answer yet, and the request has to run again.
     Waits(Ticket),
 }
 
@@ -41,7 +41,12 @@ impl From<&'static str> for Failure {
 
 impl Failure {
     #[cold]
-    pub fn report(self, noreply: bool, client: &Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
+    pub fn report(
+        self,
+        noreply: bool,
+        client: &ClientState,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Ticket> {
         let message = match self {
             Failure::Invalid(line) => {
                 client.handle.note(Stat::BadRequests);

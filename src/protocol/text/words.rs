@@ -34,6 +34,16 @@ impl<'a> DoubleEndedIterator for Words<'a> {
 }
 
 impl Words<'_> {
+    /// Takes the next word if it is `word`, and returns whether it was.
+    pub fn take_if(&mut self, word: &[u8]) -> bool {
+        let mut rest = *self;
+        let is_next = rest.next() == Some(word);
+        if is_next {
+            *self = rest;
+        }
+        is_next
+    }
+
     /// Takes a final `noreply`, and returns whether there was one.
     pub fn take_noreply(&mut self) -> bool {
         let mut rest = *self;

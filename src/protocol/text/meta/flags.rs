@@ -4,12 +4,12 @@ use crate::model::Ttl;
 use crate::protocol::text::reply::BAD_FORMAT;
 use crate::protocol::text::words::{Words, ttl, unsigned};
 
-/// Counting the `O`.
+/// The `O` itself counts towards this.
 const MAX_OPAQUE_LEN: usize = 32;
 const BAD_TOKEN: &str = "CLIENT_ERROR bad token in command line format";
 
 pub struct Flags<'a> {
-    /// As sent, since replies follow their order.
+    /// The flags as they were sent, since replies follow their order.
     pub words: Words<'a>,
     /// A bit for each letter.
     present: u128,

@@ -1,43 +1,59 @@
-//! The meta commands, which arrive as lines of the text dialect.
-
-mod flags;
-mod reply;
+//! Turning a meta command's flags into a command of the engine.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::service::Client;
-use super::stats::yes_or_no;
-use super::text::reply::{self as text, BAD_FORMAT, Failure};
-use super::text::{Body, Line, Verb, words};
+use super::flags::Flags;
+use super::reply::{Facts, Reply};
 use crate::engine::{Handle, Stat};
 use crate::model::{
     Count, Fetch, Halt, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
     Ticket,
 };
-use flags::Flags;
-use reply::{Facts, Reply};
+use crate::protocol::access::Right;
+use crate::protocol::client_state::ClientState;
+use crate::protocol::stats::yes_or_no;
+use crate::protocol::text::reply::{self as text, BAD_FORMAT, Failure, NO_LOGIN};
+use crate::protocol::text::request::{Body, Line};
+use crate::protocol::text::table::{MetaCommand, Quiet};
+use crate::protocol::text::words;
 
 type Outcome = Result<(), Failure>;
 
-pub(super) fn run(line: &Line, client: &mut Client, out: &mut Vec<u8>) -> Result<(), Ticket> {
-    if let Err(failure) = run_checked(line, &mut client.handle, out) {
+pub fn run(
+    command: MetaCommand,
+    line: &Line,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<(), Ticket> {
+    if let Err(failure) = run_checked(command, line, client, out) {
         failure.report(false, client, out)?;
     }
     client.handle.note(Stat::CmdMeta);
     Ok(())
 }
 
-fn run_checked(line: &Line, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
+fn run_checked(
+    command: MetaCommand,
+    line: &Line,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Outcome {
     let sent_key = line.key.ok_or(BAD_FORMAT)?;
     let mut words = line.words;
-    if line.verb == Verb::MetaSet {
+    if command == MetaCommand::Set {
         let len = words.next().and_then(words::unsigned::<i32>);
         len.ok_or(BAD_FORMAT)?;
     }
-    let flags = Flags::parse(words).map_err(|message| match line.verb {
-        Verb::MetaArithmetic => "CLIENT_ERROR invalid or duplicate flag",
-        _ => message,
-    })?;
+    let flags =
+        Flags::parse(words).map_err(|message| match command == MetaCommand::Arithmetic {
+            true => "CLIENT_ERROR invalid or duplicate flag",
+            false => message,
+        })?;
+    // These two flags make a write of `mg`, whose row asks only for the right to read.
+    if (flags.has(b'T') || flags.has(b'N')) && !client.admission.allows(Right::Write) {
+        return Err(NO_LOGIN.into());
+    }
+    let handle = &mut client.handle;
     let mut decoded;
     let key = if flags.has(b'b') {
         decoded = [0; MAX_KEY_LEN];
@@ -49,16 +65,17 @@ fn run_checked(line: &Line, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     };
     let mut reply = Reply {
         flags: &flags,
+        is_quiet: line.quiet == Quiet::ByFlag && flags.has(b'q'),
         sent_key: sent_key.bytes(),
         now: handle.now(),
         out,
     };
-    let outcome = match line.verb {
-        Verb::MetaGet => get(key, &flags, handle, &mut reply),
-        Verb::MetaSet => set(key, &flags, line.body, handle, &mut reply),
-        Verb::MetaDelete => delete(key, &flags, handle, &mut reply),
-        Verb::MetaArithmetic => count(key, &flags, handle, &mut reply),
-        _ => debug(key, handle, &mut reply),
+    let outcome = match command {
+        MetaCommand::Get => get(key, &flags, handle, &mut reply),
+        MetaCommand::Set => set(key, &flags, line.body, handle, &mut reply),
+        MetaCommand::Delete => delete(key, &flags, handle, &mut reply),
+        MetaCommand::Arithmetic => count(key, &flags, handle, &mut reply),
+        MetaCommand::Debug => debug(key, handle, &mut reply),
     };
     let code = match outcome {
         Err(Failure::Refused(Refusal::NotFound)) => b"NF",
@@ -66,7 +83,7 @@ fn run_checked(line: &Line, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
         Err(Failure::Refused(Refusal::Exists | Refusal::NotStored | Refusal::Outgrown)) => b"NS",
         outcome => return outcome,
     };
-    let cas = (line.verb == Verb::MetaSet).then_some(0);
+    let cas = (command == MetaCommand::Set).then_some(0);
     reply.status(
         code,
         &Facts {
@@ -183,7 +200,7 @@ fn count(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Out
         expiries: Some((counted.old_expiry, counted.expiry)),
         ..Facts::default()
     };
-    if flags.has(b'v') && !flags.has(b'q') {
+    if flags.has(b'v') && !reply.is_quiet {
         let mut digits = itoa::Buffer::new();
         reply.value(digits.format(counted.number).as_bytes(), &facts);
     } else {

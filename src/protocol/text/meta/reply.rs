@@ -7,7 +7,8 @@ use crate::storage::memory::Item;
 
 pub struct Reply<'a> {
     pub flags: &'a Flags<'a>,
-    /// Still in base64, if it came so.
+    pub is_quiet: bool,
+    /// The key as the client spelt it, which may be in base64.
     pub sent_key: &'a [u8],
     pub now: u32,
     pub out: &'a mut Vec<u8>,
@@ -26,7 +27,7 @@ pub struct Facts<'a> {
 
 impl Reply<'_> {
     pub fn unless_quiet(&mut self, code: &[u8; 2], facts: &Facts) {
-        if !self.flags.has(b'q') {
+        if !self.is_quiet {
             self.status(code, facts);
         }
     }

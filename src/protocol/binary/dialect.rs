@@ -1,0 +1,183 @@
+//! Running binary requests. Those about one item go on to `items.rs`.
+
+use bytes::Buf;
+
+use super::decode::{self, BinaryRequest, Rejection, ServerPacket};
+use super::reply::Reply;
+use super::scan::Scans;
+use super::table::ServerCommand;
+use super::wire::{Header, Status};
+use super::{cluster, items, sasl};
+use crate::engine::Stat;
+use crate::model::{Key, Refusal, Ttl};
+use crate::protocol::client_state::ClientState;
+use crate::protocol::pipeline::{Dialect, Next, Step};
+use crate::protocol::service::MEMCACHED_VERSION;
+use crate::protocol::stats;
+use crate::protocol::users::Scram;
+
+#[derive(Default)]
+pub struct Binary {
+    /// What is left of a body that is being thrown away.
+    skipping: u64,
+    /// A login that is between its two steps.
+    pending_login: Option<Box<Scram>>,
+    scans: Scans,
+}
+
+impl Dialect for Binary {
+    type Request<'a> = BinaryRequest<'a>;
+    type Framing = u64;
+
+    fn framing(&mut self) -> &mut u64 {
+        &mut self.skipping
+    }
+
+    #[inline(always)]
+    fn decode<'a>(
+        skipping: &mut u64,
+        input: &'a [u8],
+        client: &ClientState,
+    ) -> Option<(BinaryRequest<'a>, usize)> {
+        decode::decode(skipping, input, client)
+    }
+
+    #[inline(always)]
+    fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>> {
+        let BinaryRequest::OnItem(_, key) = request else {
+            return None;
+        };
+        Some(*key)
+    }
+
+    #[inline(always)]
+    fn run(
+        &mut self,
+        request: &BinaryRequest,
+        client: &mut ClientState,
+        out: &mut Vec<u8>,
+    ) -> Step {
+        match *request {
+            BinaryRequest::OnItem(packet, key) => items::run(packet, key, client, out)?,
+            BinaryRequest::OnServer(packet) => return self.on_server(packet, client, out),
+            BinaryRequest::Oversize(packet, key) => {
+                items::refuse_oversize(packet, key, client, out)?
+            }
+            BinaryRequest::Rejected(header, why) => return Ok(reject(header, why, client, out)),
+            BinaryRequest::BadMagic => {
+                client.handle.note(Stat::BadRequests);
+                return Ok(Next::Close);
+            }
+            BinaryRequest::Skipped => {}
+        }
+        Ok(Next::Read)
+    }
+}
+
+impl Binary {
+    fn on_server(
+        &mut self,
+        packet: ServerPacket,
+        client: &mut ClientState,
+        out: &mut Vec<u8>,
+    ) -> Step {
+        use ServerCommand::*;
+        let mut reply = Reply::to(&packet, out);
+        let (mut extras, key, value) = packet.parts();
+        match packet.command {
+            Noop => reply.done(),
+            Version => reply.success(0, MEMCACHED_VERSION.as_bytes()),
+            Flush => {
+                let delay = Ttl(extras.try_get_u32().unwrap_or(0).into());
+                match client.handle.flush(delay) {
+                    Ok(()) => reply.done(),
+                    Err(halt) => reply.refusal(halt.refusal()?),
+                }
+            }
+            Stats if !client.admission.allows(stats::right_for(key)) => {
+                return Ok(reject(packet.header(), Rejection::Forbidden, client, out));
+            }
+            Stats => match stats::report(&client.service, key) {
+                Some(report) => {
+                    for (name, value) in report.0 {
+                        reply.pair(Status::Success, name.as_bytes(), value.as_bytes());
+                    }
+                    reply.done();
+                }
+                None => reply.refusal(Refusal::NotFound),
+            },
+            SaslList => {
+                self.pending_login = None;
+                reply.success(0, sasl::mechanisms().as_bytes());
+            }
+            SaslAuth => {
+                return Ok(sasl::begin(
+                    key,
+                    value,
+                    &mut self.pending_login,
+                    client,
+                    &mut reply,
+                ));
+            }
+            SaslStep => {
+                return Ok(sasl::finish(
+                    value,
+                    self.pending_login.take(),
+                    client,
+                    &mut reply,
+                ));
+            }
+            Hello => {
+                let agreed;
+                (client.features, agreed) = cluster::hello(value, client);
+                reply.success(0, &agreed);
+            }
+            SelectBucket => match client.handle.select(key) {
+                Ok(()) => {
+                    self.scans = Scans::default();
+                    reply.done();
+                }
+                // On any other status, clients try again until they time out.
+                Err(refusal) => reply.error(Status::NoAccess, &refusal.to_string()),
+            },
+            ClusterConfig => reply.success(0, cluster::config(client).as_bytes()),
+            CollectionId => match value {
+                b"_default._default" | b"." => reply.packet(Status::Success, 0, &[0; 12], b""),
+                _ => reply.error(Status::NotSupported, "named collections are not supported"),
+            },
+            Scan(command) => {
+                (self.scans).run(command, packet, &mut client.handle, &mut reply)?;
+                return Ok(Next::Again);
+            }
+            Quit => {
+                reply.done();
+                return Ok(Next::Close);
+            }
+        }
+        Ok(Next::Read)
+    }
+}
+
+#[cold]
+fn reject(header: Header, why: Rejection, client: &ClientState, out: &mut Vec<u8>) -> Next {
+    use Stat::{AuthErrors, BadRequests};
+    let (stat, status, message, next) = match why {
+        Rejection::UnknownOpcode => (
+            BadRequests,
+            Status::UnknownCommand,
+            "Unknown command",
+            Next::Read,
+        ),
+        Rejection::Malformed => (
+            BadRequests,
+            Status::Invalid,
+            "Invalid arguments",
+            Next::Close,
+        ),
+        Rejection::Unfit(status) => (BadRequests, status, "", Next::Read),
+        Rejection::Forbidden => (AuthErrors, Status::AuthError, "Auth failure.", Next::Close),
+    };
+    client.handle.note(stat);
+    Reply::to_header(header, out).error(status, message);
+    next
+}

@@ -1,0 +1,49 @@
+//! What the server remembers about one client between its requests.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::access::Admission;
+use super::service::Service;
+use crate::engine::{Handle, Stat};
+
+/// What a connection has agreed with HELLO. The default is a plain memcached client.
+#[derive(Clone, Copy, Default)]
+pub struct Features {
+    pub said_hello: bool,
+    pub mutation_tokens: bool,
+}
+
+/// One connection's state, apart from its dialect's.
+pub(super) struct ClientState {
+    pub service: Arc<Service>,
+    pub handle: Handle,
+    pub admission: Admission,
+    pub failed_logins: u8,
+    pub features: Features,
+}
+
+impl ClientState {
+    pub fn new(service: Arc<Service>) -> ClientState {
+        let handle = Handle::new(service.engine.clone());
+        handle.note(Stat::TotalConnections);
+        service.connections.fetch_add(1, Relaxed);
+        ClientState {
+            admission: Admission::new(service.users().is_empty()),
+            failed_logins: 0,
+            features: Features::default(),
+            service,
+            handle,
+        }
+    }
+
+    pub fn max_value(&self) -> usize {
+        self.handle.engine().config().max_value
+    }
+}
+
+impl Drop for ClientState {
+    fn drop(&mut self) {
+        self.service.connections.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,130 @@
+//! Handing each text request to the code that runs it.
+
+use super::admin::{self, Sequel};
+use super::decode::Framing;
+use super::listing::Listing;
+use super::reply::{self, Failure};
+use super::request::TextRequest;
+use super::table::ItemCommand;
+use super::{items, meta};
+use crate::engine::Stat;
+use crate::model::{Halt, Key};
+use crate::protocol::client_state::ClientState;
+use crate::protocol::login;
+use crate::protocol::pipeline::{self, Dialect, Next, RunOutcome, Step};
+
+#[derive(Default)]
+pub struct Text {
+    framing: Framing,
+    /// A listing of keys under way, which must finish before the next request runs.
+    listing: Option<Box<Listing>>,
+}
+
+impl Text {
+    pub fn resume(
+        &mut self,
+        client: &mut ClientState,
+        input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> RunOutcome {
+        let Some(listing) = self.listing.take() else {
+            return pipeline::run(self, client, input, out);
+        };
+        self.listing = listing.advance(&mut client.handle, out);
+        RunOutcome {
+            consumed: 0,
+            next: Next::Again,
+        }
+    }
+
+    /// An error ends the reply to a multiget, so the rest of its line must not run.
+    #[cold]
+    fn abandon_line(&mut self, halt: Halt, client: &ClientState, out: &mut Vec<u8>) -> Step {
+        Failure::from(halt).report(false, client, out)?;
+        if let Framing::Keys { left, ending, .. } = self.framing {
+            let left = u64::from(left) + u64::from(ending);
+            self.framing = Framing::Skipping { left };
+        }
+        Ok(Next::Again)
+    }
+}
+
+impl Dialect for Text {
+    type Request<'a> = TextRequest<'a>;
+    type Framing = Framing;
+
+    fn framing(&mut self) -> &mut Framing {
+        &mut self.framing
+    }
+
+    #[inline(always)]
+    fn decode<'a>(
+        framing: &mut Framing,
+        input: &'a [u8],
+        client: &ClientState,
+    ) -> Option<(TextRequest<'a>, usize)> {
+        framing.decode(input, client)
+    }
+
+    #[inline(always)]
+    fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>> {
+        use TextRequest::*;
+        match request {
+            Get { key, .. } => Some(*key),
+            OnItem(_, line) => line.key,
+            EndOfGets | OnServer(_) | Login(_) | Invalid(_) | Fatal(_) | Skipped => None,
+        }
+    }
+
+    #[inline(always)]
+    fn run(&mut self, request: &TextRequest, client: &mut ClientState, out: &mut Vec<u8>) -> Step {
+        use TextRequest::*;
+        match *request {
+            Get { key, how } => {
+                if let Err(halt) = items::retrieve(key, how, &mut client.handle, out) {
+                    return self.abandon_line(halt, client, out);
+                }
+            }
+            EndOfGets => reply::line("END", out),
+            OnItem(ItemCommand::Classic(command), ref line) => {
+                items::run(command, line, client, out)?
+            }
+            OnItem(ItemCommand::Meta(command), ref line) => meta::run(command, line, client, out)?,
+            OnServer(ref line) => match admin::run(line, client, out)? {
+                Sequel::Nothing => {}
+                Sequel::Listing(listing) => {
+                    self.listing = Some(listing);
+                    return Ok(Next::Again);
+                }
+                Sequel::Close => return Ok(Next::Close),
+            },
+            Login(body) => return Ok(log_in(body, client, out)),
+            Invalid(message) => Failure::Invalid(message).report(false, client, out)?,
+            Fatal(error) => {
+                client.handle.note(Stat::BadRequests);
+                error.inspect(|message| reply::line(message, out));
+                return Ok(Next::Close);
+            }
+            Skipped => {}
+        }
+        Ok(Next::Read)
+    }
+}
+
+fn log_in(body: &[u8], client: &mut ClientState, out: &mut Vec<u8>) -> Next {
+    let mut parts = body.splitn(2, |&byte| byte == b' ');
+    let (name, password) = (parts.next(), parts.next());
+    let is_known = client
+        .service
+        .users()
+        .admits(name.unwrap_or_default(), password.unwrap_or_default());
+    reply::line(
+        if is_known {
+            "STORED"
+        } else {
+            "CLIENT_ERROR authentication failure"
+        },
+        out,
+    );
+    login::conclude(client, is_known)
+}

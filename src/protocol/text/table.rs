@@ -1,0 +1,176 @@
+//! The table of text and meta commands. A verb is one row: its command, the shape of its line,
+//! how it can be made quiet, and the right that it needs.
+
+use super::words::Words;
+use crate::model::StoreMode;
+use crate::protocol::access::Right;
+
+/// As the most arguments: there is no limit.
+pub const ANY: u8 = u8::MAX;
+
+impl Row {
+    /// Takes the verb from the start of a line. A few verbs are two words.
+    #[inline(always)]
+    #[rustfmt::skip]
+    pub fn take(words: &mut Words) -> Option<Row> {
+        use {BodyLength::*, ClassicCommand::*, Quiet::*, Right::*, ServerCommand::*};
+        use {MetaCommand as Meta, StoreMode as Mode};
+
+        Some(match words.next()? {
+            // Any number of keys follow.
+            b"get"  => multiget(Multiget { with_cas: false, touches: false }, Read),
+            b"gets" => multiget(Multiget { with_cas: true,  touches: false }, Read),
+            b"gat"  => multiget(Multiget { with_cas: false, touches: true },  Write),
+            b"gats" => multiget(Multiget { with_cas: true,  touches: true },  Write),
+
+            // One key follows. The second column says where the length of a body is.
+            b"set"     => classic(Store(Mode::Set),     Last,        ByNoreply, Write),
+            b"add"     => classic(Store(Mode::Add),     Last,        ByNoreply, Write),
+            b"replace" => classic(Store(Mode::Replace), Last,        ByNoreply, Write),
+            b"append"  => classic(Store(Mode::Append),  Last,        ByNoreply, Write),
+            b"prepend" => classic(Store(Mode::Prepend), Last,        ByNoreply, Write),
+            b"cas"     => classic(Cas,                  NextToLast,  ByNoreply, Write),
+            b"incr"    => classic(Increment,            NoBody,      ByNoreply, Write),
+            b"decr"    => classic(Decrement,            NoBody,      ByNoreply, Write),
+            b"delete"  => classic(Delete,               NoBody,      ByNoreply, Write),
+            b"touch"   => classic(Touch,                NoBody,      ByNoreply, Write),
+            b"mg"      => meta(Meta::Get,               NoBody,      ByFlag,    Read),
+            b"ms"      => meta(Meta::Set,               FirstNumber, ByFlag,    Write),
+            b"md"      => meta(Meta::Delete,            NoBody,      ByFlag,    Write),
+            b"ma"      => meta(Meta::Arithmetic,        NoBody,      ByFlag,    Write),
+            b"me"      => meta(Meta::Debug,             NoBody,      Never,     Read),
+
+            // No key follows. The second column is the least and the most arguments.
+            b"version"   => server(Version,   (0, ANY), Never,     Open),
+            b"quit"      => server(Quit,      (0, 0),   Never,     Open),
+            b"mn"        => server(MetaNoop,  (0, ANY), Never,     Read),
+            b"help"      => server(Help,      (0, ANY), Never,     Read),
+            b"keys"      => server(Keys,      (0, 2),   Never,     Read),
+            b"catalog"   => server(Catalog,   (0, 0),   Never,     Read),
+            b"verbosity" => server(Verbosity, (0, 1),   ByNoreply, Admin),
+            b"flush_all" => server(FlushAll,  (0, 1),   ByNoreply, Admin),
+            // Without a name after it, `create` or `drop` is itself the name of a bucket.
+            b"bucket" if has_two(*words) && words.take_if(b"create")
+                         => server(CreateBucket, (1, 1),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"drop")
+                         => server(DropBucket,   (1, 1),   Never, Admin),
+            b"bucket"    => server(Bucket,       (0, 1),   Never, Read),
+            b"stats" if words.take_if(b"cachedump")
+                         => server(Cachedump,    (0, ANY), Never, Read),
+            b"stats"     => server(Stats,        (0, 1),   Never, Read),
+            b"lru_crawler" if words.take_if(b"metadump")
+                         => server(Metadump,     (1, 1),   Never, Read),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub form: Form,
+    pub quiet: Quiet,
+    pub right: Right,
+}
+
+/// A command, with the shape of its line.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Multiget(Multiget),
+    OnItem(ItemCommand, BodyLength),
+    /// With the least and the most arguments that it takes.
+    OnServer(ServerCommand, (u8, u8)),
+}
+
+/// How a client asks for no reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quiet {
+    Never,
+    /// A final `noreply` hides every reply.
+    ByNoreply,
+    /// The flag `q` hides the usual reply.
+    ByFlag,
+}
+
+/// Which word after the key is the length of the body that follows the line.
+#[derive(Clone, Copy)]
+pub enum BodyLength {
+    NoBody,
+    Last,
+    NextToLast,
+    FirstNumber,
+}
+
+#[derive(Clone, Copy)]
+pub struct Multiget {
+    pub with_cas: bool,
+    /// Whether an expiry comes before the keys.
+    pub touches: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ItemCommand {
+    Classic(ClassicCommand),
+    Meta(MetaCommand),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ClassicCommand {
+    Store(StoreMode),
+    Cas,
+    Increment,
+    Decrement,
+    Delete,
+    Touch,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MetaCommand {
+    Get,
+    Set,
+    Delete,
+    Arithmetic,
+    Debug,
+}
+
+/// The commands that are about the connection, a bucket or the server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ServerCommand {
+    Version,
+    Quit,
+    MetaNoop,
+    Help,
+    Keys,
+    Catalog,
+    Verbosity,
+    FlushAll,
+    CreateBucket,
+    DropBucket,
+    Bucket,
+    Cachedump,
+    Stats,
+    Metadump,
+}
+
+fn has_two(mut words: Words) -> bool {
+    words.nth(1).is_some()
+}
+
+const fn multiget(multiget: Multiget, right: Right) -> Row {
+    let (form, quiet) = (Form::Multiget(multiget), Quiet::Never);
+    Row { form, quiet, right }
+}
+
+const fn classic(command: ClassicCommand, body: BodyLength, quiet: Quiet, right: Right) -> Row {
+    let form = Form::OnItem(ItemCommand::Classic(command), body);
+    Row { form, quiet, right }
+}
+
+const fn meta(command: MetaCommand, body: BodyLength, quiet: Quiet, right: Right) -> Row {
+    let form = Form::OnItem(ItemCommand::Meta(command), body);
+    Row { form, quiet, right }
+}
+
+const fn server(command: ServerCommand, arguments: (u8, u8), quiet: Quiet, right: Right) -> Row {
+    let form = Form::OnServer(command, arguments);
+    Row { form, quiet, right }
+}
