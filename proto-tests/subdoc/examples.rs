@@ -1,7 +1,7 @@
 //! The limits, and the input that the model cannot hold.
 
 use tallyd::engine::subdoc::Fault::{self, *};
-use tallyd::engine::subdoc::Mutation::{self, *};
+use tallyd::engine::subdoc::Operation::{self, *};
 use tallyd::engine::subdoc::{Document, Lookup, Spec};
 
 fn get(text: impl AsRef<[u8]>, path: &str) -> Result<String, Fault> {
@@ -9,9 +9,9 @@ fn get(text: impl AsRef<[u8]>, path: &str) -> Result<String, Fault> {
     Ok(String::from_utf8(found.into()).unwrap())
 }
 
-fn change(text: &str, mutation: Mutation, path: &str, value: &str) -> Result<String, Fault> {
+fn change(text: &str, operation: Operation, path: &str, value: &str) -> Result<String, Fault> {
     let spec = Spec {
-        mutation,
+        operation,
         path: path.as_bytes(),
         value: value.as_bytes(),
         create_parents: true,

@@ -2,6 +2,7 @@
 //! and keep every byte outside their path. `SUBDOC_SEED=n` runs one seed alone.
 
 mod examples;
+mod large;
 mod model;
 mod random;
 
@@ -11,7 +12,7 @@ use std::ops::Range;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tallyd::engine::subdoc::Edited;
-use tallyd::engine::subdoc::{Document, Failure, Lookup, Mutation, Spec, mutate};
+use tallyd::engine::subdoc::{Document, Failure, Lookup, Operation, Spec, mutate};
 
 use model::{Change, Step};
 use random::Random;
@@ -120,7 +121,7 @@ fn parse(text: &str) -> Value {
 
 fn spec(change: &Change) -> Spec<'_> {
     Spec {
-        mutation: change.mutation,
+        operation: change.operation,
         path: change.spelt_path.as_bytes(),
         value: change.value.as_bytes(),
         create_parents: change.create_parents,
@@ -137,8 +138,8 @@ fn run(text: &str, specs: &[Spec]) -> Result<(String, Vec<(usize, i64)>), Failur
 
 /// A replaced value is all that differs. Any other change adds or drops one run of bytes.
 fn keeps_bytes(old: &str, new: &str, change: &Change) -> bool {
-    use Mutation::*;
-    let (short, long) = match (change.mutation, span(old, &change.path)) {
+    use Operation::*;
+    let (short, long) = match (change.operation, span(old, &change.path)) {
         (Upsert | Replace, Some(span)) => {
             return new == [&old[..span.start], change.value.trim(), &old[span.end..]].concat();
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tallyd::engine::subdoc::Fault::{self, *};
-use tallyd::engine::subdoc::Mutation::{self, *};
+use tallyd::engine::subdoc::Operation::{self, *};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
@@ -13,7 +13,7 @@ pub enum Step {
 
 #[derive(Debug)]
 pub struct Change {
-    pub mutation: Mutation,
+    pub operation: Operation,
     pub path: Vec<Step>,
     pub spelt_path: String,
     pub value: String,
@@ -47,10 +47,10 @@ pub fn apply(tree: &mut Value, change: &Change) -> Result<Option<i64>, Fault> {
         Ok(values) if !values.is_empty() => Ok(values),
         _ => Err(ValueInvalid),
     };
-    match (change.mutation, path) {
+    match (change.operation, path) {
         (Insert | Upsert, [.., Step::Name(_)]) => {
             let value = value()?;
-            if change.mutation == Insert && get(tree, path).is_ok() {
+            if change.operation == Insert && get(tree, path).is_ok() {
                 return Err(PathExists);
             }
             *reach(tree, path, Some(Value::Null), parents)? = value;
@@ -69,7 +69,7 @@ pub fn apply(tree: &mut Value, change: &Change) -> Result<Option<i64>, Fault> {
         }
         (Append | Prepend, _) => {
             let (values, array) = (list()?, array(tree, path, parents)?);
-            let at = array.len() * usize::from(change.mutation == Append);
+            let at = array.len() * usize::from(change.operation == Append);
             array.splice(at..at, values);
         }
         (ArrayInsert, [parent @ .., Step::Index(at)]) => {

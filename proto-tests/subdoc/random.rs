@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::Value;
-use tallyd::engine::subdoc::Mutation::*;
+use tallyd::engine::subdoc::Operation::*;
 
 use super::model::{self, Change, Step};
 
@@ -84,8 +84,8 @@ impl Random {
     pub fn change(&mut self, tree: &Value) -> Change {
         let members = [Insert, Upsert, Replace, Remove, Counter];
         let elements = [Append, Prepend, ArrayInsert, AddUnique];
-        let mutation = self.pick(&[&members[..], &elements].concat());
-        let value = match (mutation, self.0.u8(..10)) {
+        let operation = self.pick(&[&members[..], &elements].concat());
+        let value = match (operation, self.0.u8(..10)) {
             (Counter, _) => self.pick(&DELTAS).into(),
             (_, 0) => self.pick(&BROKEN).into(),
             (_, 1) => format!("{},{}", self.value(1), self.value(1)),
@@ -93,7 +93,7 @@ impl Random {
         };
         let path = self.path(tree);
         Change {
-            mutation,
+            operation,
             spelt_path: self.spell_path(&path),
             path,
             value,

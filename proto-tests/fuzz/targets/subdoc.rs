@@ -5,7 +5,7 @@
 #![no_main]
 
 use tallyd::engine::subdoc::Edited;
-use tallyd::engine::subdoc::{Document, Lookup, Mutation::*, Spec, mutate};
+use tallyd::engine::subdoc::{Document, Lookup, Operation::*, Spec, mutate};
 use tallyd_fuzz::{DOCUMENT, is_json};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     );
     assert!(document.look_up(Lookup::Count, path).is_err() || found.is_ok());
 
-    let mutations = [
+    let operations = [
         SetWhole,
         Insert,
         Upsert,
@@ -35,10 +35,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         AddUnique,
         Counter,
     ];
-    for mutation in mutations {
+    for operation in operations {
         for (before, create_parents) in [(Some(text), false), (Some(text), true), (None, true)] {
             let spec = Spec {
-                mutation,
+                operation,
                 path,
                 value,
                 create_parents,
@@ -47,12 +47,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 continue;
             };
             let Edited::To(after) = mutated.document else {
-                panic!("{mutation:?} removed the document");
+                panic!("{operation:?} removed the document");
             };
-            assert!(is_json(&after), "{mutation:?}: {}", after.escape_ascii());
+            assert!(is_json(&after), "{operation:?}: {}", after.escape_ascii());
             let document = Document::new(&after);
             assert!(document.look_up(Lookup::Exists, b"").is_ok(), "too deep");
-            let expected = match mutation {
+            let expected = match operation {
                 Insert | Upsert | Replace => value.trim_ascii().to_vec(),
                 Counter => mutated.counters[0].1.to_string().into_bytes(),
                 _ => continue,

@@ -7,9 +7,9 @@ mod admin;
 mod count;
 mod handle;
 mod lock;
-mod patch;
 mod read;
 mod scan;
+mod subdoc;
 mod write;
 
 pub use admin::Admin;

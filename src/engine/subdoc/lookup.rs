@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use super::{Fault, path, text};
+use super::fault::Fault;
+use super::{path, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {

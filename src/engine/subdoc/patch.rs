@@ -1,6 +1,7 @@
 //! The command that changes parts of a document.
 
-use super::mutation::Spec;
+use super::mutate::{Failure, Spec};
+use crate::engine::reserve::Exhausted;
 use crate::model::{Changed, Ttl};
 
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +20,14 @@ pub enum Presence {
     Required,
     Optional,
     Forbidden,
+}
+
+/// Why a patch changed nothing, besides the refusals that any write can meet.
+#[derive(Clone, Copy, Debug)]
+pub enum PatchError {
+    Spec(Failure),
+    /// There is no memory for a working copy of the document.
+    NoRoom(Exhausted),
 }
 
 pub struct Patched {

@@ -1,6 +1,7 @@
 //! Paths such as ``orders[-1].`unit.price` ``.
 
-use super::{Fault, MAX_DEPTH};
+use super::fault::Fault;
+use super::limits::MAX_DEPTH;
 use crate::model::json::Quoted;
 
 #[derive(Debug, PartialEq, Eq)]

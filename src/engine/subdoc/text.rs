@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use super::fault::Fault;
+use super::limits::MAX_DEPTH;
 use super::path::Step;
-use super::{Fault, MAX_DEPTH};
 use crate::model::json::{self, Quoted};
 
 pub fn validate_document(text: &[u8]) -> Result<(), Fault> {

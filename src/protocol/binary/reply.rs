@@ -94,6 +94,13 @@ impl<'a> Reply<'a> {
         self.header.write(extras, b"", value, self.out);
     }
 
+    /// Starts a packet, and returns the output that its `value_len` bytes must be appended to.
+    pub fn begin(&mut self, status: Status, cas: u64, value_len: usize) -> &mut Vec<u8> {
+        (self.header.status, self.header.cas) = (status as u16, cas);
+        self.header.write_up_to_value(b"", b"", value_len, self.out);
+        self.out
+    }
+
     #[inline(always)]
     pub fn item(&mut self, item: &Item, cas: u64, key: &[u8], value: &[u8]) {
         self.header.cas = cas;

@@ -9,13 +9,12 @@ use serde_json::json;
 use super::decode::ItemPacket;
 use super::reply::Reply;
 use super::wire::Status;
-use crate::engine::Handle;
 use crate::engine::subdoc::{
-    Document, Failure, Fault, Lookup, MAX_PATH_LEN, MAX_SPECS, Mutation, Patch, Patched, Presence,
-    Spec,
+    Document, Failure, Fault, Lookup, MAX_ANSWERS_EXCESS, MAX_PATH_LEN, MAX_SPECS, Operation,
+    Patch, PatchError, Patched, Presence, Spec,
 };
-use crate::model::{Attempt, Halt, Key, Refusal, Ttl};
-use crate::storage::memory::Item;
+use crate::engine::{Exhausted, Handle};
+use crate::model::{Attempt, Attributes, Halt, Key, Ticket, Ttl};
 
 // Flags of a request.
 const CREATE_IF_ABSENT: u8 = 0x01;
@@ -25,6 +24,8 @@ const CREATE_ONLY: u8 = 0x02;
 const CREATE_PARENTS: u8 = 0x01;
 const ATTRIBUTE: u8 = 0x04;
 
+/// A status and a length.
+const ANSWER_HEADER_LEN: usize = 6;
 const UNKNOWN_VIRTUAL_ATTRIBUTE: u16 = 0xd1;
 
 /// Why a whole request failed.
@@ -32,6 +33,7 @@ enum Error {
     Request(Status, &'static str),
     Item(Halt),
     Spec(Failure),
+    NoRoom(Exhausted),
 }
 
 const MALFORMED: Error = Error::Request(Status::Invalid, "malformed sub-document request");
@@ -44,9 +46,12 @@ const UNSUPPORTED: Error = Error::Request(
     "stored extended attributes, macros, replicas and deleted items are not supported",
 );
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Error {
-        Error::Item(refusal.into())
+impl From<PatchError> for Error {
+    fn from(error: PatchError) -> Error {
+        match error {
+            PatchError::Spec(failure) => Error::Spec(failure),
+            PatchError::NoRoom(exhausted) => Error::NoRoom(exhausted),
+        }
     }
 }
 
@@ -74,6 +79,10 @@ fn report(error: Error, reply: &mut Reply) -> Attempt<()> {
     match error {
         Error::Item(halt) => return Err(halt),
         Error::Request(status, message) => reply.error(status, message),
+        Error::NoRoom(exhausted) => {
+            let message = format!("no memory for a copy of the document: {exhausted}");
+            reply.error(Status::TemporaryFailure, &message);
+        }
         Error::Spec(Failure { index, fault }) => {
             let [high, low] = status_of(fault).to_be_bytes();
             reply.packet(Status::SpecFailed, 0, b"", &[index as u8, high, low]);
@@ -93,45 +102,64 @@ fn try_look_up(
         return Err(UNSUPPORTED);
     }
     let specs = decode_list(body, decode_lookup)?;
-    let hit = handle.get(key, |item, cas| {
-        let document = Document::new(item.value());
-        let (mut status, mut answers) = (Status::Success, Vec::new());
-        for spec in &specs {
-            let answer = if spec.is_virtual {
-                virtual_attribute(spec, item, cas, &document)
-            } else {
-                document.look_up(spec.lookup, spec.path).map_err(status_of)
-            };
-            if answer.is_err() {
-                status = Status::SpecFailed;
-            }
-            let text = answer.as_deref().unwrap_or_default();
-            put_answer(answer.as_ref().err().copied(), text, &mut answers);
+    let is_parsed = specs.iter().any(LookupSpec::needs_json);
+    let (max_value, room) = (handle.engine().config().max_value, handle.largest_reply);
+    let outcome = handle.read_document(key, is_parsed, |value, attributes| {
+        // The answers borrow from the value, so their size is known before any is copied.
+        let document = Document::new(value);
+        let answer = |spec: &LookupSpec| match spec.is_virtual {
+            true => virtual_attribute(spec, value.len(), attributes, &document),
+            false => document.look_up(spec.lookup, spec.path).map_err(status_of),
+        };
+        let answers: ArrayVec<_, MAX_SPECS> = specs.iter().map(answer).collect();
+        let texts = answers
+            .iter()
+            .map(|answer| answer.as_deref().unwrap_or_default());
+        let len = texts
+            .clone()
+            .map(|text| ANSWER_HEADER_LEN + text.len())
+            .sum();
+        let limit = max_value.max(value.len()) + MAX_ANSWERS_EXCESS;
+        if len > limit {
+            let message =
+                format!("the answers take {len} bytes, and one look-up can return {limit}");
+            reply.error(Status::TooLarge, &message);
+            return Ok(());
         }
-        reply.packet(status, cas, b"", &answers);
+        if len > room {
+            return Err(Halt::Waits(Ticket::ReplyRoom(len)));
+        }
+        let status = match answers.iter().all(Result::is_ok) {
+            true => Status::Success,
+            false => Status::SpecFailed,
+        };
+        let out = reply.begin(status, attributes.cas, len);
+        for (answer, text) in answers.iter().zip(texts) {
+            put_answer(answer.as_ref().err().copied(), text, out);
+        }
+        Ok(())
     })?;
-    Ok(hit.ok_or(Refusal::NotFound)?)
+    outcome.map_err(Error::NoRoom)
 }
 
 /// `$document` is the only one: an object that describes the item.
 fn virtual_attribute(
     spec: &LookupSpec,
-    item: &Item,
-    cas: u64,
+    value_len: usize,
+    attributes: Attributes,
     document: &Document,
 ) -> Result<Cow<'static, [u8]>, u16> {
     let Some([] | [b'.' | b'[', ..]) = spec.path.strip_prefix(b"$document") else {
         return Err(UNKNOWN_VIRTUAL_ATTRIBUTE);
     };
     let mut fields = json!({
-        "CAS": format!("{cas:#018x}"),
+        "CAS": format!("{:#018x}", attributes.cas),
         "deleted": false,
-        "exptime": item.expiry().unix_time().unwrap_or(0),
-        "flags": item.flags(),
-        "value_bytes": item.value().len(),
+        "exptime": attributes.expiry.unix_time().unwrap_or(0),
+        "flags": attributes.flags,
+        "value_bytes": value_len,
     });
-    // This takes a pass over the value, which a get that only wants the expiry is spared.
-    if !matches!(spec.path, b"$document.flags" | b"$document.exptime") {
+    if spec.needs_json() {
         fields["datatype"] = json!([if document.is_json() { "json" } else { "raw" }]);
     }
     let attributes = json!({ "$document": fields }).to_string();
@@ -156,7 +184,7 @@ fn try_mutate(
     }
     let may_create = flags != 0;
     let specs = decode_list(body, |body| decode_mutation(body, may_create))?;
-    let removes_item = |spec: &Spec| spec.mutation == Mutation::RemoveWhole;
+    let removes_item = |spec: &Spec| spec.operation == Operation::RemoveWhole;
     if specs.iter().rev().skip(1).any(removes_item) {
         return Err(BAD_SPECS);
     }
@@ -172,7 +200,7 @@ fn try_mutate(
         keep_expiry: packet.keeps_expiry(),
         if_cas,
     };
-    let Patched { change, counters } = handle.patch(key, patch)?.map_err(Error::Spec)?;
+    let Patched { change, counters } = handle.patch(key, patch)??;
     let mut answers = Vec::new();
     for (index, number) in counters {
         answers.put_u8(index as u8);
@@ -225,6 +253,16 @@ struct LookupSpec<'a> {
     is_virtual: bool,
 }
 
+impl LookupSpec<'_> {
+    /// Whether it takes a pass over the value. An SDK's get that also wants the expiry takes none.
+    fn needs_json(&self) -> bool {
+        match self.is_virtual {
+            true => !matches!(self.path, b"$document.flags" | b"$document.exptime"),
+            false => self.lookup != Lookup::Whole,
+        }
+    }
+}
+
 fn decode_lookup<'a>(body: &mut &'a [u8]) -> Result<LookupSpec<'a>, Error> {
     let [opcode, flags, path_len @ ..] = take::<4>(body)?;
     let path = take_path(body, path_len)?;
@@ -254,22 +292,22 @@ fn decode_mutation<'a>(body: &mut &'a [u8], may_create: bool) -> Result<Spec<'a>
     if flags & !CREATE_PARENTS != 0 {
         return Err(UNSUPPORTED);
     }
-    let mutation = match opcode {
-        0x01 => Mutation::SetWhole,
-        0x04 => Mutation::RemoveWhole,
-        0xc7 => Mutation::Insert,
-        0xc8 => Mutation::Upsert,
-        0xc9 => Mutation::Remove,
-        0xca => Mutation::Replace,
-        0xcb => Mutation::Append,
-        0xcc => Mutation::Prepend,
-        0xcd => Mutation::ArrayInsert,
-        0xce => Mutation::AddUnique,
-        0xcf => Mutation::Counter,
+    let operation = match opcode {
+        0x01 => Operation::SetWhole,
+        0x04 => Operation::RemoveWhole,
+        0xc7 => Operation::Insert,
+        0xc8 => Operation::Upsert,
+        0xc9 => Operation::Remove,
+        0xca => Operation::Replace,
+        0xcb => Operation::Append,
+        0xcc => Operation::Prepend,
+        0xcd => Operation::ArrayInsert,
+        0xce => Operation::AddUnique,
+        0xcf => Operation::Counter,
         _ => return Err(BAD_SPECS),
     };
     Ok(Spec {
-        mutation,
+        operation,
         path,
         value,
         create_parents: may_create || flags == CREATE_PARENTS,

@@ -3,13 +3,14 @@
 use std::num::NonZeroI64;
 use std::ops::Range;
 
+use super::fault::Fault;
+use super::limits::MAX_DEPTH;
 use super::path::{self, Step};
 use super::text::{self, Entry, Place};
-use super::{Fault, MAX_DEPTH};
 use crate::model::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mutation {
+pub enum Operation {
     /// Replaces the whole value, JSON or not, with a JSON one.
     SetWhole,
     /// Removes the item. It must come last.
@@ -27,7 +28,7 @@ pub enum Mutation {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spec<'a> {
-    pub mutation: Mutation,
+    pub operation: Operation,
     pub path: &'a [u8],
     pub value: &'a [u8],
     /// Make any objects that are missing along the path, and a missing array at its end.
@@ -54,43 +55,62 @@ pub struct Failure {
 
 /// Applies `specs` in order to `document`, or to a new and empty one.
 pub fn mutate(document: Option<&[u8]>, specs: &[Spec]) -> Result<Mutated, Failure> {
-    let mut draft = Draft {
-        text: document.unwrap_or_else(|| empty_root(specs)).to_vec(),
-        is_validated: false,
-    };
-    let mut counters = Vec::new();
-    for (index, spec) in specs.iter().enumerate() {
-        let counter = draft
-            .apply(spec)
-            .map_err(|fault| Failure { index, fault })?;
-        counters.extend(counter.map(|number| (index, number)));
-    }
-    let document = match specs.last().map(|spec| spec.mutation) {
-        Some(Mutation::RemoveWhole) => Edited::Removed,
-        _ => Edited::To(draft.text),
-    };
-    Ok(Mutated { document, counters })
+    Draft::new(document, specs).finish()
 }
 
 fn empty_root(specs: &[Spec]) -> &'static [u8] {
-    use Mutation::*;
-    match specs.first().map(|spec| (spec.mutation, spec.path)) {
+    use Operation::*;
+    match specs.first().map(|spec| (spec.operation, spec.path)) {
         Some((Append | Prepend | AddUnique, []) | (_, [b'[', ..])) => b"[]",
         _ => b"{}",
     }
 }
 
-struct Draft {
+/// The working copy of a document, with the specs that are yet to be applied to it.
+pub struct Draft<'a> {
     text: Vec<u8>,
     is_validated: bool,
+    specs: &'a [Spec<'a>],
 }
 
-impl Draft {
+impl<'a> Draft<'a> {
+    /// The memory that a draft takes. It is allocated once, and no spec makes another copy.
+    pub fn size(document: Option<&[u8]>, specs: &[Spec]) -> usize {
+        // Each step of a path can add quotes, a colon and braces, and a counter 20 characters.
+        const PUNCTUATION: usize = 5 * MAX_DEPTH + 32;
+        let growth = |spec: &Spec| spec.path.len() + spec.value.len() + PUNCTUATION;
+        document.map_or(0, <[u8]>::len) + specs.iter().map(growth).sum::<usize>()
+    }
+
+    pub fn new(document: Option<&[u8]>, specs: &'a [Spec<'a>]) -> Draft<'a> {
+        let mut text = Vec::with_capacity(Draft::size(document, specs));
+        text.extend_from_slice(document.unwrap_or_else(|| empty_root(specs)));
+        Draft {
+            text,
+            is_validated: false,
+            specs,
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Mutated, Failure> {
+        let (mut counters, capacity) = (Vec::new(), self.text.capacity());
+        for (index, spec) in self.specs.iter().enumerate() {
+            let counter = self.apply(spec).map_err(|fault| Failure { index, fault })?;
+            counters.extend(counter.map(|number| (index, number)));
+        }
+        debug_assert_eq!(self.text.capacity(), capacity, "the draft outgrew its size");
+        let document = match self.specs.last().map(|spec| spec.operation) {
+            Some(Operation::RemoveWhole) => Edited::Removed,
+            _ => Edited::To(self.text),
+        };
+        Ok(Mutated { document, counters })
+    }
+
     /// Returns the new value of a counter.
     fn apply(&mut self, spec: &Spec) -> Result<Option<i64>, Fault> {
-        use Mutation::*;
+        use Operation::*;
         let path = path::parse(spec.path)?;
-        match (spec.mutation, path.as_slice()) {
+        match (spec.operation, path.as_slice()) {
             (SetWhole, []) => {
                 check_value(spec.value, 0)?;
                 spec.value.clone_into(&mut self.text);
@@ -114,35 +134,35 @@ impl Draft {
 
     fn put(&mut self, spec: &Spec, path: &[Step]) -> Result<(), Fault> {
         let value = check_value(spec.value, path.len())?;
-        match (self.find(path)?, spec.mutation) {
-            (Place::Found(_), Mutation::Insert) => return Err(Fault::PathExists),
-            (place @ Place::Found(_), _) | (place, Mutation::Replace) => {
+        match (self.find(path)?, spec.operation) {
+            (Place::Found(_), Operation::Insert) => return Err(Fault::PathExists),
+            (place @ Place::Found(_), _) | (place, Operation::Replace) => {
                 self.splice(place.found()?.value, &[value]);
             }
-            (place, _) => self.create(place, path, value, spec.create_parents)?,
+            (place, _) => self.create(place, path, &[value], spec.create_parents)?,
         }
         Ok(())
     }
 
     fn add_to_array(&mut self, spec: &Spec, path: &[Step]) -> Result<(), Fault> {
-        let is_unique = spec.mutation == Mutation::AddUnique;
+        let is_unique = spec.operation == Operation::AddUnique;
         if is_unique && json::depth(spec.value) != Some(0) {
             return Err(Fault::ValueInvalid);
         }
-        let values = check_list(spec.value, path.len())?;
+        let values = self.check_list(spec.value, path.len())?;
         let array = match self.find(path)? {
             place @ Place::Absent { .. } if spec.create_parents => {
-                return self.create(place, path, &bracketed(values), true);
+                return self.create(place, path, &[b"[", values, b"]"], true);
             }
             place => self.array_at(place)?,
         };
         if is_unique {
             self.check_unique(&array, values)?;
         }
-        let first = (spec.mutation == Mutation::Prepend)
+        let first = (spec.operation == Operation::Prepend)
             .then(|| text::entries(&self.text, &array).next())
             .flatten();
-        self.add_entries(array, first, values);
+        self.add_entries(array, first, &[values]);
         Ok(())
     }
 
@@ -155,7 +175,7 @@ impl Draft {
     }
 
     fn insert_in_array(&mut self, spec: &Spec, path: &[Step], index: usize) -> Result<(), Fault> {
-        let values = check_list(spec.value, path.len())?;
+        let values = self.check_list(spec.value, path.len())?;
         let place = self.find(path)?;
         let array = self.array_at(place)?;
         let successor = {
@@ -165,7 +185,7 @@ impl Draft {
             }
             elements.next()
         };
-        self.add_entries(array, successor, values);
+        self.add_entries(array, successor, &[values]);
         Ok(())
     }
 
@@ -181,7 +201,7 @@ impl Draft {
             }
             place => {
                 let digits = delta.to_string();
-                self.create(place, path, digits.as_bytes(), spec.create_parents)?;
+                self.create(place, path, &[digits.as_bytes()], spec.create_parents)?;
                 Ok(delta)
             }
         }
@@ -201,12 +221,12 @@ impl Draft {
         is_array.then_some(value).ok_or(Fault::PathMismatch)
     }
 
-    /// Adds `value` at the end of a `path` that was not found, but stopped at `place`.
+    /// Adds a `value`, given in parts, at the end of a `path` that was not found, but stopped at `place`.
     fn create(
         &mut self,
         place: Place,
         path: &[Step],
-        value: &[u8],
+        value: &[&[u8]],
         create_parents: bool,
     ) -> Result<(), Fault> {
         let Place::Absent {
@@ -227,18 +247,31 @@ impl Draft {
             });
         let opening = names.collect::<Result<Vec<_>, _>>()?.join("{");
         let closing = "}".repeat(steps_left - 1);
-        let member = [opening.as_bytes(), value, closing.as_bytes()].concat();
+        let member = [&[opening.as_bytes()], value, &[closing.as_bytes()]].concat();
         self.add_entries(container, None, &member);
         Ok(())
     }
 
-    /// Puts `entries` before `successor`, or else last.
-    fn add_entries(&mut self, container: Range<usize>, successor: Option<Entry>, entries: &[u8]) {
+    /// Checks one or more values, with commas between, for an array inside `depth` containers.
+    fn check_list<'v>(&mut self, values: &'v [u8], depth: usize) -> Result<&'v [u8], Fault> {
+        // They are put in brackets in the draft's spare room, which was reserved for them.
+        let end = self.text.len();
+        self.splice(end..end, &[b"[", values, b"]"]);
+        let checked = check_value(&self.text[end..], depth).map(|_| values.trim_ascii());
+        self.text.truncate(end);
+        match checked? {
+            [] => Err(Fault::ValueInvalid),
+            values => Ok(values),
+        }
+    }
+
+    /// Puts the entries that `parts` spell before `successor`, or else last.
+    fn add_entries(&mut self, container: Range<usize>, successor: Option<Entry>, parts: &[&[u8]]) {
         let end = self.text[..container.end - 1].trim_ascii_end().len();
         match successor {
-            Some(Entry { start, .. }) => self.splice(start..start, &[entries, b","]),
-            None if end == container.start + 1 => self.splice(end..end, &[entries]),
-            None => self.splice(end..end, &[b",", entries]),
+            Some(Entry { start, .. }) => self.splice(start..start, &[parts, &[b","]].concat()),
+            None if end == container.start + 1 => self.splice(end..end, parts),
+            None => self.splice(end..end, &[&[&b","[..]], parts].concat()),
         }
     }
 
@@ -255,7 +288,12 @@ impl Draft {
     }
 
     fn splice(&mut self, range: Range<usize>, parts: &[&[u8]]) {
-        self.text.splice(range, parts.concat());
+        let (mut at, len) = (range.start, parts.iter().map(|part| part.len()).sum());
+        self.text.splice(range, std::iter::repeat_n(0, len));
+        for part in parts {
+            self.text[at..at + part.len()].copy_from_slice(part);
+            at += part.len();
+        }
     }
 }
 
@@ -265,19 +303,6 @@ fn check_value(value: &[u8], depth: usize) -> Result<&[u8], Fault> {
         return Err(Fault::ValueTooDeep);
     }
     Ok(value.trim_ascii())
-}
-
-/// Checks one or more values, with commas between, for an array inside `depth` containers.
-fn check_list(values: &[u8], depth: usize) -> Result<&[u8], Fault> {
-    check_value(&bracketed(values), depth)?;
-    match values.trim_ascii() {
-        [] => Err(Fault::ValueInvalid),
-        values => Ok(values),
-    }
-}
-
-fn bracketed(values: &[u8]) -> Vec<u8> {
-    [b"[", values, b"]"].concat()
 }
 
 fn integer(text: &[u8]) -> Result<i64, Fault> {

@@ -1,0 +1,20 @@
+//! What can go wrong with one operation on a document.
+
+/// Why one operation failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    PathNotFound,
+    /// The path leads through, or to, the wrong kind of value.
+    PathMismatch,
+    PathInvalid,
+    PathTooDeep,
+    PathExists,
+    NotJson,
+    DocumentTooDeep,
+    /// Not JSON, not what the operation takes, or a counter's overflow.
+    ValueInvalid,
+    ValueTooDeep,
+    /// The counter in the document is outside `i64`.
+    NumberTooBig,
+    DeltaInvalid,
+}
