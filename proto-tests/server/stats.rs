@@ -113,3 +113,26 @@ fn the_process_describes_itself() {
         assert_eq!(stats[name].split_once('.').unwrap().1.len(), 6);
     }
 }
+
+#[test]
+fn conns_lists_each_socket_while_it_is_open() {
+    let server = Tallyd::start(&[]);
+    let (mut idle, mut observer) = (Telnet::to(&server), Telnet::to(&server));
+    idle.ask("version");
+    let mut states = || {
+        let conns = observer.stats("conns").into_iter();
+        let states = conns.filter_map(|(name, state)| name.ends_with(":state").then_some(state));
+        let mut states: Vec<_> = states.collect();
+        states.sort();
+        states
+    };
+    eventually("both clients are listed", || {
+        states() == ["conn_listening", "conn_parse_cmd", "conn_waiting"]
+    });
+    drop(idle);
+    eventually("the closed one is gone", || {
+        states() == ["conn_listening", "conn_parse_cmd"]
+    });
+    let conns = observer.stats("conns");
+    assert!(conns["1:addr"].starts_with("tcp:127.0.0.1:"), "{conns:?}");
+}

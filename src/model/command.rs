@@ -51,7 +51,7 @@ pub struct Store<'a> {
     pub if_cas: Option<u64>,
     /// With an `if_cas` older than the item's, store anyway and mark the item stale.
     pub accept_older_cas: bool,
-    /// Let an append or prepend create the item.
+    /// Let an append or prepend create the item, whatever `if_cas` says.
     pub create: bool,
     /// A CAS of the client's choosing.
     pub new_cas: Option<u64>,
@@ -68,8 +68,10 @@ pub enum Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Count {
     pub step: Step,
-    /// The value and expiry to give an absent counter, which then takes no step.
+    /// The value and expiry to give an absent counter, which then takes no step. `if_cas` does
+    /// not prevent this.
     pub create: Option<(u64, Ttl)>,
+    /// The new expiry of a counter that is already there.
     pub touch: Option<Ttl>,
     pub if_cas: Option<u64>,
     pub new_cas: Option<u64>,
@@ -114,6 +116,8 @@ pub struct Lease {
     /// Put an empty item with this expiry in the place of an absent one.
     pub create: Option<Ttl>,
     pub if_expiring_before: Option<Ttl>,
+    /// Compare that with the expiry that the fetch sets, instead of the one that it finds.
+    pub judges_new_expiry: bool,
     pub new_cas: Option<u64>,
 }
 

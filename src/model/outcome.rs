@@ -57,9 +57,8 @@ pub struct Stored {
 pub struct Counted {
     pub number: u64,
     pub change: Changed,
-    pub expiry: Expiry,
-    /// The expiry before this command set one.
-    pub old_expiry: Expiry,
+    /// The expiry that the command found, or `None` if it created the item.
+    pub old_expiry: Option<Expiry>,
 }
 
 /// What a [`Fetch`](super::Fetch) found, besides the item.
@@ -67,8 +66,8 @@ pub struct Counted {
 pub struct Fetched {
     /// The CAS to report, which hides that of a locked item.
     pub cas: u64,
-    /// The expiry before this command set one.
-    pub old_expiry: Expiry,
+    /// The expiry that the command found, or `None` if it created the item.
+    pub old_expiry: Option<Expiry>,
     pub won_lease: bool,
 }
 

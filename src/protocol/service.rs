@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 
+use super::sockets::{ListedSocket, SocketList};
 use crate::engine::Engine;
 use crate::model::histogram::Histogram;
 use crate::protocol::users::Users;
@@ -59,6 +60,7 @@ pub struct Service {
     pub latency: Vec<Histogram>,
     users: RwLock<Arc<Users>>,
     pub(super) connections: AtomicUsize,
+    pub(super) sockets: Arc<SocketList>,
     last_warning: AtomicU32,
 }
 
@@ -75,6 +77,7 @@ impl Service {
             http_port: AtomicU16::new(0),
             users: RwLock::default(),
             connections: AtomicUsize::new(0),
+            sockets: Arc::default(),
             last_warning: AtomicU32::new(0),
         })
     }
@@ -94,6 +97,11 @@ impl Service {
 
     pub fn connections(&self) -> usize {
         self.connections.load(Relaxed)
+    }
+
+    /// Shows a socket in `stats conns`. One with no `listener` is a listener itself.
+    pub fn list_socket(&self, address: String, listener: Option<String>) -> ListedSocket {
+        self.sockets.add(address, listener, self.engine.now())
     }
 
     /// True at most once a second, so that no client can flood the log.

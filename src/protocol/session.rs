@@ -7,6 +7,7 @@ use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
 use super::client_state::ClientState;
 use super::pipeline::{self, Next, RunOutcome};
 use super::service::Service;
+use super::sockets::{Activity, ListedSocket};
 use super::text::Text;
 use crate::engine::{Barrier, Stat};
 use crate::model::Ticket;
@@ -17,6 +18,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub struct Session {
     client: ClientState,
     speaking: Speaking,
+    socket: Option<ListedSocket>,
 }
 
 enum Speaking {
@@ -30,7 +32,14 @@ impl Session {
         Session {
             client: ClientState::new(service),
             speaking: Speaking::NotYet,
+            socket: None,
         }
+    }
+
+    /// Keeps `socket` on the list, and up to date, for as long as the session lasts.
+    pub fn on(mut self, socket: ListedSocket) -> Session {
+        self.socket = Some(socket);
+        self
     }
 
     pub fn admission(&self) -> Admission {
@@ -57,6 +66,13 @@ impl Session {
     pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> RunOutcome {
         let client = &mut self.client;
         client.handle.tick();
+        let now = client.handle.now();
+        let note = |activity| {
+            self.socket
+                .iter()
+                .for_each(|socket| socket.note(activity, now))
+        };
+        note(Activity::Running);
         let already_written = output.len();
         let progress = loop {
             let stop = |next| RunOutcome { consumed: 0, next };
@@ -73,6 +89,11 @@ impl Session {
                 (Speaking::NotYet, Some(_)) => Speaking::Text(Text::default()),
             };
         };
+        note(match progress.next {
+            Next::Read if progress.consumed == input.len() => Activity::Idle,
+            Next::Read => Activity::Receiving,
+            Next::Again | Next::Wait(_) | Next::Close => Activity::Replying,
+        });
         let handle = &client.handle;
         handle.note_amount(Stat::BytesRead, progress.consumed);
         handle.note_amount(Stat::BytesWritten, output.len() - already_written);

@@ -39,6 +39,7 @@ pub fn report(service: &Service, group: &[u8]) -> Option<Report> {
         b"settings" => settings(service, &mut report),
         b"items" => items(service, &mut report),
         b"slabs" => slabs(service, &mut report),
+        b"conns" => connections(service, &mut report),
         b"sizes" => report.add("sizes_status", "disabled"),
         b"reset" => service.engine.reset_totals(),
         _ => return None,
@@ -164,6 +165,28 @@ fn slabs(service: &Service, report: &mut Report) {
         "total_malloced",
         usage.memory() + service.engine.heap().hole_bytes(),
     );
+}
+
+fn connections(service: &Service, report: &mut Report) {
+    let now = service.engine.now();
+    for (number, socket) in service.sockets.all() {
+        let (activity, since) = socket.activity();
+        report.add(
+            format_args!("{number}:addr"),
+            printable(socket.address.as_bytes()),
+        );
+        if let Some(listener) = &socket.listener {
+            report.add(
+                format_args!("{number}:listen_addr"),
+                printable(listener.as_bytes()),
+            );
+        }
+        report.add(format_args!("{number}:state"), <&str>::from(activity));
+        report.add(
+            format_args!("{number}:secs_since_last_cmd"),
+            now.saturating_sub(since),
+        );
+    }
 }
 
 pub fn yes_or_no(answer: bool) -> &'static str {

@@ -2,9 +2,7 @@
 
 use super::handle::Handle;
 use crate::engine::stats::Stat;
-use crate::model::{
-    Attempt, Attributes, Count, Counted, Expiry, Key, Refusal, Step, parse_counter,
-};
+use crate::model::{Attempt, Attributes, Count, Counted, Key, Refusal, Step, parse_counter};
 
 impl Handle {
     #[inline]
@@ -17,7 +15,7 @@ impl Handle {
         };
         let now = self.now();
         let outcome = self.update(key, |entry| {
-            let (number, mut attributes, old_expiry, stat) =
+            let (number, attributes, old_expiry, stat) =
                 match (entry.item_with_cas(count.if_cas), create) {
                     (Ok(item), _) => {
                         let old = parse_counter(item.value()).ok_or(Refusal::NotANumber)?;
@@ -26,18 +24,24 @@ impl Handle {
                             Step::Up(delta) => old.wrapping_add(delta),
                             Step::Down(delta) => old.saturating_sub(delta),
                         };
-                        (number, item.attributes(), item.expiry(), hit)
+                        let found = item.attributes();
+                        let expiry = touch.unwrap_or(found.expiry);
+                        (
+                            number,
+                            Attributes { expiry, ..found },
+                            Some(found.expiry),
+                            hit,
+                        )
                     }
-                    (Err(Refusal::NotFound), Some((initial, expiry))) if count.if_cas.is_none() => {
+                    (Err(Refusal::NotFound), Some((initial, expiry))) => {
                         let attributes = Attributes {
                             expiry: expiry?,
                             ..Attributes::default()
                         };
-                        (initial, attributes, Expiry::NEVER, creation)
+                        (initial, attributes, None, creation)
                     }
                     (Err(refusal), _) => return Err(refusal.into()),
                 };
-            attributes.expiry = touch.unwrap_or(attributes.expiry);
             let mut digits = itoa::Buffer::new();
             let change = entry.put(digits.format(number).as_bytes(), attributes, count.new_cas)?;
             entry.note(stat);
@@ -47,7 +51,6 @@ impl Handle {
             Ok(Counted {
                 number,
                 change,
-                expiry: attributes.expiry,
                 old_expiry,
             })
         });

@@ -45,9 +45,7 @@ impl Handle {
         let (now, largest_reply) = (self.now(), self.largest_reply);
         let touch = fetch.touch.map(|ttl| self.expiry(ttl)).transpose()?;
         let lease = fetch.lease.unwrap_or_default();
-        let create = lease
-            .create
-            .map(|ttl| touch.map_or_else(|| self.expiry(ttl), Ok));
+        let create = lease.create.map(|ttl| self.expiry(ttl));
         let (hit, miss) = match touch {
             Some(_) => (Stat::TouchHits, Stat::TouchMisses),
             None => (Stat::GetHits, Stat::GetMisses),
@@ -88,11 +86,16 @@ impl Handle {
             let (item, cas) = entry.readable().expect("found or just created");
             let deadline = lease.if_expiring_before.map(|ttl| ttl.expiry(now));
             let needs_refresh = old.is_none_or(|old| {
-                old.stale || deadline.is_some_and(|d| old.expiry < d && d != Expiry::NEVER)
+                let expiry = if lease.judges_new_expiry {
+                    item.expiry()
+                } else {
+                    old.expiry
+                };
+                old.stale || deadline.is_some_and(|d| expiry < d && d != Expiry::NEVER)
             });
             let fetched = Fetched {
                 cas,
-                old_expiry: old.map_or(Expiry::NEVER, |old| old.expiry),
+                old_expiry: old.map(|old| old.expiry),
                 won_lease: fetch.lease.is_some() && needs_refresh && !item.is_leased(),
             };
             let answer = reply(item, fetched);

@@ -28,7 +28,15 @@ impl Handle {
             StoreMode::Append | StoreMode::Prepend if !store.create => {
                 Err(Refusal::NotStored.into())
             }
-            _ => replace(entry, &store, expiry?),
+            StoreMode::Append | StoreMode::Prepend => replace(
+                entry,
+                &Store {
+                    if_cas: None,
+                    ..store
+                },
+                expiry?,
+            ),
+            StoreMode::Set | StoreMode::Add | StoreMode::Replace => replace(entry, &store, expiry?),
         });
         match (outcome, store.if_cas) {
             (Err(Halt::Waits(_)), _) => return outcome,
@@ -114,6 +122,8 @@ fn replace(entry: &mut Entry, store: &Store, expiry: Expiry) -> Attempt<Stored> 
     match (entry.item(), store.mode, store.if_cas) {
         (Some(_), StoreMode::Add, _) => return Err(Refusal::Exists.into()),
         (None, StoreMode::Replace, _) | (None, _, Some(_)) => return Err(Refusal::NotFound.into()),
+        // As in memcached, a CAS of 0 matches nothing, and is not older than anything.
+        (Some(_), _, Some(0)) => return Err(Refusal::CasMismatch.into()),
         (Some(item), _, Some(cas)) if cas != item.cas() => {
             if !store.accept_older_cas || cas > item.cas() {
                 return Err(Refusal::CasMismatch.into());

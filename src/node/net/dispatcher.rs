@@ -15,7 +15,7 @@ use super::allowance::BufferBudget;
 use super::connection::{self, Worker};
 use super::log_notifier::LogNotifier;
 use crate::engine::{Handle, Stat};
-use crate::protocol::{Admission, Service, Session};
+use crate::protocol::{Admission, ListedSocket, Service, Session};
 
 /// How long a connection has to finish its TLS handshake and log in.
 pub const LOGIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -44,6 +44,7 @@ impl Dispatcher {
     pub fn dispatch<Raw, Stream>(
         &self,
         mut socket: Raw,
+        listed: ListedSocket,
         register: fn(Raw) -> io::Result<Stream>,
         tls: Option<TlsAcceptor>,
         stop: watch::Receiver<bool>,
@@ -60,7 +61,7 @@ impl Dispatcher {
             let _ = socket.write(b"ERROR Too many open connections\r\n");
             return;
         }
-        let session = Session::new(service.clone());
+        let session = Session::new(service.clone()).on(listed);
         let admission = session.admission();
         let index = self.dispatched.fetch_add(1, Relaxed) % self.workers.len();
         let (runtime, log) = &self.workers[index];

@@ -73,12 +73,22 @@ impl Listener {
         }
     }
 
+    /// Its address as `stats conns` shows it.
+    fn name(&self) -> String {
+        match self {
+            Listener::Tcp(..) => self.address().map(tcp_name).unwrap_or_default(),
+            Listener::Unix(_, path) => format!("unix:{}", path.display()),
+        }
+    }
+
     pub async fn run(self, dispatcher: Arc<Dispatcher>, mut stop: watch::Receiver<bool>) {
         // Cloned before the signal is seen here, so that late connections see it too.
         let for_connections = stop.clone();
+        let name = self.name();
+        let _listed = dispatcher.service.list_socket(name.clone(), None);
         loop {
             tokio::select! {
-                accepted = self.accept(&dispatcher, &for_connections) => if let Err(error) = accepted {
+                accepted = self.accept(&name, &dispatcher, &for_connections) => if let Err(error) = accepted {
                     if dispatcher.service.may_warn() {
                         tracing::warn!("cannot accept a connection: {error}");
                     }
@@ -91,9 +101,11 @@ impl Listener {
 
     async fn accept(
         &self,
+        name: &str,
         dispatcher: &Dispatcher,
         stop: &watch::Receiver<bool>,
     ) -> io::Result<()> {
+        let list = |address| dispatcher.service.list_socket(address, Some(name.into()));
         match self {
             Listener::Tcp(listener, tls) => {
                 let (stream, peer) = listener.accept().await?;
@@ -103,6 +115,7 @@ impl Listener {
                 socket2::SockRef::from(&stream).set_keepalive(true)?;
                 dispatcher.dispatch(
                     stream.into_std()?,
+                    list(tcp_name(peer)),
                     TcpStream::from_std,
                     tls.clone(),
                     stop.clone(),
@@ -110,7 +123,13 @@ impl Listener {
             }
             Listener::Unix(listener, _) => {
                 let (stream, _) = listener.accept().await?;
-                dispatcher.dispatch(stream.into_std()?, UnixStream::from_std, None, stop.clone());
+                dispatcher.dispatch(
+                    stream.into_std()?,
+                    list(name.into()),
+                    UnixStream::from_std,
+                    None,
+                    stop.clone(),
+                );
             }
         }
         Ok(())
@@ -123,6 +142,11 @@ impl Drop for Listener {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+fn tcp_name(address: SocketAddr) -> String {
+    let family = if address.is_ipv6() { "tcp6" } else { "tcp" };
+    format!("{family}:{address}")
 }
 
 pub fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {

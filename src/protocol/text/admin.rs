@@ -106,6 +106,13 @@ fn answer(
         Keys => return list(Listing::keys(first, words.next())?),
         Metadump if names_our_class(first) => return list(Listing::metadump()),
         Metadump => "END",
+        Mgdump => {
+            reply::line("OK", out);
+            if names_our_class(first) {
+                return list(Listing::mgdump());
+            }
+            "EN"
+        }
         Cachedump => {
             let (Some(limit), None) = (words.next(), words.next()) else {
                 return Err("CLIENT_ERROR bad command line".into());

@@ -2,6 +2,7 @@
 
 use std::collections::BinaryHeap;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::reply::{self, Failure};
@@ -32,6 +33,7 @@ pub struct Listing {
 enum Kind {
     Keys(FirstKeys),
     Metadump,
+    Mgdump,
     Cachedump { left: usize },
 }
 
@@ -50,6 +52,10 @@ impl Listing {
 
     pub fn metadump() -> Listing {
         Listing::of(Kind::Metadump)
+    }
+
+    pub fn mgdump() -> Listing {
+        Listing::of(Kind::Mgdump)
     }
 
     /// A limit of 0 means none.
@@ -81,7 +87,8 @@ impl Listing {
             _ => true,
         };
         if has_ended {
-            reply::line("END", out);
+            let is_meta = matches!(self.kind, Kind::Mgdump);
+            reply::line(if is_meta { "EN" } else { "END" }, out);
         }
         (!has_ended).then_some(self)
     }
@@ -104,6 +111,18 @@ impl Kind {
                     item.flags(),
                 );
                 out.extend_from_slice(line.as_bytes());
+            }
+            Kind::Mgdump
+                if !item
+                    .key()
+                    .iter()
+                    .any(|&byte| byte == b' ' || byte.is_ascii_control()) =>
+            {
+                out.extend_from_slice(b"mg ");
+                reply::block(item.key(), out);
+            }
+            Kind::Mgdump => {
+                reply::line(&format!("mg {} b", BASE64_STANDARD.encode(item.key())), out)
             }
             Kind::Cachedump { left: 0 } => {}
             Kind::Cachedump { left } => {

@@ -60,6 +60,8 @@ impl Row {
             b"stats"     => server(Stats,        (0, 1),   Never, Read),
             b"lru_crawler" if words.take_if(b"metadump")
                          => server(Metadump,     (1, 1),   Never, Read),
+            b"lru_crawler" if words.take_if(b"mgdump")
+                         => server(Mgdump,       (1, 1),   Never, Read),
             _ => return None,
         })
     }
@@ -149,6 +151,7 @@ pub enum ServerCommand {
     Cachedump,
     Stats,
     Metadump,
+    Mgdump,
 }
 
 fn has_two(mut words: Words) -> bool {

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::flags::Flags;
+use super::flags::{Flags, LONG_OPAQUE};
 use super::reply::{Facts, Reply};
 use crate::engine::{Handle, Stat};
 use crate::model::{
@@ -38,17 +38,18 @@ fn run_checked(
     client: &mut ClientState,
     out: &mut Vec<u8>,
 ) -> Outcome {
-    let sent_key = line.key.ok_or(BAD_FORMAT)?;
-    let mut words = line.words;
+    // memcached has one message for nearly all that can be wrong with the line of an `ma`.
+    let explain = |message| match command == MetaCommand::Arithmetic && message != LONG_OPAQUE {
+        true => "CLIENT_ERROR invalid or duplicate flag",
+        false => message,
+    };
+    let sent_key = line.key.ok_or(BAD_FORMAT).map_err(explain)?;
+    let (mut words, mut words_before, mut body_len) = (line.words, 2, None);
     if command == MetaCommand::Set {
         let len = words.next().and_then(words::unsigned::<i32>);
-        len.ok_or(BAD_FORMAT)?;
+        (words_before, body_len) = (3, Some(len.ok_or(BAD_FORMAT)? as usize));
     }
-    let flags =
-        Flags::parse(words).map_err(|message| match command == MetaCommand::Arithmetic {
-            true => "CLIENT_ERROR invalid or duplicate flag",
-            false => message,
-        })?;
+    let flags = Flags::parse(words, words_before).map_err(explain)?;
     // These two flags make a write of `mg`, whose row asks only for the right to read.
     if (flags.has(b'T') || flags.has(b'N')) && !client.admission.allows(Right::Write) {
         return Err(NO_LOGIN.into());
@@ -59,7 +60,8 @@ fn run_checked(
         decoded = [0; MAX_KEY_LEN];
         let len = BASE64_STANDARD.decode_slice(sent_key.bytes(), &mut decoded);
         let key = len.ok().and_then(|len| Key::new(&decoded[..len]));
-        key.ok_or("CLIENT_ERROR error decoding key")?
+        key.ok_or("CLIENT_ERROR error decoding key")
+            .map_err(explain)?
     } else {
         sent_key
     };
@@ -88,6 +90,7 @@ fn run_checked(
         code,
         &Facts {
             cas,
+            size: body_len,
             ..Facts::default()
         },
     );
@@ -99,8 +102,9 @@ fn get(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outco
         touch: flags.ttl,
         peek: flags.has(b'u'),
         lease: Some(Lease {
-            create: flags.create,
+            create: flags.ttl_if_created(),
             if_expiring_before: flags.recache,
+            judges_new_expiry: flags.follows(b'R', b'T'),
             new_cas: flags.new_cas,
         }),
     };
@@ -108,7 +112,8 @@ fn get(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outco
         let facts = Facts {
             cas: Some(fetched.cas),
             size: Some(item.value().len()),
-            expiries: Some((fetched.old_expiry, item.expiry())),
+            expiry: Some(fetched.old_expiry.unwrap_or_default()),
+            is_new: fetched.old_expiry.is_none(),
             item: Some(item),
             won_lease: fetched.won_lease,
         };
@@ -142,10 +147,12 @@ fn set(key: Key, flags: &Flags, body: Body, handle: &mut Handle, reply: &mut Rep
         value: body.value(key, mode, handle)?,
         flags: flags.client_flags,
         ttl: create.or(flags.ttl).unwrap_or_default(),
-        if_cas: flags.if_cas.filter(|_| mode != StoreMode::Add),
+        // An add ignores `C`, and an append or prepend ignores `C0`.
+        if_cas: (flags.if_cas).filter(|&cas| mode != StoreMode::Add && !(extends && cas == 0)),
         accept_older_cas: flags.has(b'I'),
         create: create.is_some(),
-        new_cas: flags.new_cas,
+        // For `ms` alone, `E0` leaves the choice to the server.
+        new_cas: flags.new_cas.filter(|&cas| cas != 0),
         keep_expiry: false,
     };
     let stored = match handle.store(key, store) {
@@ -189,7 +196,7 @@ fn count(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Out
             Some(b'D' | b'-') => Step::Down(delta),
             Some(_) => return Err("CLIENT_ERROR invalid mode for ma M token".into()),
         },
-        create: flags.create.map(|ttl| (flags.initial, ttl)),
+        create: flags.ttl_if_created().map(|ttl| (flags.initial, ttl)),
         touch: flags.ttl,
         if_cas: flags.if_cas.filter(|&cas| cas != 0),
         new_cas: flags.new_cas,
@@ -197,7 +204,8 @@ fn count(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Out
     let counted = handle.count(key, count)?;
     let facts = Facts {
         cas: Some(counted.change.cas),
-        expiries: Some((counted.old_expiry, counted.expiry)),
+        expiry: Some(counted.old_expiry.unwrap_or_default()),
+        is_new: counted.old_expiry.is_none(),
         ..Facts::default()
     };
     if flags.has(b'v') && !reply.is_quiet {

@@ -6,6 +6,9 @@ use crate::protocol::text::words::{Words, ttl, unsigned};
 
 /// The `O` itself counts towards this.
 const MAX_OPAQUE_LEN: usize = 32;
+/// The most words in a line, with the verb, the key and any length.
+const MAX_WORDS: usize = 20;
+pub const LONG_OPAQUE: &str = "CLIENT_ERROR opaque token too long";
 const BAD_TOKEN: &str = "CLIENT_ERROR bad token in command line format";
 
 pub struct Flags<'a> {
@@ -25,7 +28,8 @@ pub struct Flags<'a> {
 }
 
 impl<'a> Flags<'a> {
-    pub fn parse(words: Words<'a>) -> Result<Flags<'a>, &'static str> {
+    /// `words_before` counts the words of the line that come before the flags.
+    pub fn parse(words: Words<'a>, words_before: usize) -> Result<Flags<'a>, &'static str> {
         let mut flags = Flags {
             words,
             present: 0,
@@ -39,7 +43,10 @@ impl<'a> Flags<'a> {
             delta: None,
             mode: None,
         };
-        for word in words {
+        for (position, word) in (words_before..).zip(words) {
+            if position == MAX_WORDS {
+                return Err("CLIENT_ERROR options flags are too long");
+            }
             let (letter, token) = (word[0], &word[1..]);
             if letter.is_ascii() && flags.has(letter) {
                 return Err("CLIENT_ERROR duplicate flag");
@@ -61,7 +68,7 @@ impl<'a> Flags<'a> {
                 }
                 b'M' => flags.mode = Some(token.first().copied().unwrap_or(0)),
                 b'O' if word.len() > MAX_OPAQUE_LEN => {
-                    return Err("CLIENT_ERROR opaque token too long");
+                    return Err(LONG_OPAQUE);
                 }
                 // P and L are hints for proxies.
                 _ if b"bcfhklqstuvxIOPL".contains(&letter) => {}
@@ -70,6 +77,27 @@ impl<'a> Flags<'a> {
             flags.present |= 1 << letter;
         }
         Ok(flags)
+    }
+
+    /// Whether both flags were sent, and `later` after `earlier`. Flags take effect in order.
+    #[inline]
+    pub fn follows(&self, later: u8, earlier: u8) -> bool {
+        let letters = self.words.map(|word| word[0]);
+        self.has(later)
+            && self.has(earlier)
+            && letters
+                .skip_while(|&letter| letter != earlier)
+                .any(|letter| letter == later)
+    }
+
+    /// The expiry of an item that `N` creates: that of `N` or of `T`, whichever came last.
+    #[inline]
+    pub fn ttl_if_created(&self) -> Option<Ttl> {
+        if self.follows(b'T', b'N') {
+            self.ttl
+        } else {
+            self.create
+        }
     }
 
     #[inline]

@@ -19,8 +19,9 @@ pub struct Reply<'a> {
 pub struct Facts<'a> {
     pub cas: Option<u64>,
     pub size: Option<usize>,
-    /// Before and after the command.
-    pub expiries: Option<(Expiry, Expiry)>,
+    /// The expiry before any flag took effect. A new item starts with one that never comes.
+    pub expiry: Option<Expiry>,
+    pub is_new: bool,
     pub item: Option<&'a Item>,
     pub won_lease: bool,
 }
@@ -45,11 +46,12 @@ impl Reply<'_> {
 
     fn finish_line(&mut self, facts: &Facts) {
         let out = &mut *self.out;
-        // A `t` sent before the flag that sets the expiry reports the old one.
-        let mut expiry_is_set = false;
+        // Flags take effect in order, so `t` reports what the flags before it have set.
+        let mut ttl_so_far = None;
         for word in self.flags.words {
             match (word[0], facts) {
-                (b'T' | b'N', _) => expiry_is_set = true,
+                (b'T', _) => ttl_so_far = self.flags.ttl,
+                (b'N', Facts { is_new: true, .. }) => ttl_so_far = self.flags.create,
                 (b'O', _) => {
                     out.push(b' ');
                     out.extend_from_slice(word);
@@ -64,8 +66,10 @@ impl Reply<'_> {
                 (b'c', Facts { cas: Some(cas), .. }) => number(b" c", *cas, out),
                 (b's', Facts { size: Some(n), .. }) => number(b" s", *n, out),
                 (b't', _) => {
-                    if let Some((old, new)) = facts.expiries {
-                        let left = if expiry_is_set { new } else { old }.seconds_left(self.now);
+                    if let Some(old) = facts.expiry {
+                        let left = ttl_so_far
+                            .map_or(old, |ttl| ttl.expiry(self.now))
+                            .seconds_left(self.now);
                         number(b" t", left.map_or(-1, i64::from), out);
                     }
                 }
