@@ -15,11 +15,13 @@ impl Handle {
         };
         let now = self.now();
         let outcome = self.update(key, |entry| {
+            let mut is_leased = false;
             let (number, attributes, old_expiry, stat) =
                 match (entry.item_with_cas(count.if_cas), create) {
                     (Ok(item), _) => {
                         let old = parse_counter(item.value()).ok_or(Refusal::NotANumber)?;
                         item.note_read(now);
+                        is_leased = item.is_leased();
                         let number = match count.step {
                             Step::Up(delta) => old.wrapping_add(delta),
                             Step::Down(delta) => old.saturating_sub(delta),
@@ -44,6 +46,10 @@ impl Handle {
                 };
             let mut digits = itoa::Buffer::new();
             let change = entry.put(digits.format(number).as_bytes(), attributes, count.new_cas)?;
+            // A step does not refresh the item, so whoever holds its lease keeps it.
+            if is_leased && let Some(item) = entry.item() {
+                item.set_leased(true);
+            }
             entry.note(stat);
             if stat == creation {
                 entry.note(Stat::TotalItems);
