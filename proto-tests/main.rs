@@ -3,6 +3,7 @@
 mod access;
 mod backup;
 mod buckets;
+mod cold;
 mod concurrency;
 mod console;
 mod crash;

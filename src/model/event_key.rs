@@ -125,6 +125,15 @@ impl Hour {
         })
     }
 
+    #[inline]
+    fn from_digits(digits: &[u8; 10]) -> Option<Hour> {
+        let year = decimal(&digits[..4])? as i16;
+        let (month, day) = (decimal(&digits[4..6])? as i8, decimal(&digits[6..8])? as i8);
+        let day = Day(Date::new(year, month, day).ok()?);
+        let of_day = decimal(&digits[8..])? as u8;
+        (of_day < 24).then_some(Hour { day, of_day })
+    }
+
     pub fn day(self) -> Day {
         self.day
     }
@@ -147,13 +156,8 @@ impl FromStr for Hour {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Hour, KeyError> {
-        if text.len() != 10 || !text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(KeyError::Hour);
-        }
-        match (text[..8].parse(), text[8..].parse()) {
-            (Ok(day), Ok(of_day @ 0..24)) => Ok(Hour { day, of_day }),
-            _ => Err(KeyError::Hour),
-        }
+        let digits = text.as_bytes().try_into().ok();
+        digits.and_then(Hour::from_digits).ok_or(KeyError::Hour)
     }
 }
 
@@ -196,14 +200,35 @@ pub fn split_counter_key(key: &[u8]) -> Option<(&str, Hour)> {
     Some((spelling, hour.parse().ok()?))
 }
 
+/// An event key's `TYPE::YYYYMMDDHH::`, and its number, which has no sign or leading zero.
+///
+/// This decides where an item lies in the cold files, so it is part of the data format.
+#[inline]
+pub fn split_event_key(key: &[u8]) -> Option<(&[u8], u64)> {
+    let (series, digits) = key.split_at(key.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
+    let [b':', b':', hour @ .., b':', b':'] = series.last_chunk::<14>()? else {
+        return None;
+    };
+    if matches!(digits, [] | [b'0', _, ..]) {
+        return None;
+    }
+    Hour::from_digits(hour)?;
+    Some((series, decimal(digits)?))
+}
+
+#[inline]
+fn decimal(digits: &[u8]) -> Option<u64> {
+    digits.iter().try_fold(0u64, |number, &byte| {
+        let digit = char::from(byte).to_digit(10)?;
+        number.checked_mul(10)?.checked_add(digit.into())
+    })
+}
+
 /// An event key's counter key, and its number.
 pub fn counter_of(key: &[u8]) -> Option<(Vec<u8>, u64)> {
-    let (series, digits) = str::from_utf8(key).ok()?.rsplit_once("::")?;
-    series.rsplit_once("::")?.1.parse::<Hour>().ok()?;
-    let number: u64 = digits.parse().ok()?;
-    let counter = [series, COUNTER_SUFFIX].concat();
-    let is_event = number.to_string() == digits && counter.len() <= MAX_KEY_LEN;
-    is_event.then(|| (counter.into(), number))
+    let (series, number) = split_event_key(key)?;
+    let counter = [str::from_utf8(series).ok()?, "counter"].concat();
+    (counter.len() <= MAX_KEY_LEN).then(|| (counter.into(), number))
 }
 
 /// The keys of one series.
@@ -259,6 +284,27 @@ mod tests {
             "::2015062216::counter",
         ] {
             assert_eq!(split_counter_key(key.as_bytes()), None, "{key}");
+        }
+    }
+
+    #[test]
+    fn events_have_a_real_hour_and_a_canonical_number() {
+        for (key, number) in [
+            ("a::2015062216::0", Some(0)),
+            ("a::b::2016022923::293", Some(293)),
+            ("a::2015062216::18446744073709551615", Some(u64::MAX)),
+            ("a::2015062216::18446744073709551616", None),
+            ("a::2015062216::01", None),
+            ("a::2015062216::+1", None),
+            ("a::2015062216::", None),
+            ("a::2015062224::1", None),
+            ("a::2015022916::1", None),
+            ("a:2015062216::1", None),
+            ("293", None),
+        ] {
+            let series = key.trim_end_matches(char::is_numeric).as_bytes();
+            let expected = number.map(|number| (series, number));
+            assert_eq!(split_event_key(key.as_bytes()), expected, "{key}");
         }
     }
 

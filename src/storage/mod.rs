@@ -1,4 +1,5 @@
 //! Where items are kept. Nothing here knows what a command means.
 
+pub mod cold;
 pub mod log;
 pub mod memory;

@@ -1,0 +1,140 @@
+//! Reads many items, as they were when the scan was made.
+
+use std::sync::Arc;
+
+use super::error::{InFile, Result};
+use super::item;
+use super::layout::{Place, RunId};
+use super::run::{Run, Values, slots};
+use super::selection::Selection;
+use super::tree::{Bytes, Entries, KeyRange, Snapshot, Walk};
+use crate::model::ItemView;
+
+/// Gives each selected item once, in no promised order. While it lives, merges cannot free the
+/// files that it reads.
+pub struct Scan {
+    snapshot: Arc<dyn Snapshot>,
+    selection: Selection,
+    values: Values,
+    ranges: std::vec::IntoIter<KeyRange>,
+    entries: Entries,
+    /// The run being read, and the slots of it that are still to come.
+    run: Run,
+    series: Vec<u8>,
+    run_number: u64,
+    slots_left: u64,
+    /// The item last given.
+    key: Vec<u8>,
+    stored: Bytes,
+    value_len: usize,
+}
+
+enum Found {
+    InRun(u8),
+    Alone,
+}
+
+impl Scan {
+    pub(super) fn new(snapshot: Arc<dyn Snapshot>, selection: Selection, values: Values) -> Scan {
+        Scan {
+            snapshot,
+            ranges: selection.tree_ranges().into_iter(),
+            selection,
+            values,
+            entries: Box::new(std::iter::empty()),
+            run: Run::default(),
+            series: Vec::new(),
+            run_number: 0,
+            slots_left: 0,
+            key: Vec::new(),
+            stored: Bytes::empty(),
+            value_len: 0,
+        }
+    }
+
+    /// With [`Values::NotWanted`], the item's value and extended attributes are empty.
+    #[expect(
+        clippy::should_implement_trait,
+        reason = "the item borrows from the scan"
+    )]
+    pub fn next(&mut self) -> Result<Option<ItemView<'_>>> {
+        let found = loop {
+            match self.advance()? {
+                Some(found) if self.selection.admits(&self.key) => break found,
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        };
+        let key = &self.key;
+        let attributes = match found {
+            Found::InRun(slot) => {
+                self.value_len = self.run.value_len(slot);
+                if self.values == Values::Wanted {
+                    return Ok(Some(self.run.item(slot, key)));
+                }
+                self.run.attributes(slot)
+            }
+            Found::Alone => {
+                let item = item::decode(key, &self.stored).in_file(self.snapshot.path())?;
+                self.value_len = item.value.len();
+                if self.values == Values::Wanted {
+                    return Ok(Some(item));
+                }
+                item.attributes
+            }
+        };
+        Ok(Some(ItemView {
+            key,
+            attributes,
+            ..ItemView::default()
+        }))
+    }
+
+    /// The length of the last item's value, whether or not it was wanted.
+    pub fn value_len(&self) -> usize {
+        self.value_len
+    }
+
+    /// Moves to the next item in the tree ranges, and sets `key`.
+    fn advance(&mut self) -> Result<Option<Found>> {
+        self.key.clear();
+        loop {
+            if let Some(slot) = slots(self.slots_left).next() {
+                self.slots_left &= !(1 << slot);
+                let (series, number) = (&self.series[..], self.run_number);
+                RunId { series, number }.put_event_key(slot, &mut self.key);
+                return Ok(Some(Found::InRun(slot)));
+            }
+            let Some((tree_key, stored)) = self.next_entry()? else {
+                return Ok(None);
+            };
+            let path = self.snapshot.path();
+            match Place::of(&tree_key).in_file(path)? {
+                Place::Item(key) => self.key.extend_from_slice(key),
+                Place::Apart(id, slot) => id.put_event_key(slot, &mut self.key),
+                Place::Run(id) => {
+                    self.run.decode(&stored, self.values).in_file(path)?;
+                    id.series.clone_into(&mut self.series);
+                    (self.run_number, self.slots_left) = (id.number, self.run.present);
+                    continue;
+                }
+            }
+            self.stored = stored;
+            return Ok(Some(Found::Alone));
+        }
+    }
+
+    fn next_entry(&mut self) -> Result<Option<(Bytes, Bytes)>> {
+        loop {
+            if let Some(entry) = self.entries.next() {
+                return entry.map(Some);
+            }
+            let Some(range) = self.ranges.next() else {
+                return Ok(None);
+            };
+            let is_whole = self.selection == Selection::All;
+            let walk = if is_whole { Walk::Once } else { Walk::Forwards };
+            self.entries = self.snapshot.range(range, walk);
+        }
+    }
+}

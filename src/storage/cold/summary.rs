@@ -1,0 +1,64 @@
+//! What a checkpoint says about the store as a whole.
+
+use bytes::Buf;
+
+use super::error::{InFile, Result};
+use super::layout::SUMMARY;
+use super::tree::{Ingestion, Snapshot};
+use super::varint;
+use crate::model::Expiry;
+
+// The first byte. Its other bits are kept for later formats.
+const NEEDS_RECOUNT: u8 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The first log segment that the store does not cover.
+    pub segment: u64,
+    pub items: u64,
+    pub data_bytes: u64,
+    /// The indexes that have entries for every stored item.
+    pub complete_indexes: Vec<u64>,
+    /// A repair lost something. The counts and index entries must be rebuilt, and `segment` may be
+    /// that of an earlier checkpoint, or zero.
+    pub needs_recount: bool,
+}
+
+/// The summary, and the first expiry in the store.
+pub fn read(snapshot: &dyn Snapshot) -> Result<(Summary, Expiry)> {
+    match snapshot.get(&[SUMMARY])? {
+        Some(stored) => decode(&stored).in_file(snapshot.path()),
+        None => Ok((Summary::default(), Expiry::NEVER)),
+    }
+}
+
+fn decode(mut stored: &[u8]) -> Option<(Summary, Expiry)> {
+    let input = &mut stored;
+    let format = input.try_get_u8().ok();
+    let mut summary = Summary {
+        needs_recount: format.filter(|bits| bits & !NEEDS_RECOUNT == 0)? != 0,
+        segment: varint::take(input)?,
+        items: varint::take(input)?,
+        data_bytes: varint::take(input)?,
+        complete_indexes: Vec::new(),
+    };
+    let next_expiry = Expiry(varint::take(input)?.try_into().ok()?);
+    while !input.is_empty() {
+        summary.complete_indexes.push(varint::take(input)?);
+    }
+    Some((summary, next_expiry))
+}
+
+pub fn write(ingestion: &mut dyn Ingestion, summary: &Summary, next_expiry: Expiry) -> Result<()> {
+    let mut stored = vec![u8::from(summary.needs_recount) * NEEDS_RECOUNT];
+    let fixed = [
+        summary.segment,
+        summary.items,
+        summary.data_bytes,
+        next_expiry.0.into(),
+    ];
+    for &number in fixed.iter().chain(&summary.complete_indexes) {
+        varint::put(&mut stored, number);
+    }
+    ingestion.write(&[SUMMARY], Some(&stored), Some(stored.len()))
+}
