@@ -238,7 +238,7 @@ fn an_oversized_event_is_reported_and_not_counted() {
 
 #[test]
 fn a_full_server_stops_the_run() {
-    let server = Tallyd::start(&["-m", "4", "-M"]);
+    let server = Tallyd::start(&["-m", "4", "--cache", "-M"]);
     let ran = run(&server, INGEST, lines(0..100_000));
     ran.expect(1, &["out of memory", "the server is full"]);
     let stored = run(&server, "last E --hour 2015062216 --all", "")

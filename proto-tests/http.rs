@@ -19,7 +19,7 @@ fn metric(server: &Tallyd, name: &str) -> f64 {
 
 #[test]
 fn http_is_off_at_port_0_and_for_a_cache_unless_asked_for() {
-    for flags in [&["--http-port", "0"][..], &["--cache"]] {
+    for flags in [&["--http-address", "127.0.0.1:0"][..], &["--cache"]] {
         assert!(!Tallyd::start(flags).log().contains("serving HTTP"));
     }
     let cache = Tallyd::start(&["--cache", "--http-address", "127.0.0.1:0"]);
@@ -29,7 +29,7 @@ fn http_is_off_at_port_0_and_for_a_cache_unless_asked_for() {
 #[test]
 fn health_fails_while_memory_is_full() {
     for len in [100, 10_000, 400_000] {
-        let server = Tallyd::start(&["-m", "4", "-I", "1m", "--fsync", "everysec"]);
+        let server = Tallyd::start(&["-m", "4", "--cache", "-M", "--http-address", "127.0.0.1:0"]);
         let health = || Response::get(&server, "/health", &[]);
         assert_eq!(health().status, 200);
         let (mut telnet, value) = (Telnet::to(&server), "x".repeat(len));

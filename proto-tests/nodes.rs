@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use tallyd::engine::{Config, ManualClock};
-use tallyd::node::{HttpConfig, Node, NodeConfig, Storage};
+use tallyd::engine::{Config, ManualClock, Storage};
+use tallyd::node::{HttpConfig, Node, NodeConfig};
 use tallyd::protocol::users::Users;
 use tallyd::storage::log::{Folder, Fsync};
 use tempfile::tempdir;
@@ -18,20 +18,21 @@ const START: u32 = 1_735_689_600;
 const MIB: usize = 1 << 20;
 
 fn start(folder: &Path, clock: &Arc<ManualClock>, memory_limit: usize) -> Node {
+    let engine = Config {
+        memory_limit,
+        ..Config::store()
+    };
     let config = NodeConfig {
         clock: clock.clone(),
-        storage: Some(Storage {
-            disk: Arc::new(Folder::create(folder).unwrap()),
-            fsync: Fsync::EverySecond,
-        }),
+        storage: Some(
+            Storage::in_folder(Folder::create(folder).unwrap(), &engine, Fsync::EverySecond)
+                .unwrap(),
+        ),
         http: HttpConfig {
             addresses: vec![(Ipv4Addr::LOCALHOST, 0).into()],
             ..HttpConfig::default()
         },
-        ..NodeConfig::new(Config {
-            memory_limit,
-            ..Config::store()
-        })
+        ..NodeConfig::new(engine)
     };
     Node::start(config).unwrap()
 }
@@ -62,9 +63,9 @@ fn two_nodes_in_one_process_are_independent() {
     assert_eq!(to_large.stat("time"), u64::from(START + 1000));
 
     let value = "x".repeat(400_000);
-    let fitted = (0..).position(|n| to_small.set(&format!("k{n}"), &value) != "STORED");
-    assert!(fitted.unwrap() <= 4 * MIB / value.len());
-    assert_eq!((health(&small), health(&large)), (503, 200));
+    assert!((0..20).all(|n| to_small.set(&format!("k{n}"), &value) == "STORED"));
+    assert!(to_small.stat("paged_out") > 0 && to_large.stat("paged_out") == 0);
+    assert_eq!((health(&small), health(&large)), (200, 200));
     assert_eq!(to_large.stat("cmd_set"), 2);
     assert_eq!(to_large.set("k0", &value), "STORED");
 

@@ -62,7 +62,7 @@ fn a_pipe_that_is_cut_off_leaves_no_counter_behind() {
 
 #[test]
 fn a_file_that_fills_the_server_leaves_no_counter_behind() {
-    let server = Tallyd::start(&["-m", "4", "-I", "1m"]);
+    let server = Tallyd::start(&["-m", "4", "--cache", "-M"]);
     restore_file(&server, "restore", series("user", 1000))
         .expect(1, &["out of memory", "only part"]);
     assert_counter_covers_events(&server, "user");

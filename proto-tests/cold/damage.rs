@@ -20,7 +20,7 @@ struct Fixture {
 fn summary() -> Summary {
     Summary {
         segment: 9,
-        complete_indexes: vec![1],
+        complete_indexes: vec![(1, 1)],
         ..Summary::default()
     }
 }

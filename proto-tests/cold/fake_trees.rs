@@ -32,6 +32,13 @@ pub type Hook = Arc<dyn Fn(Operation) -> io::Result<()> + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct TreesState(BTreeMap<String, Arc<Map>>);
 
+impl TreesState {
+    pub fn size(&self) -> usize {
+        let entries = self.0.values().flat_map(|map| map.iter());
+        entries.map(|(key, value)| key.len() + value.len()).sum()
+    }
+}
+
 /// Its clones share their trees.
 #[derive(Clone)]
 pub struct FakeTrees {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tallyd::model::{Attributes, Expiry};
-use tallyd::storage::cold::{ColdStore, ExpiryCursor, Reader, Selection, Summary, Trees, Values};
+use tallyd::model::{Attributes, Expiry, Selection};
+use tallyd::storage::cold::{ColdStore, ExpiryCursor, Reader, Summary, Trees, Values};
 
 use super::fake_trees::{FakeTrees, Hook, Operation, TreesState};
 use super::reference::*;
@@ -109,7 +109,7 @@ impl Model {
             segment: self.summary.segment + 1,
             items: self.rng.u64(..),
             data_bytes: self.rng.u64(..),
-            complete_indexes: (0..self.rng.u64(..3)).collect(),
+            complete_indexes: (0..self.rng.u64(..3)).map(|id| (id, id + 7)).collect(),
             needs_recount: self.rng.bool(),
         };
         let version = store.version();
@@ -177,14 +177,14 @@ impl Model {
             .unwrap();
         let mut scan = store.scan(selection.clone(), values);
         let mut keys = Vec::new();
-        while let Some(found) = scan.next().unwrap() {
+        while let Some((found, value_len)) = scan.next().unwrap() {
             let expected = &self.items[found.key];
             assert_eq!(found.attributes, expected.attributes);
             if values == Values::Wanted {
                 assert!(found.value == expected.value && found.xattrs == expected.xattrs);
             }
             keys.push(found.key.to_vec());
-            assert_eq!(scan.value_len(), expected.value.len());
+            assert_eq!(value_len, expected.value.len());
         }
         keys.sort();
         assert!(

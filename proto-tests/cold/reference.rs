@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
-use tallyd::model::{Attributes, ItemView};
+use tallyd::model::{Attributes, ItemView, Selection};
 use tallyd::storage::cold::{
-    Changes, ColdError, ColdStore, LsmTrees, Reader, Scan, Selection, Summary, Values,
+    Changes, ColdError, ColdStore, LsmTrees, Reader, Scan, Summary, Values,
 };
 
 pub const NAME: &str = "0-1";
@@ -84,6 +84,7 @@ pub fn checkpoint(
             for &key in keys {
                 answer(writes[key].as_ref().map(|item| item.view(key)));
             }
+            Ok(())
         },
         index_changes,
         summary,
@@ -111,7 +112,7 @@ pub fn get(reader: &mut Reader, store: &ColdStore, key: &[u8]) -> Result<Option<
 
 pub fn drain(mut scan: Scan) -> Result<Items, ColdError> {
     let mut items = Items::new();
-    while let Some(view) = scan.next()? {
+    while let Some((view, _)) = scan.next()? {
         let earlier = items.insert(view.key.into(), Item::of(view));
         assert_eq!(earlier, None, "{} came twice", view.key.escape_ascii());
     }

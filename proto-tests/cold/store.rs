@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tallyd::model::Expiry;
-use tallyd::storage::cold::{ColdStore, ExpiryCursor, Reader, Selection, Trees, Values};
+use tallyd::model::{Expiry, Selection};
+use tallyd::storage::cold::{ColdStore, ExpiryCursor, Reader, Trees, Values};
 
 use super::fake_trees::{FakeTrees, Operation, TreesState};
 use super::reference::*;

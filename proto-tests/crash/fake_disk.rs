@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use fastrand::Rng;
-use tallyd::storage::log::{Disk, File};
+use tallyd::engine::Storage;
+use tallyd::storage::log::{Disk, File, Fsync};
+
+use crate::cold::fake_trees::{FakeTrees, Operation, TreesState};
 
 /// Far below a real sector, so that small records tear too.
 const PIECE: usize = 32;
@@ -48,6 +51,8 @@ pub struct Image {
     durable_names: BTreeMap<String, usize>,
     /// Each is atomic, and gives names to inodes or takes them away.
     unsynced_names: Vec<Vec<(String, Option<usize>)>>,
+    /// Each change to these is atomic and durable.
+    trees: TreesState,
 }
 
 fn relink(names: &mut BTreeMap<String, usize>, links: &[(String, Option<usize>)]) {
@@ -92,12 +97,13 @@ impl Image {
             durable_names: names.clone(),
             names,
             unsynced_names: Vec::new(),
+            trees: self.trees.clone(),
         }
     }
 
     pub fn used(&self) -> usize {
         let size = |&inode: &usize| self.inodes[inode].cached.len();
-        self.names.values().map(size).sum()
+        self.names.values().map(size).sum::<usize>() + self.trees.size()
     }
 
     fn link(&mut self, links: Vec<(String, Option<usize>)>) {
@@ -114,6 +120,8 @@ pub struct Faults {
     pub syncs_before_failure: Option<usize>,
     /// Syncs of names that start with this do nothing. The folder's name is `.`.
     pub removed_sync: Option<&'static str>,
+    /// This operation on the cold files fails.
+    pub failing: Option<Operation>,
 }
 
 type Observer = Box<dyn FnMut(&Image) + Send>;
@@ -125,24 +133,72 @@ pub struct State {
     pub observer: Observer,
 }
 
+impl State {
+    fn free(&self) -> usize {
+        FakeDisk::CAPACITY.saturating_sub(self.image.used() + self.faults.taken)
+    }
+
+    /// The state before one operation on the cold files is also that after the last.
+    fn before(&mut self, operation: Operation, trees: TreesState) -> io::Result<()> {
+        if matches!(
+            operation,
+            Operation::Create | Operation::Remove | Operation::Commit | Operation::Merge
+        ) {
+            self.image.trees = trees;
+            (self.observer)(&self.image);
+        }
+        match operation {
+            _ if self.faults.failing == Some(operation) => {
+                Err(io::Error::other("a failed operation"))
+            }
+            Operation::Create | Operation::Commit if self.free() < 1000 => {
+                Err(ErrorKind::StorageFull.into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 #[derive(Clone)]
-pub struct FakeDisk(Arc<Mutex<State>>);
+pub struct FakeDisk(Arc<Mutex<State>>, FakeTrees);
 
 impl FakeDisk {
-    /// Small enough for the log to use segments of 2 KiB.
+    /// Small enough for the log to need a checkpoint every 4 KiB.
     pub const CAPACITY: usize = 128 << 10;
 
     pub fn new(image: Image, faults: Faults) -> FakeDisk {
         let observer = Box::new(|_: &Image| {});
-        FakeDisk(Arc::new(Mutex::new(State {
+        let stored = image.trees.clone();
+        let state = Arc::new(Mutex::new(State {
             image,
             faults,
             observer,
-        })))
+        }));
+        let (seen, weak) = (
+            Arc::new(OnceLock::<FakeTrees>::new()),
+            Arc::downgrade(&state),
+        );
+        let trees = seen.clone();
+        let hook = move |operation| match (weak.upgrade(), trees.get()) {
+            (Some(state), Some(trees)) => state.lock().unwrap().before(operation, trees.state()),
+            _ => Ok(()),
+        };
+        let trees = seen.get_or_init(|| FakeTrees::new(stored, Arc::new(hook)));
+        FakeDisk(state, trees.clone())
+    }
+
+    pub fn storage(&self, fsync: Fsync) -> Storage {
+        Storage {
+            disk: Arc::new(self.clone()),
+            trees: Arc::new(self.1.clone()),
+            fsync,
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        let mut state = self.0.lock().unwrap();
+        state.image.trees = self.1.state();
+        state
     }
 
     fn step<T>(&self, change: impl FnOnce(&mut Image, &mut Faults) -> T) -> T {
@@ -171,6 +227,10 @@ impl Disk for FakeDisk {
 
     fn capacity(&self) -> io::Result<u64> {
         Ok(FakeDisk::CAPACITY as u64)
+    }
+
+    fn free_space(&self) -> io::Result<u64> {
+        Ok(self.state().free() as u64)
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

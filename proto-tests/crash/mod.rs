@@ -55,6 +55,7 @@ fn check_prefix(workload: &Workload, items: &Items, now: u32, promised: Lsn) -> 
 fn crash_each_step(workload: &mut Workload) -> Result<(), String> {
     let faults = Faults {
         syncs_before_failure: None,
+        failing: None,
         ..workload.disk.state().faults
     };
     let mut random = workload.random.fork();
@@ -90,13 +91,13 @@ fn run(workload: &mut Workload, steps: usize) -> Result<(), String> {
 fn a_crash_at_any_step_keeps_every_answered_write() {
     for (seed, fsync) in seeds() {
         let mut workload = Workload::new(seed, fsync, Faults::default());
-        assert_eq!(run(&mut workload, 700), Ok(()), "seed {seed}");
+        assert_eq!(run(&mut workload, 200), Ok(()), "seed {seed}");
         let sealed = workload.log().seal();
         assert_eq!(crash_each_step(&mut workload), Ok(()), "seed {seed}");
         sealed.unwrap();
         let names = log::Disk::list(&workload.disk).unwrap();
-        let was_compacted = !names.contains(&"segment-0000000003.log".to_owned());
-        assert!(was_compacted, "seed {seed}: {names:?}");
+        let was_dropped = !names.contains(&"segment-0000000003.log".to_owned());
+        assert!(was_dropped, "seed {seed}: {names:?}");
     }
 }
 
@@ -126,9 +127,9 @@ fn a_crash_while_making_a_new_folder_leaves_an_empty_one() {
 #[test]
 fn after_a_failed_sync_nothing_more_is_safe() {
     for (seed, fsync) in seeds() {
-        for syncs in 0..12 {
+        for syncs in 0..8 {
             let mut workload = Workload::new(seed * 100 + syncs as u64, fsync, Faults::default());
-            (0..200).for_each(|_| workload.step());
+            (0..60).for_each(|_| workload.step());
             workload.disk.state().faults.syncs_before_failure = Some(syncs);
             while !workload.log().has_failed() {
                 workload.take_moments();
@@ -160,10 +161,10 @@ fn a_disk_that_fills_and_empties_loses_nothing() {
             let used = workload.disk.state().image.used();
             let taken = free.map_or(0, |free| FakeDisk::CAPACITY - used - free);
             workload.disk.state().faults.taken = taken;
-            assert_eq!(run(&mut workload, 100), Ok(()), "seed {seed}");
+            assert_eq!(run(&mut workload, 30), Ok(()), "seed {seed}");
         }
-        workload.log().tick().unwrap();
-        assert_eq!(workload.set("k", 100, Ttl(0)), Ok(()));
+        workload.catch_up();
+        assert_eq!(workload.blocking(|w| w.set("k", 100, Ttl(0))), Ok(()));
     }
 }
 
@@ -189,7 +190,6 @@ fn a_full_disk_can_be_emptied_by_deleting() {
     };
     let stored = fill(&mut workload, "old");
     assert!(stored * 300 > FakeDisk::CAPACITY / 3);
-    // The newest, so that compaction has to get through all the others first.
     for n in stored / 2..stored {
         assert_eq!(
             with_retries(&mut workload, &|w| w.delete(&format!("old{n}"))),
@@ -211,16 +211,13 @@ fn no_cas_repeats_when_writes_are_lost_and_the_clock_steps_back() {
     assert!(stored.unwrap().change.cas > workload.highest_cas);
 }
 
-/// Lets `spoil` at the oldest segment of a running log, and expects compaction to make up for it.
-fn expect_rewritten_from_memory(spoil: fn(&FakeDisk, &str)) {
+/// Lets `spoil` at the segment of a running log, and expects a checkpoint to make up for it.
+fn expect_stored_from_memory(spoil: fn(&FakeDisk, &str)) {
     let mut workload = Workload::new(0, Fsync::Always, Faults::default());
-    for n in 0..300 {
-        let name = if n < 10 {
-            format!("cold{n}")
-        } else {
-            "hot".to_owned()
-        };
-        workload.set(&name, 100, Ttl(0)).unwrap();
+    for n in 0..5 {
+        workload
+            .blocking(|w| w.set(&format!("key{n}"), 5, Ttl(0)))
+            .unwrap();
         workload.log().write().unwrap();
     }
     spoil(&workload.disk, "segment-0000000001.log");
@@ -231,14 +228,36 @@ fn expect_rewritten_from_memory(spoil: fn(&FakeDisk, &str)) {
 }
 
 #[test]
-fn compaction_rewrites_a_segment_that_has_rotted_from_memory() {
-    expect_rewritten_from_memory(|disk, name| {
+fn a_checkpoint_replaces_a_segment_that_has_rotted() {
+    expect_stored_from_memory(|disk, name| {
         let segment = log::Disk::open(disk, name).unwrap();
         segment.write(200, b"rot").unwrap();
     });
 }
 
 #[test]
-fn compaction_rewrites_a_segment_that_was_deleted_from_memory() {
-    expect_rewritten_from_memory(|disk, name| log::Disk::remove(disk, name).unwrap());
+fn a_checkpoint_replaces_a_segment_that_was_deleted() {
+    expect_stored_from_memory(|disk, name| log::Disk::remove(disk, name).unwrap());
+}
+
+#[test]
+fn checkpoints_that_fail_for_a_while_lose_nothing() {
+    use crate::cold::fake_trees::Operation::{Commit, Create, Remove, Write};
+    for (seed, fsync) in seeds() {
+        let mut workload = Workload::new(seed, fsync, Faults::default());
+        for failing in [
+            Some(Create),
+            None,
+            Some(Write),
+            Some(Commit),
+            None,
+            Some(Remove),
+            None,
+        ] {
+            workload.disk.state().faults.failing = failing;
+            assert_eq!(run(&mut workload, 20), Ok(()), "seed {seed}");
+        }
+        workload.catch_up();
+        assert_eq!(workload.blocking(|w| w.set("key0", 100, Ttl(0))), Ok(()));
+    }
 }

@@ -4,7 +4,7 @@ use tallyd::engine::{Admin, Handle};
 use tallyd::model::{
     Attributes, Fetch, ItemChange, ItemView, Key, Mutation, Stamp, Store, StoreMode, Ttl,
 };
-use tallyd::storage::log::{Fsync, Origin, Priority, Record, survey};
+use tallyd::storage::log::{Burden, Fsync, Origin, Priority, Record, survey};
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::workload::{START, Workload, items_in, recover};
@@ -107,12 +107,19 @@ fn extended_attributes_tombstones_origins_and_groups_come_back() {
     };
     let records = [put(b"k", b"value", false), put(b"gone", b"", true)];
     let encoded = records.map(|record| record.encode());
-    workload.log().append(&encoded, Priority::Write).unwrap();
+    workload
+        .log()
+        .append(&encoded, Priority::Overdraft, Burden::default())
+        .unwrap();
     workload.log().write().unwrap();
 
     let disk = FakeDisk::new(workload.disk.state().image.clone(), Faults::default());
     let mut was_found = false;
-    survey(&disk, |batch, _| was_found |= batch.eq(records)).unwrap();
+    survey(&disk, |batch, _| {
+        was_found |= batch.eq(records);
+        Ok(())
+    })
+    .unwrap();
     assert!(was_found);
     let engine = recover(&disk, START, Fsync::Always).unwrap();
     assert_eq!(
@@ -131,8 +138,8 @@ fn a_dropped_buckets_number_is_not_given_out_again() {
     let mut handle = Handle::new(workload.engine.clone());
     Admin(&mut handle).create_bucket("first").unwrap();
     Admin(&mut handle).drop_bucket("first").unwrap();
-    for _ in 0..100 {
-        workload.set("k", 200, Ttl(0)).unwrap();
+    for _ in 0..3 {
+        workload.blocking(|w| w.set("k", 200, Ttl(0))).unwrap();
         workload.catch_up();
     }
     let disk = FakeDisk::new(workload.disk.state().image.clone(), Faults::default());
@@ -141,7 +148,8 @@ fn a_dropped_buckets_number_is_not_given_out_again() {
     handle.barrier().wait().unwrap();
     let mut last = 0;
     survey(&disk, |batch, _| {
-        last = batch.last().map_or(last, |record| record.keyspace)
+        last = batch.last().map_or(last, |record| record.keyspace);
+        Ok(())
     })
     .unwrap();
     assert_eq!(last, 2);

@@ -1,17 +1,32 @@
 //! Which replies wait for the disk.
 
+use std::sync::Arc;
+
+use tallyd::engine::{Config, Engine, Storage, SystemClock};
 use tallyd::protocol::{Service, Session, Settings};
 use tallyd::query::{self, Budget, QueryRequest};
-use tallyd::storage::log::Fsync;
+use tallyd::storage::log::{Folder, Fsync};
+use tempfile::TempDir;
 
-use super::fake_disk::{FakeDisk, Faults, Image};
-use super::workload::{START, recover};
 use crate::support::Packet;
+
+/// It has room for every write, and no thread writes the log.
+fn on_a_real_disk(folder: &TempDir, fsync: Fsync) -> Arc<Engine> {
+    let (folder, config) = (Folder::create(folder.path()).unwrap(), Config::store());
+    let storage = Storage::in_folder(folder, &config, fsync).unwrap();
+    Engine::recover(
+        config,
+        Arc::new(SystemClock),
+        storage,
+        tallyd::query::compile_index,
+    )
+    .unwrap()
+}
 
 #[test]
 fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
-    let disk = FakeDisk::new(Image::default(), Faults::default());
-    let engine = recover(&disk, START, Fsync::Always).unwrap();
+    let folder = TempDir::new().unwrap();
+    let engine = on_a_real_disk(&folder, Fsync::Always);
     let service = Service::new(engine.clone(), Settings::default());
     let waits = |request: &str| {
         let mut session = Session::new(service.clone());
@@ -50,8 +65,8 @@ fn only_replies_that_reveal_an_unsafe_write_wait_for_it() {
 
 #[test]
 fn a_durability_level_waits_for_a_sync_in_everysec() {
-    let disk = FakeDisk::new(Image::default(), Faults::default());
-    let engine = recover(&disk, START, Fsync::EverySecond).unwrap();
+    let folder = TempDir::new().unwrap();
+    let engine = on_a_real_disk(&folder, Fsync::EverySecond);
     let mut session = Session::new(Service::new(engine.clone(), Settings::default()));
     let mut set = Packet::request("set", "k").extra(0).extra(0);
     session.run(&set.encode(), &mut Vec::new());
@@ -68,8 +83,8 @@ fn a_durability_level_waits_for_a_sync_in_everysec() {
 
 #[test]
 fn a_durable_statement_is_synced_before_it_is_answered() {
-    let disk = FakeDisk::new(Image::default(), Faults::default());
-    let engine = recover(&disk, START, Fsync::EverySecond).unwrap();
+    let folder = TempDir::new().unwrap();
+    let engine = on_a_real_disk(&folder, Fsync::EverySecond);
     let log = engine.log().unwrap();
     for is_durable in [false, true] {
         let request = QueryRequest {

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use tallyd::engine::{Admin, Compactor, Config, Cursor, Engine, Extractor, Handle, ManualClock};
+use tallyd::engine::{
+    Admin, Checkpointer, ColdKeeper, Config, Engine, Extractor, Handle, Maintenance, ManualClock,
+    Merger, Scan, Scanned,
+};
 use tallyd::model::{
-    Attempt, Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Key, Refusal, Step, Store,
-    StoreMode, Ttl,
+    Attempt, Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Halt, Key, Refusal, Selection, Step,
+    Store, StoreMode, Ticket, Ttl,
 };
 use tallyd::storage::log::{Fsync, Log, Lsn, OpenError};
 
@@ -78,7 +81,18 @@ pub struct Moment {
 
 pub fn recover(disk: &FakeDisk, now: u32, fsync: Fsync) -> Result<Arc<Engine>, OpenError> {
     let clock = Arc::new(ManualClock::new(now));
-    Engine::recover(Config::store(), clock, Arc::new(disk.clone()), fsync)
+    open(disk, clock, fsync)
+}
+
+/// With so little memory that most items are only in the cold files.
+fn open(disk: &FakeDisk, clock: Arc<ManualClock>, fsync: Fsync) -> Result<Arc<Engine>, OpenError> {
+    let config = Config {
+        memory_limit: 6 << 10,
+        ..Config::store()
+    };
+    Engine::recover(config, clock, disk.storage(fsync), |_, _| {
+        Ok(Box::new(ByFirstByte))
+    })
 }
 
 pub fn items_in(engine: &Arc<Engine>) -> Items {
@@ -90,23 +104,64 @@ pub fn items_in(engine: &Arc<Engine>) -> Items {
             .iter()
             .map(|index| index.definition.clone())
             .collect();
-        (name, (items_in_bucket(&mut handle), definitions))
+        let items = items_in_bucket(&mut handle);
+        check_derived_data(&mut handle, &items);
+        (name, (items, definitions))
     };
     engine.bucket_names().into_iter().map(read).collect()
 }
 
 fn items_in_bucket(handle: &mut Handle) -> BucketItems {
     let mut items = BucketItems::new();
-    let mut cursor = Some(Cursor::default());
-    while let Some(from) = cursor {
-        cursor = handle.scan(from, |item, _| {
-            items.insert(
-                item.key().to_vec(),
-                (item.value().to_vec(), item.attributes()),
-            );
-        });
+    let mut scan = Scan::items(Selection::All);
+    while !scan.is_done() {
+        let mut add = |Scanned { item, .. }: Scanned| {
+            let earlier = items.insert(item.key.to_vec(), (item.value.to_vec(), item.attributes));
+            assert!(earlier.is_none(), "a scan met a key twice");
+        };
+        handle
+            .blocking(|handle| scan.step(handle, &mut add))
+            .unwrap();
     }
     items
+}
+
+/// The totals and the indexes must say what the items do, once the expired ones are gone.
+fn check_derived_data(handle: &mut Handle, items: &BucketItems) {
+    for number in 0..KEYS {
+        let name = format!("key{number}");
+        let key = Key::new(name.as_bytes()).unwrap();
+        let found = handle
+            .blocking(|handle| handle.inspect(key, |item, _| item.cas()))
+            .unwrap();
+        assert_eq!(found, items.get(key.bytes()).map(|item| item.1.cas));
+    }
+    let usage = handle.usage();
+    if items
+        .keys()
+        .all(|key| key.starts_with(b"key") || key == b"counter")
+    {
+        let bytes = items
+            .iter()
+            .map(|(key, (value, _))| key.len() + value.len());
+        assert_eq!((usage.items, usage.data_bytes), (items.len(), bytes.sum()));
+    }
+    let indexed = items
+        .iter()
+        .filter_map(|(key, (value, _))| Some((*value.first()?, key.clone())));
+    let indexed: Vec<_> = BTreeSet::from_iter(indexed)
+        .into_iter()
+        .map(|(_, key)| key)
+        .collect();
+    for index in handle.indexes() {
+        let (mut span, mut keys) = (Vec::new()..vec![u8::MAX; 4], Vec::new());
+        while !span.is_empty() {
+            keys.extend(handle.take_from_index(&index, &mut span, false, 3).unwrap());
+        }
+        assert_eq!(index.entry_count(), keys.len());
+        let [found, expected] = [&keys, &indexed].map(BTreeSet::from_iter);
+        assert_eq!((keys.len(), found), (indexed.len(), expected));
+    }
 }
 
 pub struct Workload {
@@ -119,20 +174,13 @@ pub struct Workload {
     moments: Arc<Mutex<Vec<Moment>>>,
     clock: Arc<ManualClock>,
     handle: Handle,
-    compactor: Compactor,
 }
 
 impl Workload {
     pub fn new(seed: u64, fsync: Fsync, faults: Faults) -> Workload {
         let disk = FakeDisk::new(Image::default(), faults);
         let clock = Arc::new(ManualClock::new(START));
-        let engine = Engine::recover(
-            Config::store(),
-            clock.clone(),
-            Arc::new(disk.clone()),
-            fsync,
-        );
-        let engine = engine.unwrap();
+        let engine = open(&disk, clock.clone(), fsync).unwrap();
         let moments = Arc::new(Mutex::new(Vec::new()));
         let (seen, observed) = (moments.clone(), Arc::downgrade(&engine));
         disk.state().observer = Box::new(move |image| {
@@ -150,7 +198,6 @@ impl Workload {
             history: vec![(0, Model::default())],
             highest_cas: 0,
             handle: Handle::new(engine.clone()),
-            compactor: Compactor::new(engine.clone()),
             disk,
             engine,
             moments,
@@ -177,17 +224,34 @@ impl Workload {
             75..77 => drop(self.log().sync()),
             77..79 => drop(self.log().tick()),
             79..81 => self.clock.advance(1),
-            _ => drop(self.compactor.step()),
+            81..83 => drop(Checkpointer::new(&self.engine).unwrap().run()),
+            83..85 => drop(Merger::new(&self.engine).unwrap().step(&|| true)),
+            85..88 => drop(ColdKeeper::new(&self.engine).step()),
+            88..90 => Maintenance(&self.engine).tidy(),
+            _ => drop(Checkpointer::new(&self.engine).unwrap().step()),
         }
     }
 
     /// Lets the background work run until it has nothing left to do.
     pub fn catch_up(&mut self) {
         self.log().write().unwrap();
-        let ends = (0..10_000).any(|_| !self.compactor.step().unwrap_or(false));
-        assert!(ends, "compaction goes on for ever");
+        let _ = Checkpointer::new(&self.engine).unwrap().run();
         self.log().write().unwrap();
         self.take_moments();
+    }
+
+    /// Runs a command again after each wait, having done the work that it waited for.
+    pub fn blocking(
+        &mut self,
+        command: impl Fn(&mut Workload) -> Attempt<()>,
+    ) -> Result<(), Refusal> {
+        loop {
+            match command(self).map_err(Halt::refusal) {
+                Ok(()) => return Ok(()),
+                Err(Ok(refusal)) => return Err(refusal),
+                Err(Err(ticket)) => self.handle.wait_on(ticket),
+            }
+        }
     }
 
     fn create_or_drop_a_bucket(&mut self) -> Attempt<()> {
@@ -202,8 +266,6 @@ impl Workload {
     }
 
     fn create_or_drop_an_index(&mut self) -> Attempt<()> {
-        // Creating waits for a busy log, and here no other thread would come to write it.
-        self.log().write().map_err(|_| Refusal::DiskFailed)?;
         let bucket = *self.random.choice(&[DEFAULT_BUCKET, BUCKETS[0]]).unwrap();
         let name = *self.random.choice(&["one", "two"]).unwrap();
         let mut builder = Handle::new(self.engine.clone());
@@ -360,6 +422,7 @@ impl Workload {
         change: impl FnOnce(&mut Handle, &mut Model) -> Attempt<()>,
     ) -> Attempt<()> {
         self.handle.tick();
+        self.handle.wait_on(Ticket::Disk);
         let (last_lsn, mut model) = self.history.last().unwrap().clone();
         change(&mut self.handle, &mut model)?;
         let items = model.0.values().flat_map(|bucket| bucket.items.values());

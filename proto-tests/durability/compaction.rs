@@ -1,9 +1,7 @@
 //! The folder stays near the size of the live data, and loses nothing in getting there.
 
-use std::fs;
-
 use super::client::{Client, incr, numbered, set, store};
-use super::folder::{Folder, stop};
+use super::folder::Folder;
 use super::{MIB, noise};
 use crate::support::{Packet, Telnet, eventually};
 
@@ -69,27 +67,4 @@ fn expired_events_give_their_space_back_with_no_further_traffic() {
 
     let server = folder.start(FLAGS);
     Client::to(&server).expect_numbered([0], LEN);
-}
-
-#[test]
-fn data_that_is_only_added_is_not_rewritten() {
-    let folder = Folder::new();
-    let server = folder.start(FLAGS);
-    let mut client = Client::to(&server);
-    let mut first = None;
-    for number in 0..PLENTY {
-        client.ok(incr("counter"));
-        client.ok(numbered(number, LEN));
-        if first.is_none() && number == PLENTY / 2 {
-            let segment = folder.segments().remove(0);
-            first = Some((fs::read(&segment).unwrap(), segment));
-        }
-    }
-    stop(server);
-    stop(folder.start(FLAGS));
-
-    let (bytes, segment) = first.unwrap();
-    assert!(memchr::memmem::find(&bytes, &noise(0, LEN)).is_some());
-    assert!(fs::read(segment).unwrap() == bytes);
-    assert!(folder.size() <= PLENTY * LEN + ALLOWANCE);
 }

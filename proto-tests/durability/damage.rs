@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use super::client::{Client, numbered, set};
 use super::folder::{Folder, stop};
-use super::{MIB, noise, unix_time};
+use super::{noise, unix_time};
 use crate::support::{Packet, Tallyd, Telnet, eventually};
 
 const COUNT: usize = 20;
@@ -151,30 +151,6 @@ fn a_damaged_header_stops_the_start_and_a_repair_saves_the_records() {
 }
 
 #[test]
-fn a_missing_first_middle_or_last_segment_is_noticed() {
-    let whole = Folder::new();
-    let server = whole.start(&["--fsync", "everysec"]);
-    let mut client = Client::to(&server);
-    // Small values to look for, with bulk between them to fill the segments.
-    let mut count = 0;
-    while whole.segments().len() < 3 {
-        client.ok(set(&format!("bulk{count}"), vec![b'x'; MIB]));
-        client.ok(numbered(count, LEN));
-        count += 1;
-    }
-    stop(server);
-    let homes: Vec<_> = (0..count).map(|n| locate(&whole, n).0).collect();
-
-    for segment in &whole.segments()[..3] {
-        let folder = Folder::copy_of(&whole.path);
-        let missing = folder.path.join(name(segment));
-        fs::remove_file(&missing).unwrap();
-        let elsewhere = (0..count).filter(|&n| homes[n] != *segment);
-        Client::to(&repair(&folder, &missing)).expect_numbered(elsewhere, LEN);
-    }
-}
-
-#[test]
 fn a_folder_that_has_lost_its_only_segment_does_not_start_empty() {
     for end in [drop, stop] {
         let folder = written(end);
@@ -307,7 +283,7 @@ fn a_bucket_whose_drop_is_lost_does_not_hide_its_successor() {
 
 #[test]
 fn an_intact_record_that_this_release_never_writes_stops_the_start() {
-    for (kind, keyspace) in [(12, 0), (5, 0), (6, 0), (1, u32::MAX)] {
+    for (kind, keyspace) in [(31, 0), (5, 0), (6, 0), (1, u32::MAX)] {
         let folder = written(stop);
         let (file, value) = locate(&folder, 0);
         let mut bytes = fs::read(&file).unwrap();

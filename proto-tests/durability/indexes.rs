@@ -1,4 +1,4 @@
-//! The log keeps the definitions of indexes, and each start builds them again.
+//! Indexes outlive a restart.
 
 use serde_json::{Value, json};
 
@@ -52,8 +52,8 @@ fn the_committed_folder_has_its_indexes() {
 }
 
 #[test]
-fn a_full_folder_with_indexes_reopens_under_its_own_limit() {
-    let (folder, flags) = (Folder::new(), ["-m", "2", "--fsync", "everysec"]);
+fn indexes_larger_than_the_memory_are_not_built_again_at_a_start() {
+    let (folder, flags) = (Folder::new(), ["-m", "1", "--fsync", "everysec"]);
     let server = folder.start(&flags);
     for statement in STATEMENTS {
         rows(&server, statement);
@@ -61,12 +61,12 @@ fn a_full_folder_with_indexes_reopens_under_its_own_limit() {
     let mut client = Telnet::to(&server);
     let value = json!({ "tags": Vec::from_iter(0..100) }).to_string();
     let set = |n: usize| client.ask(&format!("set k{n} 0 0 {}\r\n{value}", value.len()));
-    let replies = (0..).map(set);
-    let stored = replies.take_while(|reply| reply == "STORED").count();
-    assert!(stored > 100);
+    let stored = 400;
+    assert!((0..stored).map(set).all(|reply| reply == "STORED"));
     drop(server);
 
     let server = folder.start(&flags);
+    assert!(!server.log().contains("building"), "{}", server.log());
     expect_indexes(&server);
     let count = "SELECT RAW COUNT(*) FROM default WHERE ANY t IN tags SATISFIES t = 7 END";
     assert_eq!(rows(&server, count), json!([stored]));

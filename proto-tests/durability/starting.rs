@@ -10,8 +10,6 @@ use super::client::{Client, numbered, set};
 use super::folder::{Folder, stop};
 use crate::support::{Packet, Tallyd, tallyd};
 
-const OUT_OF_MEMORY: u16 = 0x82;
-
 #[test]
 fn the_default_folder_is_private_and_its_full_path_is_logged() {
     let home = TempDir::new().unwrap();
@@ -93,54 +91,34 @@ fn checking_a_mistyped_path_fails_and_creates_nothing() {
 }
 
 #[test]
-fn a_full_store_reopens_under_the_same_limit() {
-    const LIMIT: &[&str] = &["-m", "4", "--fsync", "everysec"];
+fn a_store_many_times_its_memory_reopens_under_the_same_limit_or_a_smaller_one() {
     const LENS: [usize; 2] = [30_000, 300];
+    const LARGE: usize = 400;
+    const ALL: usize = LARGE + 3000;
     let folder = Folder::new();
-    let server = folder.start(LIMIT);
+    let server = folder.start(&["-m", "4", "--fsync", "everysec"]);
     let mut client = Client::to(&server);
-    // The log then holds more than the memory ever did, and in items of two sizes.
-    let (large, _) = client.fill(0, LENS[0], 4 * MIB);
-    client.quietly((0..large / 2).map(|n| Packet::request("deleteq", format!("k{n}"))));
-    let (small, refusal) = client.fill(large, LENS[1], 4 * MIB);
-    assert_eq!(refusal.status, OUT_OF_MEMORY);
+    (0..LARGE).for_each(|n| drop(client.ok(numbered(n, LENS[0]))));
+    client.quietly((0..LARGE / 2).map(|n| Packet::request("deleteq", format!("k{n}"))));
+    (LARGE..ALL).for_each(|n| drop(client.ok(numbered(n, LENS[1]))));
     drop(server);
 
-    let server = folder.start(LIMIT);
-    let mut client = Client::to(&server);
-    client.expect_numbered(large / 2..large, LENS[0]);
-    client.expect_numbered(large..small, LENS[1]);
-    assert!(
-        !client.has_numbered(small, LENS[1]),
-        "a refused write is back"
-    );
+    for limit in ["4", "1"] {
+        let server = folder.start(&["-m", limit]);
+        let mut client = Client::to(&server);
+        client.expect_numbered(LARGE / 2..LARGE, LENS[0]);
+        client.expect_numbered(LARGE..ALL, LENS[1]);
+        assert!(!(0..LARGE / 2).any(|n| client.has_numbered(n, LENS[0])));
+    }
 }
 
 #[test]
-fn a_smaller_limit_stops_the_start_with_the_size_needed() {
-    const LEN: usize = 50_000;
+fn a_value_larger_than_the_memory_is_stored() {
     let folder = Folder::new();
-    let server = folder.start(&["-m", "8"]);
-    let (stored, _) = Client::to(&server).fill(0, LEN, 8 * MIB);
-    stop(server);
-
-    let refusal = folder.refusal(&["-m", "2"]);
-    let (_, advice) = refusal.rsplit_once("-m ").expect(&refusal);
-    let needed: String = advice.chars().take_while(char::is_ascii_digit).collect();
-    assert!(["7", "8", "9"].contains(&needed.as_str()), "{refusal}");
-    Client::to(&folder.start(&["-m", &needed])).expect_numbered(0..stored, LEN);
-}
-
-#[test]
-fn a_smaller_limit_opens_what_is_left_after_deletes() {
-    const LEN: usize = 50_000;
-    let folder = Folder::new();
-    let server = folder.start(&["-m", "8"]);
+    let server = folder.start(&["-m", "1"]);
     let mut client = Client::to(&server);
-    let (stored, _) = client.fill(0, LEN, 8 * MIB);
-    client.quietly((10..stored).map(|n| Packet::request("deleteq", format!("k{n}"))));
-    stop(server);
-    Client::to(&folder.start(&["-m", "2"])).expect_numbered(0..10, LEN);
+    (0..3).for_each(|n| drop(client.ok(numbered(n, 3 * MIB))));
+    client.expect_numbered(0..3, 3 * MIB);
 }
 
 #[test]

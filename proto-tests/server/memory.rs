@@ -4,6 +4,7 @@ use crate::support::{Tallyd, Telnet, eventually};
 
 const LIMIT: usize = 8 << 20;
 const VALUE_SIZE: usize = 4000;
+const REFUSING: &[&str] = &["-m", "8", "--cache", "-M"];
 const OUT_OF_MEMORY: &str = "SERVER_ERROR out of memory storing object";
 
 fn value(number: usize) -> String {
@@ -23,28 +24,46 @@ fn fill(client: &mut Telnet, prefix: &str) -> usize {
 }
 
 #[test]
-fn a_full_server_refuses_writes_and_drops_nothing() {
-    for flags in [&["-m", "8"][..], &["-m", "8", "--cache", "-M"]] {
-        let server = Tallyd::start(flags);
-        let mut client = Telnet::to(&server);
-        client.set("counter", "1");
-        let stored = fill(&mut client, "k");
-        assert!(stored * VALUE_SIZE > LIMIT / 2, "only {stored} fitted");
+fn a_full_cache_that_may_not_evict_refuses_writes_and_drops_nothing() {
+    let server = Tallyd::start(REFUSING);
+    let mut client = Telnet::to(&server);
+    client.set("counter", "1");
+    let stored = fill(&mut client, "k");
+    assert!(stored * VALUE_SIZE > LIMIT / 2, "only {stored} fitted");
 
-        let large = "x".repeat(500_000);
-        assert_eq!(client.set("k0", &large), OUT_OF_MEMORY);
-        for number in 0..stored {
-            assert_eq!(client.get(&format!("k{number}")), Some(value(number)));
-        }
-        assert_eq!(client.ask("incr counter 1"), "2");
-        assert_eq!(client.stat("evictions"), 0);
-        assert!(client.stat("bytes") <= LIMIT as u64);
+    let large = "x".repeat(500_000);
+    assert_eq!(client.set("k0", &large), OUT_OF_MEMORY);
+    for number in 0..stored {
+        assert_eq!(client.get(&format!("k{number}")), Some(value(number)));
     }
+    assert_eq!(client.ask("incr counter 1"), "2");
+    assert_eq!(client.stat("evictions"), 0);
+    assert!(client.stat("bytes") <= LIMIT as u64);
+}
+
+#[test]
+fn a_data_store_holds_many_times_its_memory() {
+    let server = Tallyd::start(&["-m", "2", "--fsync", "everysec"]);
+    let mut client = Telnet::to(&server);
+    client.set("counter", "1");
+    let stored = LIMIT / VALUE_SIZE;
+    for number in 0..stored {
+        assert_eq!(client.set(&format!("k{number}"), &value(number)), "STORED");
+    }
+    for number in 0..stored {
+        assert_eq!(client.get(&format!("k{number}")), Some(value(number)));
+    }
+    assert_eq!(client.ask("incr counter 1"), "2");
+    assert_eq!(
+        (client.stat("evictions"), client.stat("curr_items")),
+        (0, stored as u64 + 1)
+    );
+    assert!(client.stat("bytes") <= 2 << 20 && client.stat("cold_reads") > 0);
 }
 
 #[test]
 fn deleting_or_flushing_makes_room() {
-    let server = Tallyd::start(&["-m", "8"]);
+    let server = Tallyd::start(REFUSING);
     let mut client = Telnet::to(&server);
     let stored = fill(&mut client, "k");
     for number in 0..100 {
@@ -75,7 +94,7 @@ fn a_cache_evicts_what_is_not_read() {
 
 #[test]
 fn expired_items_give_their_memory_back_unread() {
-    let server = Tallyd::start(&["-m", "8"]);
+    let server = Tallyd::start(REFUSING);
     let mut client = Telnet::to(&server);
     client.set("lasting", "v");
     let stored = fill(&mut client, "k");
@@ -92,7 +111,7 @@ fn expired_items_give_their_memory_back_unread() {
 #[test]
 fn a_write_refused_under_noreply_is_logged_at_a_limited_rate() {
     const REFUSED: usize = 1000;
-    let server = Tallyd::start(&["-m", "8"]);
+    let server = Tallyd::start(REFUSING);
     let mut client = Telnet::to(&server);
     fill(&mut client, "k");
     let lines = || server.log().matches("noreply").count();
@@ -135,7 +154,7 @@ fn pages_pinned_by_a_few_survivors_are_reused_for_another_size() {
 #[cfg(target_os = "linux")]
 fn large_survivors_pin_only_their_own_memory() {
     const LIMIT: usize = 64 << 20;
-    let server = Tallyd::start(&["-m", "64", "-t", "4"]);
+    let server = Tallyd::start(&["-m", "64", "-t", "4", "--cache", "-M"]);
     let peak_resident = || {
         let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()));
         let status = status.unwrap();

@@ -10,6 +10,7 @@ pub enum Mode {
     Cache,
 }
 
+/// What an engine with no disk does. One with a disk drops the items that its cold files hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WhenFull {
     Refuse,
@@ -19,7 +20,7 @@ pub enum WhenFull {
 #[derive(Clone, Debug)]
 pub struct Config {
     pub mode: Mode,
-    /// In bytes, for items and tables together.
+    /// In bytes, for items, tables, indexes and caches together.
     pub memory_limit: usize,
     pub max_value: usize,
     pub when_full: WhenFull,
@@ -44,6 +45,13 @@ impl Config {
         (self.memory_limit / 4)
             .max(64 * MIB)
             .max(3 * self.max_value)
+    }
+
+    /// The part of the memory limit that caches blocks of the cold files, if there are any.
+    pub fn cold_cache(&self) -> usize {
+        (self.memory_limit / 8)
+            .min(32 * MIB)
+            .max(self.memory_limit / 32)
     }
 
     /// memcached's defaults.

@@ -31,6 +31,10 @@ impl Memory {
         self.used.load(Relaxed)
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn has_room_for(&self, bytes: usize) -> bool {
         self.used() + bytes <= self.limit
     }

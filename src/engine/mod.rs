@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `recovery` | Starting from a data folder |
 //! | `commands` | What a client can ask for, through a [`Handle`] |
-//! | `maintenance` | What nobody asks for: expiry, eviction, keeping the log short |
+//! | `maintenance` | What nobody asks for: checkpoints, merges, expiry, eviction |
 //! | `commit` | The one path by which stored state changes |
 //! | `state` | The [`Engine`]: all that one node holds |
 //! | `catalog` | The buckets, and their partitions |
@@ -14,6 +14,7 @@
 
 mod catalog;
 mod clock;
+mod cold;
 mod commands;
 mod commit;
 mod config;
@@ -28,11 +29,13 @@ pub mod subdoc;
 
 pub use catalog::{MAX_PREFETCH, Usage};
 pub use clock::{Clock, ManualClock, SystemClock};
-pub use commands::{Admin, Cursor, Handle};
+pub use cold::{ColdStatus, Compaction};
+pub use commands::{Admin, FirstKeys, Handle, PartitionKeys, PartitionLister, Scan, Scanned};
 pub use commit::Barrier;
 pub use config::{Config, Mode, WhenFull};
 pub use derived::{Extractor, Index, Watch};
-pub use maintenance::{Compactor, Maintenance};
+pub use maintenance::{Checkpointer, ColdKeeper, Maintenance, Merger};
+pub use recovery::{Compile, Storage};
 pub use reserve::{Exhausted, Grant, Reserve};
 pub use state::Engine;
 pub use stats::{Stat, Totals};

@@ -9,11 +9,13 @@ use parking_lot::Mutex;
 
 use super::catalog::{Bucket, Catalog, Usage};
 use super::clock::Clock;
+use super::cold::{Cold, ColdStatus, Compaction};
 use super::config::{Config, WhenFull};
 use super::memory::Memory;
 use super::reserve::Reserve;
 use super::stats::{Registry, Totals};
 use crate::model::{Refusal, Stamp};
+use crate::storage::cold::{ColdError, Trees};
 use crate::storage::log::Log;
 use crate::storage::memory::Heap;
 
@@ -24,6 +26,8 @@ pub struct Engine {
     pub(super) heap: Arc<Heap>,
     pub(super) memory: Memory,
     reserve: Arc<Reserve>,
+    /// Only an engine with a disk has it.
+    pub(super) cold: Option<Cold>,
     /// Set once recovery has read it, so that what is replayed is not logged again.
     pub(super) log: OnceLock<Arc<Log>>,
     /// At least the stamps that no partition remembers: of earlier runs, and of dropped buckets.
@@ -56,10 +60,20 @@ pub(super) struct EvictionState {
 impl Engine {
     /// An engine that keeps its items in memory alone.
     pub fn new(config: Config, clock: Arc<dyn Clock>) -> Arc<Engine> {
+        Engine::with_trees(config, clock, None)
+    }
+
+    pub(super) fn with_trees(
+        config: Config,
+        clock: Arc<dyn Clock>,
+        trees: Option<Arc<dyn Trees>>,
+    ) -> Arc<Engine> {
+        let cache = trees.as_ref().map_or(0, |trees| trees.cache_bytes());
         Arc::new(Engine {
+            cold: trees.map(Cold::new),
             catalog: Catalog::default(),
             heap: Heap::new(),
-            memory: Memory::new(config.memory_limit),
+            memory: Memory::new(config.memory_limit.saturating_sub(cache as usize)),
             reserve: Reserve::new(config.reserve()),
             log: OnceLock::new(),
             forgotten_stamp: 0.into(),
@@ -145,12 +159,57 @@ impl Engine {
     /// Why writes are being refused, if they are.
     pub fn check_writable(&self) -> Result<(), Refusal> {
         match self.log() {
-            Some(log) if log.has_failed() => Err(Refusal::DiskFailed),
-            Some(log) if log.space().is_tight => Err(Refusal::DiskFull),
-            _ if self.config.when_full == WhenFull::Refuse && self.memory.is_full() => {
+            Some(log) => log.check_writable(),
+            None if self.config.when_full == WhenFull::Refuse && self.memory.is_full() => {
                 Err(Refusal::OutOfMemory)
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
+    }
+
+    /// `None` if there is no disk.
+    pub fn cold_status(&self) -> Option<ColdStatus> {
+        let (cold, backlog) = (self.cold.as_ref()?, self.log()?.backlog());
+        let buckets = self.catalog.all();
+        let files = buckets.iter().filter_map(|bucket| bucket.cold.files());
+        let written: u64 = files.map(|files| files.store.bytes_written()).sum();
+        Some(ColdStatus {
+            checkpoints: cold.checkpoints.load(Relaxed),
+            lag_seconds: match cold.unstored_since.load(Relaxed) {
+                0 => 0,
+                since => self.now().saturating_sub(since),
+            },
+            lag_bytes: backlog.recent.bytes + backlog.unfinished.bytes,
+            write_waits: backlog.waits,
+            bytes_written: written + cold.bytes_written.load(Relaxed),
+            cache_bytes: cold.trees.cache_bytes(),
+        })
+    }
+
+    /// Asks for everything to be moved to its smallest form on disk. Returns the number of the run
+    /// that will do so, or `None` if there is no disk.
+    pub fn request_compaction(&self) -> Option<u64> {
+        let cold = self.cold.as_ref()?;
+        let mut compaction = cold.compaction.lock();
+        compaction.requested = compaction.started + 1;
+        cold.wake_merger.raise();
+        Some(compaction.requested)
+    }
+
+    pub fn compaction(&self) -> Option<Compaction> {
+        Some(*self.cold.as_ref()?.compaction.lock())
+    }
+
+    /// The free disk space that merges need.
+    pub(super) fn merge_room(&self) -> u64 {
+        let buckets = self.catalog.all();
+        let files = buckets.iter().filter_map(|bucket| bucket.cold.files());
+        let largest = files.map(|files| files.store.disk_bytes()).max();
+        (self.cold.as_ref()).map_or(0, |cold| cold.trees.room_needed().min(largest.unwrap_or(0)))
+    }
+
+    #[cold]
+    pub(super) fn cold_refusal(&self, error: ColdError) -> Refusal {
+        (self.cold.as_ref().expect("only a disk has cold files")).refusal(&error)
     }
 }

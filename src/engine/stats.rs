@@ -50,6 +50,12 @@ pub enum Stat {
     NoreplyErrors,
     /// Requests that could not be understood.
     BadRequests,
+    /// Look-ups of one key in the cold files.
+    ColdReads,
+    /// Items that left memory and stayed on disk.
+    PagedOut,
+    /// Writes refused by a bucket's quota.
+    StoreOverQuota,
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@ mod key;
 mod keyspace;
 mod mutation;
 mod outcome;
+mod selection;
 mod stamp;
 
 pub use attributes::{Attributes, ItemView};
@@ -19,4 +20,5 @@ pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
 pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES};
 pub use mutation::{Addition, Cause, ItemChange, KeyspaceChange, Mutation};
 pub use outcome::*;
+pub use selection::Selection;
 pub use stamp::Stamp;

@@ -41,6 +41,13 @@ pub enum KeyspaceChange<'a> {
         bucket: &'a str,
     },
     Drop,
+    /// The most bytes of keys and values that it may hold.
+    Quota(Option<u64>),
+    /// Its cold files hold all that it had before this segment of the log. It changes nothing, but
+    /// lets a start notice that those files are gone.
+    Stored {
+        segment: u64,
+    },
     /// Starts a new generation, which has no items and no index entries. It also calls off a
     /// delayed flush.
     Flush,

@@ -16,10 +16,12 @@ pub enum Halt {
 /// What a command is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ticket {
-    /// Room in the log, which was lacking in this round of the log's bookkeeping.
+    /// Room in the log, or the progress of a checkpoint, which was lacking in this round of the log's bookkeeping.
     LogRoom(u64),
     /// Memory for a reply of this many bytes.
     ReplyRoom(usize),
+    /// A thread that may wait for the disk, as what it needs is not in memory.
+    Disk,
 }
 
 impl From<Refusal> for Halt {
@@ -102,6 +104,13 @@ pub enum Refusal {
     DiskFull,
     #[error("the disk failed; writes are refused until a restart")]
     DiskFailed,
+    /// With the cause, which names the file.
+    #[error("{0}")]
+    ColdFiles(&'static String),
+    #[error("the bucket has reached its quota")]
+    OverQuota,
+    #[error("the memory reserve is used up; try again later")]
+    ReserveExhausted,
     #[error("locked")]
     Locked,
     #[error("the item is not locked")]

@@ -4,10 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use super::net::{Certificate, Endpoint};
-use crate::engine::{self, Clock, SystemClock};
+use crate::engine::{self, Clock, Storage, SystemClock};
 use crate::protocol::Settings;
 use crate::protocol::users::Users;
-use crate::storage::log::{Disk, Fsync};
 
 pub struct NodeConfig {
     pub engine: engine::Config,
@@ -24,11 +23,6 @@ pub struct NodeConfig {
     pub users: Users,
     /// With one, both ports require TLS.
     pub certificate: Option<Certificate>,
-}
-
-pub struct Storage {
-    pub disk: Arc<dyn Disk>,
-    pub fsync: Fsync,
 }
 
 #[derive(Default)]

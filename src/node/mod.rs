@@ -8,6 +8,6 @@ mod running;
 mod startup;
 mod threads;
 
-pub use config::{HttpConfig, NodeConfig, Storage, WhenPortTaken};
+pub use config::{HttpConfig, NodeConfig, WhenPortTaken};
 pub use net::{Certificate, Endpoint};
 pub use running::Node;

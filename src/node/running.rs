@@ -9,14 +9,15 @@ use super::config::NodeConfig;
 use super::http::{self, HttpPort};
 use super::net::{Certificate, DataPort, Tls};
 use super::startup;
-use super::threads::{Housekeeper, LogThreads};
+use super::threads::{Housekeeper, StorageThreads};
 use crate::engine::Engine;
 use crate::protocol::users::Users;
 use crate::protocol::{Service, Settings};
+use crate::storage::cold;
 use crate::storage::log::Log;
 
 /// Files that a node keeps open besides its connections and its workers' event loops.
-const SPARE_FILES: usize = 64;
+const SPARE_FILES: usize = 64 + cold::MAX_OPEN_FILES;
 const FILES_PER_WORKER: usize = 4;
 
 /// One running server. It shares nothing with the other nodes of its process.
@@ -27,7 +28,7 @@ pub struct Node {
     http_port: Option<HttpPort>,
     data_port: DataPort,
     _housekeeper: Housekeeper,
-    _log_threads: LogThreads,
+    _storage_threads: StorageThreads,
     service: Arc<Service>,
     tls: Option<Tls>,
 }
@@ -44,7 +45,7 @@ impl Node {
             }
             None => Engine::new(config.engine, config.clock),
         };
-        let log_threads = LogThreads::start(engine.clone())?;
+        let storage_threads = StorageThreads::start(engine.clone())?;
         let housekeeper = Housekeeper::start(engine.clone())?;
         startup::create_buckets(&engine, &config.buckets)?;
 
@@ -61,7 +62,7 @@ impl Node {
             http_port: startup::open_http_port(&service, config.http, acceptor())?,
             data_port: DataPort::open(service.clone(), &config.endpoints, acceptor())?,
             _housekeeper: housekeeper,
-            _log_threads: log_threads,
+            _storage_threads: storage_threads,
             service,
             tls,
         })

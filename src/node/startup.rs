@@ -9,18 +9,16 @@ use anyhow::{Context, Result};
 use indicatif::HumanCount;
 use tokio_rustls::TlsAcceptor;
 
-use super::config::{HttpConfig, Storage, WhenPortTaken};
+use super::config::{HttpConfig, WhenPortTaken};
 use super::http::HttpPort;
-use crate::engine::{Admin, Clock, Config, Engine, Handle};
+use crate::engine::{Admin, Clock, Config, Engine, Handle, Storage};
 use crate::model::Refusal;
 use crate::protocol::Service;
 use crate::query;
 
 pub fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {
     let start = Instant::now();
-    let engine = Engine::recover(config, clock, storage.disk, storage.fsync)?;
-    query::rebuild_indexes(&query::Source::new(&engine))?;
-    engine.check_fits()?;
+    let engine = Engine::recover(config, clock, storage, query::compile_index)?;
     let items = HumanCount(engine.usage().items as u64);
     tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
     Ok(engine)

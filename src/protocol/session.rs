@@ -51,7 +51,8 @@ impl Session {
         self.client.handle.barrier()
     }
 
-    /// For a caller that may block: waits out a [`Next::Wait`].
+    /// For a caller that may block: waits out a [`Next::Wait`]. After [`Ticket::Disk`], the next run
+    /// may block too.
     pub fn wait_on(&mut self, ticket: Ticket) {
         self.client.handle.wait_on(ticket);
     }
@@ -94,7 +95,8 @@ impl Session {
             Next::Read => Activity::Receiving,
             Next::Again | Next::Wait(_) | Next::Close => Activity::Replying,
         });
-        let handle = &client.handle;
+        let handle = &mut client.handle;
+        handle.stop_waiting_for_disk();
         handle.note_amount(Stat::BytesRead, progress.consumed);
         handle.note_amount(Stat::BytesWritten, output.len() - already_written);
         progress

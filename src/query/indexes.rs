@@ -1,11 +1,14 @@
 //! The statements about indexes, and rebuilding them after a restart.
 
+use std::sync::Arc;
+
 use super::execute::IndexExtractor;
 use super::plan::IndexPlan;
 use super::source::{Bucket, Source};
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
 use super::{Budget, Code, Error, Result};
+use crate::engine::{Engine, Extractor};
 use crate::model::Refusal;
 
 const MAX_NAME_LEN: usize = 128;
@@ -63,14 +66,8 @@ fn not_found(name: &str) -> Error {
     )
 }
 
-/// The log keeps only definitions, so this must follow recovery. It ignores the memory limit.
-pub fn rebuild_indexes(source: &Source) -> Result<()> {
-    for mut bucket in source.buckets() {
-        for index in bucket.indexes() {
-            tracing::info!("building the index {:?} of {}", index.name, bucket.name());
-            let plan = IndexPlan::new(source, &index.definition)?;
-            bucket.rebuild_index(&index, Box::new(IndexExtractor(plan)))?;
-        }
-    }
-    Ok(())
+/// For the indexes that a start finds.
+pub fn compile_index(engine: &Arc<Engine>, definition: &str) -> Result<Box<dyn Extractor>, String> {
+    let plan = IndexPlan::new(&Source::new(engine), definition).map_err(|error| error.message)?;
+    Ok(Box::new(IndexExtractor(plan)))
 }

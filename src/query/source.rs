@@ -9,9 +9,9 @@ use std::time::UNIX_EPOCH;
 use jiff::Timestamp;
 
 use super::error::Result;
-use crate::engine::{Admin, Cursor, Engine, Handle};
+use crate::engine::{self, Admin, Engine, Handle};
 pub use crate::engine::{Extractor, Index, MAX_PREFETCH};
-use crate::model::{Attributes, Expiry, Key, Refusal, Store};
+use crate::model::{Attributes, Expiry, Key, Refusal, Selection, Store};
 use crate::storage::memory::{Item, ItemHint};
 
 /// A scan leaves out a longer value, to be fetched by itself, so that a piece stays small.
@@ -29,7 +29,7 @@ pub struct Bucket(Handle);
 /// A pass over a bucket. Documents are copied out under a partition's lock a few hundred at a time,
 /// so that they can be parsed after it is released.
 pub struct Scan {
-    cursor: Option<Cursor>,
+    items: engine::Scan,
     bytes: Vec<u8>,
     copied: Vec<Copied>,
     upcoming: Vec<ItemHint>,
@@ -122,36 +122,48 @@ impl Bucket {
     }
 
     /// Replaces the piece that `scan` holds with the next. Returns false after the last.
-    pub fn next_piece(&mut self, scan: &mut Scan) -> bool {
+    pub fn next_piece(&mut self, scan: &mut Scan) -> Result<bool> {
         let Scan {
-            cursor,
+            items,
             bytes,
             copied,
             upcoming,
         } = scan;
-        let Some(from) = *cursor else { return false };
+        if items.is_done() {
+            return Ok(false);
+        }
         bytes.clear();
         copied.clear();
         upcoming.clear();
-        *cursor = self.0.scan(from, |item, cas| {
-            let key = bytes.len()..bytes.len() + item.key().len();
-            bytes.extend_from_slice(item.key());
-            let len = item.value().len();
+        let mut copy = |engine::Scanned { item, .. }: engine::Scanned| {
+            let key = bytes.len()..bytes.len() + item.key.len();
+            bytes.extend_from_slice(item.key);
+            let len = item.value.len();
             let end = (len <= MAX_VALUE_IN_PIECE && bytes.len() + len <= MAX_PIECE).then(|| {
-                bytes.extend_from_slice(item.value());
+                bytes.extend_from_slice(item.value);
                 bytes.len()
             });
-            let attributes = attributes(item, cas);
             copied.push(Copied {
                 key,
                 end,
-                attributes,
+                attributes: item.attributes,
             });
-        });
-        if let Some(next) = *cursor {
-            self.0.foresee(next, upcoming);
-        }
-        true
+        };
+        self.0.blocking(|handle| items.step(handle, &mut copy))?;
+        items.foresee(&self.0, upcoming);
+        Ok(true)
+    }
+
+    /// Takes about `count` entries off one end of `span`, and returns their documents' keys. None
+    /// means that the span has no more.
+    pub fn take_from_index(
+        &mut self,
+        index: &Index,
+        span: &mut Range<Vec<u8>>,
+        backwards: bool,
+        count: usize,
+    ) -> Result<Vec<Vec<u8>>> {
+        Ok(self.0.take_from_index(index, span, backwards, count)?)
     }
 
     /// Returns the new CAS, and the expiry unless the old one was kept.
@@ -182,19 +194,15 @@ impl Bucket {
         Admin(&mut self.0).create_index((name, definition), extractor, may_go_on)
     }
 
-    pub fn rebuild_index(&mut self, index: &Index, extractor: Box<dyn Extractor>) -> Result<()> {
-        Ok(Admin(&mut self.0).rebuild_index(index, extractor)?)
-    }
-
     pub fn drop_index(&mut self, name: &str) -> Result<(), Refusal> {
         self.0.blocking(|handle| Admin(handle).drop_index(name))
     }
 }
 
 impl Scan {
-    pub fn new() -> Scan {
+    pub fn new(selection: Selection) -> Scan {
         Scan {
-            cursor: Some(Cursor::default()),
+            items: engine::Scan::items(selection),
             bytes: Vec::new(),
             copied: Vec::new(),
             upcoming: Vec::new(),

@@ -43,7 +43,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Returns whether there is a log at all.
 fn verify(folder: &Folder) -> Result<bool, OpenError> {
     let mut records = 0;
-    let survey = log::survey(folder, |batch, _| records += batch.count() as u64)?;
+    let survey = log::survey(folder, |batch, _| {
+        records += batch.count() as u64;
+        Ok(())
+    })?;
     if survey.is_new() {
         return Ok(false);
     }

@@ -1,7 +1,6 @@
 //! Running the server until it is told to stop.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
@@ -10,14 +9,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::cli::options::Options;
 use crate::cli::options::access::Access;
 use crate::cli::signals::Signals;
-use crate::engine::WhenFull;
-use crate::node::{Endpoint, Node, Storage};
+use crate::engine::{Config, Storage, WhenFull};
+use crate::node::{Endpoint, Node};
 use crate::storage::log::{Folder, Fsync};
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let signals = Signals::catch()?;
     let mut config = options.node_config()?;
-    config.storage = open_storage(&options)?;
+    config.storage = open_storage(&options, &config.engine)?;
     allow_open_files(Node::open_files(&config.settings));
     let endpoints = config.endpoints.clone();
     let node = Node::start(config)?;
@@ -32,15 +31,14 @@ pub fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn open_storage(options: &Options) -> Result<Option<Storage>> {
+fn open_storage(options: &Options, engine: &Config) -> Result<Option<Storage>> {
     let Some(fsync) = options.fsync() else {
         return Ok(None);
     };
     let folder = Folder::create(&options.data_dir)
         .with_context(|| format!("data folder {}", options.data_dir.display()))?;
     tracing::info!("keeping data in {}", folder.location().display());
-    let disk = Arc::new(folder);
-    Ok(Some(Storage { disk, fsync }))
+    Ok(Some(Storage::in_folder(folder, engine, fsync)?))
 }
 
 fn announce(node: &Node, endpoints: Vec<Endpoint>, fsync: Option<Fsync>) {

@@ -1,13 +1,15 @@
 //! A keyspace: its partitions, each behind a lock.
 
 use std::array;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
+use super::cold::ColdPart;
+use super::quota::Quota;
 use super::shard::{Shard, Usage};
 use crate::engine::derived::IndexSet;
 use crate::model::{Expiry, Key, PARTITIONS};
@@ -35,6 +37,10 @@ pub struct Bucket {
     /// Made at the first use, so that an idle bucket costs next to nothing.
     shards: OnceLock<Box<Shards>>,
     pub indexes: IndexSet,
+    pub cold: ColdPart,
+    pub quota: Quota,
+    /// No lock on an item lasts beyond this Unix time.
+    pub locks_end: AtomicU32,
     is_dropped: AtomicBool,
     /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
     flush_at: AtomicU32,
@@ -47,6 +53,9 @@ impl Bucket {
             name: RwLock::new(name.into()),
             shards: OnceLock::new(),
             indexes: IndexSet::default(),
+            cold: ColdPart::default(),
+            quota: Quota::default(),
+            locks_end: AtomicU32::new(0),
             is_dropped: AtomicBool::new(false),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
         }
@@ -128,14 +137,48 @@ impl Bucket {
         items.into_iter().for_each(ItemHint::prefetch);
     }
 
+    /// How many items it has, and how many bytes of keys and values, given each partition.
+    pub fn totals(
+        &self,
+        shards: impl Iterator<Item = impl Deref<Target = Shard>>,
+    ) -> (usize, usize) {
+        let gains = shards.fold((0, 0), |sum, shard| {
+            (sum.0 + shard.item_gain, sum.1 + shard.data_gain)
+        });
+        let (items, bytes) = self.cold.initial();
+        (
+            items.saturating_add_signed(gains.0),
+            bytes.saturating_add_signed(gains.1),
+        )
+    }
+
     pub fn usage(&self) -> Usage {
-        let indexes = self.indexes.all();
-        Usage {
-            index_bytes: indexes.iter().map(|index| index.footprint()).sum(),
-            ..self
-                .partitions()
-                .map(|index| self.lock(index).usage())
-                .sum()
+        let mut usage = Usage::default();
+        let shards = self.partitions().map(|index| self.lock(index));
+        let totals = self.totals(shards.inspect(|shard| {
+            usage.items_in_memory += shard.items.item_count();
+            usage.item_bytes += shard.items.item_bytes();
+            usage.table_bytes += shard.footprint() - shard.items.item_bytes();
+        }));
+        (usage.items, usage.data_bytes) = totals;
+        usage.index_bytes = self
+            .indexes
+            .all()
+            .iter()
+            .map(|index| index.footprint())
+            .sum();
+        if let Some(files) = self.cold.files() {
+            usage.cold_bytes = files.store.disk_bytes();
+            usage.cold_data_bytes = files.store.summary().data_bytes;
         }
+        usage
+    }
+
+    /// Whether a checkpoint would have anything of it to store.
+    pub fn has_unstored_changes(&self) -> bool {
+        self.cold.wants_checkpoint.load(Relaxed)
+            || self
+                .partitions()
+                .any(|index| !self.lock(index).unstored.is_empty())
     }
 }

@@ -1,9 +1,12 @@
 //! The buckets: separate keyspaces that share one memory limit and one log.
 
 mod bucket;
+mod cold;
 mod list;
+mod quota;
 mod shard;
 
 pub use bucket::{Bucket, MAX_PREFETCH};
+pub use cold::{ColdFiles, Residence};
 pub use list::{Buckets, Catalog};
 pub use shard::{Shard, Usage};

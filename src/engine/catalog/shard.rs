@@ -4,7 +4,7 @@ use std::iter::Sum;
 
 use crate::engine::derived::CounterList;
 use crate::model::Stamp;
-use crate::storage::memory::{Item, Locks, Partition, RecentWrites};
+use crate::storage::memory::{Locks, Partition, RecentWrites, Unstored};
 
 /// Reported in place of a locked item's CAS, which is the key to its lock.
 const HIDDEN_CAS: u64 = u64::MAX;
@@ -17,9 +17,11 @@ pub struct Shard {
     pub locks: Locks,
     pub recent_writes: RecentWrites,
     pub last_stamp: Stamp,
-    /// The items that are not tombstones, and the length of their keys and values.
-    pub item_count: usize,
-    pub data_bytes: usize,
+    /// How many items it has gained since the start, in memory or not, and how many bytes of keys
+    /// and values.
+    pub item_gain: isize,
+    pub data_gain: isize,
+    pub unstored: Unstored,
     pub counters: CounterList,
 }
 
@@ -27,37 +29,33 @@ impl Shard {
     /// The memory that it takes, as `-m` counts it.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.items.footprint() + self.counters.footprint()
+        self.items.footprint() + self.counters.footprint() + self.unstored.footprint()
     }
 
-    /// The CAS that anyone who reads `item` is told.
+    /// The CAS that anyone who reads an item is told.
     #[inline]
-    pub fn reported_cas(&self, item: &Item, now: u32) -> u64 {
-        match self.locks.holds(item.cas(), now) {
+    pub fn reported_cas(&self, cas: u64, now: u32) -> u64 {
+        match self.locks.holds(cas, now) {
             true => HIDDEN_CAS,
-            false => item.cas(),
-        }
-    }
-
-    pub fn usage(&self) -> Usage {
-        Usage {
-            items: self.item_count,
-            item_bytes: self.items.item_bytes(),
-            table_bytes: self.footprint() - self.items.item_bytes(),
-            index_bytes: 0,
-            data_bytes: self.data_bytes,
+            false => cas,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
+    /// In memory or not.
     pub items: usize,
+    /// The length of their keys and values.
+    pub data_bytes: usize,
+    pub items_in_memory: usize,
     pub item_bytes: usize,
     pub table_bytes: usize,
     pub index_bytes: usize,
-    /// The length of all keys and values.
-    pub data_bytes: usize,
+    /// The size of the cold files, indexes included.
+    pub cold_bytes: u64,
+    /// The length of the keys and values that those hold.
+    pub cold_data_bytes: u64,
 }
 
 impl Usage {
@@ -71,10 +69,13 @@ impl Sum for Usage {
     fn sum<I: Iterator<Item = Usage>>(parts: I) -> Usage {
         parts.fold(Usage::default(), |a, b| Usage {
             items: a.items + b.items,
+            data_bytes: a.data_bytes + b.data_bytes,
+            items_in_memory: a.items_in_memory + b.items_in_memory,
             item_bytes: a.item_bytes + b.item_bytes,
             table_bytes: a.table_bytes + b.table_bytes,
             index_bytes: a.index_bytes + b.index_bytes,
-            data_bytes: a.data_bytes + b.data_bytes,
+            cold_bytes: a.cold_bytes + b.cold_bytes,
+            cold_data_bytes: a.cold_data_bytes + b.cold_data_bytes,
         })
     }
 }

@@ -1,12 +1,13 @@
-//! Commands that change the catalog: making and dropping buckets and indexes.
+//! Commands that change the catalog: buckets, their quotas and their indexes.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::handle::Handle;
-use super::scan::Cursor;
+use super::scan::Scan;
 use crate::engine::commit::KeyspaceWriter;
 use crate::engine::derived::{Extractor, Index};
+use crate::engine::maintenance::Checkpointer;
 use crate::model::{
     Attempt, DEFAULT_BUCKET, Key, MAX_BUCKETS, MAX_INDEXES, Refusal, Stamp, check_bucket_name,
 };
@@ -47,6 +48,17 @@ impl Admin<'_> {
         KeyspaceWriter { engine, caller }.drop_bucket(&mut buckets, &bucket)
     }
 
+    /// Writes that would take the bucket past `bytes` of keys and values are refused from now on.
+    pub fn set_quota(&mut self, name: &str, bytes: Option<u64>) -> Attempt<()> {
+        let Handle { engine, caller, .. } = &mut *self.0;
+        let buckets = engine.catalog.read();
+        caller.barrier.depend_on(buckets.last_change);
+        let bucket = buckets
+            .named(name.as_bytes())
+            .ok_or(Refusal::NoSuchBucket)?;
+        KeyspaceWriter { engine, caller }.set_quota(&bucket, bytes)
+    }
+
     /// Builds an index beside other clients' writes. It is logged once it is whole, so a failure
     /// or a crash leaves nothing behind. Not for a network thread.
     pub fn create_index<E: From<Refusal>>(
@@ -63,34 +75,56 @@ impl Admin<'_> {
             if list.len() >= MAX_INDEXES {
                 return Err(Refusal::TooManyIndexes);
             }
-            let newest = list.iter().map(|index| Stamp(index.id)).max();
-            let id = self.0.caller.stamp_after(newest.unwrap_or_default()).0;
-            list.push(Arc::new(Index::new(id, name, definition)));
+            list.push(self.new_index(list, name, definition));
             Ok(list[list.len() - 1].clone())
         })?;
-        let created = self
+        let built = self
             .fill(&index, extractor, false, may_go_on)
             .and_then(|()| {
                 let define =
                     |handle: &mut Handle| Admin(handle).writer().define_index(&bucket, &index);
                 Ok(self.0.blocking(define)?)
             });
-        created.inspect_err(|_| {
+        built.inspect_err(|_| {
             _ = self
                 .writer()
                 .drop_index(&bucket, |other| other.id == index.id)
-        })
+        })?;
+        // So that a start need not build it again. If this fails, the next checkpoint stores it.
+        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        let _ = Checkpointer::new(&self.0.engine).map(|checkpointer| checkpointer.run());
+        Ok(())
     }
 
-    /// Builds an index that recovery found, whatever memory it takes.
-    pub fn rebuild_index(
+    /// For an index that a start finds defined, but not stored. It gets a new id, as the cold files
+    /// may have some entries under the old one.
+    pub(in crate::engine) fn rebuild_index(
         &mut self,
-        index: &Index,
+        old: &Index,
         extractor: Box<dyn Extractor>,
     ) -> Result<(), Refusal> {
-        self.fill::<Refusal>(index, extractor, true, || Ok(()))?;
+        let index = self.0.bucket.clone().indexes.change(|list| {
+            let index = self.new_index(list, &old.name, &old.definition);
+            index.is_logged.store(true, Relaxed);
+            let place = list.iter_mut().find(|listed| listed.id == old.id);
+            *place.expect("no client has been served yet") = index.clone();
+            index
+        });
+        self.fill::<Refusal>(&index, extractor, true, || Ok(()))?;
+        // The log has its definition, and gets its new id with the next checkpoint.
         index.is_ready.store(true, Relaxed);
         Ok(())
+    }
+
+    fn new_index(&mut self, others: &[Arc<Index>], name: &str, definition: &str) -> Arc<Index> {
+        let newest = others.iter().map(|index| Stamp(index.id)).max();
+        let id = self.0.caller.stamp_after(newest.unwrap_or_default()).0;
+        Arc::new(Index::new(
+            id,
+            name,
+            definition,
+            self.0.engine.cold.is_some(),
+        ))
     }
 
     pub fn drop_index(&mut self, name: &str) -> Attempt<()> {
@@ -105,26 +139,41 @@ impl Admin<'_> {
     }
 
     /// From the moment it has an extractor, writes keep the index up. This adds the items that
-    /// were already there.
+    /// were already there. If it `must_finish`, it passes the memory limit when the disk is full.
     fn fill<E: From<Refusal>>(
         &mut self,
         index: &Index,
         extractor: Box<dyn Extractor>,
-        may_pass_limit: bool,
+        must_finish: bool,
         mut may_go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
         index.extractor.get_or_init(|| extractor);
-        let mut cursor = Some(Cursor::default());
-        while let Some(from) = cursor {
+        // Opening an expired item removes it, so none is left that has no entries.
+        let mut scan = Scan::counted_keys();
+        while !scan.is_done() {
             may_go_on()?;
             let mut keys = Vec::new();
-            cursor = self.0.scan(from, |item, _| keys.push(item.key().to_vec()));
+            (self.0)
+                .blocking(|handle| scan.step(handle, |found| keys.push(found.item.key.to_vec())))?;
             for key in keys.iter().filter_map(|key| Key::new(key)) {
-                self.0.blocking(|handle| {
-                    handle.update(key, |entry| Ok(entry.backfill(index, may_pass_limit)?))
-                })?;
+                match (self.0)
+                    .blocking(|handle| handle.update(key, |entry| entry.backfill(index, false)))
+                {
+                    Err(Refusal::DiskFull) if must_finish => {
+                        (self.0).blocking(|handle| handle.open(key)?.backfill(index, true))?;
+                    }
+                    outcome => outcome?,
+                }
             }
         }
+        let count_some = |handle: &Handle| {
+            (index.count_some(&handle.stored_entries(index)))
+                .map_err(|error| handle.engine.cold_refusal(error))
+        };
+        while count_some(self.0)? {
+            may_go_on()?;
+        }
+        self.0.bucket.cold.wants_checkpoint.store(true, Relaxed);
         Ok(())
     }
 }

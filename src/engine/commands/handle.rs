@@ -1,15 +1,17 @@
 //! One client's way into one keyspace.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::engine::catalog::{Bucket, Usage};
 use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
 use crate::engine::config::Mode;
 use crate::engine::derived::Index;
-use crate::engine::maintenance::Maintenance;
+use crate::engine::maintenance::{Checkpointer, Maintenance, Room};
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{Attempt, DEFAULT_BUCKET, Expiry, Halt, Key, Refusal, Ticket, Ttl};
+use crate::storage::cold::ColdError;
 
 pub struct Handle {
     pub(super) engine: Arc<Engine>,
@@ -81,12 +83,22 @@ impl Handle {
     /// Blocks until the command that was given `ticket` should run again.
     pub fn wait_on(&mut self, ticket: Ticket) {
         match (ticket, self.engine.log()) {
-            // Writing the log is usually all that it takes to make room.
+            // Doing the log's work here spares the wait for its threads.
             (Ticket::LogRoom(round), Some(log)) if log.write().is_ok() => {
-                log.wait_until_past(round)
+                Checkpointer::new(&self.engine).inspect(|checkpointer| checkpointer.help());
+                log.wait_until_past(round);
             }
             (Ticket::LogRoom(_), _) => {}
             (Ticket::ReplyRoom(len), _) => self.largest_reply = len,
+            (Ticket::Disk, _) => self.caller.may_wait_for_disk = true,
+        }
+    }
+
+    /// Undoes [`Handle::wait_on`] of [`Ticket::Disk`], before it returns to a network thread.
+    #[inline]
+    pub fn stop_waiting_for_disk(&mut self) {
+        if std::mem::take(&mut self.caller.may_wait_for_disk) {
+            self.caller.cold_reader.clear();
         }
     }
 
@@ -115,6 +127,36 @@ impl Handle {
     /// The bucket's indexes, including any that are not yet built.
     pub fn indexes(&self) -> Vec<Arc<Index>> {
         self.bucket.indexes.all()
+    }
+
+    /// The most bytes of keys and values that the bucket may hold.
+    pub fn quota(&self) -> Option<u64> {
+        self.bucket.quota.limit()
+    }
+
+    /// Takes about `count` entries off one end of `span`, and returns their items' keys. None means
+    /// that the span has no more. Not for a network thread.
+    pub fn take_from_index(
+        &mut self,
+        index: &Index,
+        span: &mut Range<Vec<u8>>,
+        backwards: bool,
+        count: usize,
+    ) -> Result<Vec<Vec<u8>>, Refusal> {
+        let keys = index.take(span, (backwards, count), &self.stored_entries(index));
+        // An entry that is absent can reveal a delete.
+        self.caller.barrier.depend_on_everything();
+        keys.map_err(|error| self.engine.cold_refusal(error))
+    }
+
+    pub(super) fn stored_entries(
+        &self,
+        index: &Index,
+    ) -> impl Fn(&Range<Vec<u8>>, bool, usize) -> Result<Vec<Box<[u8]>>, ColdError> {
+        |span, backwards, count| match self.bucket.cold.files() {
+            Some(files) => files.store.index_entries(index.id, span, backwards, count),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Fails if the bucket has been dropped.
@@ -153,7 +195,7 @@ impl Handle {
     }
 
     #[inline(always)]
-    pub(super) fn open<'a>(&'a mut self, key: Key<'a>) -> Entry<'a> {
+    pub(super) fn open<'a>(&'a mut self, key: Key<'a>) -> Attempt<Entry<'a>> {
         Entry::open(&self.engine, &self.bucket, &mut self.caller, key)
     }
 
@@ -164,20 +206,35 @@ impl Handle {
         key: Key,
         mut command: impl FnMut(&mut Entry) -> Attempt<T>,
     ) -> Attempt<T> {
+        let mut may_pass_limit = false;
         loop {
-            let mut entry = self.open(key);
+            let mut entry = self.open(key)?;
+            entry.may_pass_limit = may_pass_limit;
             let outcome = command(&mut entry);
             // What follows works on other partitions, so this one's lock has to go first.
-            let memory_wanted = entry.close();
+            let lacking = entry.close();
             let Err(Halt::Refused(Refusal::OutOfMemory)) = outcome else {
-                Maintenance(&self.engine).offset_growth();
+                self.after_use(lacking);
                 return outcome;
             };
-            if !Maintenance(&self.engine).make_room(memory_wanted, &mut self.caller) {
-                self.note(Stat::StoreNoMemory);
-                return outcome;
+            match Maintenance(&self.engine).make_room(lacking, &mut self.caller) {
+                Ok(room) => may_pass_limit = matches!(room, Room::OnlyBeyondLimit),
+                Err(Halt::Refused(Refusal::OutOfMemory)) => {
+                    self.note(Stat::StoreNoMemory);
+                    return outcome;
+                }
+                Err(halt) => return Err(halt),
             }
         }
+    }
+
+    /// `lacking` is the memory for which an item that was read could not be kept.
+    #[inline(always)]
+    pub(super) fn after_use(&mut self, lacking: usize) {
+        if lacking > 0 {
+            Maintenance(&self.engine).page_out_for(lacking, &mut self.caller);
+        }
+        Maintenance(&self.engine).offset_growth();
     }
 
     #[inline]

@@ -5,13 +5,18 @@
 
 mod admin;
 mod count;
+mod first_keys;
 mod handle;
+mod key_set;
 mod lock;
+mod partition_keys;
 mod read;
 mod scan;
 mod subdoc;
 mod write;
 
 pub use admin::Admin;
+pub use first_keys::FirstKeys;
 pub use handle::Handle;
-pub use scan::Cursor;
+pub use partition_keys::{PartitionKeys, PartitionLister};
+pub use scan::{Scan, Scanned};

@@ -14,7 +14,7 @@ impl Handle {
     #[inline(always)]
     pub fn get<T>(&mut self, key: Key, reply: impl FnOnce(&Item, u64) -> T) -> Attempt<Option<T>> {
         let (now, largest_reply) = (self.now(), self.largest_reply);
-        let mut entry = self.open(key);
+        let mut entry = self.open(key)?;
         let Some((item, cas)) = entry.readable() else {
             entry.note_miss(Stat::GetMisses);
             return Ok(None);
@@ -23,6 +23,11 @@ impl Handle {
         item.note_read(now);
         let answer = reply(item, cas);
         entry.note(Stat::GetHits);
+        if entry.is_cold() {
+            entry.page_in();
+            let lacking = entry.close();
+            self.after_use(lacking);
+        }
         Ok(Some(answer))
     }
 
@@ -32,7 +37,10 @@ impl Handle {
         key: Key,
         look: impl FnOnce(&Item, u64) -> T,
     ) -> Attempt<Option<T>> {
-        Ok(self.open(key).readable().map(|(item, cas)| look(item, cas)))
+        Ok(self
+            .open(key)?
+            .readable()
+            .map(|(item, cas)| look(item, cas)))
     }
 
     /// `reply` sees the item with its new expiry, but before this use is noted.
@@ -104,6 +112,13 @@ impl Handle {
             }
             if !fetch.peek {
                 item.note_read(now);
+            }
+            if fetched.won_lease {
+                // A lease is kept in memory alone.
+                entry.may_pass_limit = true;
+            }
+            if !fetch.peek || fetched.won_lease {
+                entry.page_in();
             }
             Ok(answer)
         })

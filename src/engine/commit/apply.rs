@@ -1,241 +1,162 @@
 //! Applying a change to an item. Commands, recovery, expiry and eviction all come through
-//! [`LockedShard::apply`], so it alone keeps the totals and the derived data true.
+//! [`LockedShard::apply`], so it alone keeps the totals, the quota and the indexes true.
 
-use std::borrow::Cow;
-use std::ops::{Deref, DerefMut};
-
-use parking_lot::MutexGuard;
-
-use crate::engine::catalog::{Bucket, Shard};
-use crate::engine::derived::{CounterList, IndexChanges};
-use crate::engine::state::Engine;
+use super::prepare::{NewItem, Prepared, data_bytes};
+use super::shard::{LockedShard, Place};
+use crate::engine::catalog::{Residence, Shard};
+use crate::engine::derived::CounterList;
+use crate::engine::memory::Memory;
 use crate::engine::stats::{Recorder, Stat};
-use crate::model::{Addition, Attributes, Cause, ItemChange, ItemView};
-use crate::storage::memory::{Item, Position};
+use crate::model::Cause;
+use crate::storage::log::Burden;
+use crate::storage::memory::{Heap, Item, Position};
 
-pub struct LockedShard<'a> {
-    pub engine: &'a Engine,
-    pub bucket: &'a Bucket,
-    shard: MutexGuard<'a, Shard>,
-}
-
-/// A change that has been worked out against the stored item, and cannot fail.
-pub struct Prepared<'a, 'c> {
-    new: NewItem<'c>,
-    index_changes: Option<IndexChanges<'a>>,
-    /// The memory that must be charged before it is applied.
-    pub growth: usize,
-}
-
-enum NewItem<'c> {
-    Absent,
-    SameValue(Attributes),
-    Whole {
-        key: &'c [u8],
-        value: Cow<'c, [u8]>,
-        xattrs: Cow<'c, [u8]>,
-        attributes: Attributes,
-    },
-}
-
-impl NewItem<'_> {
+impl LockedShard<'_> {
+    /// `place` follows the item.
     #[inline(always)]
-    fn content(&self) -> Option<ItemView<'_>> {
-        match self {
-            NewItem::Absent | NewItem::SameValue(_) => None,
-            NewItem::Whole {
-                key,
-                value,
-                xattrs,
-                attributes,
-            } => Some(ItemView {
-                key,
-                value,
-                xattrs,
-                attributes: *attributes,
-            }),
-        }
-    }
-}
+    pub fn apply(&mut self, place: &mut Place, prepared: Prepared, now: u32) {
+        let (engine, bucket) = (self.engine, self.bucket);
+        let charged = self.footprint() + prepared.growth - prepared.index_growth;
+        let old = self.at(place);
+        let (old_bytes, was_recent) = (
+            data_bytes(old),
+            old.is_some_and(|old| self.unstored.is_recent(old)),
+        );
+        let is_only_here = old.is_none_or(|old| was_recent && old.is_only_here());
+        let new_bytes = prepared.data_bytes(old_bytes);
 
-impl<'a> LockedShard<'a> {
-    #[inline(always)]
-    pub fn new(engine: &'a Engine, bucket: &'a Bucket, partition: usize) -> LockedShard<'a> {
-        LockedShard {
-            engine,
-            bucket,
-            shard: bucket.lock(partition),
+        self.replace(place, &prepared.new, now);
+        let shard: &mut Shard = self;
+        if let (Position::Occupied(index), Some(_)) = (place.position, &engine.cold) {
+            (shard.unstored).note(shard.items.get_mut(index), was_recent, is_only_here);
         }
-    }
-
-    #[inline(always)]
-    pub fn at(&self, position: Position) -> Option<&Item> {
-        match position {
-            Position::Occupied(index) => Some(self.items.get(index)),
-            Position::Vacant(_) => None,
-        }
-    }
-
-    /// `None` if it amends another item than the one at `position`, as it can in a log that has
-    /// been compacted or repaired.
-    #[inline(always)]
-    pub fn prepare<'c>(
-        &self,
-        position: Position,
-        change: ItemChange<'c>,
-    ) -> Option<Prepared<'a, 'c>> {
-        let old = self.at(position);
-        let new = match change {
-            ItemChange::Put(content) => NewItem::Whole {
-                key: content.key,
-                value: content.value.into(),
-                xattrs: content.xattrs.into(),
-                attributes: content.attributes,
-            },
-            ItemChange::Amend {
-                key,
-                base,
-                attributes,
-                addition,
-            } => amended(
-                key,
-                old.filter(|old| old.cas() == base)?,
-                attributes,
-                addition,
-            ),
-            ItemChange::Delete { .. } => NewItem::Absent,
-        };
-        Some(self.prepare_for(position, new))
-    }
-
-    #[inline(always)]
-    fn prepare_for<'c>(&self, position: Position, new: NewItem<'c>) -> Prepared<'a, 'c> {
-        let (old, content) = (self.at(position), new.content());
-        let key = content.map(|content| content.key).or(old.map(Item::key));
-        let index_changes = key
-            .filter(|_| !matches!(new, NewItem::SameValue(_)))
-            .and_then(|key| {
-                let old = old.filter(|old| !old.is_tombstone()).map(Item::value);
-                let new = content.filter(|new| !new.attributes.deleted);
-                self.bucket.indexes.plan(key, old, new.map(|new| new.value))
-            });
-        let item_growth = content.map_or(0, |content| {
-            let listing = old.map_or_else(|| CounterList::growth(content.key), |_| 0);
-            self.items.growth(position, content) + listing
-        });
-        Prepared {
-            growth: item_growth + index_changes.as_ref().map_or(0, IndexChanges::growth),
-            index_changes,
-            new,
-        }
-    }
-
-    /// Returns the item's index, if it is still there. `hash` is that of its key.
-    #[inline(always)]
-    pub fn apply(
-        &mut self,
-        (position, hash): (Position, u32),
-        prepared: Prepared,
-        now: u32,
-    ) -> Option<usize> {
-        let index_growth = prepared
-            .index_changes
-            .as_ref()
-            .map_or(0, IndexChanges::growth);
-        let charged = self.footprint() + prepared.growth - index_growth;
-        let (engine, shard) = (self.engine, &mut *self.shard);
-        if let Position::Occupied(index) = position {
-            let (items, bytes) = weight(shard.items.get(index));
-            (shard.item_count, shard.data_bytes) =
-                (shard.item_count - items, shard.data_bytes - bytes);
-        }
-        let index = match (&prepared.new, prepared.new.content(), position) {
-            (_, Some(content), _) => {
-                if let Position::Vacant(_) = position {
-                    shard.counters.add(content.key, hash);
-                }
-                Some(
-                    shard
-                        .items
-                        .put(&engine.heap, (position, hash), content, now),
-                )
-            }
-            (_, None, Position::Vacant(_)) => None,
-            (&NewItem::SameValue(attributes), None, Position::Occupied(index)) => {
-                shard.items.amend(index, attributes);
-                Some(index)
-            }
-            (_, None, Position::Occupied(index)) => {
-                shard.counters.remove(shard.items.remove(index).key(), hash);
-                None
-            }
-        };
-        if let Some(index) = index {
-            let (items, bytes) = weight(shard.items.get(index));
-            (shard.item_count, shard.data_bytes) =
-                (shard.item_count + items, shard.data_bytes + bytes);
-        }
+        shard.item_gain += isize::from(new_bytes > 0) - isize::from(old_bytes > 0);
+        shard.data_gain += new_bytes as isize - old_bytes as isize;
+        bucket.quota.note(old_bytes, new_bytes);
         engine.memory.adjust(charged, shard.footprint());
         if let Some(changes) = prepared.index_changes {
             changes.apply(&engine.memory);
         }
-        index
     }
 
-    /// Removes an item that no command asked to remove, which leaves no record in the log.
-    pub fn discard(&mut self, index: usize, cause: Cause, now: u32, stats: &Recorder) {
-        let (item, position) = (self.items.get(index), Position::Occupied(index));
+    #[inline(always)]
+    fn replace(&mut self, place: &mut Place, new: &NewItem, now: u32) {
+        let (heap, hash) = (&self.engine.heap, place.hash);
+        let shard: &mut Shard = self;
+        let cold = place.cold.take();
+        if let Position::Occupied(index) = place.position
+            && shard.unstored.is_frozen(shard.items.get(index))
+        {
+            let successor = match new.content() {
+                Some(content) => Item::new(heap, hash, content, now),
+                None => shard.items.get(index).duplicate(heap),
+            };
+            (shard.unstored).set_aside(heap, shard.items.swap(index, successor));
+        } else if let Some(content) = new.content() {
+            if let Position::Vacant(_) = place.position {
+                shard.counters.add(content.key, hash);
+            }
+            place.position =
+                Position::Occupied(shard.items.put(heap, (place.position, hash), content, now));
+        } else if let Some(item) = cold {
+            insert(shard, heap, place, item);
+        }
+        match (new, place.position) {
+            (&NewItem::SameValue(attributes), Position::Occupied(index)) => {
+                shard.items.amend(index, attributes)
+            }
+            (NewItem::Absent, Position::Occupied(index)) => {
+                shard.counters.remove(shard.items.remove(index).key(), hash);
+                place.position = shard.items.find_by(hash, |_| false);
+            }
+            _ => {}
+        }
+    }
+
+    /// Removes an item that no command asked to remove, which leaves no record in the log. Returns
+    /// what that adds to the next checkpoint.
+    pub fn discard(
+        &mut self,
+        place: &mut Place,
+        cause: Cause,
+        now: u32,
+        stats: &Recorder,
+    ) -> Burden {
         let (all, unfetched) = match cause {
             Cause::Expiry => (Stat::Reclaimed, Stat::ExpiredUnfetched),
             Cause::Eviction => (Stat::Evictions, Stat::EvictedUnfetched),
         };
         stats.note(all);
-        stats.add(unfetched, (!item.was_fetched()).into());
-        let (hash, prepared) = (item.hash(), self.prepare_for(position, NewItem::Absent));
-        self.apply((position, hash), prepared, now);
+        stats.add(
+            unfetched,
+            self.at(place)
+                .is_some_and(|item| !item.was_fetched())
+                .into(),
+        );
+        let prepared = self.prepare_removal(place);
+        // A start replays nothing for it, and its neighbours in a run expire at about the same time.
+        let burden = Burden {
+            bytes: data_bytes(self.at(place)) as u64,
+            nanos: 1,
+        };
+        self.engine.memory.adjust(0, prepared.growth);
+        self.apply(place, prepared, now);
+        burden
+    }
+
+    /// Keeps an item that was read from the cold files in memory, if there is room. That changes
+    /// nothing that a client can see. Returns the memory that is lacking.
+    pub fn page_in(&mut self, place: &mut Place, may_pass_limit: bool) -> usize {
+        let (engine, before) = (self.engine, self.footprint());
+        let Some(item) = &place.cold else { return 0 };
+        let growth =
+            self.items.growth(place.position, item.view()) + CounterList::growth(item.key());
+        if may_pass_limit {
+            engine.memory.adjust(0, growth);
+        } else if !engine.memory.reserve(growth) {
+            return growth;
+        }
+        let item = place.cold.take().expect("just seen");
+        insert(self, &engine.heap, place, item);
+        engine.memory.adjust(before + growth, self.footprint());
+        0
+    }
+
+    /// Drops from memory an item that the cold files hold as it is.
+    pub fn page_out(&mut self, index: usize) {
+        self.bucket.cold.set_residence(Residence::Part);
+        let (engine, before) = (self.engine, self.footprint());
+        let item = self.items.remove(index);
+        self.counters.remove(item.key(), item.hash());
+        engine.memory.adjust(before, self.footprint());
+    }
+
+    /// Begins a checkpoint.
+    pub fn freeze(shard: &mut Shard, memory: &Memory) {
+        let before = shard.footprint();
+        shard.unstored.freeze(&mut shard.items);
+        memory.adjust(before, shard.footprint());
+    }
+
+    /// Ends a checkpoint that has stored the frozen items.
+    pub fn thaw(&mut self) {
+        let (engine, before) = (self.engine, self.footprint());
+        let Shard {
+            items,
+            unstored,
+            counters,
+            ..
+        } = &mut **self;
+        unstored.thaw(items, |tombstone| {
+            counters.remove(tombstone.key(), tombstone.hash())
+        });
+        engine.memory.adjust(before, self.footprint());
     }
 }
 
-fn amended<'c>(
-    key: &'c [u8],
-    old: &Item,
-    attributes: Attributes,
-    addition: Addition,
-) -> NewItem<'c> {
-    let value = match addition {
-        Addition::Nothing => return NewItem::SameValue(attributes),
-        Addition::Before(bytes) => [bytes, old.value()].concat(),
-        Addition::After(bytes) => [old.value(), bytes].concat(),
-    };
-    NewItem::Whole {
-        key,
-        value: value.into(),
-        xattrs: old.xattrs().to_vec().into(),
-        attributes,
-    }
-}
-
-/// What an item adds to its partition's count of items and of bytes.
-#[inline(always)]
-fn weight(item: &Item) -> (usize, usize) {
-    match item.is_tombstone() {
-        true => (0, 0),
-        false => (1, item.key().len() + item.value().len()),
-    }
-}
-
-impl Deref for LockedShard<'_> {
-    type Target = Shard;
-
-    #[inline(always)]
-    fn deref(&self) -> &Shard {
-        &self.shard
-    }
-}
-
-impl DerefMut for LockedShard<'_> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Shard {
-        &mut self.shard
+fn insert(shard: &mut Shard, heap: &Heap, place: &mut Place, item: Item) {
+    if let Position::Vacant(index) = place.position {
+        shard.counters.add(item.key(), place.hash);
+        place.position = Position::Occupied(shard.items.insert(heap, index, item));
     }
 }

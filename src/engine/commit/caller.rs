@@ -4,7 +4,8 @@ use super::barrier::Barrier;
 use crate::engine::state::Engine;
 use crate::engine::stats::{Recorder, Stat};
 use crate::model::{Attempt, Halt, Mutation, Stamp};
-use crate::storage::log::{Appended, Priority, Record};
+use crate::storage::cold::Reader;
+use crate::storage::log::{Burden, Lsn, Priority, Record};
 
 pub struct Caller {
     /// The Unix time as of which its commands run.
@@ -13,6 +14,9 @@ pub struct Caller {
     pub last_stamp: Stamp,
     pub barrier: Barrier,
     pub stats: Recorder,
+    /// If not, a command that needs the cold files is given [`Ticket::Disk`](crate::model::Ticket).
+    pub may_wait_for_disk: bool,
+    pub cold_reader: Reader,
 }
 
 impl Caller {
@@ -22,9 +26,19 @@ impl Caller {
             last_stamp: Stamp::default(),
             barrier: Barrier::new(engine.log.get().cloned()),
             stats: engine.stats.recorder(),
+            may_wait_for_disk: false,
+            cold_reader: Reader::default(),
         };
         caller.read_clock(engine);
         caller
+    }
+
+    /// For a thread that may block.
+    pub fn in_background(engine: &Engine) -> Caller {
+        Caller {
+            may_wait_for_disk: true,
+            ..Caller::new(engine)
+        }
     }
 
     #[inline]
@@ -43,7 +57,8 @@ impl Caller {
         self.last_stamp
     }
 
-    /// Queues a change that its outcome then depends on. `None` if there is no log.
+    /// Queues a change that its outcome then depends on. `None` if there is no log. `burden` is
+    /// given the length of its record.
     #[inline(always)]
     pub(super) fn log(
         &mut self,
@@ -51,13 +66,16 @@ impl Caller {
         (keyspace, stamp): (u32, Stamp),
         mutation: Mutation,
         priority: Priority,
-    ) -> Attempt<Option<Appended>> {
+        burden: impl FnOnce(usize) -> Burden,
+    ) -> Attempt<Option<Lsn>> {
         let Some(log) = engine.log() else {
             return Ok(None);
         };
-        let appended = log.append(&[Record::new(keyspace, stamp, mutation).encode()], priority);
+        let record = Record::new(keyspace, stamp, mutation).encode();
+        let burden = burden(record.size());
+        let appended = log.append(&[record], priority, burden);
         match appended {
-            Ok(Appended { lsn, .. }) => self.barrier.depend_on(lsn),
+            Ok(lsn) => self.barrier.depend_on(lsn),
             Err(Halt::Refused(_)) => self.stats.note(Stat::StoreNoDisk),
             Err(Halt::Waits(_)) => {}
         }

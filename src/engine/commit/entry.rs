@@ -3,17 +3,19 @@
 //! All of it happens under the partition's lock, so the log has each key's changes in their true
 //! order.
 
-use super::apply::LockedShard;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::caller::Caller;
+use super::prepare::data_bytes;
+use super::shard::{LockedShard, Place};
 use crate::engine::catalog::Bucket;
 use crate::engine::derived::Index;
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{
     Addition, Attempt, Attributes, Cause, Changed, ItemChange, ItemView, Key, Mutation, Refusal,
-    Stamp,
 };
-use crate::storage::log::{Priority, Record};
+use crate::storage::log::{Burden, Priority};
 use crate::storage::memory::{Item, Position};
 
 /// A key's place in its locked partition. An expired item or a tombstone is never seen through it.
@@ -21,9 +23,11 @@ pub struct Entry<'a> {
     shard: LockedShard<'a>,
     caller: &'a mut Caller,
     key: Key<'a>,
-    position: Position,
+    place: Place,
     found_expired: bool,
     memory_wanted: usize,
+    /// No more memory can be freed, and the one change that it makes may pass the limit.
+    pub may_pass_limit: bool,
 }
 
 impl<'a> Entry<'a> {
@@ -33,31 +37,48 @@ impl<'a> Entry<'a> {
         bucket: &'a Bucket,
         caller: &'a mut Caller,
         key: Key<'a>,
-    ) -> Entry<'a> {
-        let mut shard = LockedShard::new(engine, bucket, key.partition());
+    ) -> Attempt<Entry<'a>> {
+        let (shard, place) = LockedShard::locate(engine, bucket, caller, key)?;
         if shard.recent_writes.latest() > caller.barrier.safe() {
             (caller.barrier).depend_on(shard.recent_writes.latest_for(key.hash()));
         }
-        let mut position = shard.items.find(key);
-        let mut found_expired = false;
-        if let Position::Occupied(index) = position
-            && shard.items.get(index).expiry().has_passed(caller.now)
-        {
-            shard.discard(index, Cause::Expiry, caller.now, &caller.stats);
-            position = shard.items.find(key);
-            found_expired = true;
-        }
-        Entry {
+        let found_expired =
+            (shard.at(&place)).is_some_and(|item| item.expiry().has_passed(caller.now));
+        let mut entry = Entry {
             shard,
             caller,
             key,
-            position,
+            place,
             found_expired,
             memory_wanted: 0,
+            may_pass_limit: false,
+        };
+        if found_expired {
+            entry.discard_expired();
         }
+        Ok(entry)
     }
 
-    /// Unlocks the partition, and returns the bytes that a refused change asked for.
+    #[cold]
+    fn discard_expired(&mut self) {
+        let Caller { now, stats, .. } = &*self.caller;
+        let burden = (self.shard).discard(&mut self.place, Cause::Expiry, *now, stats);
+        // It is too late to wait, but the next writer will.
+        let _ = self.shard.engine.log().map(|log| log.add_burden(burden));
+    }
+
+    /// Whether its item came from the cold files, and is not in memory.
+    #[inline(always)]
+    pub fn is_cold(&self) -> bool {
+        self.place.cold.is_some()
+    }
+
+    /// Keeps such an item in memory, if there is room.
+    pub fn page_in(&mut self) {
+        self.memory_wanted = self.shard.page_in(&mut self.place, self.may_pass_limit);
+    }
+
+    /// Unlocks the partition, and returns the bytes of memory that it found lacking.
     pub fn close(self) -> usize {
         self.memory_wanted
     }
@@ -83,16 +104,17 @@ impl<'a> Entry<'a> {
     /// The item, for reading and for noting its use.
     #[inline(always)]
     pub fn item(&mut self) -> Option<&mut Item> {
-        let Position::Occupied(index) = self.position else {
-            return None;
+        let item = match self.place.position {
+            Position::Occupied(index) => self.shard.items.get_mut(index),
+            Position::Vacant(_) => self.place.cold.as_mut()?,
         };
-        Some(self.shard.items.get_mut(index)).filter(|item| !item.is_tombstone())
+        Some(item).filter(|item| !item.is_tombstone())
     }
 
     /// The item and the CAS to tell a reader, if there is an item.
     #[inline(always)]
     pub fn readable(&mut self) -> Option<(&mut Item, u64)> {
-        let cas = (self.shard).reported_cas(self.shard.at(self.position)?, self.now());
+        let cas = (self.shard).reported_cas(self.shard.at(&self.place)?.cas(), self.now());
         Some((self.item()?, cas))
     }
 
@@ -115,7 +137,10 @@ impl<'a> Entry<'a> {
     pub fn set_lock(&mut self, cas: u64, end: Option<u32>) {
         let now = self.now();
         match end {
-            Some(end) => self.shard.locks.add(cas, end, now),
+            Some(end) => {
+                self.shard.bucket.locks_end.fetch_max(end, Relaxed);
+                self.shard.locks.add(cas, end, now);
+            }
             None => self.shard.locks.remove(cas),
         }
     }
@@ -199,76 +224,65 @@ impl<'a> Entry<'a> {
         if bucket.is_dropped() {
             return Err(Refusal::NoSuchBucket.into());
         }
-        let prepared = self.shard.prepare(self.position, change);
+        let prepared = self.shard.prepare(&self.place, change);
         let prepared = prepared.expect("a command amends the item that it has read");
+        let old_bytes = data_bytes(self.shard.at(&self.place));
+        if !bucket
+            .quota
+            .admits(old_bytes, prepared.data_bytes(old_bytes))
+        {
+            self.note(Stat::StoreOverQuota);
+            return Err(Refusal::OverQuota.into());
+        }
         self.reserve(prepared.growth)?;
         let priority = match change {
             ItemChange::Delete { .. } => Priority::Delete,
             ItemChange::Put(_) | ItemChange::Amend { .. } => Priority::Write,
         };
-        let place = (bucket.keyspace, changed.stamp);
-        let appended = (self.caller).log(engine, place, Mutation::Item(change), priority);
-        let appended = appended.inspect_err(|_| engine.memory.adjust(prepared.growth, 0))?;
+        let burden = |logged| self.shard.burden(&self.place, &prepared, logged);
+        let (id, mutation) = ((bucket.keyspace, changed.stamp), Mutation::Item(change));
+        let lsn = self.caller.log(engine, id, mutation, priority, burden);
+        let lsn = lsn.inspect_err(|_| engine.memory.adjust(prepared.growth, 0))?;
 
-        let old_pass = self.shard.at(self.position).map(Item::pass);
-        let index = (self.shard).apply((self.position, self.key.hash()), prepared, self.caller.now);
-        self.position = index.map_or_else(|| self.shard.items.find(self.key), Position::Occupied);
+        self.shard.apply(&mut self.place, prepared, self.caller.now);
         self.shard.last_stamp = changed.stamp;
-        if let Some(appended) = appended {
+        if let Some(lsn) = lsn {
             let safe = self.caller.barrier.safe();
-            (self.shard.recent_writes).note_write(self.key.hash(), appended.lsn, safe);
-            // An amendment leaves the item depending on its last whole record.
-            let pass = old_pass.filter(|_| matches!(change, ItemChange::Amend { .. }));
-            if let Some(item) = self.item() {
-                item.set_pass(pass.unwrap_or(appended.pass));
-            }
+            (self.shard.recent_writes).note_write(self.key.hash(), lsn, safe);
         }
         Ok(changed)
     }
 
     #[inline]
     fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.memory_wanted = bytes;
-        match self.shard.engine.memory.reserve(bytes) {
-            true => Ok(()),
-            false => Err(Refusal::OutOfMemory),
+        let memory = &self.shard.engine.memory;
+        if memory.reserve(bytes) {
+            return Ok(());
         }
+        if self.may_pass_limit {
+            memory.adjust(0, bytes);
+            return Ok(());
+        }
+        self.memory_wanted = bytes;
+        Err(Refusal::OutOfMemory)
     }
 
     /// Adds the item, if there is one, to an index that is being built.
-    pub fn backfill(&mut self, index: &Index, may_pass_limit: bool) -> Result<(), Refusal> {
+    pub fn backfill(&mut self, index: &Index, ignores_limits: bool) -> Attempt<()> {
         let (engine, bucket) = (self.shard.engine, self.shard.bucket);
         let Some(item) = self.item() else {
             return Ok(());
         };
         let changes = (bucket.indexes).plan_backfill(index, item.key(), item.value());
         let changes = changes.ok_or(Refusal::NoSuchIndex)?;
-        match may_pass_limit {
-            true => engine.memory.adjust(0, changes.growth()),
-            false => self.reserve(changes.growth())?,
+        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        self.may_pass_limit |= ignores_limits;
+        if let Some(log) = engine.log().filter(|_| !ignores_limits) {
+            let bytes = changes.growth() as u64;
+            log.add_burden(Burden { bytes, nanos: 1 })?;
         }
+        self.reserve(changes.growth())?;
         changes.apply(&engine.memory);
         Ok(())
-    }
-
-    /// For compaction: logs the whole item again, unless that has been done in this `pass`.
-    /// Returns the bytes copied.
-    pub fn log_again(mut self, pass: bool) -> Attempt<usize> {
-        let (Position::Occupied(index), Some(log)) = (self.position, self.shard.engine.log())
-        else {
-            return Ok(0);
-        };
-        let item = self.shard.items.get(index);
-        if item.pass() == pass {
-            return Ok(0);
-        }
-        // The record is shortest if its stamp is the CAS.
-        let stamp = Stamp(item.cas()).min(self.shard.last_stamp.max(self.caller.last_stamp));
-        let put = Mutation::Item(ItemChange::Put(item.view()));
-        let record = Record::new(self.shard.bucket.keyspace, stamp, put).encode();
-        let size = record.size();
-        log.append(&[record], Priority::Compaction)?;
-        self.shard.items.get_mut(index).set_pass(pass);
-        Ok(size)
     }
 }

@@ -10,14 +10,17 @@ use std::{mem, thread};
 use parking_lot::MutexGuard;
 
 use super::caller::Caller;
-use crate::engine::catalog::{Bucket, Buckets, Shard};
+use crate::engine::catalog::{Bucket, Buckets, ColdFiles, Shard};
 use crate::engine::derived::Index;
 use crate::engine::state::Engine;
 use crate::model::{Attempt, Expiry, KeyspaceChange, Mutation, Refusal, Stamp};
-use crate::storage::log::{Lsn, Priority, Record};
+use crate::storage::log::{Burden, Lsn, Priority, Record};
 
 /// More items than this are freed on a thread of their own.
 const FREED_IN_PLACE: usize = 10_000;
+
+/// What a start takes to replay one, in nanoseconds. Most lock every partition.
+const KEYSPACE_CHANGE_COST: u64 = 100_000;
 
 pub struct KeyspaceWriter<'a> {
     pub engine: &'a Engine,
@@ -38,8 +41,7 @@ impl KeyspaceWriter<'_> {
 
     pub fn drop_bucket(&mut self, buckets: &mut Buckets, bucket: &Bucket) -> Attempt<()> {
         let shards = bucket.lock_all();
-        buckets.last_change =
-            self.log(bucket.keyspace, KeyspaceChange::Drop, Priority::Compaction)?;
+        buckets.last_change = self.log(bucket.keyspace, KeyspaceChange::Drop, Priority::Flush)?;
         bucket.mark_dropped();
         buckets.remove(bucket.keyspace);
         let last_stamp = shards.iter().map(|shard| shard.last_stamp).max();
@@ -55,12 +57,27 @@ impl KeyspaceWriter<'_> {
             return Err(Refusal::NoSuchBucket.into());
         }
         let change = time.map_or(KeyspaceChange::Flush, KeyspaceChange::FlushAt);
-        // It frees more than it takes, so it may use what is kept for compaction.
-        let lsn = self.log(bucket.keyspace, change, Priority::Compaction)?;
+        let lsn = self.log(bucket.keyspace, change, Priority::Flush)?;
         match time {
             Some(time) => bucket.set_flush_time(time),
             None => self.empty(bucket, shards, lsn),
         }
+        Ok(())
+    }
+
+    pub fn set_quota(&mut self, bucket: &Bucket, limit: Option<u64>) -> Attempt<()> {
+        let shards = bucket.lock_all();
+        if bucket.is_dropped() {
+            return Err(Refusal::NoSuchBucket.into());
+        }
+        self.log(
+            bucket.keyspace,
+            KeyspaceChange::Quota(limit),
+            Priority::Delete,
+        )?;
+        bucket
+            .quota
+            .set(limit, bucket.totals(shards.iter().map(|shard| &**shard)).1);
         Ok(())
     }
 
@@ -98,19 +115,39 @@ impl KeyspaceWriter<'_> {
             list[place].is_ready.store(false, Relaxed);
             Attempt::Ok(list.remove(place))
         })?;
-        let entries = index.clear(&self.engine.memory);
-        self.free(entries.len(), entries);
+        // The next checkpoint tells the cold files to let its entries go.
+        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        let (count, entries) = index.clear(&self.engine.memory);
+        self.free(count, entries);
         Ok(())
     }
 
     fn log(&mut self, keyspace: u32, change: KeyspaceChange, priority: Priority) -> Attempt<Lsn> {
         let place = (keyspace, self.caller.stamp_after(Stamp::default()));
-        let appended = (self.caller).log(self.engine, place, Mutation::Keyspace(change), priority);
-        Ok(appended?.map_or(0, |appended| appended.lsn))
+        let burden = |len| Burden {
+            bytes: len as u64,
+            nanos: KEYSPACE_CHANGE_COST,
+        };
+        let lsn = (self.caller).log(
+            self.engine,
+            place,
+            Mutation::Keyspace(change),
+            priority,
+            burden,
+        );
+        Ok(lsn?.unwrap_or(0))
     }
 
     fn empty(&self, bucket: &Bucket, mut shards: Vec<MutexGuard<Shard>>, lsn: Lsn) {
         bucket.set_flush_time(Expiry::NEVER);
+        bucket.quota.set(bucket.quota.limit(), 0);
+        if let Some((files, cold)) = bucket
+            .cold
+            .begin_generation()
+            .zip(self.engine.cold.as_ref())
+        {
+            cold.retire(&files);
+        }
         let empty = |shard: &mut MutexGuard<Shard>| {
             let old = mem::take(&mut **shard);
             shard.last_stamp = old.last_stamp;
@@ -120,6 +157,11 @@ impl KeyspaceWriter<'_> {
         let old: Vec<_> = shards.iter_mut().map(empty).collect();
         (self.engine.memory).adjust(old.iter().map(Shard::footprint).sum(), 0);
         let entries = bucket.indexes.clear(&self.engine.memory);
+        // Until then, a start would have to build its indexes again.
+        bucket
+            .cold
+            .wants_checkpoint
+            .store(!entries.is_empty(), Relaxed);
         drop(shards);
         self.free(
             old.iter().map(|old| old.items.item_count()).sum(),
@@ -154,43 +196,51 @@ pub fn catch_up(engine: &Engine, bucket: &Bucket, caller: &mut Caller) {
     }
 }
 
-/// Logs again all that is not an item, before an old segment is dropped. Returns its size.
-pub fn log_catalog_again(engine: &Engine) -> usize {
-    let (buckets, mut size) = (engine.catalog.read(), 0);
-    let mut log = |keyspace, change: KeyspaceChange<'_>| {
-        let record = Record::new(keyspace, Stamp::default(), Mutation::Keyspace(change)).encode();
-        size += record.size();
-        // It fails only once the log has, and then no segment is dropped.
-        let _ = engine
-            .log()
-            .map(|log| log.append(&[record], Priority::Overdraft));
-    };
+/// Logs again all that is not an item, at the head of the segment with which a checkpoint begins.
+/// No client can append meanwhile.
+pub fn log_catalog_again(engine: &Engine) {
+    let buckets = engine.catalog.read();
     for bucket in buckets.list() {
+        let log = |change: KeyspaceChange<'_>| restate(engine, bucket.keyspace, change);
         if bucket.keyspace != 0 {
-            log(
-                bucket.keyspace,
-                KeyspaceChange::Define {
-                    bucket: &bucket.name(),
-                },
-            );
+            log(KeyspaceChange::Define {
+                bucket: &bucket.name(),
+            });
         }
-        bucket.indexes.change(|list| {
-            let logged = list.iter().filter(|index| index.is_logged.load(Relaxed));
-            logged.for_each(|index| log(bucket.keyspace, definition(index)));
-        });
+        // Each lock waits for a change that was logged just before, and is still being applied.
+        let _applied = bucket.partitions().next().map(|first| bucket.lock(first));
+        let indexes = bucket.indexes.all();
+        let logged = indexes.iter().filter(|index| index.is_logged.load(Relaxed));
+        logged.for_each(|index| log(definition(index)));
+        if let limit @ Some(_) = bucket.quota.limit() {
+            log(KeyspaceChange::Quota(limit));
+        }
         if bucket.flush_time() != Expiry::NEVER {
-            let _no_flush_meanwhile = bucket.lock(0);
-            log(
-                bucket.keyspace,
-                KeyspaceChange::FlushAt(bucket.flush_time()),
-            );
+            log(KeyspaceChange::FlushAt(bucket.flush_time()));
         }
     }
     // So that its number is never given out again.
     if buckets.with_keyspace(buckets.last_keyspace).is_none() {
-        log(buckets.last_keyspace, KeyspaceChange::Drop);
+        restate(engine, buckets.last_keyspace, KeyspaceChange::Drop);
     }
-    size
+}
+
+/// Notes which cold files each bucket depends on, before the segments that they cover are deleted.
+pub fn log_stored(engine: &Engine) {
+    for bucket in engine.catalog.all().iter() {
+        // A flush that has been logged must not be followed by a claim on the files that it ends.
+        let _no_flush_meanwhile = bucket.cold.files().map(|_| bucket.lock(0));
+        if let Some(ColdFiles { store, .. }) = bucket.cold.borrow_files().as_deref() {
+            let segment = store.summary().segment;
+            restate(engine, bucket.keyspace, KeyspaceChange::Stored { segment });
+        }
+    }
+}
+
+fn restate(engine: &Engine, keyspace: u32, change: KeyspaceChange) {
+    let record = Record::new(keyspace, Stamp::default(), Mutation::Keyspace(change)).encode();
+    // It fails only once the log has, and then no segment is deleted.
+    let _ = (engine.log()).map(|log| log.append(&[record], Priority::Overdraft, Burden::default()));
 }
 
 fn definition(index: &Index) -> KeyspaceChange<'_> {

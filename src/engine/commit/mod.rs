@@ -8,9 +8,12 @@ mod barrier;
 mod caller;
 mod entry;
 mod keyspace;
+mod locate;
+mod prepare;
+mod shard;
 
-pub use apply::LockedShard;
 pub use barrier::Barrier;
 pub use caller::Caller;
 pub use entry::Entry;
-pub use keyspace::{KeyspaceWriter, catch_up, log_catalog_again};
+pub use keyspace::{KeyspaceWriter, catch_up, log_catalog_again, log_stored};
+pub use shard::LockedShard;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use super::index::{Change, Entries, Index};
+use super::index::{Change, FrozenIndex, Index};
 use crate::engine::memory::Memory;
 
 #[derive(Default)]
@@ -24,13 +24,18 @@ pub struct IndexChanges<'a> {
 
 impl IndexChanges<'_> {
     pub fn growth(&self) -> usize {
-        self.changes.iter().map(Change::growth).sum()
+        let pairs = self.indexes.iter().zip(&self.changes);
+        pairs.map(|(index, change)| index.growth(change)).sum()
+    }
+
+    pub fn index_count(&self) -> usize {
+        self.indexes.len()
     }
 
     /// [`IndexChanges::growth`] must have been charged.
     pub fn apply(self, memory: &Memory) {
         for (index, change) in self.indexes.iter().zip(self.changes) {
-            let charged = change.growth();
+            let charged = index.growth(&change);
             let (before, after) = index.apply(change);
             memory.adjust(before + charged, after);
         }
@@ -82,8 +87,13 @@ impl IndexSet {
         outcome
     }
 
+    pub fn freeze(&self, memory: &Memory) -> Vec<FrozenIndex> {
+        let list = self.list.read();
+        list.iter().map(|index| index.freeze(memory)).collect()
+    }
+
     /// Empties them, and returns their entries to be dropped elsewhere.
-    pub fn clear(&self, memory: &Memory) -> Vec<Entries> {
+    pub fn clear(&self, memory: &Memory) -> Vec<(usize, impl Send + use<>)> {
         let list = self.list.read();
         list.iter().map(|index| index.clear(memory)).collect()
     }

@@ -1,4 +1,5 @@
-//! Choosing what a full cache drops.
+//! Choosing what leaves a full memory. A cache drops it. With a disk, only items that the cold
+//! files hold can leave, and they stay there.
 //!
 //! Each round samples items across partitions and drops those with the fewest recent reads,
 //! the large and long unused first. That keeps popular items better than LRU does, and needs no
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::engine::catalog::Bucket;
 use crate::engine::commit::{Caller, LockedShard};
 use crate::engine::state::Engine;
+use crate::engine::stats::Stat;
 use crate::model::{Cause, PARTITIONS};
 use crate::storage::memory::{Position, Version};
 
@@ -23,10 +25,14 @@ const SAMPLED_PER_VICTIM: usize = 8;
 /// periods is dropped last, so that a value lives long enough to be read.
 const PERIODS_PER_TURNOVER: usize = 48;
 
+const LEASE_SECONDS: u32 = 60;
+
 /// Ordered with the best victim first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     is_live: bool,
+    /// Its lease is in memory alone, and a second client would win it.
+    is_leased: bool,
     is_new: bool,
     hits: u8,
     /// Bytes times seconds since the last use.
@@ -81,8 +87,12 @@ fn sample(engine: &Engine, buckets: &[Arc<Bucket>], now: u32) -> (Vec<Candidate>
 
 fn sample_shard(bucket: &Bucket, place: (usize, usize), now: u32, candidates: &mut Vec<Candidate>) {
     for item in bucket.lock(place.1).items.sample(SLOTS_PER_PARTITION) {
+        if item.changed_in().is_some() {
+            continue;
+        }
         candidates.push(Candidate {
             is_live: !item.expiry().has_passed(now),
+            is_leased: item.is_leased() && item.idle_seconds(now) < LEASE_SECONDS,
             is_new: false,
             hits: item.hits(),
             waste: Reverse((u64::from(item.idle_seconds(now)) + 1) * item.footprint() as u64),
@@ -121,11 +131,20 @@ fn advance_period(
 
 fn evict(engine: &Engine, bucket: &Bucket, victim: &Candidate, caller: &Caller) {
     let mut shard = LockedShard::new(engine, bucket, victim.partition);
-    if let Position::Occupied(index) = shard.items.find_version(victim.version) {
-        let cause = match shard.items.get(index).expiry().has_passed(caller.now) {
-            true => Cause::Expiry,
-            false => Cause::Eviction,
+    let Position::Occupied(index) = shard.items.find_version(victim.version) else {
+        return;
+    };
+    let item = shard.items.get(index);
+    if engine.cold.is_none() {
+        let cause = if item.is_live(caller.now) {
+            Cause::Eviction
+        } else {
+            Cause::Expiry
         };
-        shard.discard(index, cause, caller.now, &caller.stats);
+        let mut place = shard.place_at(index);
+        shard.discard(&mut place, cause, caller.now, &caller.stats);
+    } else if item.changed_in().is_none() {
+        caller.stats.note(Stat::PagedOut);
+        shard.page_out(index);
     }
 }

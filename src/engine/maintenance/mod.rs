@@ -1,10 +1,16 @@
-//! The work that no client asks for.
+//! The work that no client asks for. Nothing here starts a thread, so a test can take each step by
+//! hand and crash between them.
 
-mod compaction;
+mod checkpoint;
+mod cold_keeper;
 mod defragment;
 mod eviction;
+mod merge;
+mod store;
 mod sweep;
 mod task;
 
-pub use compaction::Compactor;
-pub use task::Maintenance;
+pub use checkpoint::Checkpointer;
+pub use cold_keeper::ColdKeeper;
+pub use merge::Merger;
+pub use task::{Maintenance, Room};

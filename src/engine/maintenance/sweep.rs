@@ -7,6 +7,7 @@ use crate::engine::catalog::Bucket;
 use crate::engine::commit::{Caller, LockedShard};
 use crate::engine::state::Engine;
 use crate::model::{Cause, Expiry, PARTITIONS};
+use crate::storage::log::Burden;
 use crate::storage::memory::{Item, Partition, Position};
 
 /// Returns how many items were removed.
@@ -47,7 +48,7 @@ fn sweep_partition(
 
 fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Caller) -> usize {
     let mut from = (bucket.lock(partition).items.begin_sweep(caller.now)).then_some(0);
-    let (mut expired, mut removed) = (Vec::new(), 0);
+    let (mut expired, mut removed, mut burden) = (Vec::new(), 0, Burden::default());
     while let Some(hash) = from {
         let mut shard = LockedShard::new(engine, bucket, partition);
         let mut first_expiry = Expiry::NEVER;
@@ -65,9 +66,14 @@ fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Call
         removed += expired.len();
         for version in expired.drain(..) {
             if let Position::Occupied(index) = shard.items.find_version(version) {
-                shard.discard(index, Cause::Expiry, caller.now, &caller.stats);
+                let mut place = shard.place_at(index);
+                burden += shard.discard(&mut place, Cause::Expiry, caller.now, &caller.stats);
             }
         }
+    }
+    if let Some(log) = engine.log().filter(|_| removed > 0) {
+        // A sweep takes no memory, so it need not wait.
+        let _ = log.add_burden(burden);
     }
     removed
 }

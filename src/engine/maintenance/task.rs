@@ -9,6 +9,14 @@ use crate::engine::catalog::Bucket;
 use crate::engine::commit::{Caller, catch_up};
 use crate::engine::config::WhenFull;
 use crate::engine::state::Engine;
+use crate::model::{Attempt, Refusal};
+
+pub enum Room {
+    Made,
+    /// Nothing is left to free. The change may pass the limit, and leaves memory with the next
+    /// checkpoint, so that a value larger than the memory can be stored.
+    OnlyBeyondLimit,
+}
 
 /// No partition may be locked while one of its methods is called.
 pub struct Maintenance<'a>(pub &'a Engine);
@@ -20,24 +28,13 @@ impl Maintenance<'_> {
         sweep_all(self.0, &self.buckets_in_use(&mut caller), &caller)
     }
 
-    /// For recovery, which cannot yet log a delayed flush that is due.
-    pub(in crate::engine) fn sweep_without_flushing(&self) {
-        let mut buckets = self.0.catalog.all().to_vec();
-        buckets.retain(|bucket| !bucket.partitions().is_empty());
-        sweep_all(self.0, &buckets, &Caller::new(self.0));
-        for bucket in &buckets {
-            for partition in bucket.partitions() {
-                let items = &mut bucket.lock(partition).items;
-                let before = items.footprint();
-                items.shrink_to_fit();
-                self.0.memory.adjust(before, items.footprint());
-            }
-        }
-    }
-
     /// Sweeps, closes the holes in the heap, and gives free memory back to the system.
     pub fn tidy(&self) {
         self.sweep();
+        if self.0.cold.is_some() {
+            // A start, an expiry or a very large value can leave memory over its limit.
+            self.page_out_for(0, &mut Caller::new(self.0));
+        }
         defragment(self.0, usize::MAX);
         self.0.heap.release_free_memory();
     }
@@ -50,19 +47,44 @@ impl Maintenance<'_> {
         }
     }
 
-    /// Returns whether `bytes` now fit.
+    /// Frees memory so that `bytes` fit.
     #[cold]
-    pub(in crate::engine) fn make_room(&self, bytes: usize, caller: &mut Caller) -> bool {
+    pub(in crate::engine) fn make_room(&self, bytes: usize, caller: &mut Caller) -> Attempt<Room> {
         let (engine, buckets) = (self.0, self.buckets_in_use(caller));
-        bytes <= engine.config.memory_limit
-            && match engine.config.when_full {
-                WhenFull::Refuse => sweep_for(engine, &buckets, caller, bytes),
-                WhenFull::Evict => evict_for(engine, &buckets, caller, bytes),
+        let evicts = engine.cold.is_some() || engine.config.when_full == WhenFull::Evict;
+        let is_made = match evicts {
+            _ if bytes > engine.memory.limit() && engine.cold.is_none() => false,
+            true => evict_for(engine, &buckets, caller, bytes),
+            false => sweep_for(engine, &buckets, caller, bytes),
+        };
+        match engine.log() {
+            _ if is_made => Ok(Room::Made),
+            None => Err(Refusal::OutOfMemory.into()),
+            Some(log) if buckets.iter().any(|bucket| bucket.has_unstored_changes()) => {
+                Err(log.wait_for_checkpoint())
             }
+            Some(_) => Ok(Room::OnlyBeyondLimit),
+        }
+    }
+
+    /// For recovery, which cannot yet log a delayed flush that is due.
+    pub(in crate::engine) fn page_out_after_replay(&self, caller: &Caller) {
+        let mut buckets = self.0.catalog.all().to_vec();
+        buckets.retain(|bucket| !bucket.partitions().is_empty());
+        evict_for(self.0, &buckets, caller, self.0.memory.limit());
+    }
+
+    /// Makes room for items that reads bring in, if that takes no waiting.
+    #[cold]
+    pub(in crate::engine) fn page_out_for(&self, bytes: usize, caller: &mut Caller) {
+        // One large item is not worth emptying the memory for.
+        if bytes <= self.0.memory.limit() / 8 {
+            evict_for(self.0, &self.buckets_in_use(caller), caller, bytes);
+        }
     }
 
     /// With any delayed flush that is due carried out.
-    pub(super) fn buckets_in_use(&self, caller: &mut Caller) -> Vec<Arc<Bucket>> {
+    fn buckets_in_use(&self, caller: &mut Caller) -> Vec<Arc<Bucket>> {
         let mut buckets = self.0.catalog.all().to_vec();
         buckets.retain(|bucket| !bucket.partitions().is_empty());
         (buckets.iter()).for_each(|bucket| catch_up(self.0, bucket, caller));

@@ -3,21 +3,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::commands::{Cursor, Handle};
+use crate::engine::commands::{Handle, Scan};
 use crate::model::event_key::counter_of;
-use crate::model::{Expiry, Key, Refusal, Store, Ttl, parse_counter};
+use crate::model::{Expiry, Key, Refusal, Selection, Store, Ttl, parse_counter};
 
 /// Raises or makes each of the bucket's counters that is below its highest event.
 pub fn raise_to_their_events(handle: &mut Handle) -> Result<(), Refusal> {
     let mut highest = BTreeMap::<Vec<u8>, (u64, Expiry)>::new();
-    let mut cursor = Some(Cursor::default());
-    while let Some(from) = cursor {
-        cursor = handle.scan(from, |item, _| {
-            if let Some((counter, number)) = counter_of(item.key()) {
-                let (most, last_expiry) = highest.entry(counter).or_insert((0, Expiry::PAST));
-                (*most, *last_expiry) = (number.max(*most), item.expiry().max(*last_expiry));
-            }
-        });
+    let mut scan = Scan::keys(Selection::All);
+    while !scan.is_done() {
+        handle.blocking(|handle| {
+            scan.step(handle, |found| {
+                if let Some((counter, number)) = counter_of(found.item.key) {
+                    let (most, last_expiry) = highest.entry(counter).or_insert((0, Expiry::PAST));
+                    *most = number.max(*most);
+                    *last_expiry = found.item.attributes.expiry.max(*last_expiry);
+                }
+            })
+        })?;
     }
     for (counter, (number, last_expiry)) in highest {
         raise(

@@ -1,73 +1,115 @@
 //! Starting an engine from its data folder.
 
+mod cold_files;
 mod counters;
 mod replay;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::clock::Clock;
-use super::commands::Handle;
+use super::commands::{Admin, Handle};
 use super::config::Config;
+use super::maintenance::{Checkpointer, Maintenance};
 use super::state::Engine;
 use crate::model::Stamp;
-use crate::storage::log::{Disk, Fsync, Log, OpenError, REPAIR_MARK};
+use crate::storage::cold::{LsmTrees, Trees};
+use crate::storage::log::{Burden, Disk, Folder, Fsync, Log, OpenError, REPAIR_MARK};
+pub use replay::Compile;
 
 /// A crash can lose the last writes, whose stamps may have been seen. A clock that runs on has
 /// passed them. If they were counting up from the last that survives, this many are enough to skip.
 const LOST_STAMPS: u64 = 1 << 27;
 /// A clock that has stepped back tells nothing, so about a minute is skipped.
 const LOST_TIME: u64 = 1 << 36;
-/// Tables are laid out by a hash that is seeded at each start, which can move their size a little.
-const MEMORY_TOLERANCE: usize = 32 << 10;
+/// A checkpoint is due when a start would take this long to replay what it covers. At most 2.25 times
+/// as much can pile up.
+const CHECKPOINT_NANOS: u64 = 500_000_000;
+const MAX_CHECKPOINT_BYTES: u64 = 64 << 20;
+
+pub struct Storage {
+    pub disk: Arc<dyn Disk>,
+    pub trees: Arc<dyn Trees>,
+    pub fsync: Fsync,
+}
+
+impl Storage {
+    pub fn in_folder(folder: Folder, config: &Config, fsync: Fsync) -> std::io::Result<Storage> {
+        let trees = LsmTrees::new(
+            folder.location(),
+            config.cold_cache() as u64,
+            folder.capacity()?,
+        );
+        Ok(Storage {
+            disk: Arc::new(folder),
+            trees: Arc::new(trees),
+            fsync,
+        })
+    }
+}
 
 impl Engine {
-    /// An engine that holds what the log on `disk` holds, and logs its writes there.
+    /// An engine that holds what the storage holds, and keeps its writes there.
     pub fn recover(
         config: Config,
         clock: Arc<dyn Clock>,
-        disk: Arc<dyn Disk>,
-        fsync: Fsync,
+        Storage { disk, trees, fsync }: Storage,
+        compile: Compile,
     ) -> Result<Arc<Engine>, OpenError> {
-        let engine = Engine::new(config, clock);
-        let (survey, last_stamp) = replay::replay(&engine, &*disk)?;
-        engine.check_fits()?;
+        let engine = Engine::with_trees(config, clock, Some(trees));
+        let was_repaired = disk.list()?.iter().any(|name| name == REPAIR_MARK);
+        let limit = Burden {
+            bytes: (engine.memory.limit() as u64 / 4)
+                .min(disk.capacity()? / 32)
+                .clamp(1, MAX_CHECKPOINT_BYTES),
+            nanos: CHECKPOINT_NANOS,
+        };
+        let replayed = replay::replay(&engine, &*disk, compile, was_repaired)?;
         let (now, known) = (
             Stamp::just_before(engine.since_epoch()),
-            last_stamp.max(survey.last_stamp()),
+            replayed.last_stamp,
         );
-        let last_stamp = match survey.is_new() {
+        let last_stamp = match replayed.survey.is_new() {
             true => now,
             false if now.0 + 8 * LOST_STAMPS < known.0 => Stamp(known.0 + LOST_TIME),
             false => Stamp(known.0 + LOST_STAMPS),
         };
         engine.forget_stamps_up_to(last_stamp);
-        let log = Log::open(disk.clone(), survey, fsync, last_stamp)?;
+        let log = Log::open(
+            disk.clone(),
+            replayed.survey,
+            fsync,
+            last_stamp,
+            (limit, replayed.burden),
+            engine.merge_room(),
+        )?;
         engine.log.get_or_init(|| Arc::new(log));
 
-        let was_repaired = disk.list()?.iter().any(|name| name == REPAIR_MARK);
-        let mut handle = Handle::new(engine.clone());
+        let (mut handle, mut needs_checkpoint) = (Handle::new(engine.clone()), was_repaired);
         for name in engine.bucket_names() {
             // Selecting a bucket carries out a delayed flush that has come due.
-            handle.select(name.as_bytes()).expect("just listed");
+            handle.select(name.as_bytes())?;
             if was_repaired {
-                counters::raise_to_their_events(&mut handle).map_err(std::io::Error::other)?;
+                counters::raise_to_their_events(&mut handle)?;
+            }
+            for index in handle
+                .indexes()
+                .iter()
+                .filter(|index| !index.is_ready.load(Relaxed))
+            {
+                tracing::info!("building the index {:?} of {name}", index.name);
+                Admin(&mut handle)
+                    .rebuild_index(index, replay::extractor(&engine, compile, index)?)?;
+                needs_checkpoint = true;
             }
         }
-        if was_repaired {
+        // Only now, as a later record can lengthen the life of an item that had expired.
+        Maintenance(&engine).sweep();
+        let checkpointer = Checkpointer::new(&engine).expect("it has a disk");
+        // If it fails, the next start does all this again.
+        if needs_checkpoint && checkpointer.run().is_ok() && was_repaired {
             disk.remove(REPAIR_MARK)?;
         }
         Ok(engine)
-    }
-
-    /// Fails if what has been recovered and rebuilt takes more memory than is allowed.
-    pub fn check_fits(&self) -> Result<(), OpenError> {
-        let buckets = self.catalog.all();
-        let lasting = (buckets.iter()).filter(|b| !b.flush_time().has_passed(self.now()));
-        let needed: usize = lasting.map(|bucket| bucket.usage().memory()).sum();
-        if needed > self.config.memory_limit + MEMORY_TOLERANCE {
-            let mebibytes = needed.div_ceil(1 << 20);
-            return Err(OpenError::TooLittleMemory { mebibytes });
-        }
-        Ok(())
     }
 }

@@ -1,48 +1,96 @@
-//! Applying the log's records to an engine that has no log yet.
+//! Applying the log's records, on top of the cold files, to an engine that has no log yet.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::engine::catalog::{Bucket, MAX_PREFETCH};
+use super::cold_files;
+use crate::engine::catalog::{Bucket, ColdFiles, MAX_PREFETCH};
+use crate::engine::cold::Cold;
 use crate::engine::commit::{Caller, KeyspaceWriter, LockedShard};
-use crate::engine::derived::Index;
-use crate::engine::maintenance::Maintenance;
+use crate::engine::derived::{Extractor, Index};
+use crate::engine::maintenance::{Checkpointer, Maintenance};
 use crate::engine::state::Engine;
-use crate::model::{Attempt, DEFAULT_BUCKET, ItemChange, Key, KeyspaceChange, Mutation, Stamp};
-use crate::storage::log::{self, Disk, OpenError, Survey};
+use crate::model::{
+    DEFAULT_BUCKET, Expiry, Halt, ItemChange, Key, KeyspaceChange, Mutation, Stamp,
+};
+use crate::storage::cold::Summary;
+use crate::storage::log::{self, Burden, Disk, OpenError, Place, Records, Survey};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
-/// Fills an empty engine. Also returns the highest stamp in the log.
-pub fn replay(engine: &Engine, disk: &dyn Disk) -> Result<(Survey, Stamp), OpenError> {
-    let (mut caller, mut reported) = (Caller::new(engine), Instant::now());
-    let mut last_stamp = Stamp::default();
-    let survey = log::survey(disk, |mut records, done| {
-        while let Some((keyspace, window)) = records.next_window::<MAX_PREFETCH>() {
-            let bucket = bucket_of(engine, keyspace);
-            bucket.prefetch(window.iter().filter_map(|(_, key)| *key));
-            for (record, key) in &window {
-                last_stamp = last_stamp.max(record.stamp);
-                match (record.mutation, *key) {
-                    (Mutation::Item(change), Some(key)) => {
-                        apply(engine, &bucket, key, change, caller.now)
-                    }
-                    (Mutation::Item(_), None) => {}
-                    (Mutation::Keyspace(change), _) => {
-                        let caller = &mut caller;
-                        // With no log to write to, it can fail only by having nothing to do.
-                        let _ =
-                            apply_to_keyspace(KeyspaceWriter { engine, caller }, &bucket, change);
-                    }
-                }
-            }
-        }
+/// Makes an index's extractor from its definition. The engine itself knows no query language.
+pub type Compile = fn(&Arc<Engine>, &str) -> Result<Box<dyn Extractor>, String>;
+
+pub struct Replayed {
+    pub survey: Survey,
+    /// At least the highest that has been given out and has survived.
+    pub last_stamp: Stamp,
+    /// Of the changes that the cold files do not hold.
+    pub burden: Burden,
+}
+
+struct Replay<'a> {
+    engine: &'a Arc<Engine>,
+    cold: &'a Cold,
+    disk: &'a dyn Disk,
+    compile: Compile,
+    caller: Caller,
+    segment: u64,
+    /// By keyspace: the checkpoint that the log says its cold files have reached.
+    promised: HashMap<u32, u64>,
+    last_stamp: Stamp,
+    burden: Burden,
+}
+
+pub fn extractor(
+    engine: &Arc<Engine>,
+    compile: Compile,
+    index: &Index,
+) -> Result<Box<dyn Extractor>, OpenError> {
+    let name = index.name.clone();
+    compile(engine, &index.definition).map_err(|cause| OpenError::Index { name, cause })
+}
+
+/// After a repair, cold files that are missing are taken as lost.
+pub fn replay(
+    engine: &Arc<Engine>,
+    disk: &dyn Disk,
+    compile: Compile,
+    was_repaired: bool,
+) -> Result<Replayed, OpenError> {
+    let mut replay = Replay {
+        engine,
+        cold: engine.cold.as_ref().expect("it has a disk"),
+        disk,
+        compile,
+        caller: Caller::in_background(engine),
+        segment: 0,
+        promised: HashMap::new(),
+        last_stamp: Stamp::default(),
+        burden: Burden::default(),
+    };
+    let (found, mut reported) = (cold_files::open_newest(replay.cold)?, Instant::now());
+    let newest_checkpoint = found
+        .values()
+        .map(|files| files.store.summary().segment)
+        .max();
+    for (keyspace, files) in found {
+        cold_files::attach(&replay.bucket_of(keyspace), files)?;
+    }
+    let survey = log::survey(disk, |records, place| {
         if reported.elapsed() >= PROGRESS_EVERY {
-            tracing::info!("recovering: {:.0}% of the log read", done * 100.0);
+            tracing::info!("recovering: {:.0}% of the log read", place.done * 100.0);
             reported = Instant::now();
         }
+        replay.batch(records, place)
     })?;
+    if let Some(segment) = newest_checkpoint.filter(|&segment| segment > survey.last_segment()) {
+        return Err(survey.lacks_segment(disk, segment));
+    }
+    if !was_repaired {
+        replay.check_promises()?;
+    }
     // A repair can lose a drop, and the old bucket must not hide a newer one of its name.
     let mut names = HashSet::from([DEFAULT_BUCKET.into()]);
     for bucket in engine.catalog.all()[1..].iter().rev() {
@@ -50,60 +98,161 @@ pub fn replay(engine: &Engine, disk: &dyn Disk) -> Result<(Survey, Stamp), OpenE
             bucket.rename(&spare_name(bucket.keyspace));
         }
     }
-    // Only now, as a later record can lengthen the life of an item that had expired.
-    Maintenance(engine).sweep_without_flushing();
-    Ok((survey, last_stamp))
+    Ok(Replayed {
+        last_stamp: replay.last_stamp.max(survey.last_stamp()),
+        burden: replay.burden,
+        survey,
+    })
 }
 
-/// A bucket's items can come before its name in the log. Only a repair can lose the name.
-fn bucket_of(engine: &Engine, keyspace: u32) -> Arc<Bucket> {
-    let mut buckets = engine.catalog.write();
-    buckets.with_keyspace(keyspace).unwrap_or_else(|| {
-        let bucket = Arc::new(Bucket::new(keyspace, &spare_name(keyspace)));
-        buckets.add(bucket.clone());
-        bucket
-    })
+impl Replay<'_> {
+    fn batch(&mut self, mut records: Records, place: Place) -> Result<(), OpenError> {
+        if std::mem::replace(&mut self.segment, place.segment) != place.segment {
+            self.store_if_memory_is_short()?;
+        }
+        while let Some((keyspace, window)) = records.next_window::<MAX_PREFETCH>() {
+            let bucket = self.bucket_of(keyspace);
+            let is_stored = summary_of(&bucket).segment > self.segment;
+            bucket.prefetch(window.iter().filter_map(|(_, key)| *key));
+            for (record, key) in &window {
+                self.last_stamp = self.last_stamp.max(record.stamp);
+                match (record.mutation, *key) {
+                    (Mutation::Item(change), Some(key)) if !is_stored => {
+                        self.change_item(&bucket, key, change)?
+                    }
+                    (Mutation::Item(_), _) => {}
+                    (Mutation::Keyspace(KeyspaceChange::Flush), _) if is_stored => {
+                        bucket.set_flush_time(Expiry::NEVER)
+                    }
+                    (Mutation::Keyspace(change), _) => self.change_keyspace(&bucket, change)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A log can hold more than the memory: one in format 1, or one written under a higher limit.
+    fn store_if_memory_is_short(&mut self) -> Result<(), OpenError> {
+        let engine = &**self.engine;
+        if self.burden.bytes > engine.memory.limit() as u64 * 2 / 3 {
+            log::commit_to_format(self.disk)?;
+            let mut checkpoint = Checkpointer::freeze_all(engine, self.segment);
+            // On a full disk it stays in memory, and the next checkpoint takes it over.
+            if Checkpointer::store_all(engine, self.cold, &mut checkpoint, &mut |_| {}).is_ok() {
+                self.burden = Burden::default();
+                Maintenance(engine).page_out_after_replay(&self.caller);
+            }
+        }
+        Ok(())
+    }
+
+    /// A bucket's items can come before its name in the log. Only a repair can lose the name.
+    fn bucket_of(&self, keyspace: u32) -> Arc<Bucket> {
+        let mut buckets = self.engine.catalog.write();
+        buckets.with_keyspace(keyspace).unwrap_or_else(|| {
+            let bucket = Arc::new(Bucket::new(keyspace, &spare_name(keyspace)));
+            buckets.add(bucket.clone());
+            bucket
+        })
+    }
+
+    #[inline]
+    fn change_item(
+        &mut self,
+        bucket: &Bucket,
+        key: Key,
+        change: ItemChange,
+    ) -> Result<(), OpenError> {
+        let (mut shard, mut place) =
+            match LockedShard::locate(self.engine, bucket, &mut self.caller, key) {
+                Ok(located) => located,
+                Err(Halt::Refused(refusal)) => return Err(refusal.into()),
+                Err(Halt::Waits(_)) => unreachable!("this caller may wait for the disk"),
+            };
+        if let Some(prepared) = shard.prepare(&place, change) {
+            self.burden += shard.burden(&place, &prepared, 0);
+            self.engine.memory.adjust(0, prepared.growth);
+            shard.apply(&mut place, prepared, self.caller.now);
+        }
+        Ok(())
+    }
+
+    fn change_keyspace(
+        &mut self,
+        bucket: &Bucket,
+        change: KeyspaceChange,
+    ) -> Result<(), OpenError> {
+        let (engine, caller) = (&**self.engine, &mut self.caller);
+        let (mut writer, catalog) = (KeyspaceWriter { engine, caller }, &engine.catalog);
+        if matches!(change, KeyspaceChange::Flush | KeyspaceChange::Drop) {
+            self.promised.remove(&bucket.keyspace);
+        }
+        // With no log to write to, a change can fail only by having nothing to do.
+        let _ = match change {
+            KeyspaceChange::Define { bucket: name } => {
+                writer.define(&mut catalog.write(), bucket.keyspace, name)
+            }
+            KeyspaceChange::Drop => writer.drop_bucket(&mut catalog.write(), bucket),
+            KeyspaceChange::Quota(limit) => writer.set_quota(bucket, limit),
+            KeyspaceChange::Stored { segment } => {
+                self.promised.insert(bucket.keyspace, segment);
+                Ok(())
+            }
+            KeyspaceChange::Flush => writer.flush(bucket, None),
+            KeyspaceChange::FlushAt(time) => writer.flush(bucket, Some(time)),
+            KeyspaceChange::DefineIndex { id, .. }
+                if bucket.indexes.all().iter().any(|index| index.id == id) =>
+            {
+                Ok(())
+            }
+            KeyspaceChange::DefineIndex {
+                id,
+                name,
+                definition,
+            } => {
+                let index = Arc::new(Index::new(id, name, definition, true));
+                // One that the cold files do not hold whole is built again after the replay.
+                let complete = summary_of(bucket).complete_indexes;
+                if let Some(&(_, count)) = complete.iter().find(|stored| stored.0 == id) {
+                    index.resume(extractor(self.engine, self.compile, &index)?, count);
+                }
+                let _ = writer.drop_index(bucket, |other| other.name == name);
+                bucket.indexes.change(|list| list.push(index.clone()));
+                writer.define_index(bucket, &index)
+            }
+            KeyspaceChange::DropIndex { name } => {
+                writer.drop_index(bucket, |index| index.name == name)
+            }
+        };
+        Ok(())
+    }
+
+    /// Files that are gone, or are from an older backup, must not pass for an emptier bucket.
+    fn check_promises(&self) -> Result<(), OpenError> {
+        for (&keyspace, &segment) in &self.promised {
+            let bucket = self.bucket_of(keyspace);
+            if summary_of(&bucket).segment < segment {
+                let unknown = || ColdFiles::name_for(keyspace, 0).replace("0000000000", "*");
+                let name = bucket
+                    .cold
+                    .files()
+                    .map_or_else(unknown, |files| files.name.clone());
+                return Err(OpenError::Missing {
+                    file: self.disk.path(&name),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn summary_of(bucket: &Bucket) -> Summary {
+    bucket
+        .cold
+        .files()
+        .map_or_else(Summary::default, |files| files.store.summary())
 }
 
 fn spare_name(keyspace: u32) -> String {
     format!("recovered-{keyspace}")
-}
-
-#[inline]
-fn apply(engine: &Engine, bucket: &Bucket, key: Key, change: ItemChange, now: u32) {
-    let mut shard = LockedShard::new(engine, bucket, key.partition());
-    let position = shard.items.find(key);
-    if let Some(prepared) = shard.prepare(position, change) {
-        engine.memory.adjust(0, prepared.growth);
-        shard.apply((position, key.hash()), prepared, now);
-    }
-}
-
-fn apply_to_keyspace(
-    mut writer: KeyspaceWriter,
-    bucket: &Bucket,
-    change: KeyspaceChange,
-) -> Attempt<()> {
-    let catalog = &writer.engine.catalog;
-    match change {
-        KeyspaceChange::Define { bucket: name } => {
-            writer.define(&mut catalog.write(), bucket.keyspace, name)
-        }
-        KeyspaceChange::Drop => writer.drop_bucket(&mut catalog.write(), bucket),
-        KeyspaceChange::Flush => writer.flush(bucket, None),
-        KeyspaceChange::FlushAt(time) => writer.flush(bucket, Some(time)),
-        KeyspaceChange::DefineIndex {
-            id,
-            name,
-            definition,
-        } => {
-            let index = Arc::new(Index::new(id, name, definition));
-            bucket.indexes.change(|list| {
-                list.retain(|other| other.name != name);
-                list.push(index.clone());
-            });
-            writer.define_index(bucket, &index)
-        }
-        KeyspaceChange::DropIndex { name } => writer.drop_index(bucket, |index| index.name == name),
-    }
 }

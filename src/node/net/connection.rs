@@ -1,10 +1,10 @@
 //! Moving one connection's bytes: read, run every complete request, write once.
 
 use std::future::poll_fn;
-use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use bytes::BufMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -36,7 +36,8 @@ pub struct Worker<'a> {
 
 struct Connection<'a, Stream> {
     stream: Stream,
-    session: Session,
+    /// `None` while it runs on a thread that may wait for the disk.
+    session: Option<Session>,
     log: &'a LogNotifier,
     input: Vec<u8>,
     max_value: usize,
@@ -62,7 +63,7 @@ pub async fn serve(
 ) -> io::Result<()> {
     let mut connection = Connection {
         stream,
-        session,
+        session: Some(session),
         log: worker.log,
         input: Vec::new(),
         max_value: worker.max_value,
@@ -147,12 +148,12 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                 }
                 None => self.allowance.piece(SHARED_REPLY),
             };
-            self.session.limit_replies(Some(largest_value));
-            let RunOutcome { consumed, next } = self.session.run(&self.input[start..], &mut output);
+            self.session().limit_replies(Some(largest_value));
+            let RunOutcome { consumed, next } = self.run(start, &mut output).await?;
             start += consumed;
             // Dropping the consumed input on every pass would be quadratic in a huge multiget.
             if start >= self.input.len() - start || next == Next::Read {
-                self.input.drain(..std::mem::take(&mut start));
+                self.input.drain(..mem::take(&mut start));
             }
             self.wait_for_log(&mut output, next).await?;
             self.send(output).await?;
@@ -161,7 +162,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             }
             match next {
                 Next::Read | Next::Close => return Ok(next),
-                Next::Again => self.give_way().await,
+                Next::Again | Next::Wait(Ticket::Disk) => self.give_way().await,
                 Next::Wait(Ticket::ReplyRoom(len)) => {
                     let input_held = self.account(0);
                     self.raise_allowance(input_held + self.room_for_reply(len))
@@ -177,8 +178,39 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
         }
     }
 
+    fn session(&mut self) -> &mut Session {
+        self.session.as_mut().expect("it has come back")
+    }
+
+    /// Runs the input from `start`. From the first request that needs the disk, the rest runs on
+    /// another thread, so a batch of cold reads takes one trip there and delays no other client.
+    #[inline]
+    async fn run(&mut self, start: usize, output: &mut Vec<u8>) -> io::Result<RunOutcome> {
+        let session = self.session.as_mut().expect("it has come back");
+        let here = session.run(&self.input[start..], output);
+        if here.next != Next::Wait(Ticket::Disk) {
+            return Ok(here);
+        }
+        if !self.allowance.holds_any() {
+            self.account(buffers::narrow(output));
+        }
+        let mut session = self.session.take().expect("it has come back");
+        let (input, mut replies) = (mem::take(&mut self.input), mem::take(output));
+        let work = tokio::task::spawn_blocking(move || {
+            session.wait_on(Ticket::Disk);
+            let there = session.run(&input[start + here.consumed..], &mut replies);
+            (Some(session), input, replies, there)
+        });
+        let there;
+        (self.session, self.input, *output, there) = work.await?;
+        Ok(RunOutcome {
+            consumed: here.consumed + there.consumed,
+            next: there.next,
+        })
+    }
+
     async fn wait_for_log(&mut self, output: &mut Vec<u8>, next: Next) -> io::Result<()> {
-        if let Some(lsn) = self.session.barrier().awaited() {
+        if let Some(lsn) = self.session().barrier().awaited() {
             self.log.request_write();
             // A quiet write has no reply to hold back, so the next reply or the close waits for it.
             if !output.is_empty() || next == Next::Close {
@@ -187,7 +219,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             }
         }
         if let Some(lsn) = self
-            .session
+            .session()
             .barrier()
             .awaited_sync()
             .filter(|_| !output.is_empty())

@@ -1,7 +1,7 @@
 //! The data port and its worker threads.
 //!
 //! Each worker runs its own event loop, and a connection stays on the worker that it was given
-//! to, so serving a request never involves a second thread.
+//! to, so serving a request from memory never involves a second thread.
 
 use std::io;
 use std::net::SocketAddr;
@@ -22,6 +22,9 @@ use crate::protocol::Service;
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
 pub const STOP_GRACE: Duration = Duration::from_secs(3);
 
+/// More connections than this that need the disk take turns.
+const COLD_READERS_PER_WORKER: usize = 16;
+
 /// Dropping it finishes the requests in hand and closes the port.
 pub struct DataPort {
     addresses: Vec<SocketAddr>,
@@ -37,7 +40,13 @@ impl DataPort {
         tls: Option<TlsAcceptor>,
     ) -> io::Result<DataPort> {
         let runtimes = (0..service.settings.threads)
-            .map(|_| runtime::Builder::new_current_thread().enable_all().build())
+            .map(|_| {
+                let mut builder = runtime::Builder::new_current_thread();
+                builder
+                    .thread_name("cold-reader")
+                    .max_blocking_threads(COLD_READERS_PER_WORKER);
+                builder.enable_all().build()
+            })
             .collect::<io::Result<Vec<_>>>()?;
         let listeners = {
             let _context = runtimes[0].enter();

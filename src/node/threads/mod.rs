@@ -1,7 +1,7 @@
 //! The background threads that serve the engine. Each stops when its value is dropped.
 
 mod housekeeper;
-mod log;
+mod storage;
 
 pub use housekeeper::Housekeeper;
-pub use log::LogThreads;
+pub use storage::StorageThreads;

@@ -139,8 +139,14 @@ impl<'a> Reply<'a> {
             }
             Refusal::TooLarge => self.error(Status::TooLarge, "Too large."),
             Refusal::OutOfMemory => self.error(Status::OutOfMemory, "Out of memory"),
-            Refusal::DiskFull => self.error(Status::OutOfMemory, &refusal.to_string()),
-            Refusal::DiskFailed => self.error(Status::TemporaryFailure, &refusal.to_string()),
+            Refusal::DiskFull | Refusal::OverQuota => {
+                self.error(Status::OutOfMemory, &refusal.to_string())
+            }
+            // Clients send a request again after a temporary failure, which would not help.
+            Refusal::ColdFiles(cause) => self.error(Status::Internal, cause),
+            Refusal::DiskFailed | Refusal::ReserveExhausted => {
+                self.error(Status::TemporaryFailure, &refusal.to_string())
+            }
             Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
             Refusal::Locked => self.error(Status::Exists, "Locked"),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),

@@ -1,10 +1,9 @@
 //! Couchbase's range scans, one partition each.
 //!
-//! A scan is only a range and a cursor, so it holds no lock and no copy of the data. It returns
-//! each key that is in range throughout once, in no order.
+//! A scan is a list of the keys that were in range when it was made, so it holds no lock and no
+//! values. It returns once, in no order, each that still has an item.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, RangeBounds};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, BufMut};
@@ -14,28 +13,26 @@ use super::decode::ServerPacket;
 use super::reply::Reply;
 use super::table::ScanCommand;
 use super::wire::Status;
-use crate::engine::{Cursor, Handle};
-use crate::model::{Key, Ticket};
+use crate::engine::{Handle, PartitionKeys, PartitionLister};
+use crate::model::{Attempt, Halt, PARTITIONS, Selection, Ticket};
 use crate::storage::memory::Item;
 
 /// Opening one more ends the connection's oldest.
 const MAX_OPEN: usize = 1024;
-/// Few, so that a batch overshoots the client's limits by little.
-const SLOTS_PER_STEP: usize = 8;
 /// So that other clients get their turn.
-const MAX_STEPS: usize = 1024;
+const MAX_BATCH_ITEMS: usize = 4096;
 const MAX_BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Scans {
     open: BTreeMap<u128, Scan>,
     last_id: u128,
+    lister: PartitionLister,
 }
 
 struct Scan {
-    range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+    keys: PartitionKeys,
     keys_only: bool,
-    cursor: Cursor,
 }
 
 #[derive(Deserialize)]
@@ -62,127 +59,140 @@ impl Scans {
         handle: &mut Handle,
         reply: &mut Reply,
     ) -> Result<(), Ticket> {
-        // A batch cannot be put off halfway.
-        if handle.largest_reply < usize::MAX {
-            return Err(Ticket::ReplyRoom(usize::MAX));
-        }
-        if let Err(refusal) = handle.check_bucket() {
-            reply.refusal(refusal);
-            return Ok(());
-        }
         let (mut extras, _, value) = packet.parts();
         let outcome = match command {
-            ScanCommand::Create => self.create(packet.header().status, value, handle, reply),
-            ScanCommand::Continue => {
-                let id = extras.get_u128();
-                let scan = self.open.remove(&id).ok_or(Status::NotFound);
-                scan.map(|scan| {
-                    let unfinished = scan.go_on(extras, handle, reply);
-                    self.open.extend(unfinished.map(|scan| (id, scan)));
-                })
-            }
+            _ if handle.check_bucket().is_err() => handle.check_bucket().map_err(Halt::from),
+            ScanCommand::Create => match parse(packet.header().status, value) {
+                Ok(request) => self.create(request, handle, reply),
+                Err(status) => {
+                    reply.error(status, "");
+                    Ok(())
+                }
+            },
+            ScanCommand::Continue => self.go_on(extras.get_u128(), extras, handle, reply),
             ScanCommand::Cancel => {
-                let scan = self.open.remove(&extras.get_u128());
-                scan.map(|_| reply.done()).ok_or(Status::NotFound)
+                match self.open.remove(&extras.get_u128()) {
+                    Some(_) => reply.done(),
+                    None => reply.error(Status::NotFound, ""),
+                }
+                Ok(())
             }
         };
-        if let Err(status) = outcome {
-            reply.error(status, "");
+        if let Err(halt) = outcome {
+            reply.refusal(halt.refusal()?);
         }
         Ok(())
     }
 
-    fn create(
-        &mut self,
-        partition: u16,
-        request: &[u8],
-        handle: &mut Handle,
-        reply: &mut Reply,
-    ) -> Result<(), Status> {
-        let create: Create = serde_json::from_slice(request).map_err(|_| Status::Invalid)?;
-        let in_default_collection = create.collection.is_none_or(|id| id == "0");
-        // The other kind of scan takes a sample.
-        let range = create
-            .range
-            .filter(|_| in_default_collection)
-            .ok_or(Status::NotSupported)?;
-        let mut scan = Scan {
-            range: (
-                bound(range.start, range.excl_start)?,
-                bound(range.end, range.excl_end)?,
-            ),
-            keys_only: create.key_only,
-            cursor: Cursor::start_of(partition.into()).ok_or(Status::Invalid)?,
-        };
+    fn create(&mut self, wanted: Wanted, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
+        let keys = self
+            .lister
+            .list(handle, &wanted.selection, wanted.partition)?;
+        if wanted.partition + 1 == PARTITIONS {
+            // Clients ask for the partitions in order.
+            self.lister.clear();
+        }
         // Saying at once that there is nothing saves most partitions a round trip.
-        for _ in 0..MAX_STEPS {
-            let mut found = false;
-            let next = scan.step(handle, |_| found = true);
-            if found {
-                break;
-            }
-            scan.cursor = next.ok_or(Status::NotFound)?;
+        if keys.peek().is_none() {
+            reply.error(Status::NotFound, "");
+            return Ok(());
         }
         if self.open.len() == MAX_OPEN {
             self.open.pop_first();
         }
         self.last_id += 1;
-        self.open.insert(self.last_id, scan);
+        let keys_only = wanted.keys_only;
+        self.open.insert(self.last_id, Scan { keys, keys_only });
         reply.success(0, &self.last_id.to_be_bytes());
+        Ok(())
+    }
+
+    /// Sends a batch.
+    fn go_on(
+        &mut self,
+        id: u128,
+        mut limits: &[u8],
+        handle: &mut Handle,
+        reply: &mut Reply,
+    ) -> Attempt<()> {
+        let Some(scan) = self.open.get_mut(&id) else {
+            reply.error(Status::NotFound, "");
+            return Ok(());
+        };
+        let mut limit = |most: usize| match limits.get_u32() as usize {
+            0 => most,
+            asked => asked.min(most),
+        };
+        let (max_items, _time) = (limit(MAX_BATCH_ITEMS), limit(0));
+        let max_bytes = limit(MAX_BATCH_BYTES.min(handle.largest_reply / 2));
+        let (mut batch, mut items) = (Vec::new(), 0);
+        while let Some(key) = scan
+            .keys
+            .peek()
+            .filter(|_| items < max_items && batch.len() < max_bytes.max(1))
+        {
+            let (keys_only, largest) = (scan.keys_only, handle.largest_reply);
+            let added = handle.inspect(key, |item, cas| match keys_only {
+                true => {
+                    put_sized(item.key(), &mut batch);
+                    Ok(())
+                }
+                false if item.value().len() > largest => Err(Ticket::ReplyRoom(item.value().len())),
+                false => {
+                    put_document(item, cas, &mut batch);
+                    Ok(())
+                }
+            });
+            match added.and_then(|added| added.transpose().map_err(Halt::Waits)) {
+                Ok(added) => items += usize::from(added.is_some()),
+                // The keys that have been passed are sent, and the next request does the waiting.
+                Err(Halt::Waits(_)) if items > 0 => break,
+                Err(halt) => return Err(halt),
+            }
+            scan.keys.advance();
+        }
+        let has_more = scan.keys.peek().is_some();
+        let status = if has_more {
+            Status::ScanMore
+        } else {
+            Status::ScanComplete
+        };
+        reply.packet(status, 0, &u32::from(!scan.keys_only).to_be_bytes(), &batch);
+        if !has_more {
+            self.open.remove(&id);
+        }
         Ok(())
     }
 }
 
-impl Scan {
-    fn step(&self, handle: &mut Handle, mut visit: impl FnMut(&Item)) -> Option<Cursor> {
-        let (start, end) = &self.range;
-        let range = (
-            start.as_ref().map(Vec::as_slice),
-            end.as_ref().map(Vec::as_slice),
-        );
-        handle.scan_partition(self.cursor, SLOTS_PER_STEP, |item, _| {
-            if RangeBounds::<[u8]>::contains(&range, item.key()) {
-                visit(item);
-            }
-        })
-    }
-
-    /// Sends a batch, and returns the scan unless it has ended.
-    fn go_on(mut self, mut limits: &[u8], handle: &mut Handle, reply: &mut Reply) -> Option<Scan> {
-        let mut limit = || {
-            Some(limits.get_u32() as usize)
-                .filter(|&n| n > 0)
-                .unwrap_or(usize::MAX)
-        };
-        let (max_items, _time, max_bytes) = (limit(), limit(), limit().min(MAX_BATCH_BYTES));
-        let (mut batch, mut items, mut next) = (Vec::new(), 0, None);
-        for _ in 0..MAX_STEPS {
-            let mut keys = Vec::new();
-            next = self.step(handle, |item| keys.push(item.key().to_vec()));
-            for key in keys.iter().filter_map(|key| Key::new(key)) {
-                items += 1;
-                match self.keys_only {
-                    true => put_sized(key.bytes(), &mut batch),
-                    false => _ = handle.get(key, |item, cas| put_document(item, cas, &mut batch)),
-                }
-            }
-            let Some(cursor) = next else { break };
-            self.cursor = cursor;
-            if items >= max_items || batch.len() >= max_bytes {
-                break;
-            }
-        }
-        let status = next.map_or(Status::ScanComplete, |_| Status::ScanMore);
-        reply.packet(status, 0, &u32::from(!self.keys_only).to_be_bytes(), &batch);
-        next.map(|_| self)
-    }
+struct Wanted {
+    partition: usize,
+    selection: Selection,
+    keys_only: bool,
 }
 
-fn bound(included: Option<String>, excluded: Option<String>) -> Result<Bound<Vec<u8>>, Status> {
+fn parse(partition: u16, request: &[u8]) -> Result<Wanted, Status> {
+    let create: Create = serde_json::from_slice(request).map_err(|_| Status::Invalid)?;
+    let in_default_collection = create.collection.is_none_or(|id| id == "0");
+    // The other kind of scan takes a sample.
+    let range = (create.range.filter(|_| in_default_collection)).ok_or(Status::NotSupported)?;
+    let start = bound(range.start, range.excl_start)?;
+    let end = bound(range.excl_end, range.end)?;
+    Ok(Wanted {
+        partition: Some(partition.into())
+            .filter(|&p| p < PARTITIONS)
+            .ok_or(Status::Invalid)?,
+        selection: Selection::Range(start, Some(end)),
+        keys_only: create.key_only,
+    })
+}
+
+/// The point between keys that lies just before the one, or just after the other.
+fn bound(before: Option<String>, after: Option<String>) -> Result<Vec<u8>, Status> {
     let decode = |text| BASE64_STANDARD.decode(text).map_err(|_| Status::Invalid);
-    match (included, excluded) {
-        (Some(key), None) => decode(key).map(Bound::Included),
-        (None, Some(key)) => decode(key).map(Bound::Excluded),
+    match (before, after) {
+        (Some(key), None) => decode(key),
+        (None, Some(key)) => Ok([decode(key)?, vec![0]].concat()),
         _ => Err(Status::Invalid),
     }
 }

@@ -82,6 +82,7 @@ pub enum Status {
     UnknownCommand = 0x81,
     OutOfMemory = 0x82,
     NotSupported = 0x83,
+    Internal = 0x84,
     TemporaryFailure = 0x86,
     BadDurabilityLevel = 0xa0,
     DurabilityImpossible = 0xa1,

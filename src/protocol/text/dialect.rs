@@ -27,13 +27,19 @@ impl Text {
         input: &[u8],
         out: &mut Vec<u8>,
     ) -> RunOutcome {
-        let Some(listing) = self.listing.take() else {
+        let Some(listing) = &mut self.listing else {
             return pipeline::run(self, client, input, out);
         };
-        self.listing = listing.advance(&mut client.handle, out);
+        let has_ended = (listing.advance(&mut client.handle, out)).or_else(|halt| {
+            // An error takes the place of `END`.
+            Failure::from(halt)
+                .report(false, client, out)
+                .map(|()| true)
+        });
+        self.listing.take_if(|_| has_ended == Ok(true));
         RunOutcome {
             consumed: 0,
-            next: Next::Again,
+            next: has_ended.map_or_else(Next::Wait, |_| Next::Again),
         }
     }
 

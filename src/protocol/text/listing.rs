@@ -1,21 +1,26 @@
 //! Listing keys, a little at a time so that other clients get their turns.
 
-use std::collections::BinaryHeap;
+use std::collections::btree_set;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::reply::{self, Failure};
 use super::words;
-use crate::engine::{Cursor, Handle};
+use crate::engine::{FirstKeys, Handle, Scan, Scanned};
+use crate::model::{Attempt, Selection};
 use crate::protocol::printable::printable;
 use crate::protocol::stats::yes_or_no;
 use crate::storage::memory::Item;
 
 const DEFAULT_KEYS: usize = 1000;
 const MAX_KEYS: usize = 100_000;
-const SCAN_STEPS_PER_TURN: usize = 4;
-const KEYS_PER_TURN: usize = 1000;
+/// Without a limit, this many keys are counted before it stops at saying that there are more.
+const MAX_COUNTED: usize = 100_000;
+/// A turn ends after this many steps of the scan, or this much output.
+const STEPS_PER_TURN: usize = 16;
+const BYTES_PER_TURN: usize = 48 << 10;
+const KEYS_PER_STEP: usize = 256;
 
 /// What memcached escapes in a metadump.
 const URI_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -24,17 +29,22 @@ const URI_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-pub struct Listing {
-    /// `None` once the scan is over.
-    cursor: Option<Cursor>,
-    kind: Kind,
-}
-
-enum Kind {
-    Keys(FirstKeys),
-    Metadump,
-    Mgdump,
-    Cachedump { left: usize },
+pub enum Listing {
+    /// The keys are being chosen. With no limit, the reply says how many were left out.
+    Choosing {
+        first: FirstKeys,
+        has_limit: bool,
+    },
+    Chosen {
+        keys: btree_set::IntoIter<Box<[u8]>>,
+        more: Option<String>,
+    },
+    Metadump(Scan),
+    Mgdump(Scan),
+    Cachedump {
+        scan: Scan,
+        left: usize,
+    },
 }
 
 impl Listing {
@@ -43,144 +53,137 @@ impl Listing {
             let limit = words::unsigned(word).filter(|limit| (1..=MAX_KEYS).contains(limit));
             limit.ok_or("CLIENT_ERROR the limit must be 1 to 100000; for every key, use lru_crawler metadump all")
         });
-        Ok(Listing::of(Kind::Keys(FirstKeys {
-            prefix: prefix.strip_suffix(b"*").unwrap_or(prefix).to_vec(),
-            limit: limit.transpose()?,
-            ..FirstKeys::default()
-        })))
+        let selection = Selection::prefix(prefix.strip_suffix(b"*").unwrap_or(prefix));
+        Ok(Listing::Choosing {
+            has_limit: limit.is_some(),
+            first: match limit.transpose()? {
+                Some(limit) => FirstKeys::new(selection, limit, 0),
+                None => FirstKeys::new(selection, DEFAULT_KEYS, MAX_COUNTED),
+            },
+        })
     }
 
     pub fn metadump() -> Listing {
-        Listing::of(Kind::Metadump)
+        Listing::Metadump(Scan::keys(Selection::All))
     }
 
     pub fn mgdump() -> Listing {
-        Listing::of(Kind::Mgdump)
+        Listing::Mgdump(Scan::keys(Selection::All))
     }
 
     /// A limit of 0 means none.
     pub fn cachedump(limit: usize) -> Listing {
-        let left = if limit == 0 { usize::MAX } else { limit };
-        Listing::of(Kind::Cachedump { left })
+        Listing::Cachedump {
+            scan: Scan::keys(Selection::All),
+            left: if limit == 0 { usize::MAX } else { limit },
+        }
     }
 
-    fn of(kind: Kind) -> Listing {
-        let cursor = Some(Cursor::default());
-        Listing { cursor, kind }
+    /// Takes one turn, and returns whether the listing has ended. What it has written stands even
+    /// if it then has to wait.
+    pub fn advance(&mut self, handle: &mut Handle, out: &mut Vec<u8>) -> Attempt<bool> {
+        for _ in 0..STEPS_PER_TURN {
+            if self.step(handle, out)? {
+                let is_meta = matches!(self, Listing::Mgdump(_));
+                reply::line(if is_meta { "EN" } else { "END" }, out);
+                return Ok(true);
+            }
+            if out.len() >= BYTES_PER_TURN {
+                break;
+            }
+        }
+        Ok(false)
     }
 
-    /// Takes one turn, and returns the listing unless it has ended.
-    pub fn advance(
-        mut self: Box<Self>,
-        handle: &mut Handle,
-        out: &mut Vec<u8>,
-    ) -> Option<Box<Self>> {
+    fn step(&mut self, handle: &mut Handle, out: &mut Vec<u8>) -> Attempt<bool> {
         let now = handle.now();
-        for _ in 0..SCAN_STEPS_PER_TURN {
-            let Some(cursor) = self.cursor else { break };
-            self.cursor = handle.scan(cursor, |item, cas| self.kind.visit(item, cas, now, out));
-        }
-        let has_ended = match &mut self.kind {
-            Kind::Cachedump { left: 0 } => true,
-            _ if self.cursor.is_some() => false,
-            Kind::Keys(keys) => keys.write_some(out),
-            _ => true,
-        };
-        if has_ended {
-            let is_meta = matches!(self.kind, Kind::Mgdump);
-            reply::line(if is_meta { "EN" } else { "END" }, out);
-        }
-        (!has_ended).then_some(self)
-    }
-}
-
-impl Kind {
-    fn visit(&mut self, item: &Item, cas: u64, now: u32, out: &mut Vec<u8>) {
-        let expiry = item.expiry().unix_time();
         match self {
-            Kind::Keys(keys) => keys.offer(item.key()),
-            Kind::Metadump => {
-                let line = format!(
-                    "key={} exp={} la={} cas={} fetch={} cls=1 size={} flags={}\n",
-                    percent_encode(item.key(), URI_RESERVED),
-                    expiry.map_or(-1, i64::from),
-                    now - item.idle_seconds(now),
-                    cas,
-                    yes_or_no(item.was_fetched()),
-                    item.footprint(),
-                    item.flags(),
-                );
-                out.extend_from_slice(line.as_bytes());
+            Listing::Choosing { first, has_limit } => {
+                first.step(handle)?;
+                if first.is_done() {
+                    let more = match first.count() {
+                        _ if *has_limit => None,
+                        Some(count) => {
+                            (count > DEFAULT_KEYS).then(|| (count - DEFAULT_KEYS).to_string())
+                        }
+                        None => Some(format!("{} or more", MAX_COUNTED - DEFAULT_KEYS)),
+                    };
+                    let keys = first.take_keys().into_iter();
+                    *self = Listing::Chosen { keys, more };
+                }
+                Ok(false)
             }
-            Kind::Mgdump
-                if !item
-                    .key()
-                    .iter()
-                    .any(|&byte| byte == b' ' || byte.is_ascii_control()) =>
-            {
-                out.extend_from_slice(b"mg ");
-                reply::block(item.key(), out);
+            Listing::Chosen { keys, more } => {
+                keys.by_ref()
+                    .take(KEYS_PER_STEP)
+                    .for_each(|key| write_key(&key, out));
+                if let Some(more) = more.take_if(|_| keys.len() == 0) {
+                    reply::line(
+                        &format!("MORE {more} not shown; give a prefix or a limit"),
+                        out,
+                    );
+                }
+                Ok(keys.len() == 0)
             }
-            Kind::Mgdump => {
-                reply::line(&format!("mg {} b", BASE64_STANDARD.encode(item.key())), out)
+            Listing::Metadump(scan) => {
+                scan.step(handle, |found| write_metadata(found, now, out))?;
+                Ok(scan.is_done())
             }
-            Kind::Cachedump { left: 0 } => {}
-            Kind::Cachedump { left } => {
-                *left -= 1;
-                let (key, len) = (printable(item.key()), item.value().len());
-                let line = format!("ITEM {key} [{len} b; {} s]", expiry.unwrap_or(0));
-                reply::line(&line, out);
+            Listing::Mgdump(scan) => {
+                scan.step(handle, |found| write_meta_get(found.item.key, out))?;
+                Ok(scan.is_done())
+            }
+            Listing::Cachedump { scan, left } => {
+                scan.step(
+                    handle,
+                    |Scanned {
+                         item, value_len, ..
+                     }| {
+                        if *left > 0 {
+                            *left -= 1;
+                            let expiry = item.attributes.expiry.unix_time().unwrap_or(0);
+                            let line =
+                                format!("ITEM {} [{value_len} b; {expiry} s]", printable(item.key));
+                            reply::line(&line, out);
+                        }
+                    },
+                )?;
+                Ok(scan.is_done() || *left == 0)
             }
         }
     }
 }
 
-/// The first keys with a prefix, in byte order.
-#[derive(Default)]
-struct FirstKeys {
-    prefix: Vec<u8>,
-    limit: Option<usize>,
-    /// The greatest is on top, ready to be pushed out by a smaller one.
-    kept: BinaryHeap<Box<[u8]>>,
-    left_out: usize,
-    /// What is still to be written, once the scan is over.
-    sorted: Option<std::vec::IntoIter<Box<[u8]>>>,
+fn write_key(key: &[u8], out: &mut Vec<u8>) {
+    let shown = printable(key);
+    let note = if shown.as_bytes() == key {
+        ""
+    } else {
+        " escaped"
+    };
+    reply::line(&format!("KEY {shown}{note}"), out);
 }
 
-impl FirstKeys {
-    fn offer(&mut self, key: &[u8]) {
-        if !key.starts_with(&self.prefix) {
-            return;
-        }
-        if self.kept.len() < self.limit.unwrap_or(DEFAULT_KEYS) {
-            return self.kept.push(key.into());
-        }
-        self.left_out += 1;
-        if let Some(mut greatest) = self.kept.peek_mut()
-            && key < &greatest[..]
-        {
-            *greatest = key.into();
-        }
+fn write_meta_get(key: &[u8], out: &mut Vec<u8>) {
+    if key.iter().any(|&byte| byte == b' ' || byte.is_ascii_control()) {
+        return reply::line(&format!("mg {} b", BASE64_STANDARD.encode(key)), out);
     }
+    out.extend_from_slice(b"mg ");
+    reply::block(key, out);
+}
 
-    /// Returns whether all have now been written.
-    fn write_some(&mut self, out: &mut Vec<u8>) -> bool {
-        let sort = || std::mem::take(&mut self.kept).into_sorted_vec().into_iter();
-        let sorted = self.sorted.get_or_insert_with(sort);
-        for key in sorted.by_ref().take(KEYS_PER_TURN) {
-            let shown = printable(&key);
-            let note = if shown.as_bytes() == &key[..] {
-                ""
-            } else {
-                " escaped"
-            };
-            reply::line(&format!("KEY {shown}{note}"), out);
-        }
-        let is_done = sorted.len() == 0;
-        if is_done && self.limit.is_none() && self.left_out > 0 {
-            let more = format!("MORE {} not shown; give a prefix or a limit", self.left_out);
-            reply::line(&more, out);
-        }
-        is_done
-    }
+fn write_metadata(found: Scanned, now: u32, out: &mut Vec<u8>) {
+    let attributes = found.item.attributes;
+    // The cold files keep no history of use, so it is as if the item had just been loaded.
+    let line = format!(
+        "key={} exp={} la={} cas={} fetch={} cls=1 size={} flags={}\n",
+        percent_encode(found.item.key, URI_RESERVED),
+        attributes.expiry.unix_time().map_or(-1, i64::from),
+        now - found.in_memory.map_or(0, |item| item.idle_seconds(now)),
+        attributes.cas,
+        yes_or_no(found.in_memory.is_some_and(Item::was_fetched)),
+        Item::footprint_with(found.item, found.value_len),
+        attributes.flags,
+    );
+    out.extend_from_slice(line.as_bytes());
 }

@@ -59,6 +59,9 @@ impl Failure {
                 | Refusal::Locked
                 | Refusal::NoSuchBucket
                 | Refusal::DiskFull
+                | Refusal::ColdFiles(_)
+                | Refusal::OverQuota
+                | Refusal::ReserveExhausted
                 | Refusal::DiskFailed),
             ) => {
                 format!("SERVER_ERROR {refusal}")

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::extract::IRREGULAR;
 use super::{Flow, Machine, Next, each};
-use crate::model::{Key, Refusal};
+use crate::model::{Key, Refusal, Selection};
 use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::source::{MAX_PREFETCH, Scan, Scanned};
@@ -114,8 +114,8 @@ impl<'p> Machine<'p> {
         bucket: usize,
         mut visit: impl FnMut(&mut Self, Scanned) -> Result<Flow>,
     ) -> Result<Flow> {
-        let (mut scan, mut memory) = (Scan::new(), self.budget.account());
-        while self.buckets[bucket].next_piece(&mut scan) {
+        let (mut scan, mut memory) = (Scan::new(Selection::All), self.budget.account());
+        while self.buckets[bucket].next_piece(&mut scan)? {
             // A piece has a small fixed limit, so it can be charged once its lock is released.
             memory.charge(scan.footprint() - memory.bytes())?;
             let piece = scan.piece();
@@ -159,9 +159,9 @@ impl<'p> Machine<'p> {
         'spans: for (number, mut span) in [irregular].into_iter().chain(spans).enumerate() {
             loop {
                 watch.begin_piece();
-                let keys = scan.index.take(&mut span, backwards, MAX_PREFETCH);
-                // An entry that is absent can reveal a delete.
-                self.buckets[reading.bucket].depend_on_everything();
+                let bucket = &mut self.buckets[reading.bucket];
+                let keys =
+                    bucket.take_from_index(&scan.index, &mut span, backwards, MAX_PREFETCH)?;
                 self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
                     break;

@@ -17,6 +17,8 @@ pub enum ColdError {
     Missing { file: PathBuf },
     #[error("{} has a newer format than this release reads. Upgrade tallyd", file.display())]
     NewerFormat { file: PathBuf },
+    #[error("the checkpoint was called off")]
+    CalledOff,
     #[error("{}: {error}", file.display())]
     Io {
         file: PathBuf,
@@ -47,8 +49,8 @@ impl ColdError {
     }
 
     pub fn is_disk_full(&self) -> bool {
-        use io::ErrorKind::{QuotaExceeded, StorageFull};
-        matches!(self, ColdError::Io { error, .. } if matches!(error.kind(), StorageFull | QuotaExceeded))
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self, ColdError::Io { error, .. } if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
     }
 }
 

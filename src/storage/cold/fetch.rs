@@ -13,8 +13,9 @@ const MAX_COPIED_BYTES: usize = 4 << 20;
 /// Is given up to 64 keys, and calls back once for each, in order, with its item or with `None` if
 /// it is deleted. The callback only copies, so a lock may be held around it.
 ///
-/// Keys that follow several MiB of values are asked for again, and the last answer counts.
-pub type Fetch<'a> = dyn FnMut(&[&[u8]], &mut dyn FnMut(Option<ItemView>)) + 'a;
+/// Keys that follow several MiB of values are asked for again, and the last answer counts. An error
+/// calls the checkpoint off.
+pub type Fetch<'a> = dyn FnMut(&[&[u8]], &mut dyn FnMut(Option<ItemView>)) -> Result<()> + 'a;
 
 pub struct Fetcher<'a, 'f> {
     fetch: &'a mut Fetch<'f>,
@@ -49,7 +50,7 @@ impl<'a, 'f> Fetcher<'a, 'f> {
                         start..self.copied.len()
                     }));
                 }
-            });
+            })?;
             assert!(!self.answers.is_empty(), "a fetch answers every key");
             for answer in self.answers.drain(..) {
                 visit(done, answer.map(|range| &self.copied[range]))?;

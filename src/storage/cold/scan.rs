@@ -6,9 +6,9 @@ use super::error::{InFile, Result};
 use super::item;
 use super::layout::{Place, RunId};
 use super::run::{Run, Values, slots};
-use super::selection::Selection;
+use super::selection::tree_ranges;
 use super::tree::{Bytes, Entries, KeyRange, Snapshot, Walk};
-use crate::model::ItemView;
+use crate::model::{ItemView, Selection};
 
 /// Gives each selected item once, in no promised order. While it lives, merges cannot free the
 /// files that it reads.
@@ -26,7 +26,6 @@ pub struct Scan {
     /// The item last given.
     key: Vec<u8>,
     stored: Bytes,
-    value_len: usize,
 }
 
 enum Found {
@@ -38,7 +37,7 @@ impl Scan {
     pub(super) fn new(snapshot: Arc<dyn Snapshot>, selection: Selection, values: Values) -> Scan {
         Scan {
             snapshot,
-            ranges: selection.tree_ranges().into_iter(),
+            ranges: tree_ranges(&selection).into_iter(),
             selection,
             values,
             entries: Box::new(std::iter::empty()),
@@ -48,16 +47,16 @@ impl Scan {
             slots_left: 0,
             key: Vec::new(),
             stored: Bytes::empty(),
-            value_len: 0,
         }
     }
 
-    /// With [`Values::NotWanted`], the item's value and extended attributes are empty.
+    /// With [`Values::NotWanted`], the item's value and extended attributes are empty. The
+    /// value's length comes beside it in any case.
     #[expect(
         clippy::should_implement_trait,
         reason = "the item borrows from the scan"
     )]
-    pub fn next(&mut self) -> Result<Option<ItemView<'_>>> {
+    pub fn next(&mut self) -> Result<Option<(ItemView<'_>, usize)>> {
         let found = loop {
             match self.advance()? {
                 Some(found) if self.selection.admits(&self.key) => break found,
@@ -66,33 +65,30 @@ impl Scan {
             }
         };
         let key = &self.key;
+        let value_len;
         let attributes = match found {
             Found::InRun(slot) => {
-                self.value_len = self.run.value_len(slot);
+                value_len = self.run.value_len(slot);
                 if self.values == Values::Wanted {
-                    return Ok(Some(self.run.item(slot, key)));
+                    return Ok(Some((self.run.item(slot, key), value_len)));
                 }
                 self.run.attributes(slot)
             }
             Found::Alone => {
                 let item = item::decode(key, &self.stored).in_file(self.snapshot.path())?;
-                self.value_len = item.value.len();
+                value_len = item.value.len();
                 if self.values == Values::Wanted {
-                    return Ok(Some(item));
+                    return Ok(Some((item, value_len)));
                 }
                 item.attributes
             }
         };
-        Ok(Some(ItemView {
+        let item = ItemView {
             key,
             attributes,
             ..ItemView::default()
-        }))
-    }
-
-    /// The length of the last item's value, whether or not it was wanted.
-    pub fn value_len(&self) -> usize {
-        self.value_len
+        };
+        Ok(Some((item, value_len)))
     }
 
     /// Moves to the next item in the tree ranges, and sets `key`.

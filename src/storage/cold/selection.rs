@@ -1,4 +1,4 @@
-//! Which items a scan is for, and which parts of the tree can hold them.
+//! Which parts of the tree can hold the items that a scan is for.
 //!
 //! Clients order keys by their bytes, and the tree orders a series' events by number. The two agree
 //! about a whole series, so only a series that a bound falls inside needs care.
@@ -7,62 +7,41 @@ use std::ops::Range;
 
 use super::layout::{self, COUNTERS, EVENTS, ITEMS, RUN_LEN, RunId};
 use super::tree::KeyRange;
-use crate::model::MAX_KEY_LEN;
+use crate::model::{MAX_KEY_LEN, Selection};
 
 /// Of `u64::MAX`.
 const MAX_DIGITS: u32 = 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    All,
-    /// The keys that end in `::counter`.
-    Counters,
-    /// The keys from the first up to but not including the second, by their bytes.
-    Range(Vec<u8>, Option<Vec<u8>>),
-}
+/// No two of them overlap.
+pub fn tree_ranges(selection: &Selection) -> Vec<KeyRange> {
+    let (start, end) = match selection {
+        Selection::All => return vec![layout::sections(COUNTERS, EVENTS)],
+        Selection::Counters => return vec![layout::sections(COUNTERS, COUNTERS)],
+        Selection::Range(start, end) => (&start[..], end.as_deref()),
+    };
+    let within = |section: u8| {
+        let bound = |key: &[u8]| [&[section], key].concat();
+        bound(start)..end.map_or(vec![section + 1], bound)
+    };
+    let mut ranges = vec![within(COUNTERS), within(ITEMS)];
 
-impl Selection {
-    /// Whether a key that was found in one of its tree ranges is wanted.
-    pub(super) fn admits(&self, key: &[u8]) -> bool {
-        match self {
-            Selection::All | Selection::Counters => true,
-            Selection::Range(start, end) => {
-                **start <= *key && end.as_ref().is_none_or(|end| *key < **end)
-            }
-        }
+    let mut cut: Vec<_> = series_around(start)
+        .chain(series_around(end.unwrap_or_default()))
+        .collect();
+    cut.sort_unstable();
+    cut.dedup();
+    let mut rest = within(EVENTS);
+    for series in cut {
+        let whole = layout::series_range(series);
+        ranges.push(rest.start.clone()..whole.start.min(rest.end.clone()));
+        rest.start = rest.start.max(whole.end);
+        let first_key = |number| RunId { series, number }.apart_key(0).to_vec();
+        let runs = runs_between(series, start, end).into_iter();
+        ranges.extend(runs.map(|runs| first_key(runs.start)..first_key(runs.end)));
     }
-
-    /// No two of them overlap.
-    pub(super) fn tree_ranges(&self) -> Vec<KeyRange> {
-        let (start, end) = match self {
-            Selection::All => return vec![layout::sections(COUNTERS, EVENTS)],
-            Selection::Counters => return vec![layout::sections(COUNTERS, COUNTERS)],
-            Selection::Range(start, end) => (&start[..], end.as_deref()),
-        };
-        let within = |section: u8| {
-            let bound = |key: &[u8]| [&[section], key].concat();
-            bound(start)..end.map_or(vec![section + 1], bound)
-        };
-        let mut ranges = vec![within(COUNTERS), within(ITEMS)];
-
-        let mut cut: Vec<_> = series_around(start)
-            .chain(series_around(end.unwrap_or_default()))
-            .collect();
-        cut.sort_unstable();
-        cut.dedup();
-        let mut rest = within(EVENTS);
-        for series in cut {
-            let whole = layout::series_range(series);
-            ranges.push(rest.start.clone()..whole.start.min(rest.end.clone()));
-            rest.start = rest.start.max(whole.end);
-            let first_key = |number| RunId { series, number }.apart_key(0).to_vec();
-            let runs = runs_between(series, start, end).into_iter();
-            ranges.extend(runs.map(|runs| first_key(runs.start)..first_key(runs.end)));
-        }
-        ranges.push(rest);
-        ranges.retain(|range| !range.is_empty());
-        ranges
-    }
+    ranges.push(rest);
+    ranges.retain(|range| !range.is_empty());
+    ranges
 }
 
 /// The series that `bound` starts with and goes on after.

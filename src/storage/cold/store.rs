@@ -16,10 +16,9 @@ use super::fetch::{Fetch, Fetcher};
 use super::layout::{self, INDEX_PREFIX_LEN, INDEXES, index_key};
 use super::run::Values;
 use super::scan::Scan;
-use super::selection::Selection;
 use super::summary::{self, Summary};
 use super::tree::{Progress, Tree, Trees, Walk};
-use crate::model::Expiry;
+use crate::model::{Expiry, Selection};
 
 pub struct ColdStore {
     pub(super) tree: Arc<dyn Tree>,

@@ -17,8 +17,8 @@ pub struct Summary {
     pub segment: u64,
     pub items: u64,
     pub data_bytes: u64,
-    /// The indexes that have entries for every stored item.
-    pub complete_indexes: Vec<u64>,
+    /// The ids of the indexes that have entries for every stored item, and how many entries.
+    pub complete_indexes: Vec<(u64, u64)>,
     /// A repair lost something. The counts and index entries must be rebuilt, and `segment` may be
     /// that of an earlier checkpoint, or zero.
     pub needs_recount: bool,
@@ -44,7 +44,7 @@ fn decode(mut stored: &[u8]) -> Option<(Summary, Expiry)> {
     };
     let next_expiry = Expiry(varint::take(input)?.try_into().ok()?);
     while !input.is_empty() {
-        summary.complete_indexes.push(varint::take(input)?);
+        (summary.complete_indexes).push((varint::take(input)?, varint::take(input)?));
     }
     Some((summary, next_expiry))
 }
@@ -57,7 +57,11 @@ pub fn write(ingestion: &mut dyn Ingestion, summary: &Summary, next_expiry: Expi
         summary.data_bytes,
         next_expiry.0.into(),
     ];
-    for &number in fixed.iter().chain(&summary.complete_indexes) {
+    let indexes = summary.complete_indexes.iter();
+    for number in fixed
+        .into_iter()
+        .chain(indexes.flat_map(|&(id, entries)| [id, entries]))
+    {
         varint::put(&mut stored, number);
     }
     ingestion.write(&[SUMMARY], Some(&stored), Some(stored.len()))

@@ -15,6 +15,8 @@ pub trait Disk: Send + Sync {
     fn path(&self, name: &str) -> PathBuf;
     /// The size of the whole file system, which the log scales its own sizes to.
     fn capacity(&self) -> io::Result<u64>;
+    /// How much more this process may write.
+    fn free_space(&self) -> io::Result<u64>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
     /// Makes an empty file, in place of any other of that name.
@@ -89,7 +91,7 @@ pub(super) fn keep_copy(
     Ok(disk.path(&name))
 }
 
-pub(super) fn is_out_of_space(error: &io::Error) -> bool {
+pub fn is_out_of_space(error: &io::Error) -> bool {
     use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }

@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use super::segment::FORMAT_VERSION;
+use crate::model::Refusal;
+use crate::storage::cold::ColdError;
 
 const ADVICE: &str = "Restore the folder from a backup, or run `tallyd check --repair` to save \
                       what is left; it keeps the originals";
@@ -26,11 +28,12 @@ pub enum OpenError {
         file.display()
     )]
     NewerFormat { file: PathBuf, offset: u64 },
-    #[error(
-        "its data needs {mebibytes} MiB of memory, which is more than -m allows. Nothing was dropped: \
-         start with -m {mebibytes} or more"
-    )]
-    TooLittleMemory { mebibytes: usize },
+    #[error("the index {name} cannot be rebuilt: {cause}")]
+    Index { name: String, cause: String },
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Cold(#[from] ColdError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

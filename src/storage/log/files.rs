@@ -40,9 +40,12 @@ pub struct Files {
     /// A batch taken from the queue and not yet written, and its last record.
     pub batch: Vec<u8>,
     pub batch_lsn: Lsn,
-    /// What failed for want of space or file descriptors is not tried again until the next tick.
+    /// The disk's free space at the last look, and how much of it merges of cold files need.
+    pub free: u64,
+    pub merge_room: u64,
+    pub is_nearly_full: bool,
+    /// An allocation that failed for want of space is not tried again until the next tick.
     pub may_allocate: bool,
-    pub may_rotate: bool,
     pub was_full: bool,
 }
 
@@ -67,7 +70,9 @@ impl Files {
             batch: Vec::new(),
             batch_lsn: 0,
             may_allocate: true,
-            may_rotate: true,
+            free: 0,
+            merge_room: 0,
+            is_nearly_full: false,
             was_full: false,
         }
     }
@@ -102,6 +107,11 @@ impl Files {
         Ok(())
     }
 
+    pub fn look_for_space(&mut self) -> io::Result<()> {
+        (self.free, self.may_allocate) = (self.disk.free_space()?, true);
+        Ok(())
+    }
+
     pub fn truncate_head(&mut self, size: u64) -> io::Result<()> {
         self.head.file.truncate(size)?;
         (self.allocated, self.zeroed) = (size, self.zeroed.min(size));
@@ -111,7 +121,7 @@ impl Files {
     /// Extends the head to `size`, or as near as the disk allows. Returns whether it got there.
     pub fn allocate(&mut self, size: u64, smallest_step: u64) -> io::Result<bool> {
         let mut step = u64::MAX;
-        while self.allocated < size && step >= smallest_step {
+        while self.allocated < size && step >= smallest_step.max(1) {
             let end = size.min(self.allocated.saturating_add(step));
             match self.head.file.allocate(self.allocated..end) {
                 Ok(()) => self.allocated = end,

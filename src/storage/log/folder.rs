@@ -103,6 +103,14 @@ impl Disk for Folder {
             .unwrap_or(u64::MAX))
     }
 
+    fn free_space(&self) -> io::Result<u64> {
+        let stats = fstatvfs(&self.handle)?;
+        Ok(match stats.f_blocks {
+            0 => u64::MAX,
+            _ => stats.f_bavail * stats.f_frsize,
+        })
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
         fs::read_dir(&self.path)?

@@ -4,6 +4,8 @@
 //! the disk with [`Log::write`] and [`Log::sync`]. The log starts no thread of its own, so a test
 //! can take those steps in any order and crash between them.
 
+mod backlog;
+mod checkpointing;
 mod disk;
 mod error;
 mod files;
@@ -21,13 +23,13 @@ mod space;
 mod state;
 mod writer;
 
-pub use disk::{Disk, File};
+pub use backlog::{Backlog, Burden};
+pub use disk::{Disk, File, is_out_of_space};
 pub use error::OpenError;
 pub use folder::Folder;
-pub use queue::{Appended, Lsn};
-pub use reader::Reader;
+pub use queue::Lsn;
 pub use record::{Encoded, Origin, RECORD_HEADER_LEN, Record, Records};
-pub use recovery::{Survey, survey};
+pub use recovery::{Place, Survey, commit_to_format, survey};
 pub use repair::{Loss, REPAIR_MARK, Repair, repair};
 pub use signal::Signal;
 pub use space::{Priority, Space};

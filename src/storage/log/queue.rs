@@ -1,5 +1,6 @@
 //! The records waiting to be written, and the rules for admitting another.
 
+use super::backlog::{Backlog, Burden};
 use super::record::Encoded;
 use super::segment::BATCH_HEADER_LEN;
 use super::space::{Priority, SMALL_RECORD, Space};
@@ -11,13 +12,6 @@ const MAX_UNWRITTEN: usize = 12 << 20;
 /// A record's place in the log, counting from 1 at each start.
 pub type Lsn = u64;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Appended {
-    pub lsn: Lsn,
-    /// Flips each time compaction starts a new pass from the oldest segment.
-    pub pass: bool,
-}
-
 #[derive(Default)]
 pub struct Queue {
     /// Empty, or a batch: a blank header, then records.
@@ -27,23 +21,29 @@ pub struct Queue {
     last_record: usize,
     pub lsn: Lsn,
     pub last_stamp: Stamp,
-    pub pass: bool,
+    pub backlog: Backlog,
     pub space: Space,
     /// The largest record that has found too little room lately.
     pub wanted: u64,
     /// Counts the changes after which a writer that was told to wait should try again.
     pub round: u64,
     pub has_waiters: bool,
-    /// What clients may still append, while compaction is behind.
-    allowance: Option<i64>,
-    compaction_is_stuck: bool,
+    /// A checkpoint has failed to make room for writes, or even for deletes. They are refused
+    /// instead of waiting for the next.
+    pub refuses_writes: bool,
+    refuses_deletes: bool,
     is_paused: bool,
 }
 
 impl Queue {
     /// The records go into one batch, so a crash keeps all of them or none.
     #[inline]
-    pub fn push(&mut self, records: &[Encoded], priority: Priority) -> Attempt<Appended> {
+    pub fn push(
+        &mut self,
+        records: &[Encoded],
+        priority: Priority,
+        burden: Burden,
+    ) -> Attempt<Lsn> {
         let last = self.batch.get(self.last_record..).unwrap_or_default();
         // A run of increments to one counter needs only its last record, as a batch is atomic.
         if !self.is_paused && matches!(records, [only] if only.supersedes(last)) {
@@ -52,6 +52,7 @@ impl Queue {
             let header_len = usize::from(self.batch.is_empty()) * BATCH_HEADER_LEN;
             let len = header_len + records.iter().map(Encoded::size).sum::<usize>();
             self.promise(len as u64, priority)?;
+            self.backlog.recent += burden;
             self.batch.resize(self.batch.len() + header_len, 0);
         }
         for record in records {
@@ -60,39 +61,60 @@ impl Queue {
             record.write(&mut self.batch);
         }
         self.lsn += 1;
-        let (lsn, pass) = (self.lsn, self.pass);
-        Ok(Appended { lsn, pass })
+        Ok(self.lsn)
     }
 
     #[inline]
     fn promise(&mut self, len: u64, priority: Priority) -> Attempt<()> {
-        let is_clients = matches!(priority, Priority::Write | Priority::Delete);
         if self.is_paused && priority != Priority::Overdraft {
             return Err(self.wait());
         }
-        if self.space.room < self.space.needed_for(len, priority) {
-            self.wanted = self.wanted.max(len);
-            let compaction_may_help = priority == Priority::Delete && !self.compaction_is_stuck;
-            return Err(match self.space.is_tight && !compaction_may_help {
-                true => Refusal::DiskFull.into(),
-                false => self.wait(),
-            });
+        let lacks_room = self.space.room < self.space.needed_for(len, priority);
+        if lacks_room || self.space.is_tight && priority == Priority::Write {
+            return Err(self.without_room(len, priority));
         }
-        if is_clients && self.holds_clients_back() {
-            return Err(self.wait());
-        }
-        if is_clients && let Some(allowance) = &mut self.allowance {
-            *allowance -= len as i64;
+        if matches!(priority, Priority::Write | Priority::Delete) {
+            self.admit(priority)?;
         }
         self.space.room = self.space.room.saturating_sub(len);
         self.space.head += len;
         Ok(())
     }
 
+    /// Holds a client back while the disk or the checkpoints cannot keep up.
     #[inline]
-    fn holds_clients_back(&self) -> bool {
+    pub fn admit(&mut self, priority: Priority) -> Attempt<()> {
+        match self.backlog.failure {
+            Some(refusal) if priority == Priority::Write => Err(refusal.into()),
+            _ if self.backlog.holds_clients_back() => Err(self.wait_for_checkpoint()),
+            _ if self.is_crowded() => Err(self.wait()),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn is_crowded(&self) -> bool {
         self.batch.len() + self.in_flight >= MAX_UNWRITTEN
-            || self.allowance.is_some_and(|left| left <= 0)
+    }
+
+    #[cold]
+    fn without_room(&mut self, len: u64, priority: Priority) -> Halt {
+        self.wanted = self.wanted.max(len);
+        let is_hopeless = match priority {
+            Priority::Write => self.refuses_writes,
+            _ => self.refuses_deletes,
+        };
+        if is_hopeless {
+            return Refusal::DiskFull.into();
+        }
+        self.backlog.is_requested |= self.space.is_tight;
+        self.wait()
+    }
+
+    #[cold]
+    pub fn wait_for_checkpoint(&mut self) -> Halt {
+        self.backlog.waits += 1;
+        self.wait()
     }
 
     #[cold]
@@ -103,12 +125,24 @@ impl Queue {
 
     /// All that decides whether a record has to wait. While it stays the same, so does the answer.
     pub fn conditions(&self) -> impl PartialEq + use<> {
-        let flags = [
+        let refusals = [self.refuses_writes, self.refuses_deletes];
+        let holds = [
             self.is_paused,
-            self.compaction_is_stuck,
-            self.holds_clients_back(),
+            self.is_crowded(),
+            self.backlog.holds_clients_back(),
         ];
-        (self.space, self.wanted, flags)
+        (
+            self.space,
+            self.wanted,
+            self.backlog.attempts,
+            refusals,
+            holds,
+        )
+    }
+
+    /// On a full disk, deletes free nothing until a checkpoint has stored them.
+    pub fn wants_checkpoint(&self) -> bool {
+        self.backlog.is_due() || self.space.is_tight && self.backlog.recent.nanos > 0
     }
 
     pub fn pause(&mut self) {
@@ -118,17 +152,18 @@ impl Queue {
     pub fn resume(&mut self, head: u64, room: u64, is_tight: bool) {
         (self.space.head, self.space.room) = (head, room);
         (self.space.is_tight, self.is_paused) = (is_tight, false);
+        self.refuses_writes &= is_tight;
+        self.refuses_deletes &= self.lacks_room_to_delete();
     }
 
-    pub fn allow(&mut self, bytes: Option<u64>) {
-        let debt = self.allowance.unwrap_or(0).min(0);
-        self.allowance = bytes.map(|bytes| debt + bytes as i64);
-        self.compaction_is_stuck = false;
+    pub fn end_checkpoint(&mut self, failure: Option<Refusal>) {
+        self.backlog.end(failure);
+        self.refuses_writes = self.space.is_tight;
+        self.refuses_deletes = self.lacks_room_to_delete();
     }
 
-    pub fn compaction_ended(&mut self) {
-        self.allowance = None;
-        let needed = self.space.needed_for(SMALL_RECORD, Priority::Delete);
-        self.compaction_is_stuck = self.space.is_tight && self.space.room < needed;
+    fn lacks_room_to_delete(&self) -> bool {
+        self.space.is_tight
+            && self.space.room < self.space.needed_for(SMALL_RECORD, Priority::Delete)
     }
 }

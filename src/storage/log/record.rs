@@ -44,6 +44,8 @@ enum Kind {
     Amend = 9,
     Append = 10,
     Prepend = 11,
+    Quota = 12,
+    Stored = 13,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +117,10 @@ impl<'a> Fields<'a> {
             }
             Mutation::Keyspace(change) => match change {
                 KeyspaceChange::Define { bucket } => named(Kind::Define, bucket),
+                KeyspaceChange::Quota(bytes) => fields(Kind::Quota, b"", b"", plain, bytes),
+                KeyspaceChange::Stored { segment } => {
+                    fields(Kind::Stored, b"", b"", plain, Some(segment))
+                }
                 KeyspaceChange::Drop => named(Kind::Drop, ""),
                 KeyspaceChange::Flush => named(Kind::Flush, ""),
                 KeyspaceChange::FlushAt(expiry) => fields(
@@ -165,6 +171,10 @@ impl<'a> Fields<'a> {
             // A value would name a collection, or only some of the partitions.
             Kind::Define | Kind::Flush if !value.is_empty() => return None,
             Kind::Define => KeyspaceChange::Define { bucket: text(key)? },
+            Kind::Quota => KeyspaceChange::Quota(self.base),
+            Kind::Stored => KeyspaceChange::Stored {
+                segment: self.base?,
+            },
             Kind::Drop => KeyspaceChange::Drop,
             Kind::Flush => KeyspaceChange::Flush,
             Kind::FlushAt => KeyspaceChange::FlushAt(attributes.expiry),

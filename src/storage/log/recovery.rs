@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::backlog::{Backlog, Burden};
 use super::disk::{Disk, File, for_each_block, is_out_of_space, keep_copy};
 use super::error::OpenError;
 use super::files::Files;
@@ -46,6 +47,16 @@ impl Survey {
         self.is_new
     }
 
+    pub fn last_segment(&self) -> u64 {
+        self.manifest.last
+    }
+
+    /// The error for a segment that the cold files know of, and the log does not.
+    pub fn lacks_segment(&self, disk: &dyn Disk, number: u64) -> OpenError {
+        let file = disk.path(&segment::name(number));
+        OpenError::Missing { file }
+    }
+
     pub fn segment_sizes(&self) -> &[u64] {
         &self.sizes
     }
@@ -57,8 +68,24 @@ impl Survey {
     }
 }
 
-/// Checks the whole log and passes each batch to `visit`, with the share of segments done.
-pub fn survey(disk: &dyn Disk, mut visit: impl FnMut(Records, f64)) -> Result<Survey, OpenError> {
+/// Where a batch is.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub segment: u64,
+    /// The share of the segments that come before.
+    pub done: f64,
+}
+
+/// Makes sure that no earlier release opens the folder again. It must hold a log.
+pub fn commit_to_format(disk: &dyn Disk) -> Result<(), OpenError> {
+    Ok(read_manifest(disk)?.write(&*disk.open(manifest::NAME)?)?)
+}
+
+/// Checks the whole log, and passes each batch to `visit`.
+pub fn survey(
+    disk: &dyn Disk,
+    mut visit: impl FnMut(Records, Place) -> Result<(), OpenError>,
+) -> Result<Survey, OpenError> {
     let present = segment::list(disk)?;
     let manifest = read_manifest(disk);
     let is_lost = matches!(
@@ -91,7 +118,13 @@ pub fn survey(disk: &dyn Disk, mut visit: impl FnMut(Records, f64)) -> Result<Su
         let mut reader = Reader::open(disk, manifest.segment(number))?;
         reader.check_header()?;
         while let Some(records) = reader.next_batch()? {
-            visit(records, done);
+            visit(
+                records,
+                Place {
+                    segment: number,
+                    done,
+                },
+            )?;
         }
         survey.sizes.push(reader.offset);
         if number < manifest.last {
@@ -140,6 +173,8 @@ impl Log {
         mut survey: Survey,
         fsync: Fsync,
         last_stamp: Stamp,
+        (limit, replayed): (Burden, Burden),
+        merge_room: u64,
     ) -> io::Result<Log> {
         let mut manifest = survey.manifest;
         let manifest_file = if survey.is_new {
@@ -170,6 +205,7 @@ impl Log {
         let mut queue = Queue::default();
         queue.space = Space::on_disk_of(disk.capacity()?);
         queue.last_stamp = last_stamp;
+        queue.backlog = Backlog::new(limit, replayed);
         let log = Log {
             next_round: Default::default(),
             fsync,
@@ -189,9 +225,11 @@ impl Log {
             sync_latency: Default::default(),
             wake_writer: Default::default(),
             wake_syncer: Default::default(),
-            wake_compactor: Default::default(),
+            wake_checkpointer: Default::default(),
         };
         log.count_segments(&log.files.lock());
+        log.files.lock().merge_room = merge_room;
+        log.files.lock().look_for_space()?;
         log.write()?;
         Ok(log)
     }

@@ -7,8 +7,9 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
+use super::backlog::Burden;
 use super::files::Files;
-use super::queue::{Appended, Lsn, Queue};
+use super::queue::{Lsn, Queue};
 use super::record::Encoded;
 use super::signal::Signal;
 use super::space::{Priority, Space};
@@ -41,7 +42,7 @@ pub struct Log {
     pub sync_latency: Histogram,
     pub wake_writer: Signal,
     pub wake_syncer: Signal,
-    pub wake_compactor: Signal,
+    pub wake_checkpointer: Signal,
 }
 
 impl Log {
@@ -52,11 +53,11 @@ impl Log {
     /// Queues the records as one atomic change. If this succeeds, the disk already has space set
     /// aside for them.
     #[inline]
-    pub fn append(&self, records: &[Encoded], priority: Priority) -> Attempt<Appended> {
+    pub fn append(&self, records: &[Encoded], priority: Priority, burden: Burden) -> Attempt<Lsn> {
         if self.has_failed() {
             return Err(Refusal::DiskFailed.into());
         }
-        self.queue.lock().push(records, priority)
+        self.queue.lock().push(records, priority, burden)
     }
 
     /// Whether a command that was given [`Ticket::LogRoom`](crate::model::Ticket) in this round
@@ -114,13 +115,13 @@ impl Log {
         self.queue.lock().space
     }
 
-    /// Lets clients append about `bytes` more before they have to wait, or any amount if `None`.
-    pub fn allow(&self, bytes: Option<u64>) {
-        self.adjust_queue(|queue| queue.allow(bytes));
-    }
-
-    /// Says that compaction can free nothing more, so that deletes stop waiting for it.
-    pub fn compaction_ended(&self) {
-        self.adjust_queue(Queue::compaction_ended);
+    /// Why writes are being refused, if they are.
+    pub fn check_writable(&self) -> Result<(), Refusal> {
+        let queue = self.queue.lock();
+        match queue.backlog.failure {
+            _ if self.has_failed() => Err(Refusal::DiskFailed),
+            _ if queue.refuses_writes => Err(Refusal::DiskFull),
+            failure => failure.map_or(Ok(()), Err),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Moving the queue to the disk: writing, syncing, allocating, and opening and dropping segments.
+//! Moving the queue to the disk: writing, syncing and allocating.
 //!
 //! Only the newest segment, the head, can hold anything unsynced, so a crash leaves a prefix.
 //! Running out of space is waited out. Any other error is final.
@@ -7,13 +7,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 use std::{io, mem};
 
-use rustix::io::Errno;
-
 use super::disk::is_out_of_space;
 use super::files::{Files, Head, SMALL_BATCH};
 use super::queue::{Lsn, Queue};
-use super::reader::Reader;
-use super::segment::{self, BATCH_HEADER_LEN};
+use super::segment::BATCH_HEADER_LEN;
 use super::space::Priority;
 use super::state::{Fsync, Log};
 
@@ -22,6 +19,10 @@ const MAX_UNSYNCED: u64 = 4 << 20;
 /// Nothing reads the log soon, so its pages are dropped from memory in steps of this size.
 const UNCACHE_STEP: u64 = 2 << 20;
 const MAX_SPARE_BUFFER: usize = 1 << 20;
+/// A disk is nearly full when it has less than this many times what a checkpoint needs.
+const NEARLY_FULL: u64 = 4;
+/// Until then, only what a checkpoint is likely to need is held, in case the disk fills at once.
+const USUAL_COMPRESSION: u64 = 4;
 
 impl Log {
     /// Makes everything that is queued safe, then sets space aside for what comes next.
@@ -32,9 +33,6 @@ impl Log {
                 self.sync_head(files)?;
             } else if files.written >= files.head.synced.load(Relaxed) + MAX_UNSYNCED {
                 self.wake_syncer.raise();
-            }
-            if files.may_rotate && files.written >= self.space().segment_size() {
-                self.rotate(files, false)?;
             }
             self.set_space_aside(files)
         })
@@ -57,7 +55,7 @@ impl Log {
     pub fn tick(&self) -> io::Result<()> {
         self.sync()?;
         self.with_files(|files| {
-            (files.may_allocate, files.may_rotate) = (true, true);
+            files.look_for_space()?;
             self.mark_synced(files)?;
             self.set_space_aside(files)?;
             self.adjust_queue(|queue| queue.wanted = 0);
@@ -71,9 +69,7 @@ impl Log {
         self.with_files(|files| {
             self.queue.lock().pause();
             self.drain_wholly(files)?;
-            // The room is kept, or a disk that fills meanwhile would leave none to delete in. A log
-            // of one segment has next to nothing to free.
-            if files.closed.is_empty() {
+            if !files.is_nearly_full {
                 files.truncate_head(files.written)?;
             }
             self.sync_head(files)?;
@@ -84,51 +80,9 @@ impl Log {
         })
     }
 
-    /// Closes the head and flips the pass. Returns the new pass and how many segments precede it,
-    /// or `None` if there is no room for a new head.
-    pub fn start_pass(&self) -> io::Result<Option<(bool, usize)>> {
-        self.with_files(|files| {
-            let has_started = self.rotate(files, true)?;
-            Ok(has_started.then(|| (self.queue.lock().pass, files.closed.len())))
-        })
-    }
-
-    /// There must be a closed segment.
-    pub fn read_oldest(&self) -> io::Result<Reader> {
-        let files = self.files.lock();
-        Reader::open(&*files.disk, files.manifest.segment(files.manifest.first))
-    }
-
-    /// Deletes the oldest segment, once all that has been appended is synced.
-    pub fn drop_oldest(&self) -> io::Result<()> {
-        self.with_files(|files| self.drain(files))?;
-        self.sync()?;
-        let dropped = self.with_files(|files| {
-            if !files.batch.is_empty() {
-                return Ok(None);
-            }
-            self.sync_head(files)?;
-            let last_stamp = self.queue.lock().last_stamp;
-            files.update_manifest(|m| (m.first, m.last_stamp) = (m.first + 1, last_stamp))?;
-            files.closed.pop_front();
-            Ok(Some((files.disk.clone(), files.manifest.first - 1)))
-        })?;
-        let (disk, number) = dropped.ok_or(io::ErrorKind::StorageFull)?;
-        // Deleting a large file is slow, so writers are not kept waiting for it.
-        match disk.remove(&segment::name(number)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            outcome => outcome.inspect_err(|error| self.fail(error))?,
-        }
-        self.with_files(|files| {
-            (files.may_allocate, files.may_rotate) = (true, true);
-            self.count_segments(files);
-            self.set_space_aside(files)
-        })
-    }
-
     /// Writes what is queued. If the disk is full in spite of the allocation, as can happen where
     /// files are copied on write, the batch is kept for the next try.
-    fn drain(&self, files: &mut Files) -> io::Result<()> {
+    pub(super) fn drain(&self, files: &mut Files) -> io::Result<()> {
         let is_retry = !files.batch.is_empty();
         if !is_retry {
             let mut queue = self.queue.lock();
@@ -160,7 +114,7 @@ impl Log {
         }
     }
 
-    fn drain_wholly(&self, files: &mut Files) -> io::Result<()> {
+    pub(super) fn drain_wholly(&self, files: &mut Files) -> io::Result<()> {
         self.drain(files)?;
         match files.batch.is_empty() {
             true => Ok(()),
@@ -177,7 +131,7 @@ impl Log {
         Ok(())
     }
 
-    fn sync_head(&self, files: &Files) -> io::Result<()> {
+    pub(super) fn sync_head(&self, files: &Files) -> io::Result<()> {
         self.sync_up_to(&files.head, files.written, self.written.load(Relaxed))
     }
 
@@ -201,76 +155,59 @@ impl Log {
         Ok(())
     }
 
-    /// Starts a new head. Returns false, and keeps the old one, if there is no room for it.
-    fn rotate(&self, files: &mut Files, starts_pass: bool) -> io::Result<bool> {
-        // No appends until `set_space_aside`: the old head's room is given up to make the new
-        // one's, and a pass must flip exactly between two segments.
-        self.queue.lock().pause();
-        let id = files.manifest.segment(files.manifest.last + 1);
-        let prepared = self.drain_wholly(files).and_then(|()| {
-            files.truncate_head(files.written + BATCH_HEADER_LEN as u64)?;
-            let file = id.create(&*files.disk)?;
-            files.write_batch(&mut [0; BATCH_HEADER_LEN], true)?;
-            Ok(file)
-        });
-        let is_short = |e: &io::Error| {
-            is_out_of_space(e)
-                || matches!(Errno::from_io_error(e), Some(Errno::MFILE | Errno::NFILE))
-        };
-        let rotated = match prepared {
-            Ok(file) => {
-                self.sync_head(files)?;
-                files.advance(file)?;
-                self.queue.lock().pass ^= starts_pass;
-                self.count_segments(files);
-                self.wake_compactor.raise();
-                true
-            }
-            // What was drained still has to be answered.
-            Err(error) if is_short(&error) => self.sync_head(files).map(|()| false)?,
-            Err(error) => return Err(error),
-        };
-        (files.may_allocate, files.may_rotate) = (true, rotated);
-        self.set_space_aside(files)?;
-        Ok(rotated)
-    }
-
     pub(super) fn count_segments(&self, files: &Files) {
         self.adjust_queue(|queue| queue.space.set_closed(&files.closed));
     }
 
     /// Allocates ahead of the records to come, and tells the queue what it may promise.
-    fn set_space_aside(&self, files: &mut Files) -> io::Result<()> {
+    pub(super) fn set_space_aside(&self, files: &mut Files) -> io::Result<()> {
         let head = |files: &Files, queue: &Queue| {
             files.written + (files.batch.len() + queue.batch.len()) as u64
         };
-        let (space, wanted) = {
+        let (mut space, wanted, backlog) = {
             let mut queue = self.queue.lock();
             queue.space.head = head(files, &queue);
-            (queue.space, queue.wanted)
+            (queue.space, queue.wanted, queue.backlog)
         };
-        let enough = space.head + space.needed_for(wanted + space.unit / 8, Priority::Write);
+        // A checkpoint writes each change again before its segment can go.
+        let for_checkpoint =
+            files.merge_room + backlog.recent.bytes + backlog.unfinished.bytes + space.unit;
+        let available = |files: &Files| {
+            files
+                .free
+                .saturating_add(files.allocated.saturating_sub(space.head))
+        };
+        let fits = |files: &Files, wanted: u64| {
+            available(files) >= for_checkpoint + space.unit / 4 + 2 * wanted
+        };
+        files.is_nearly_full = available(files) / NEARLY_FULL < for_checkpoint + wanted;
+        let mut is_tight = !fits(files, wanted);
+        let wanted = if is_tight { 0 } else { wanted };
+        let available = available(files);
+        space.held = match backlog.is_running {
+            true => 0,
+            false if files.is_nearly_full => for_checkpoint,
+            false => backlog.recent.bytes / USUAL_COMPRESSION,
+        };
+        let enough = space.head + space.needed_for(wanted + space.step() / 4, Priority::Write);
         if files.allocated < enough && files.may_allocate {
-            files.may_allocate = files.allocate(enough + space.unit / 2, space.chunk())?;
+            files.may_allocate = files.allocate(enough + space.step(), space.unit / 32)?;
+            files.free = files.disk.free_space()?;
         }
-        let is_tight = files.allocated < enough;
         let is_stalled = !files.batch.is_empty();
-        let space = self.adjust_queue(|queue| {
+        is_tight |= is_stalled || files.allocated < enough;
+        let (wants_checkpoint, is_full) = self.adjust_queue(|queue| {
             let head = head(files, queue);
             let room = files.allocated.saturating_sub(head);
-            queue.resume(
-                head,
-                if is_stalled { 0 } else { room },
-                is_tight || is_stalled,
-            );
-            queue.space
+            queue.space.held = space.held;
+            queue.resume(head, if is_stalled { 0 } else { room }, is_tight);
+            let fitting = (available / NEARLY_FULL).max(space.unit / 8);
+            queue.backlog.bytes_that_fit = fitting.min(queue.backlog.limit.bytes);
+            (queue.wants_checkpoint(), queue.refuses_writes)
         });
-        if space.is_tight {
-            self.wake_compactor.raise();
+        if wants_checkpoint {
+            self.wake_checkpointer.raise();
         }
-        // What clients are writing may be refused while a smaller record would still fit.
-        let is_refusing = space.is_full() || space.room < space.needed_for(wanted, Priority::Write);
-        let is_full = space.is_tight && (is_refusing || files.was_full);
         match (mem::replace(&mut files.was_full, is_full), is_full) {
             (false, true) => tracing::warn!("the disk is full; only reads and deletes are served"),
             (true, false) => tracing::info!("the disk has room again"),
@@ -279,7 +216,10 @@ impl Log {
         Ok(())
     }
 
-    fn with_files<T>(&self, work: impl FnOnce(&mut Files) -> io::Result<T>) -> io::Result<T> {
+    pub(super) fn with_files<T>(
+        &self,
+        work: impl FnOnce(&mut Files) -> io::Result<T>,
+    ) -> io::Result<T> {
         let mut files = self.files.lock();
         self.check_alive()?;
         work(&mut files).inspect_err(|error| self.fail(error))
@@ -292,7 +232,7 @@ impl Log {
         }
     }
 
-    fn fail(&self, error: &io::Error) {
+    pub(super) fn fail(&self, error: &io::Error) {
         if !self.has_failed.swap(true, Relaxed) {
             tracing::error!("the disk failed: {error}. Writes are refused until a restart");
         }

@@ -31,7 +31,11 @@ const LEASED: u16 = 1 << 5;
 const HAS_FLAGS: u16 = 1 << 6;
 const HAS_XATTRS: u16 = 1 << 7;
 const DELETED: u16 = 1 << 8;
-const PASS: u16 = 1 << 9;
+/// It differs from what the cold files hold, and changed in a period of this parity.
+const CHANGED: u16 = 1 << 9;
+const ODD_PERIOD: u16 = 1 << 10;
+/// The cold files have no version of it.
+const ONLY_HERE: u16 = 1 << 11;
 /// The rest of the time of use, whose low 24 bits have a field of their own.
 const USED_AT_SHIFT: u32 = 12;
 
@@ -128,16 +132,25 @@ impl Item {
         if self.start().addr() != address {
             return false;
         }
-        let mut moved = Item::new(heap, self.hash(), self.view(), self.header().used_at());
-        moved.header_mut().state = self.header().state;
-        *self = moved;
+        *self = self.duplicate(heap);
         true
+    }
+
+    pub fn duplicate(&self, heap: &Arc<Heap>) -> Item {
+        let mut copy = Item::new(heap, self.hash(), self.view(), self.header().used_at());
+        copy.header_mut().state = self.header().state;
+        copy
     }
 
     /// The memory that such an item takes, the allocator's rounding included.
     #[inline]
     pub fn footprint_of(content: ItemView) -> usize {
         heap::size_for(len(content))
+    }
+
+    /// The same for content whose value, of `value_len` bytes, may have been left out.
+    pub fn footprint_with(content: ItemView, value_len: usize) -> usize {
+        heap::size_for(len(content) - content.value.len() + value_len)
     }
 
     #[inline]
@@ -203,6 +216,12 @@ impl Item {
         self.is(DELETED)
     }
 
+    /// Whether it is a tombstone that has nothing to keep.
+    #[inline]
+    pub fn is_bare_tombstone(&self) -> bool {
+        self.is_tombstone() && !self.is(HAS_XATTRS)
+    }
+
     /// Whether commands can see it.
     #[inline]
     pub fn is_live(&self, now: u32) -> bool {
@@ -257,14 +276,24 @@ impl Item {
         self.set(LEASED, leased);
     }
 
-    /// Whether compaction's pass over the log was an odd one when it was last logged whole.
-    pub fn pass(&self) -> bool {
-        self.is(PASS)
+    /// `None` if the cold files hold it as it is. Otherwise, the parity of the period between
+    /// checkpoints in which it changed.
+    #[inline]
+    pub fn changed_in(&self) -> Option<bool> {
+        self.is(CHANGED).then_some(self.is(ODD_PERIOD))
+    }
+
+    /// Whether it was made in that period, where there was no item before.
+    #[inline]
+    pub fn is_only_here(&self) -> bool {
+        self.is(ONLY_HERE)
     }
 
     #[inline]
-    pub fn set_pass(&mut self, pass: bool) {
-        self.set(PASS, pass);
+    pub(super) fn mark(&mut self, changed_in: Option<bool>, is_only_here: bool) {
+        self.set(CHANGED, changed_in.is_some());
+        self.set(ODD_PERIOD, changed_in == Some(true));
+        self.set(ONLY_HERE, is_only_here);
     }
 
     /// Recent reads, up to seven.

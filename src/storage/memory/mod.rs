@@ -6,6 +6,7 @@ mod locks;
 mod partition;
 mod recent_writes;
 mod table;
+mod unstored;
 
 pub use heap::{Heap, allow_huge_pages};
 pub use item::{Item, ItemHint, Version};
@@ -13,3 +14,4 @@ pub use locks::Locks;
 pub use partition::Partition;
 pub use recent_writes::RecentWrites;
 pub use table::{Position, SlotHint};
+pub use unstored::Unstored;

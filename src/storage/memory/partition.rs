@@ -44,6 +44,11 @@ impl Partition {
         self.table.find(key)
     }
 
+    #[inline]
+    pub fn find_by(&self, hash: u32, is_wanted: impl Fn(&Item) -> bool) -> Position {
+        self.table.find_by(hash, is_wanted)
+    }
+
     pub fn find_version(&self, version: Version) -> Position {
         (self.table).find_by(version.hash(), |item| item.version() == version)
     }
@@ -89,17 +94,29 @@ impl Partition {
                 index
             }
             Position::Vacant(index) => {
-                self.item_bytes += Item::footprint_of(content);
-                let old_table = self.table.footprint();
-                let index = self
-                    .table
-                    .insert(index, Item::new(heap, hash, content, now));
-                if self.table.footprint() != old_table {
-                    heap.note_abandoned(old_table);
-                }
-                index
+                self.insert(heap, index, Item::new(heap, hash, content, now))
             }
         }
+    }
+
+    /// Puts `item` at the vacant position `index`, and returns where it ended up.
+    #[inline]
+    pub fn insert(&mut self, heap: &Heap, index: usize, item: Item) -> usize {
+        self.first_expiry = self.first_expiry.min(item.expiry());
+        self.item_bytes += item.footprint();
+        let old_table = self.table.footprint();
+        let index = self.table.insert(index, item);
+        if self.table.footprint() != old_table {
+            heap.note_abandoned(old_table);
+        }
+        index
+    }
+
+    /// Returns the item whose place it takes, which has the same key.
+    pub fn swap(&mut self, index: usize, item: Item) -> Item {
+        self.first_expiry = self.first_expiry.min(item.expiry());
+        self.item_bytes = self.item_bytes + item.footprint() - self.get(index).footprint();
+        std::mem::replace(self.table.get_mut(index), item)
     }
 
     /// Changes an item's CAS, expiry and staleness.
@@ -116,8 +133,12 @@ impl Partition {
 
     /// The items whose keys have this hash.
     pub fn with_hash(&self, hash: u32) -> impl Iterator<Item = &Item> {
-        let items = self.table.items(self.table.span(hash, 1).0);
-        items.filter(move |item| item.hash() == hash)
+        self.table.items(self.table.run_of(hash))
+    }
+
+    /// The indexes of the same items.
+    pub fn indexes_with_hash(&self, hash: u32) -> std::ops::Range<usize> {
+        self.table.run_of(hash)
     }
 
     /// The items in about `count` slots from hash `from`, and the hash to go on from, if any.

@@ -33,8 +33,13 @@ const HINT_HOMES: u64 = (1 << HINT_HOME_BITS) - 1;
 impl SlotHint {
     #[inline]
     pub fn prefetch(self, key: Key) {
+        self.prefetch_hash(key.hash());
+    }
+
+    #[inline]
+    pub fn prefetch_hash(self, hash: u32) {
         let slots = (self.0 >> HINT_HOME_BITS) as usize * HINT_ALIGN;
-        let home = slots + footprint(home(key.hash(), self.0 & HINT_HOMES));
+        let home = slots + footprint(home(hash, self.0 & HINT_HOMES));
         prefetch(home);
         // A probe often runs on into the next cache line.
         prefetch(home + footprint(4));
@@ -120,6 +125,19 @@ impl Table {
         if size < self.slots.len() {
             self.resize(size);
         }
+    }
+
+    /// The slots that hold this hash.
+    #[inline]
+    pub fn run_of(&self, hash: u32) -> Range<usize> {
+        let start = self.seek(hash);
+        let has_it = |slot: &&Option<Item>| slot.as_ref().is_some_and(|item| item.hash() == hash);
+        start
+            ..start
+                + self.slots[start.min(self.slots.len())..]
+                    .iter()
+                    .take_while(has_it)
+                    .count()
     }
 
     /// About `count` slots starting at hash `from`, and the hash to go on from, if any.

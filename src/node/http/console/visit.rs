@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::link::Link;
 use super::problem::Problem;
-use crate::engine::Handle;
+use crate::engine::{Handle, Scan, Scanned};
 use crate::model::event_key::Hour;
 use crate::model::{DEFAULT_BUCKET, Key};
 use crate::node::http::form;
@@ -118,6 +118,13 @@ impl Visit {
             .handle()
             .blocking(|handle| handle.inspect(key, &mut look));
         found.map_err(Problem::unavailable)
+    }
+
+    pub fn step(&self, scan: &mut Scan, mut visit: impl FnMut(Scanned)) -> Result<(), Problem> {
+        let stepped = self
+            .handle()
+            .blocking(|handle| scan.step(handle, &mut visit));
+        stepped.map_err(Problem::unavailable)
     }
 
     pub fn has(&self, key: impl AsRef<[u8]>) -> Result<bool, Problem> {

@@ -15,7 +15,7 @@ use crate::storage::cold::error::{InFile, Result};
 pub const MANIFEST: &str = "manifest";
 /// What the manifest is renamed to when the tree is removed.
 pub const REMOVED: &str = "removed";
-const MAX_OPEN_FILES: usize = 256;
+pub const MAX_OPEN_FILES: usize = 256;
 /// What an open table takes besides its top-level indexes, roughly.
 const OPEN_TABLE_BYTES: u64 = 1024;
 

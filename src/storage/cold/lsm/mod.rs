@@ -16,5 +16,6 @@ mod table;
 mod tree;
 mod trees;
 
+pub use folder::MAX_OPEN_FILES;
 pub use salvage::{Loss, Repair};
 pub use trees::LsmTrees;

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::reading::{Reading, Text};
-use crate::engine::Cursor;
+use crate::engine::{Scan, Scanned};
 use crate::events::reader::Extent;
 use crate::model::event_key::{Day, EventType, Series, split_counter_key};
-use crate::model::parse_counter;
+use crate::model::{Selection, parse_counter};
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
@@ -77,7 +77,7 @@ impl Reading for Counts {
         let order = visit.parse("sort")?.unwrap_or(Order::Total);
         let offset = visit.parse("offset")?.unwrap_or(0);
         let limit = visit.limit(MAX_ROWS)?;
-        let survey = Survey::take(visit, visit.parse("day")?);
+        let survey = Survey::take(visit, visit.parse("day")?)?;
         let day = survey.day.unwrap_or(visit.this_hour().day());
 
         let wanted = filter.trim().to_lowercase();
@@ -119,15 +119,15 @@ struct Survey {
 
 impl Survey {
     /// With no `chosen` day it keeps the latest seen so far, so one pass is enough.
-    fn take(visit: &Visit, chosen: Option<Day>) -> Survey {
+    fn take(visit: &Visit, chosen: Option<Day>) -> Result<Survey, Problem> {
         let mut survey = Survey {
             day: chosen,
             ..Survey::default()
         };
-        let mut cursor = Some(Cursor::default());
-        while let Some(from) = cursor {
-            cursor = visit.handle().scan_counters(from, |item, _| {
-                let Some((spelling, hour)) = split_counter_key(item.key()) else {
+        let mut scan = Scan::items(Selection::Counters);
+        while !scan.is_done() {
+            visit.step(&mut scan, |Scanned { item, .. }| {
+                let Some((spelling, hour)) = split_counter_key(item.key) else {
                     return;
                 };
                 survey.days.insert(hour.day());
@@ -137,14 +137,14 @@ impl Survey {
                     (survey.day, survey.unreadable) = (day, 0);
                 }
                 if day == survey.day {
-                    let counter = parse_counter(item.value());
+                    let counter = parse_counter(item.value);
                     survey.unreadable += usize::from(counter.is_none());
                     survey.counters.entry(spelling.to_owned()).or_default()[hour.of_day()] =
                         counter;
                 }
-            });
+            })?;
         }
-        survey
+        Ok(survey)
     }
 }
 

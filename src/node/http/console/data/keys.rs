@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::reading::{Reading, Text};
 use super::value::{Value, printable};
-use crate::engine::{Cursor, Grant};
-use crate::model::MAX_KEY_LEN;
+use crate::engine::{Grant, Scan};
+use crate::model::{MAX_KEY_LEN, Selection};
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
@@ -159,26 +159,23 @@ impl Reading for Listing {
         if prefix > after && visit.has(prefix)? {
             first.offer(prefix);
         }
-        let (mut matches, mut searched) = (0, 0);
-        let (started, mut cursor) = (Instant::now(), Some(Cursor::default()));
-        while let Some(from) = cursor.filter(|_| is_thorough || started.elapsed() < SEARCH_TIME) {
-            cursor = visit.handle().scan(from, |item, _| {
-                searched += 1;
-                if item.key().starts_with(prefix) {
-                    matches += 1;
-                    if item.key() > after {
-                        first.offer(item.key());
-                    }
+        let mut matches = 0;
+        let (started, mut scan) = (Instant::now(), Scan::keys(Selection::prefix(prefix)));
+        while !scan.is_done() && (is_thorough || started.elapsed() < SEARCH_TIME) {
+            visit.step(&mut scan, |found| {
+                matches += 1;
+                if found.item.key > after {
+                    first.offer(found.item.key);
                 }
-            });
+            })?;
         }
-        let (mut keys, complete) = (first.keys, cursor.is_none());
+        let (mut keys, complete) = (first.keys, scan.is_done());
         let has_more = keys.len() > limit && keys.pop_last().is_some();
         // An incomplete search offers no next page, which would skip the keys that it missed.
         let next_after = keys.last().filter(|_| has_more && complete).cloned();
         Ok(Listing {
             matches,
-            searched,
+            searched: matches,
             complete,
             next: (next_after.as_ref())
                 .map(|key| percent_encode(key, NON_ALPHANUMERIC).to_string()),

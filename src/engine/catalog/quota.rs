@@ -1,0 +1,49 @@
+//! A limit on the bytes of a bucket's keys and values.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+
+const NONE: u64 = u64::MAX;
+
+pub struct Quota {
+    limit: AtomicU64,
+    /// Kept up only while there is a limit, since every writer shares it.
+    used: CachePadded<AtomicU64>,
+}
+
+impl Default for Quota {
+    fn default() -> Quota {
+        Quota {
+            limit: NONE.into(),
+            used: Default::default(),
+        }
+    }
+}
+
+impl Quota {
+    #[inline]
+    pub fn limit(&self) -> Option<u64> {
+        Some(self.limit.load(Relaxed)).filter(|&limit| limit != NONE)
+    }
+
+    /// Every partition must be locked.
+    pub fn set(&self, limit: Option<u64>, used: usize) {
+        self.limit.store(limit.unwrap_or(NONE), Relaxed);
+        self.used.store(used as u64, Relaxed);
+    }
+
+    /// Whether an item may go from `old` bytes to `new`. It may always shrink.
+    #[inline]
+    pub fn admits(&self, old: usize, new: usize) -> bool {
+        let fits = |limit| self.used.load(Relaxed) + (new - old) as u64 <= limit;
+        new <= old || self.limit().is_none_or(fits)
+    }
+
+    #[inline]
+    pub fn note(&self, old: usize, new: usize) {
+        if old != new && self.limit().is_some() {
+            (self.used).fetch_add((new as u64).wrapping_sub(old as u64), Relaxed);
+        }
+    }
+}
