@@ -213,6 +213,7 @@ fn openssl(words: &str, files: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn a_client_says_that_an_authoritys_key_is_unsupported() {
     let [authority, authority_key, certificate, key] = [""; 4].map(file);
     let (authority, authority_key) = (path(&authority), path(&authority_key));
@@ -253,6 +254,7 @@ fn a_version_1_certificate_is_named() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn an_unsupported_kind_of_key_is_named() {
     for (kind, new_key) in [
         ("P-521", "ec -pkeyopt ec_paramgen_curve:P-521"),
