@@ -69,9 +69,20 @@ fn large_requests_and_replies_draw_on_the_reserve() {
         assert_eq!(refused.status, 503);
         assert!(refused.body.contains("memory reserve"), "{}", refused.body);
     }
-    let mut long_head = Telnet(BufReader::new(connect(address)));
-    long_head.send(format!("GET /health?{} HTTP/1.0\r\n\r\n", &value[..30_000]));
-    assert_eq!(long_head.rest(), "");
+    let long_head = format!("GET /health?{} HTTP/1.0\r\n\r\n", &value[..30_000]);
+    let long_body = format!(
+        "{POST} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{value}",
+        value.len()
+    );
+    for request in [long_head, long_body] {
+        let mut client = Telnet(BufReader::new(connect(address)));
+        client.send(request);
+        let reply = client.rest();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        assert!(head.starts_with("HTTP/1.1 503 "), "{head}");
+        assert!(head.contains(&format!("content-length: {}\r\n", body.len())));
+        assert!(body.contains("memory reserve"), "{body}");
+    }
     drop(all);
     assert!(get("/api/value?key=k").body == value);
 }

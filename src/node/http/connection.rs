@@ -85,15 +85,35 @@ async fn serve_requests(
         .max_buf_size(MAX_BUFFER)
         .half_close(true)
         .serve_connection(TokioIo::new(&wire), service);
-    let mut connection = pin!(connection);
-    tokio::select! {
-        // hyper goes first, so that a request that has arrived is seen before idleness is judged.
-        biased;
-        served = &mut connection => return served.map_err(io::Error::other),
-        outcome = until_unwanted(&wire, socket, &shared.slots, phases) => return outcome,
-        _ = stop.changed() => connection.as_mut().graceful_shutdown(),
+    let may_answer = {
+        let mut connection = pin!(connection);
+        tokio::select! {
+            // hyper goes first, so that a request that has arrived is seen before idleness is judged.
+            biased;
+            served = &mut connection => return served.map_err(io::Error::other),
+            () = until(|| wire.is_starved()) => {
+                wire.is_flushed() && !matches!(*phases.borrow(), Phase::SendingReply)
+            }
+            outcome = until_unwanted(&wire, socket, &shared.slots, phases.clone()) => return outcome,
+            _ = stop.changed() => {
+                connection.as_mut().graceful_shutdown();
+                return connection.await.map_err(io::Error::other);
+            }
+        }
+    };
+    match may_answer {
+        true => wire.turn_away().await,
+        false => Err(io::ErrorKind::OutOfMemory.into()),
     }
-    connection.await.map_err(io::Error::other)
+}
+
+/// For what only hyper changes. It shares this task, so whatever lets it run also polls this again.
+async fn until(holds: impl Fn() -> bool) {
+    poll_fn(|_| match holds() {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
+    .await;
 }
 
 /// Returns when the client has gone, or is idle while another needs its slot.
@@ -108,13 +128,8 @@ async fn until_unwanted(
         let watch = async {
             match phase {
                 Phase::AwaitingRequest => {
-                    // The end of the last reply may still be queued. hyper shares this task, so
-                    // whatever lets it write more also polls this again.
-                    poll_fn(|_| match wire.is_flushed() {
-                        true => Poll::Ready(()),
-                        false => Poll::Pending,
-                    })
-                    .await;
+                    // The end of the last reply may still be queued.
+                    until(|| wire.is_flushed()).await;
                     slot_is_wanted(slots).await;
                     Ok(())
                 }

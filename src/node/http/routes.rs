@@ -13,7 +13,10 @@ use super::{buckets, console, guard, metrics, query};
 pub fn router(site: Arc<Site>) -> Router {
     Router::new()
         .merge(buckets::routes())
-        .merge(query::routes())
+        .merge(query::routes(
+            site.service.engine.clone(),
+            site.statements.clone(),
+        ))
         .route("/metrics", get(metrics::serve))
         .merge(console::routes())
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))

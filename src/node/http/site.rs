@@ -10,7 +10,7 @@ pub struct Site {
     pub service: Arc<Service>,
     /// The DNS names that may be used to reach it when there are no users.
     pub allowed_hosts: Vec<String>,
-    pub statements: Statements,
+    pub statements: Arc<Statements>,
 }
 
 impl Site {
@@ -18,7 +18,7 @@ impl Site {
         Ok(Site {
             service,
             allowed_hosts,
-            statements: Statements::new()?,
+            statements: Arc::new(Statements::new()?),
         })
     }
 }

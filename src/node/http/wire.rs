@@ -8,9 +8,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink};
 use tokio::net::TcpStream;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Sleep, sleep, timeout};
 
 use crate::engine::Grant;
 
@@ -22,6 +22,17 @@ const UNCHARGED_REQUEST: usize = 8 << 10;
 const WRITE_DEADLINE: Duration = Duration::from_secs(60);
 /// Every response starts with these bytes, so they can be sent before the response is known.
 const RESPONSE_START: &[u8] = b"HTTP/1.";
+/// How long the rest of a request that has been turned away is read and dropped.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+/// It has the form of the query service's errors, since most long requests are statements.
+const OUT_OF_RESERVE: &str = concat!(
+    "HTTP/1.1 503 Service Unavailable\r\n",
+    "content-type: application/json\r\n",
+    "content-length: 99\r\n",
+    "connection: close\r\n\r\n",
+    r#"{"errors":[{"code":5000,"msg":"the memory reserve is used up; try again later"}],"status":"fatal"}"#,
+    "\n",
+);
 
 /// hyper reads and writes through a reference, which leaves the connection free to probe.
 pub struct Wire<Stream>(Mutex<State<Stream>>);
@@ -31,6 +42,8 @@ struct State<Stream> {
     /// Pays for hyper's read buffer once that has grown. It never shrinks again.
     buffer: Grant,
     read_since_reply: usize,
+    /// The reserve could not pay for the buffer, so hyper is given no more input.
+    is_starved: bool,
     /// How many bytes of the next response have been sent as probes.
     sent_early: usize,
     is_flushed: bool,
@@ -43,6 +56,7 @@ impl<Stream: AsyncWrite + Unpin> Wire<Stream> {
             stream,
             buffer,
             read_since_reply: 0,
+            is_starved: false,
             sent_early: 0,
             is_flushed: true,
             write_timer: None,
@@ -52,6 +66,31 @@ impl<Stream: AsyncWrite + Unpin> Wire<Stream> {
     /// Whether the socket has taken all that hyper had to send.
     pub fn is_flushed(&self) -> bool {
         self.0.lock().is_flushed
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.0.lock().is_starved
+    }
+
+    /// Answers the request that hyper was starved of. No other response may be under way.
+    pub async fn turn_away(self) -> io::Result<()>
+    where
+        Stream: AsyncRead,
+    {
+        let State {
+            mut stream,
+            sent_early,
+            ..
+        } = self.0.into_inner();
+        let answer = async {
+            stream
+                .write_all(&OUT_OF_RESERVE.as_bytes()[sent_early..])
+                .await?;
+            stream.shutdown().await?;
+            // Closing with input unread resets the connection, and the client would lose the answer.
+            copy(&mut stream, &mut sink()).await.map(drop)
+        };
+        timeout(DRAIN_DEADLINE, answer).await?
     }
 
     /// Sends one byte of a response that has not begun, if one can be sent at once.
@@ -92,8 +131,10 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for &Wire<Stream> {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let state = &mut *self.0.lock();
-        if state.read_since_reply >= UNCHARGED_REQUEST {
-            (state.buffer.resize(MAX_BUFFER)).map_err(io::Error::other)?;
+        if state.read_since_reply >= UNCHARGED_REQUEST && state.buffer.resize(MAX_BUFFER).is_err() {
+            // The connection's task looks at this before it sleeps.
+            state.is_starved = true;
+            return Poll::Pending;
         }
         let filled = buffer.filled().len();
         ready!(Pin::new(&mut state.stream).poll_read(context, buffer))?;
