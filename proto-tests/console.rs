@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::events::{INGEST, lines, run};
 use crate::support::{Packet, Response, Tallyd, Telnet, connect, tallyd};
 
 const EVENTS: &str = "events?type=RouterError&hour=2015062216";
@@ -24,7 +25,7 @@ fn text(server: &Tallyd, path: &str) -> String {
     response.body
 }
 
-fn api(server: &Tallyd, route: &str) -> Value {
+pub fn api(server: &Tallyd, route: &str) -> Value {
     serde_json::from_str(&text(server, &format!("/api/{route}"))).unwrap()
 }
 
@@ -216,4 +217,34 @@ fn the_cas_of_a_locked_item_is_hidden() {
     for path in ["/key?key=k", "/api/key?key=k", "/keys", "/api/keys"] {
         assert!(!text(&server, path).contains(&secret), "{path}");
     }
+}
+
+#[test]
+fn pages_of_keys_join_up_wherever_the_keys_are() {
+    let server = Tallyd::start(&["-m", "8", "--fsync", "everysec"]);
+    run(&server, INGEST, lines(0..12_000)).expect(0, &[]);
+    run(&server, "compact", "").expect(0, &[]);
+    let mut telnet = Telnet::to(&server);
+    assert_eq!(telnet.ask("delete E::2015062216::10"), "DELETED");
+    telnet.set("E::2015062216::1!", "new");
+    let numbers = (1..=12_000).filter(|&n| n != 10).map(|n| n.to_string());
+    let endings = numbers.chain(["1!".into(), "counter".into()]);
+    let mut keys = Vec::from_iter(endings.map(|end| format!("E::2015062216::{end}")));
+    keys.sort();
+
+    let mut after = String::new();
+    for expected in keys.chunks(20).take(3) {
+        let page = api(&server, &format!("keys?limit=20&after={after}"));
+        assert_eq!(column(&page["items"], "key"), json!(expected));
+        assert_eq!(
+            (&page["matches"], &page["complete"]),
+            (&json!(10_000), &json!(false))
+        );
+        after = page["next"].as_str().unwrap().to_owned();
+    }
+    assert_eq!(api(&server, "keys?thorough=true")["matches"], keys.len());
+    let last = api(&server, "keys?prefix=E::&after=E::2015062216::9998");
+    assert_eq!(column(&last["items"], "key"), json!(keys[keys.len() - 2..]));
+    assert_eq!((&last["matches"], &last["next"]), (&json!(2), &Value::Null));
+    assert_eq!(api(&server, "keys?prefix=E::&after=F")["items"], json!([]));
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Response, Tallyd, Telnet, eventually, tallyd};
 
-fn metric(server: &Tallyd, name: &str) -> f64 {
+pub fn metric(server: &Tallyd, name: &str) -> f64 {
     let page = Response::get(server, "/metrics", &[]).body;
     let prefix = format!("tallyd_{name} ");
     let value = page.lines().find_map(|line| line.strip_prefix(&prefix));

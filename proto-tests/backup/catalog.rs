@@ -141,8 +141,8 @@ fn what_this_release_does_not_know_is_refused_by_name() {
             "line 3: unknown variant `view`",
         ),
         (
-            with(r#"{"catalog":"bucket","name":"c","quota":1}"#),
-            "line 3: unknown field `quota`",
+            with(r#"{"catalog":"bucket","name":"c","colour":1}"#),
+            "line 3: unknown field `colour`",
         ),
         (with(r#"{"user":"ada"}"#), "line 3: unknown field `user`"),
         (

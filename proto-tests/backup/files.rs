@@ -65,8 +65,9 @@ fn a_listing_may_start_with_ok_even_if_it_is_then_refused() {
 
 #[test]
 fn a_catalog_that_cannot_be_carried_is_not_lost_in_silence() {
-    let newer = lister(&["CATALOG {\"catalog\":\"bucket\",\"name\":\"b\",\"quota\":1}\r\nEND\r\n"]);
-    run_at(newer, "dump --bucket b", &[], "").expect(1, &["unknown field `quota`"]);
+    let newer =
+        lister(&["CATALOG {\"catalog\":\"bucket\",\"name\":\"b\",\"colour\":1}\r\nEND\r\n"]);
+    run_at(newer, "dump --bucket b", &[], "").expect(1, &["unknown field `colour`"]);
     let older = lister(&["ERROR\r\n", "END\r\n", "END\r\n"]);
     run_at(older, "dump --bucket b", &[], "").expect(0, &["too old to list its indexes"]);
 }

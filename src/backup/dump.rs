@@ -7,7 +7,7 @@ use super::format::Writer;
 use super::item::Item;
 use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
 use crate::model::is_counter_key;
-use crate::protocol::catalog::{BucketEntry, CatalogEntry};
+use crate::protocol::catalog::CatalogEntry;
 
 pub struct Dumper {
     options: ConnectOptions,
@@ -29,7 +29,7 @@ impl Dumper {
         for name in buckets.iter().cloned() {
             let entries = server.catalog(&name)?;
             lacks_indexes |= entries.is_none();
-            catalog.extend(entries.unwrap_or(vec![CatalogEntry::Bucket(BucketEntry { name })]));
+            catalog.extend(entries.unwrap_or(vec![CatalogEntry::plain_bucket(name)]));
         }
         Ok(Dumper {
             reader: ItemReader::connect(options)?,

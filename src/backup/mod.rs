@@ -10,6 +10,7 @@ mod error;
 pub mod format;
 mod indexes;
 mod item;
+mod quotas;
 mod restore;
 
 pub use catalog::Catalog;
@@ -17,4 +18,5 @@ pub use dump::Dumper;
 pub use error::Error;
 pub use indexes::{IndexReport, MissingIndex, restore_indexes};
 pub use item::Item;
+pub use quotas::{QuotaNotSet, restore_quotas};
 pub use restore::{Restorer, Totals};

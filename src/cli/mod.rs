@@ -18,7 +18,10 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use commands::memcached::{self, Memcached};
-use commands::{bucket, check, counts, demo, dump, health, ingest, last, query, restore, serve};
+use commands::{
+    bucket, check, compact, counts, demo, dump, health, ingest, last, query, restore, serve,
+};
+use options::connect::ConnectArgs;
 use options::{Options, environment};
 use program::{MEMCACHED, TALLYD, is_own_name};
 
@@ -66,9 +69,11 @@ enum Command {
     Dump(dump::Args),
     /// Load a dump into a running server
     Restore(restore::Args),
-    /// List, create or drop buckets
+    /// List, create, limit or drop buckets
     #[command(subcommand)]
     Bucket(bucket::Command),
+    /// Shrink a running server's data to its smallest form on disk
+    Compact(ConnectArgs),
     /// Show the console on a throwaway server with made-up events
     Demo(demo::Args),
     /// Verify a data folder, or repair it
@@ -135,6 +140,7 @@ impl Invocation {
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
                 Command::Bucket(command) => bucket::run(command),
+                Command::Compact(connect) => compact::run(connect),
                 Command::Demo(args) => demo::run(args),
                 Command::Check(args) => check::run(args),
                 Command::Health(args) => health::run(args, &matches, server_options),

@@ -1,17 +1,20 @@
-//! Lists, describes, creates, drops and enters buckets. memcached counts as having only `default`.
+//! Lists, describes, creates, limits, drops and enters buckets. memcached counts as having only `default`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::display::printable;
 use super::error::{Error, Fault};
 use super::login;
 use super::options::ConnectOptions;
-use super::replies::take_line;
+use super::replies::{UNKNOWN_COMMAND, take_line};
 use crate::model::{DEFAULT_BUCKET, Refusal, check_bucket_name};
 use crate::protocol::binary::wire::{Opcode, Status};
-use crate::protocol::catalog::{BucketEntry, CatalogEntry};
-
-/// memcached's answer to a command that it does not know.
-const UNKNOWN_COMMAND: &str = "ERROR";
+use crate::protocol::catalog::CatalogEntry;
+use crate::protocol::usage::BucketUsage;
 
 pub struct Buckets {
     connection: Connection,
@@ -45,12 +48,34 @@ impl Buckets {
         Ok(names)
     }
 
+    /// What each bucket holds, in alphabetical order.
+    pub fn usage(&mut self) -> Result<Vec<BucketUsage>, Error> {
+        let mut buckets = BTreeMap::<String, Value>::new();
+        self.connection.exchange(b"stats buckets\r\n", |input| {
+            while let Some(line) = take_line(input)? {
+                match line.split([' ', ':']).collect::<Vec<_>>()[..] {
+                    ["STAT", name, figure, value] if check_bucket_name(name).is_ok() => {
+                        let bucket = buckets
+                            .entry(name.into())
+                            .or_insert(json!({ "name": name }));
+                        bucket[figure] = value.parse::<u64>().ok().into();
+                    }
+                    ["END"] => return Ok(true),
+                    [UNKNOWN_COMMAND] => return Err(Fault::Lacks("stats buckets")),
+                    _ => return Err(Fault::not_meta(&line)),
+                }
+            }
+            Ok(false)
+        })?;
+        serde_json::from_value(buckets.into_values().collect())
+            .map_err(|_| self.connection.error(Fault::NoStat("buckets")))
+    }
+
     /// The entries of a bucket and its indexes, or `None` from tallyd 0.1, which cannot give them.
     pub fn catalog(&mut self, name: &str) -> Result<Option<Vec<CatalogEntry>>, Error> {
         match select_in_text(&mut self.connection, name) {
             Err(error) if matches!(error.fault, Fault::NoBuckets) && name == DEFAULT_BUCKET => {
-                let name = name.to_owned();
-                return Ok(Some(vec![CatalogEntry::Bucket(BucketEntry { name })]));
+                return Ok(Some(vec![CatalogEntry::plain_bucket(name.to_owned())]));
             }
             selected => selected?,
         }
@@ -73,6 +98,17 @@ impl Buckets {
 
     pub fn create(&mut self, name: &str) -> Result<(), Error> {
         command(&mut self.connection, "bucket create", name)
+    }
+
+    pub fn set_quota(&mut self, name: &str, bytes: Option<NonZeroU64>) -> Result<(), Error> {
+        let bytes = bytes.map_or("none".to_owned(), |bytes| bytes.to_string());
+        let request = format!("bucket quota {name} {bytes}\r\n");
+        expect_ok(
+            &mut self.connection,
+            &request,
+            name,
+            Fault::Lacks("bucket quota"),
+        )
     }
 
     pub fn remove(&mut self, name: &str) -> Result<(), Error> {
@@ -109,12 +145,23 @@ pub(super) fn select_in_binary(connection: &mut Connection, name: &str) -> Resul
 
 /// `name` must have passed [`check_bucket_name`], which makes it one word.
 fn command(connection: &mut Connection, words: &str, name: &str) -> Result<(), Error> {
-    match connection
-        .ask_text(&format!("{words} {name}\r\n"))?
-        .as_str()
-    {
+    expect_ok(
+        connection,
+        &format!("{words} {name}\r\n"),
+        name,
+        Fault::NoBuckets,
+    )
+}
+
+fn expect_ok(
+    connection: &mut Connection,
+    request: &str,
+    name: &str,
+    if_unknown: Fault,
+) -> Result<(), Error> {
+    match connection.ask_text(request)?.as_str() {
         "OK" => Ok(()),
-        UNKNOWN_COMMAND => Err(connection.error(Fault::NoBuckets)),
+        UNKNOWN_COMMAND => Err(connection.error(if_unknown)),
         line => Err(connection.error(fault_in(line, name))),
     }
 }

@@ -40,6 +40,10 @@ pub enum Fault {
     Bucket { name: String, cause: String },
     #[error("the server has no buckets; only `default` can be used with memcached")]
     NoBuckets,
+    #[error("the server has no `{0}` command: it is memcached, or an older tallyd")]
+    Lacks(&'static str),
+    #[error("cannot compact: {0}")]
+    Compaction(String),
     #[error("the server's catalog holds what this tallyd does not know, so use a newer one: {0}")]
     UnknownInCatalog(String),
     #[error("the server takes no queries: it is not tallyd, or needs --http-port")]

@@ -5,6 +5,7 @@
 
 mod binary;
 mod buckets;
+mod compaction;
 mod connection;
 pub mod display;
 mod error;
@@ -20,6 +21,7 @@ pub(crate) mod tls;
 
 pub use binary::BinaryClient;
 pub use buckets::Buckets;
+pub use compaction::{Compaction, Progress};
 pub use error::{Error, Fault};
 pub use items::{ItemReader, StoredItem, meta_can_name};
 pub use listing::{ListedKey, Listing};

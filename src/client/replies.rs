@@ -2,6 +2,7 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::display::printable;
 use super::error::Fault;
 use crate::protocol::binary::wire::{HEADER_LEN, Header, REPLY_MAGIC, Status};
 
@@ -11,6 +12,8 @@ pub(super) const MAX_BODY_LEN: u32 = (1 << 30) + 1024;
 const MAX_LINE_LEN: usize = 32 * 1024;
 /// A TLS server answers plain text with an alert, which starts with these bytes.
 const TLS_ALERT: &[u8] = b"\x15\x03";
+/// memcached's answer to a text command that it does not know.
+pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
 
 /// The server's answer to one binary request.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +42,13 @@ impl Reply {
     /// Why the request failed, safe to print.
     pub fn refusal(&self) -> String {
         match Status::from_repr(self.status) {
-            Some(Status::OutOfMemory) => "the server is out of memory".into(),
+            Some(Status::OutOfMemory) if self.value.starts_with(b"Out of memory") => {
+                "the server is out of memory".into()
+            }
+            // A full disk and a quota have the same status, and only the message tells them apart.
+            Some(Status::OutOfMemory) if !self.value.is_empty() => {
+                printable(&String::from_utf8_lossy(&self.value))
+            }
             Some(Status::TooLarge) => "too large for the server's item limit (-I)".into(),
             Some(Status::NotANumber) => "its value is not a number".into(),
             _ => {

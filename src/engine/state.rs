@@ -138,6 +138,11 @@ impl Engine {
         self.catalog.by_name(Bucket::usage)
     }
 
+    /// How many writes each bucket's quota has refused.
+    pub fn quota_refusals(&self) -> Vec<(String, u64)> {
+        (self.catalog).by_name(|bucket| bucket.quota.refusals.load(Relaxed))
+    }
+
     /// Of all buckets.
     pub fn usage(&self) -> Usage {
         self.catalog.all().iter().map(|bucket| bucket.usage()).sum()

@@ -4,6 +4,7 @@
 //! is unset. An older release then reads all that does not use them, and refuses the rest by name.
 
 use std::fmt;
+use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,16 @@ pub enum CatalogEntry {
 #[serde(deny_unknown_fields)]
 pub struct BucketEntry {
     pub name: String,
+    /// In bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota: Option<NonZeroU64>,
+}
+
+impl CatalogEntry {
+    /// A bucket with no settings.
+    pub fn plain_bucket(name: String) -> CatalogEntry {
+        CatalogEntry::Bucket(BucketEntry { name, quota: None })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +51,10 @@ impl fmt::Display for CatalogEntry {
 /// The bucket comes first. An index that is still being built may yet fail, so it is left out.
 pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
     let name = handle.bucket_name().to_owned();
-    let mut entries = vec![CatalogEntry::Bucket(BucketEntry { name: name.clone() })];
+    let mut entries = vec![CatalogEntry::Bucket(BucketEntry {
+        name: name.clone(),
+        quota: handle.quota().and_then(NonZeroU64::new),
+    })];
     for index in handle.indexes().iter().filter(|index| index.is_ready()) {
         entries.push(CatalogEntry::Index(IndexEntry {
             bucket: name.clone(),

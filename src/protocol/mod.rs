@@ -15,6 +15,7 @@ mod session;
 mod sockets;
 mod stats;
 mod text;
+pub mod usage;
 pub mod users;
 
 pub use access::Admission;

@@ -1,6 +1,6 @@
 //! The `stats` reports, under memcached's names.
 //!
-//! There are no slabs, so every item is reported as being in class 1.
+//! There are no slabs, so every item in memory is reported as being in class 1.
 
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +12,7 @@ use strum::IntoEnumIterator;
 use super::access::Right;
 use super::printable::printable;
 use super::service::{MEMCACHED_VERSION, Service};
+use super::usage::{BucketUsage, DiskUsage};
 use crate::engine::{Stat, WhenFull};
 
 #[derive(Default)]
@@ -39,6 +40,7 @@ pub fn report(service: &Service, group: &[u8]) -> Option<Report> {
         b"settings" => settings(service, &mut report),
         b"items" => items(service, &mut report),
         b"slabs" => slabs(service, &mut report),
+        b"buckets" => buckets(service, &mut report),
         b"conns" => connections(service, &mut report),
         b"sizes" => report.add("sizes_status", "disabled"),
         b"reset" => service.engine.reset_totals(),
@@ -75,17 +77,49 @@ fn general(service: &Service, report: &mut Report) {
     report.add("bytes", usage.item_bytes);
     report.add("hash_bytes", usage.table_bytes);
     report.add("curr_items", usage.items);
-    if let Some(log) = engine.log() {
-        let space = log.space();
-        report.add("log_bytes", space.used());
-        report.add("log_reserved_bytes", space.room);
-        report.add("log_segments", space.segments);
+    report.add("items_in_memory", usage.items_in_memory);
+    report.add("data_bytes", usage.data_bytes);
+    if let Some(usage) = DiskUsage::new(engine, &usage) {
+        disk(usage, report);
     }
     report.add("cmd_get", totals[Stat::GetHits] + totals[Stat::GetMisses]);
     let touches = totals[Stat::TouchHits] + totals[Stat::TouchMisses];
     report.add("cmd_touch", touches);
     for stat in Stat::iter() {
         report.add(<&str>::from(stat), totals[stat]);
+    }
+}
+
+fn disk(disk: DiskUsage, report: &mut Report) {
+    report.add("disk_bytes", disk.used_bytes);
+    report.add("log_bytes", disk.log_bytes);
+    report.add("log_reserved_bytes", disk.reserved_bytes);
+    report.add("log_segments", disk.segments);
+    report.add("cold_bytes", disk.cold_bytes);
+    report.add("cold_data_bytes", disk.cold_data_bytes);
+    report.add("cold_cache_bytes", disk.cold_cache_bytes);
+    report.add("cold_written_bytes", disk.cold_written_bytes);
+    let ratio = disk.compression_ratio;
+    report.add("compression_ratio", format_args!("{ratio:.2}"));
+    report.add("checkpoints", disk.checkpoints);
+    report.add("checkpoint_lag_seconds", disk.checkpoint_lag_seconds);
+    report.add("checkpoint_lag_bytes", disk.checkpoint_lag_bytes);
+    report.add("write_waits", disk.write_waits);
+}
+
+fn buckets(service: &Service, report: &mut Report) {
+    for bucket in BucketUsage::survey(&service.engine).0 {
+        let figures = [
+            ("items", bucket.items),
+            ("items_in_memory", bucket.items_in_memory),
+            ("data_bytes", bucket.data_bytes),
+            ("memory_bytes", bucket.memory_bytes),
+            ("disk_bytes", bucket.disk_bytes),
+        ];
+        let quota = bucket.quota_bytes.map(|bytes| ("quota_bytes", bytes));
+        for (name, value) in figures.into_iter().chain(quota) {
+            report.add(format_args!("{}:{name}", bucket.name), value);
+        }
     }
 }
 
@@ -122,10 +156,10 @@ fn settings(service: &Service, report: &mut Report) {
 
 fn items(service: &Service, report: &mut Report) {
     let (totals, usage) = (service.engine.totals(), service.engine.usage());
-    if usage.items == 0 {
+    if usage.items_in_memory == 0 {
         return;
     }
-    report.add("items:1:number", usage.items);
+    report.add("items:1:number", usage.items_in_memory);
     report.add("items:1:mem_requested", usage.item_bytes);
     for (name, stat) in [
         ("evicted", Stat::Evictions),
@@ -140,11 +174,11 @@ fn items(service: &Service, report: &mut Report) {
 
 fn slabs(service: &Service, report: &mut Report) {
     let (totals, usage) = (service.engine.totals(), service.engine.usage());
-    if let Some(mean_size) = usage.item_bytes.checked_div(usage.items) {
+    if let Some(mean_size) = usage.item_bytes.checked_div(usage.items_in_memory) {
         report.add("1:chunk_size", mean_size);
         let holes = service.engine.heap().hole_bytes() / mean_size;
-        report.add("1:total_chunks", usage.items + holes);
-        report.add("1:used_chunks", usage.items);
+        report.add("1:total_chunks", usage.items_in_memory + holes);
+        report.add("1:used_chunks", usage.items_in_memory);
         report.add("1:free_chunks", holes);
         for stat in [
             Stat::GetHits,
@@ -159,7 +193,7 @@ fn slabs(service: &Service, report: &mut Report) {
             report.add(format_args!("1:{}", <&str>::from(stat)), totals[stat]);
         }
     }
-    report.add("active_slabs", u8::from(usage.items > 0));
+    report.add("active_slabs", u8::from(usage.items_in_memory > 0));
 
     report.add(
         "total_malloced",

@@ -12,7 +12,7 @@ use crate::backup::catalog::Catalog;
 use crate::backup::item::Item;
 use crate::client::display::printable;
 use crate::model::DEFAULT_BUCKET;
-use crate::protocol::catalog::{BucketEntry, CatalogEntry};
+use crate::protocol::catalog::CatalogEntry;
 
 /// Room for the names of all the buckets that a server can have, which version 1 puts there.
 const MAX_HEADER_LEN: u64 = 128 * 1024;
@@ -67,7 +67,7 @@ impl<R: BufRead> Reader<R> {
         match reader.read_version()? {
             1 => {
                 for name in reader.parse::<HeaderOfVersion1>()?.buckets {
-                    reader.add_to_catalog(CatalogEntry::Bucket(BucketEntry { name }))?;
+                    reader.add_to_catalog(CatalogEntry::plain_bucket(name))?;
                 }
             }
             VERSION => reader.read_catalog(reader.parse::<Header>()?.catalog_lines)?,

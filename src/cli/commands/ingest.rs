@@ -174,7 +174,9 @@ impl Ingest {
             });
         }
         if outcome.server_full {
-            bail!("stopped: the server is full; no record after {name}:{last} was tried");
+            bail!(
+                "stopped: the server is full, or the bucket is; no record after {name}:{last} was tried"
+            );
         }
         Ok(true)
     }

@@ -1,7 +1,7 @@
 //! `tallyd restore`: loads a dump into a running server.
 //!
 //! A file is read three times: to check it, for its counters, and for the rest. A pipe is loaded
-//! as it arrives. Indexes come last, so that one that cannot be built costs no items.
+//! as it arrives. Quotas and indexes come last, so that neither can cost any items.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,7 +15,9 @@ use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::backup::format::Reader;
-use crate::backup::{Catalog, IndexReport, Item, Restorer, Totals, restore_indexes};
+use crate::backup::{
+    Catalog, IndexReport, Item, QuotaNotSet, Restorer, Totals, restore_indexes, restore_quotas,
+};
 use crate::cli::options::bucket_name;
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::streams::{decoded, note};
@@ -72,6 +74,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "{error:#}. The server now holds only part of the dump; restore a whole one with --merge before using it"
         ),
     };
+    let quotas_not_set = restore_quotas(&options, &catalog, &targets)
+        .context("the items were loaded, but not the quotas and indexes")?;
+    quotas_not_set.iter().for_each(report_quota);
     let query_options = ConnectOptions {
         server: args.query_server.unwrap_or(options.server.clone()),
         ..options.clone()
@@ -86,7 +91,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         evicted == 0,
         "the server is a cache and evicted {evicted} items meanwhile; give it more memory (-m)"
     );
-    let is_incomplete = totals.too_large > 0 || !indexes.missing.is_empty();
+    let lacks_quota = quotas_not_set.iter().any(|quota| quota.kept.is_none());
+    let is_incomplete = totals.too_large > 0 || lacks_quota || !indexes.missing.is_empty();
     Ok(ExitCode::from(u8::from(is_incomplete)))
 }
 
@@ -155,6 +161,21 @@ fn summarize(totals: Totals, started: Instant) {
         "{summary} in {:.2} s",
         started.elapsed().as_secs_f64()
     ));
+}
+
+fn report_quota(
+    QuotaNotSet {
+        bucket,
+        dumped,
+        kept,
+    }: &QuotaNotSet,
+) {
+    note(match kept {
+        Some(kept) => format!("{bucket} keeps its quota of {kept} bytes; the dump's is {dumped}"),
+        None => {
+            format!("cannot give {bucket} its quota of {dumped} bytes: the server has no quotas")
+        }
+    });
 }
 
 fn summarize_indexes(report: &IndexReport) {

@@ -53,15 +53,16 @@ fn announce(node: &Node, endpoints: Vec<Endpoint>, fsync: Option<Fsync>) {
         None => "a cache",
     };
     let when_full = match config.when_full {
-        WhenFull::Evict => "evicts",
-        WhenFull::Refuse => "refuses writes",
+        _ if fsync.is_some() => "reads from disk what does not fit in",
+        WhenFull::Evict => "evicts at",
+        WhenFull::Refuse => "refuses writes at",
     };
     let limit = HumanBytes(config.memory_limit as u64);
     // The node knows which port it got for port 0.
     let tcp = node.addresses().iter().copied().map(Endpoint::Tcp);
     let unix = endpoints.into_iter().filter(|it| it.address().is_none());
     for endpoint in tcp.chain(unix) {
-        tracing::info!("listening on {endpoint} as {role}; {when_full} at {limit} of memory");
+        tracing::info!("listening on {endpoint} as {role}; {when_full} {limit} of memory");
     }
 }
 

@@ -74,7 +74,8 @@ pub struct Options {
     #[arg(short = 'U', long, value_name = "0", value_parser = ["0"], hide_possible_values = true, env = "TALLYD_UDP_PORT")]
     udp_port: Option<String>,
 
-    /// Memory for items and tables, in megabytes or with a unit
+    /// Memory for items, indexes and caches, in megabytes or with a unit. A data store reads
+    /// the rest from disk
     /// [default: what fits in the container or host, up to 75%; 64m with --cache]
     #[arg(short, long, value_name = "SIZE", value_parser = size::megabytes, env = "TALLYD_MEMORY_LIMIT")]
     memory_limit: Option<usize>,

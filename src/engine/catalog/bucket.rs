@@ -161,6 +161,7 @@ impl Bucket {
             usage.table_bytes += shard.footprint() - shard.items.item_bytes();
         }));
         (usage.items, usage.data_bytes) = totals;
+        usage.quota = self.quota.limit();
         usage.index_bytes = self
             .indexes
             .all()

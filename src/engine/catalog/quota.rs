@@ -10,6 +10,8 @@ pub struct Quota {
     limit: AtomicU64,
     /// Kept up only while there is a limit, since every writer shares it.
     used: CachePadded<AtomicU64>,
+    /// How many writes it has refused since the start.
+    pub refusals: CachePadded<AtomicU64>,
 }
 
 impl Default for Quota {
@@ -17,6 +19,7 @@ impl Default for Quota {
         Quota {
             limit: NONE.into(),
             used: Default::default(),
+            refusals: Default::default(),
         }
     }
 }
@@ -33,11 +36,15 @@ impl Quota {
         self.used.store(used as u64, Relaxed);
     }
 
-    /// Whether an item may go from `old` bytes to `new`. It may always shrink.
+    /// Whether an item may go from `old` bytes to `new`. It may always shrink. A refusal is counted.
     #[inline]
     pub fn admits(&self, old: usize, new: usize) -> bool {
         let fits = |limit| self.used.load(Relaxed) + (new - old) as u64 <= limit;
-        new <= old || self.limit().is_none_or(fits)
+        let is_admitted = new <= old || self.limit().is_none_or(fits);
+        if !is_admitted {
+            self.refusals.fetch_add(1, Relaxed);
+        }
+        is_admitted
     }
 
     #[inline]

@@ -56,6 +56,8 @@ pub struct Usage {
     pub cold_bytes: u64,
     /// The length of the keys and values that those hold.
     pub cold_data_bytes: u64,
+    /// The limit on `data_bytes`. A sum of buckets has none.
+    pub quota: Option<u64>,
 }
 
 impl Usage {
@@ -76,6 +78,7 @@ impl Sum for Usage {
             index_bytes: a.index_bytes + b.index_bytes,
             cold_bytes: a.cold_bytes + b.cold_bytes,
             cold_data_bytes: a.cold_data_bytes + b.cold_data_bytes,
+            quota: None,
         })
     }
 }

@@ -1,8 +1,9 @@
-//! Listing, creating and dropping buckets.
+//! Listing, creating, limiting and dropping buckets.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
@@ -12,19 +13,21 @@ use serde_json::json;
 use super::site::Site;
 use crate::engine::{Admin, Handle};
 use crate::model::{Attempt, Refusal};
+use crate::protocol::usage::BucketUsage;
 
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route("/api/buckets", get(list))
         .route("/api/buckets/{name}", put(create).delete(remove))
+        .route(
+            "/api/buckets/{name}/quota",
+            put(set_quota).delete(remove_quota),
+        )
 }
 
 async fn list(State(site): State<Arc<Site>>) -> Response {
-    let buckets = site.service.engine.usage_by_bucket().into_iter();
-    let buckets = buckets.map(|(name, usage)| {
-        json!({ "name": name, "items": usage.items, "memory_bytes": usage.memory() })
-    });
-    Json(json!({ "buckets": buckets.collect::<Vec<_>>() })).into_response()
+    let (buckets, _) = BucketUsage::survey(&site.service.engine);
+    Json(json!({ "buckets": buckets })).into_response()
 }
 
 async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
@@ -37,6 +40,31 @@ async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Resp
 async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::NO_CONTENT, move |handle| {
         Admin(handle).drop_bucket(&name)
+    })
+    .await
+}
+
+async fn set_quota(
+    State(site): State<Arc<Site>>,
+    Path(name): Path<String>,
+    RawQuery(query): RawQuery,
+) -> Response {
+    let bytes = query.and_then(|query| query.strip_prefix("bytes=")?.parse::<NonZeroU64>().ok());
+    let Some(bytes) = bytes else {
+        return error(
+            StatusCode::BAD_REQUEST,
+            "expected ?bytes= and a number above zero",
+        );
+    };
+    change(site, StatusCode::NO_CONTENT, move |handle| {
+        Admin(handle).set_quota(&name, Some(bytes.get()))
+    })
+    .await
+}
+
+async fn remove_quota(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
+    change(site, StatusCode::NO_CONTENT, move |handle| {
+        Admin(handle).set_quota(&name, None)
     })
     .await
 }
@@ -63,5 +91,9 @@ async fn change(
         Refusal::DropDisabled => StatusCode::FORBIDDEN,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
-    (status, Json(json!({ "error": refusal.to_string() }))).into_response()
+    error(status, &refusal.to_string())
+}
+
+fn error(status: StatusCode, message: &str) -> Response {
+    (status, Json(json!({ "error": message }))).into_response()
 }

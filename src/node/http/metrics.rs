@@ -16,9 +16,10 @@ use prometheus_client::registry::Registry;
 
 use super::query::Statements;
 use super::site::Site;
-use crate::engine::{Stat, Usage};
+use crate::engine::{Stat, Totals, Usage};
 use crate::model::histogram::Histogram;
 use crate::protocol::Service;
+use crate::protocol::usage::{BucketUsage, DiskUsage};
 use crate::storage::log::Log;
 
 /// Each operation, the statistic of its hits, and those of the ways in which it can miss.
@@ -38,9 +39,10 @@ const LOOKUPS: [(&str, Stat, &[Stat]); 5] = [
     ("delete", Stat::DeleteHits, &[Stat::DeleteMisses]),
 ];
 
-const ERRORS: [(&str, Stat); 7] = [
+const ERRORS: [(&str, Stat); 8] = [
     ("out_of_memory", Stat::StoreNoMemory),
     ("disk", Stat::StoreNoDisk),
+    ("quota", Stat::StoreOverQuota),
     ("too_large", Stat::StoreTooLarge),
     ("cas_mismatch", Stat::CasBadval),
     ("bad_request", Stat::BadRequests),
@@ -87,10 +89,16 @@ impl fmt::Debug for Metrics {
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
-        page.operations(&self.0.service)?;
+        let (service, engine) = (&self.0.service, &self.0.service.engine);
+        let (totals, (buckets, usage)) = (engine.totals_since_start(), BucketUsage::survey(engine));
+        page.operations(service, &totals)?;
         page.statements(&self.0.statements)?;
-        page.resources(&self.0.service)?;
-        (self.0.service.engine.log()).map_or(Ok(()), |log| page.disk(log))
+        page.resources(service, &usage)?;
+        page.buckets(&buckets)?;
+        match engine.log().zip(DiskUsage::new(engine, &usage)) {
+            Some((log, disk)) => page.disk(log, &disk, &totals),
+            None => Ok(()),
+        }
     }
 }
 
@@ -103,8 +111,7 @@ type Descriptor<'a> = (MetricType, &'a str, &'a str);
 struct Page<'a>(DescriptorEncoder<'a>);
 
 impl Page<'_> {
-    fn operations(&mut self, service: &Service) -> fmt::Result {
-        let totals = service.engine.totals_since_start();
+    fn operations(&mut self, service: &Service, totals: &Totals) -> fmt::Result {
         let sum = |stats: &[Stat]| stats.iter().map(|&stat| totals[stat]).sum::<u64>();
         let lookups = LOOKUPS.map(|(name, hits, misses)| (name, totals[hits] + sum(misses)));
         let others = [
@@ -178,9 +185,8 @@ impl Page<'_> {
         self.histogram("statement_duration_seconds", help, latency)
     }
 
-    fn resources(&mut self, service: &Service) -> fmt::Result {
-        let (engine, buckets) = (&service.engine, service.engine.usage_by_bucket());
-        let usage: Usage = buckets.iter().map(|(_, usage)| *usage).sum();
+    fn resources(&mut self, service: &Service, usage: &Usage) -> fmt::Result {
+        let engine = &service.engine;
         self.labelled(
             (Gauge, "build_info", "The release that is running."),
             "version",
@@ -192,7 +198,8 @@ impl Page<'_> {
             ("writable", "1 while writes can be stored.", engine.check_writable().is_ok().into()),
             ("connections", "Open connections to the data port.", service.connections()),
             ("connections_limit", "The limit set by -c.", service.settings.max_connections),
-            ("items", "Items held.", usage.items),
+            ("items", "Items held, in memory or on disk.", usage.items),
+            ("items_in_memory", "Items that are read without the disk.", usage.items_in_memory),
             ("memory_used_bytes", "Memory that counts towards -m.", usage.memory()),
             ("memory_limit_bytes", "The limit set by -m.", engine.config().memory_limit),
             ("reserve_used_bytes", "Memory held for work in progress.", engine.reserve().taken()),
@@ -201,30 +208,53 @@ impl Page<'_> {
         for (name, help, value) in gauges {
             self.gauge(name, help, value)?;
         }
-        self.labelled(
-            (Gauge, "bucket_items", "Items held in each bucket."),
-            "bucket",
-            buckets.iter().map(|(name, usage)| (&**name, usage.items)),
-        )?;
-        self.labelled(
-            (
-                Gauge,
-                "bucket_memory_bytes",
-                "Each bucket's share of the memory used.",
-            ),
-            "bucket",
-            buckets
-                .iter()
-                .map(|(name, usage)| (&**name, usage.memory())),
-        )
+        Ok(())
     }
 
-    fn disk(&mut self, log: &Log) -> fmt::Result {
-        let space = log.space();
-        self.gauge("disk_used_bytes", "The size of the log.", space.used())?;
-        let help = "Space set aside for what is to come.";
-        self.gauge("disk_reserved_bytes", help, space.room)?;
-        self.gauge("disk_segments", "Files in the log.", space.segments)?;
+    fn buckets(&mut self, buckets: &[BucketUsage]) -> fmt::Result {
+        type Figure = fn(&BucketUsage) -> Option<u64>;
+        #[rustfmt::skip]
+        let gauges: [(&str, &str, Figure); 6] = [
+            ("bucket_items", "Items held in each bucket.", |it| Some(it.items)),
+            ("bucket_items_in_memory", "Those of them in memory.", |it| Some(it.items_in_memory)),
+            ("bucket_data_bytes", "The length of its keys and values.", |it| Some(it.data_bytes)),
+            ("bucket_quota_bytes", "The limit on that, if it has one.", |it| it.quota_bytes),
+            ("bucket_memory_bytes", "Its share of the memory used.", |it| Some(it.memory_bytes)),
+            ("bucket_disk_bytes", "The size of its cold files.", |it| Some(it.disk_bytes)),
+        ];
+        for (name, help, figure) in gauges {
+            let samples = buckets
+                .iter()
+                .filter_map(|it| Some((&*it.name, figure(it)?)));
+            self.labelled((Gauge, name, help), "bucket", samples)?;
+        }
+        Ok(())
+    }
+
+    fn disk(&mut self, log: &Log, disk: &DiskUsage, totals: &Totals) -> fmt::Result {
+        let lag_seconds = disk.checkpoint_lag_seconds.into();
+        #[rustfmt::skip]
+        let figures = [
+            (Gauge, "disk_used_bytes", "The size of the log and the cold files.", disk.used_bytes),
+            (Gauge, "disk_reserved_bytes", "Space set aside for what is to come.", disk.reserved_bytes),
+            (Gauge, "disk_segments", "Files in the log.", disk.segments),
+            (Gauge, "log_bytes", "The size of the log.", disk.log_bytes),
+            (Gauge, "cold_bytes", "The size of the cold files.", disk.cold_bytes),
+            (Gauge, "cold_data_bytes", "The length of their keys and values.", disk.cold_data_bytes),
+            (Gauge, "cold_cache_bytes", "The part of -m that caches them.", disk.cold_cache_bytes),
+            (Gauge, "checkpoint_lag_seconds", "The age of the oldest change that they lack.", lag_seconds),
+            (Gauge, "checkpoint_lag_bytes", "What checkpoints have yet to store.", disk.checkpoint_lag_bytes),
+            (Counter, "checkpoints_total", "Checkpoints completed.", disk.checkpoints),
+            (Counter, "write_waits_total", "Times that a write waited for a checkpoint.", disk.write_waits),
+            (Counter, "cold_written_bytes_total", "Written by checkpoints and merges.", disk.cold_written_bytes),
+            (Counter, "cold_reads_total", "Keys looked up in the cold files.", totals[Stat::ColdReads]),
+            (Counter, "paged_out_total", "Items that left memory and stayed on disk.", totals[Stat::PagedOut]),
+        ];
+        for (kind, name, help, value) in figures {
+            self.single((kind, name, help), value)?;
+        }
+        let help = "The length of the cold files' keys and values, over the files' size.";
+        self.gauge("compression_ratio", help, disk.compression_ratio)?;
         let syncs = slice::from_ref(&log.sync_latency);
         self.histogram("sync_duration_seconds", "Syncs of the log.", syncs)
     }

@@ -1,10 +1,11 @@
-//! The thread that reclaims expired items and the holes that they leave.
+//! The thread that reclaims expired items and the holes that they leave, and reports refused writes.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use super::refusals::Refusals;
 use crate::engine::{Engine, Maintenance};
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
@@ -21,8 +22,9 @@ impl Housekeeper {
         let (alive, watch) = mpsc::channel();
         let thread = thread::Builder::new().name("housekeeper".into());
         thread.spawn(move || {
-            let mut rest = SHORTEST_REST;
+            let (mut rest, mut refusals) = (SHORTEST_REST, Refusals::default());
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
+                refusals.report(&engine);
                 let start = Instant::now();
                 Maintenance(&engine).tidy();
                 rest = SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);

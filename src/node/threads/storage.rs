@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::episode::{Episode, Turn};
 use crate::engine::{Checkpointer, ColdKeeper, Engine, Merger};
 use crate::model::{Halt, Ticket};
 use crate::storage::log::{Log, Signal};
@@ -14,8 +15,6 @@ use crate::storage::log::{Log, Signal};
 const TICK: Duration = Duration::from_millis(500);
 /// After a failure the rest doubles up to this, since each checkpoint that is tried can add a file.
 const LONGEST_REST: Duration = Duration::from_secs(4);
-/// Writes are said to be slowed until none has waited for this long.
-const CALM: Duration = Duration::from_secs(10);
 
 /// The threads stop when this is dropped. The log reports its own failures, so they do not.
 pub struct StorageThreads {
@@ -107,10 +106,16 @@ fn sync(shared: &Shared, log: &Log) {
 
 fn checkpoint(shared: &Shared, log: &Log) {
     let mut checkpointer = Checkpointer::new(&shared.engine).expect("a disk");
-    let (mut rest_after_failure, mut slowdown) = (None, Slowdown::default());
+    let (mut rest_after_failure, mut slowdown) = (None, Episode::default());
     while shared.goes_on(log) {
         let outcome = checkpointer.step();
-        slowdown.report(log.backlog().waits);
+        match slowdown.observe(log.backlog().waits, Instant::now()) {
+            Some(Turn::Began) => {
+                tracing::info!("writes are being slowed to the pace of checkpoints")
+            }
+            Some(Turn::Ended) => tracing::info!("writes are no longer slowed"),
+            None => {}
+        }
         rest_after_failure = match (outcome, rest_after_failure) {
             (Ok(_), None) => None,
             (Ok(_), Some(_)) => {
@@ -126,29 +131,6 @@ fn checkpoint(shared: &Shared, log: &Log) {
         match rest_after_failure {
             Some(rest) => shared.end_retry_rest.wait(rest),
             None => log.wake_checkpointer.wait(TICK),
-        }
-    }
-}
-
-/// Says in the log when writers begin to wait for checkpoints, and when that ends.
-#[derive(Default)]
-struct Slowdown {
-    waits: u64,
-    last_wait: Option<Instant>,
-}
-
-impl Slowdown {
-    fn report(&mut self, waits: u64) {
-        if std::mem::replace(&mut self.waits, waits) != waits {
-            if self.last_wait.replace(Instant::now()).is_none() {
-                tracing::info!("writes are being slowed to the pace of checkpoints");
-            }
-        } else if self
-            .last_wait
-            .take_if(|last| last.elapsed() > CALM)
-            .is_some()
-        {
-            tracing::info!("writes are no longer slowed");
         }
     }
 }

@@ -5,13 +5,17 @@ use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
 use super::request::ServerLine;
 use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
-use crate::engine::Admin;
-use crate::model::{Halt, Refusal, Ticket, Ttl};
+use crate::engine::{Admin, Engine};
+use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::service::MEMCACHED_VERSION;
+use crate::protocol::usage::DiskUsage;
 use crate::protocol::{catalog, stats};
 
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
+const BAD_QUOTA: &str = "CLIENT_ERROR a quota is a number of bytes above zero, or none";
+const NO_DISK: &str =
+    "CLIENT_ERROR this server keeps nothing on disk, so there is nothing to compact";
 
 /// What is left to do when a command has run.
 pub enum Sequel {
@@ -90,12 +94,26 @@ fn answer(
             "OK"
         }
         DropBucket => {
-            match Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(first)) {
-                Err(Halt::Refused(Refusal::NoSuchBucket)) => return Err(NO_SUCH_BUCKET.into()),
-                outcome => outcome?,
-            }
-            "OK"
+            on_bucket(Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(first)))?
         }
+        SetQuota => {
+            let bytes = match words.next().unwrap_or_default() {
+                b"none" => None,
+                word => Some(
+                    words::unsigned(word)
+                        .filter(|&bytes| bytes > 0)
+                        .ok_or(BAD_QUOTA)?,
+                ),
+            };
+            on_bucket(Admin(&mut client.handle).set_quota(&String::from_utf8_lossy(first), bytes))?
+        }
+        Compact => {
+            let engine = &client.service.engine;
+            let before = disk_bytes(engine)?;
+            let run = engine.request_compaction().ok_or(NO_DISK)?;
+            &format!("STARTED {run} {before}")
+        }
+        CompactionStatus => &compaction_status(&client.service.engine, first)?,
         Catalog => {
             client.handle.check_bucket()?;
             for entry in catalog::of_selected_bucket(&client.handle) {
@@ -135,6 +153,40 @@ fn answer(
     };
     reply::line(last_line, out);
     Ok(Sequel::Nothing)
+}
+
+/// A bucket that the request names is the client's mistake if it is absent.
+fn on_bucket(outcome: Attempt<()>) -> Result<&'static str, Failure> {
+    match outcome {
+        Ok(()) => Ok("OK"),
+        Err(Halt::Refused(Refusal::NoSuchBucket)) => Err(NO_SUCH_BUCKET.into()),
+        Err(halt) => Err(halt.into()),
+    }
+}
+
+/// Of the run with that number, or of the latest.
+fn compaction_status(engine: &Engine, run: &[u8]) -> Result<String, Failure> {
+    let compaction = engine.compaction().ok_or(NO_DISK)?;
+    let run = match run {
+        b"" => compaction.requested,
+        word => words::unsigned(word).ok_or(BAD_FORMAT)?,
+    };
+    Ok(if !(1..=compaction.requested).contains(&run) {
+        "NOT_FOUND".to_owned()
+    } else if run > compaction.started {
+        "RUNNING 0".to_owned()
+    } else if run > compaction.finished {
+        format!("RUNNING {}", (compaction.progress * 100.0) as u8)
+    } else if let Some(failure) = compaction.failure {
+        return Err(failure.into());
+    } else {
+        format!("DONE {}", disk_bytes(engine)?)
+    })
+}
+
+fn disk_bytes(engine: &Engine) -> Result<u64, Failure> {
+    let disk = DiskUsage::new(engine, &engine.usage()).ok_or(NO_DISK)?;
+    Ok(disk.used_bytes)
 }
 
 /// Whether a list of memcached's slab classes includes class 1, where every item is said to be.

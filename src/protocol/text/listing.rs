@@ -165,7 +165,10 @@ fn write_key(key: &[u8], out: &mut Vec<u8>) {
 }
 
 fn write_meta_get(key: &[u8], out: &mut Vec<u8>) {
-    if key.iter().any(|&byte| byte == b' ' || byte.is_ascii_control()) {
+    if key
+        .iter()
+        .any(|&byte| byte == b' ' || byte.is_ascii_control())
+    {
         return reply::line(&format!("mg {} b", BASE64_STANDARD.encode(key)), out);
     }
     out.extend_from_slice(b"mg ");

@@ -49,12 +49,17 @@ impl Row {
             b"catalog"   => server(Catalog,   (0, 0),   Never,     Read),
             b"verbosity" => server(Verbosity, (0, 1),   ByNoreply, Admin),
             b"flush_all" => server(FlushAll,  (0, 1),   ByNoreply, Admin),
-            // Without a name after it, `create` or `drop` is itself the name of a bucket.
+            // Without a name after it, `create`, `drop` or `quota` is itself the name of a bucket.
             b"bucket" if has_two(*words) && words.take_if(b"create")
                          => server(CreateBucket, (1, 1),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"drop")
                          => server(DropBucket,   (1, 1),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"quota")
+                         => server(SetQuota,     (2, 2),   Never, Admin),
             b"bucket"    => server(Bucket,       (0, 1),   Never, Read),
+            b"compact" if words.take_if(b"status")
+                         => server(CompactionStatus, (0, 1), Never, Admin),
+            b"compact"   => server(Compact,      (0, 0),   Never, Admin),
             b"stats" if words.take_if(b"cachedump")
                          => server(Cachedump,    (0, ANY), Never, Read),
             b"stats"     => server(Stats,        (0, 1),   Never, Read),
@@ -147,6 +152,9 @@ pub enum ServerCommand {
     FlushAll,
     CreateBucket,
     DropBucket,
+    SetQuota,
+    Compact,
+    CompactionStatus,
     Bucket,
     Cachedump,
     Stats,

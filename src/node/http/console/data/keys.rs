@@ -1,22 +1,19 @@
 //! Keys by prefix, and single items.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
-
 use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;
 
 use super::reading::{Reading, Text};
 use super::value::{Value, printable};
-use crate::engine::{Grant, Scan};
+use crate::engine::{FirstKeys, Grant};
 use crate::model::{MAX_KEY_LEN, Selection};
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
 const MAX_KEYS: usize = 1000;
-/// Keys are kept in no order, so a search reads them all. Unless told not to, it stops here.
-const SEARCH_TIME: Duration = Duration::from_millis(700);
+/// Unless it is told to be thorough, a search may stop counting here.
+const MAX_COUNTED: usize = 10_000;
 const PREVIEW_BYTES: usize = 160;
 const MAX_SHOWN_BYTES: usize = 256 << 10;
 
@@ -131,15 +128,16 @@ fn key_parameter<'a>(visit: &'a Visit, name: &str) -> Result<Option<&'a [u8]>, P
 
 #[derive(Serialize)]
 pub struct Listing {
-    pub matches: u64,
-    pub searched: u64,
-    /// Whether every key was searched.
+    /// How many keys there are from this page on.
+    pub matches: usize,
+    searched: usize,
+    /// Whether all of those were counted.
     pub complete: bool,
     /// The `after` of the next page, percent-encoded.
     next: Option<String>,
     pub items: Vec<Document>,
     #[serde(skip)]
-    pub next_after: Option<Vec<u8>>,
+    pub next_after: Option<Box<[u8]>>,
 }
 
 impl Reading for Listing {
@@ -149,34 +147,24 @@ impl Reading for Listing {
     fn read(visit: &Visit) -> Result<Listing, Problem> {
         let prefix = key_parameter(visit, "prefix")?.unwrap_or_default();
         let after = key_parameter(visit, "after")?.unwrap_or_default();
-        let (limit, is_thorough) = (visit.limit(MAX_KEYS)?, visit.flag("thorough")?);
-
-        let mut first = FirstKeys {
-            keys: BTreeSet::new(),
-            room: limit + 1,
+        let limit = visit.limit(MAX_KEYS)?;
+        let counted = if visit.flag("thorough")? {
+            usize::MAX
+        } else {
+            MAX_COUNTED
         };
-        // A whole key is found even by a search that is cut short.
-        if prefix > after && visit.has(prefix)? {
-            first.offer(prefix);
+
+        let mut first = FirstKeys::new(keys_after(after, prefix), limit + 1, counted);
+        while !first.is_done() {
+            (visit.handle().blocking(|handle| first.step(handle))).map_err(Problem::unavailable)?;
         }
-        let mut matches = 0;
-        let (started, mut scan) = (Instant::now(), Scan::keys(Selection::prefix(prefix)));
-        while !scan.is_done() && (is_thorough || started.elapsed() < SEARCH_TIME) {
-            visit.step(&mut scan, |found| {
-                matches += 1;
-                if found.item.key > after {
-                    first.offer(found.item.key);
-                }
-            })?;
-        }
-        let (mut keys, complete) = (first.keys, scan.is_done());
+        let (mut keys, matches) = (first.take_keys(), first.count().unwrap_or(counted));
         let has_more = keys.len() > limit && keys.pop_last().is_some();
-        // An incomplete search offers no next page, which would skip the keys that it missed.
-        let next_after = keys.last().filter(|_| has_more && complete).cloned();
+        let next_after = keys.last().filter(|_| has_more).cloned();
         Ok(Listing {
             matches,
             searched: matches,
-            complete,
+            complete: first.count().is_some(),
             next: (next_after.as_ref())
                 .map(|key| percent_encode(key, NON_ALPHANUMERIC).to_string()),
             next_after,
@@ -187,20 +175,10 @@ impl Reading for Listing {
     }
 }
 
-/// The lowest keys of those offered.
-struct FirstKeys {
-    keys: BTreeSet<Vec<u8>>,
-    room: usize,
-}
-
-impl FirstKeys {
-    fn offer(&mut self, key: &[u8]) {
-        if self.keys.len() < self.room || self.keys.last().is_some_and(|last| key < last.as_slice())
-        {
-            self.keys.insert(key.to_vec());
-            if self.keys.len() > self.room {
-                self.keys.pop_last();
-            }
-        }
+fn keys_after(after: &[u8], prefix: &[u8]) -> Selection {
+    let successor = [after, b"\0"].concat();
+    match Selection::prefix(prefix) {
+        Selection::Range(start, end) => Selection::Range(start.max(successor), end),
+        _ => Selection::Range(successor, None),
     }
 }

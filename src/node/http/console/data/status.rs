@@ -9,6 +9,7 @@ use super::reading::Reading;
 use crate::engine::{Engine, Mode, Stat, WhenFull};
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
+use crate::protocol::usage::{BucketUsage, DiskUsage};
 use crate::storage::log::Fsync;
 
 /// Rates are measured while the request waits, so an unwatched server samples nothing.
@@ -27,26 +28,14 @@ pub struct Status {
     pub connections: usize,
     pub connection_limit: usize,
     pub items: usize,
+    pub items_in_memory: usize,
     pub memory_bytes: usize,
     pub memory_limit_bytes: usize,
-    pub disk: Option<Disk>,
-    pub bucket: Bucket,
+    pub disk: Option<DiskUsage>,
+    pub bucket: BucketUsage,
     pub buckets: Vec<String>,
+    pub bucket_usage: Vec<BucketUsage>,
     pub activity: Vec<Activity>,
-}
-
-#[derive(Serialize)]
-pub struct Disk {
-    pub used_bytes: u64,
-    pub reserved_bytes: u64,
-    pub segments: u64,
-}
-
-#[derive(Serialize)]
-pub struct Bucket {
-    pub name: String,
-    pub items: usize,
-    pub memory_bytes: usize,
 }
 
 #[derive(Serialize)]
@@ -56,7 +45,7 @@ pub struct Activity {
     pub total: u64,
 }
 
-const ACTIVITIES: [(&str, &[Stat]); 10] = [
+const ACTIVITIES: [(&str, &[Stat]); 12] = [
     ("stores", &[Stat::CmdSet]),
     (
         "increments",
@@ -64,12 +53,19 @@ const ACTIVITIES: [(&str, &[Stat]); 10] = [
     ),
     ("gets", &[Stat::GetHits, Stat::GetMisses]),
     ("get_misses", &[Stat::GetMisses]),
+    ("cold_reads", &[Stat::ColdReads]),
     ("deletes", &[Stat::DeleteHits, Stat::DeleteMisses]),
     ("expirations", &[Stat::Reclaimed]),
+    ("items_paged_out", &[Stat::PagedOut]),
     ("evictions", &[Stat::Evictions]),
     (
         "refused_writes",
-        &[Stat::StoreNoMemory, Stat::StoreNoDisk, Stat::StoreTooLarge],
+        &[
+            Stat::StoreNoMemory,
+            Stat::StoreNoDisk,
+            Stat::StoreOverQuota,
+            Stat::StoreTooLarge,
+        ],
     ),
     ("bytes_received", &[Stat::BytesRead]),
     ("bytes_sent", &[Stat::BytesWritten]),
@@ -81,7 +77,7 @@ impl Reading for Status {
     fn read(visit: &Visit) -> Result<Status, Problem> {
         let (service, engine) = (&visit.service, &visit.service.engine);
         let activity = measure(engine);
-        let (config, all, own) = (engine.config(), engine.usage(), visit.handle().usage());
+        let (config, (bucket_usage, all)) = (engine.config(), BucketUsage::survey(engine));
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             mode: match config.mode {
@@ -98,19 +94,13 @@ impl Reading for Status {
             connections: service.connections(),
             connection_limit: service.settings.max_connections,
             items: all.items,
+            items_in_memory: all.items_in_memory,
             memory_bytes: all.memory(),
             memory_limit_bytes: config.memory_limit,
-            disk: engine.log().map(|log| log.space()).map(|space| Disk {
-                used_bytes: space.used(),
-                reserved_bytes: space.room,
-                segments: space.segments,
-            }),
-            bucket: Bucket {
-                name: visit.bucket.clone(),
-                items: own.items,
-                memory_bytes: own.memory(),
-            },
-            buckets: engine.bucket_names(),
+            disk: DiskUsage::new(engine, &all),
+            bucket: BucketUsage::new(visit.bucket.clone(), visit.handle().usage()),
+            buckets: bucket_usage.iter().map(|it| it.name.clone()).collect(),
+            bucket_usage,
             activity,
         })
     }

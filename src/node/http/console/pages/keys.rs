@@ -12,24 +12,19 @@ pub fn listing(visit: &Visit, listing: &Listing) -> Markup {
     let prefix = String::from_utf8_lossy(visit.bytes("prefix").unwrap_or_default());
     let here = visit.same("/keys");
     let first = visit.bytes("after").map(|_| here.clone().without("after"));
-    // The next page must search as far as this one did, however long that takes.
     let next = (listing.next_after.as_ref())
-        .map(|key| here.clone().with("thorough", true).with_bytes("after", key));
+        .map(|key| here.clone().without("thorough").with_bytes("after", key));
     let content = html! {
         div.heading { div {
             h1 { "Keys" }
             p.quiet {
                 @if !listing.complete { "At least " }
-                strong #total { (counted(listing.matches, "key")) }
+                strong #total { (counted(listing.matches as u64, "key")) }
                 @if !prefix.is_empty() { " starting with " code { (prefix) } }
+                @if first.is_some() { ", from this page on" }
+                @if !listing.complete { " · " a href=(here.clone().with("thorough", true)) { "Count them all" } }
             }
         } }
-        @if !listing.complete {
-            p.notice {
-                "To answer quickly, this search stopped after " (counted(listing.searched, "key")) ", so some are missing. "
-                a href=(here.clone().with("thorough", true)) { "Search every key" }
-            }
-        }
         section.card {
             div.bar.wide {
                 (form(&visit.link("/keys"), html! {

@@ -9,6 +9,7 @@ use super::layout::Page;
 use super::widgets::{counted, live, number, size, tile};
 use crate::node::http::console::data::Status;
 use crate::node::http::console::visit::Visit;
+use crate::protocol::usage::{BucketUsage, DiskUsage};
 
 pub fn status(visit: &Visit, status: &Status) -> Markup {
     let uptime = HumanDuration(Duration::from_secs(status.uptime_seconds.into()));
@@ -22,10 +23,10 @@ pub fn status(visit: &Visit, status: &Status) -> Markup {
         Some(_) => "Syncs to disk every second.",
         None => "Loses everything when it stops.",
     };
-    let when_full = if status.evicts {
-        "Evicts"
-    } else {
-        "Refuses writes"
+    let when_full = match (&status.disk, status.evicts) {
+        (Some(_), _) => "Reads from disk what memory does not hold.",
+        (None, true) => "Evicts when memory is full.",
+        (None, false) => "Refuses writes when memory is full.",
     };
     let content = html! {
         div.heading {
@@ -40,25 +41,18 @@ pub fn status(visit: &Visit, status: &Status) -> Markup {
         }
         @if let Some(cause) = &status.refusing { p.notice.alarm role="alert" { "Writes are being refused: " (cause) } }
         dl.tiles #tiles {
-            (tile("Mode", mode, html! { (answered) " " (when_full) " when memory is full." }))
+            (tile("Mode", mode, html! { (answered) " " (when_full) }))
             (tile("Memory", &size(status.memory_bytes), html! {
                 meter max=(status.memory_limit_bytes) value=(status.memory_bytes) aria-label="Memory in use" {}
                 "of " (size(status.memory_limit_bytes))
             }))
-            @if let Some(disk) = &status.disk {
-                (tile("Disk", &size(disk.used_bytes as usize), html! {
-                    "in " (counted(disk.segments, "file")) ", with " (size(disk.reserved_bytes as usize)) " set aside"
-                }))
-            } @else {
-                (tile("Disk", "Not used", html! {}))
-            }
             (tile("Items", &number(status.items as u64), html! {
-                @if status.buckets.len() > 1 {
-                    (number(status.bucket.items as u64)) " in " (status.bucket.name) ", taking " (size(status.bucket.memory_bytes))
-                }
+                @if status.disk.is_some() { (number(status.items_in_memory as u64)) " in memory" }
             }))
             (tile("Connections", &number(status.connections as u64), html! { "of " (number(status.connection_limit as u64)) }))
         }
+        @if let Some(disk) = &status.disk { (disk_tiles(disk)) }
+        (buckets(&status.bucket_usage))
         section.card #activity {
             table.list.activity {
                 thead { tr { th { "Activity" } th.figure { "A second, now" } th.figure { "Since the start" } } }
@@ -82,4 +76,56 @@ pub fn status(visit: &Visit, status: &Status) -> Markup {
         content,
     }
     .draw(visit)
+}
+
+fn bytes(count: u64) -> String {
+    size(count as usize)
+}
+
+fn disk_tiles(disk: &DiskUsage) -> Markup {
+    let ratio = match disk.cold_data_bytes {
+        0 => "None yet".to_owned(),
+        _ => format!("{:.1}×", disk.compression_ratio),
+    };
+    html! {
+        dl.tiles #disk {
+            (tile("Disk", &bytes(disk.used_bytes), html! {
+                (bytes(disk.log_bytes)) " is log, with " (bytes(disk.reserved_bytes)) " more set aside"
+            }))
+            (tile("Compression", &ratio, html! {
+                (bytes(disk.cold_data_bytes)) " of keys and values in " (bytes(disk.cold_bytes)) " of cold files"
+            }))
+            (tile("Checkpoint lag", &format!("{} s", disk.checkpoint_lag_seconds), html! {
+                (bytes(disk.checkpoint_lag_bytes)) " to store; writes have waited " (counted(disk.write_waits, "time"))
+            }))
+            (tile("Written to cold files", &bytes(disk.cold_written_bytes), html! {
+                "by " (counted(disk.checkpoints, "checkpoint")) " and merges since the start"
+            }))
+        }
+    }
+}
+
+fn buckets(buckets: &[BucketUsage]) -> Markup {
+    html! {
+        section.card #buckets {
+            table.list.buckets {
+                thead { tr {
+                    th { "Bucket" } th.figure.roomy { "Items" } th.figure { "Keys and values" }
+                    th.figure.roomy { "Quota" } th.figure { "Memory" } th.figure { "Disk" }
+                } }
+                tbody {
+                    @for bucket in buckets {
+                        tr {
+                            th scope="row" { (bucket.name) }
+                            td.figure.roomy { (number(bucket.items)) }
+                            td.figure { (bytes(bucket.data_bytes)) }
+                            td.figure.roomy { (bucket.quota_bytes.map_or("None".to_owned(), bytes)) }
+                            td.figure { (bytes(bucket.memory_bytes)) }
+                            td.figure { (bytes(bucket.disk_bytes)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }

@@ -1,0 +1,85 @@
+//! What the buckets and the disk hold, as `stats`, the metrics and the HTTP routes report it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Engine, Usage};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BucketUsage {
+    pub name: String,
+    pub items: u64,
+    pub items_in_memory: u64,
+    /// The length of the keys and values, which is what the quota limits.
+    pub data_bytes: u64,
+    pub quota_bytes: Option<u64>,
+    pub memory_bytes: u64,
+    /// The size of its cold files. The log is shared, and counts for no bucket.
+    pub disk_bytes: u64,
+}
+
+impl BucketUsage {
+    pub fn new(name: String, usage: Usage) -> BucketUsage {
+        BucketUsage {
+            name,
+            items: usage.items as u64,
+            items_in_memory: usage.items_in_memory as u64,
+            data_bytes: usage.data_bytes as u64,
+            quota_bytes: usage.quota,
+            memory_bytes: usage.memory() as u64,
+            disk_bytes: usage.cold_bytes,
+        }
+    }
+
+    /// Each bucket's in alphabetical order, and their sum.
+    pub fn survey(engine: &Engine) -> (Vec<BucketUsage>, Usage) {
+        let buckets = engine.usage_by_bucket();
+        let sum = buckets.iter().map(|(_, usage)| *usage).sum();
+        let describe = |(name, usage)| BucketUsage::new(name, usage);
+        (buckets.into_iter().map(describe).collect(), sum)
+    }
+}
+
+#[derive(Serialize)]
+pub struct DiskUsage {
+    /// The log and the cold files together.
+    pub used_bytes: u64,
+    pub reserved_bytes: u64,
+    pub segments: u64,
+    pub log_bytes: u64,
+    pub cold_bytes: u64,
+    /// The length of the keys and values in the cold files.
+    pub cold_data_bytes: u64,
+    /// That length over the files' size, or 0 while there are none.
+    pub compression_ratio: f64,
+    pub cold_cache_bytes: u64,
+    pub cold_written_bytes: u64,
+    pub checkpoints: u64,
+    pub checkpoint_lag_seconds: u32,
+    pub checkpoint_lag_bytes: u64,
+    pub write_waits: u64,
+}
+
+impl DiskUsage {
+    /// `usage` is that of all buckets. `None` if there is no disk.
+    pub fn new(engine: &Engine, usage: &Usage) -> Option<DiskUsage> {
+        let (space, cold) = (engine.log()?.space(), engine.cold_status()?);
+        Some(DiskUsage {
+            used_bytes: space.used() + usage.cold_bytes,
+            reserved_bytes: space.room,
+            segments: space.segments,
+            log_bytes: space.used(),
+            cold_bytes: usage.cold_bytes,
+            cold_data_bytes: usage.cold_data_bytes,
+            compression_ratio: match usage.cold_bytes {
+                0 => 0.0,
+                size => usage.cold_data_bytes as f64 / size as f64,
+            },
+            cold_cache_bytes: cold.cache_bytes,
+            cold_written_bytes: cold.bytes_written,
+            checkpoints: cold.checkpoints,
+            checkpoint_lag_seconds: cold.lag_seconds,
+            checkpoint_lag_bytes: cold.lag_bytes,
+            write_waits: cold.write_waits,
+        })
+    }
+}
