@@ -19,7 +19,7 @@ pub fn metric(server: &Tallyd, name: &str) -> f64 {
 
 #[test]
 fn http_is_off_at_port_0_and_for_a_cache_unless_asked_for() {
-    for flags in [&["--http-address", "127.0.0.1:0"][..], &["--cache"]] {
+    for flags in [&["--http-port", "0"][..], &["--cache"]] {
         assert!(!Tallyd::start(flags).log().contains("serving HTTP"));
     }
     let cache = Tallyd::start(&["--cache", "--http-address", "127.0.0.1:0"]);
