@@ -236,3 +236,12 @@ def test_data_is_shared_with_a_memcached_client(server, collection):
     assert plain.incr("n", 1) == 2
     assert collection.binary().increment("n").content == 3
     plain.close()
+
+
+def test_a_write_past_the_quota_is_refused_as_such(start):
+    server = start()
+    assert server.ask("bucket quota default 100") == ["OK"]
+    collection = server.collection()
+    collection.upsert("small", 1)
+    with pytest.raises(errors.QuotaLimitedException):
+        collection.upsert("large", "x" * 100)

@@ -175,7 +175,7 @@ impl Ingest {
         }
         if outcome.server_full {
             bail!(
-                "stopped: the server is full, or the bucket is; no record after {name}:{last} was tried"
+                "stopped: the server is full or the bucket is at its quota; no record after {name}:{last} was tried"
             );
         }
         Ok(true)

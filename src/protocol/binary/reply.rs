@@ -139,6 +139,10 @@ impl<'a> Reply<'a> {
             }
             Refusal::TooLarge => self.error(Status::TooLarge, "Too large."),
             Refusal::OutOfMemory => self.error(Status::OutOfMemory, "Out of memory"),
+            // Couchbase's clients would take "out of memory" for a passing failure.
+            Refusal::OverQuota if self.features.said_hello => {
+                self.error(Status::OverQuota, &refusal.to_string())
+            }
             Refusal::DiskFull | Refusal::OverQuota => {
                 self.error(Status::OutOfMemory, &refusal.to_string())
             }

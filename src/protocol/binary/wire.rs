@@ -79,6 +79,7 @@ pub enum Status {
     AuthError = 0x20,
     AuthContinue = 0x21,
     NoAccess = 0x24,
+    OverQuota = 0x34,
     UnknownCommand = 0x81,
     OutOfMemory = 0x82,
     NotSupported = 0x83,
