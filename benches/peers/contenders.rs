@@ -12,6 +12,8 @@ use crate::options::Options;
 pub const TALLYD: &str = "tallyd";
 pub const TALLYD_EVERYSEC: &str = "tallyd-everysec";
 pub const TALLYD_CACHE: &str = "tallyd-cache";
+pub const EARLIER: &str = "earlier";
+pub const EARLIER_CACHE: &str = "earlier-cache";
 pub const MEMCACHED: &str = "memcached";
 pub const VALKEY: &str = "valkey";
 pub const VALKEY_ALWAYS: &str = "valkey-always";
@@ -21,7 +23,7 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: TALLYD,
         program: Program::Tallyd,
-        arguments: "--data-dir {dir} -l 127.0.0.1:{port} --http-port {http} -m {megabytes} -t 1",
+        arguments: AS_A_STORE,
         dialect: Dialect::Binary,
     },
     Contender {
@@ -34,7 +36,19 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: TALLYD_CACHE,
         program: Program::Tallyd,
-        arguments: "--cache -l 127.0.0.1:{port} -m {megabytes} -t 1",
+        arguments: AS_A_CACHE,
+        dialect: Dialect::Binary,
+    },
+    Contender {
+        name: EARLIER,
+        program: Program::EarlierTallyd,
+        arguments: AS_A_STORE,
+        dialect: Dialect::Binary,
+    },
+    Contender {
+        name: EARLIER_CACHE,
+        program: Program::EarlierTallyd,
+        arguments: AS_A_CACHE,
         dialect: Dialect::Binary,
     },
     Contender {
@@ -67,6 +81,9 @@ pub const CONTENDERS: &[Contender] = &[
     },
 ];
 
+const AS_A_STORE: &str =
+    "--data-dir {dir} -l 127.0.0.1:{port} --http-port {http} -m {megabytes} -t 1";
+const AS_A_CACHE: &str = "--cache -l 127.0.0.1:{port} -m {megabytes} -t 1";
 const VALKEY_OR_REDIS: Program = Program::OnPath(&["valkey-server", "redis-server"]);
 
 pub struct Contender {
@@ -79,6 +96,7 @@ pub struct Contender {
 
 enum Program {
     Tallyd,
+    EarlierTallyd,
     /// The first of these that is installed.
     OnPath(&'static [&'static str]),
 }
@@ -120,8 +138,11 @@ pub fn find(options: &Options) -> Result<Vec<Installed>> {
     let mut installed = Vec::new();
     for spec in CONTENDERS.iter().filter(|spec| options.measures(spec.name)) {
         let found = match spec.program {
-            Program::Tallyd => {
-                let path = &options.tallyd;
+            Program::EarlierTallyd if options.earlier.is_none() => continue,
+            Program::Tallyd | Program::EarlierTallyd => {
+                let is_earlier = matches!(spec.program, Program::EarlierTallyd);
+                let path =
+                    (options.earlier.as_ref().filter(|_| is_earlier)).unwrap_or(&options.tallyd);
                 let missing = || format!("there is no tallyd at {}", path.display());
                 Ok(first_installed([path.clone()])?.with_context(missing)?)
             }

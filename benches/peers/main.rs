@@ -3,6 +3,7 @@
 //! Tables go to stdout as Markdown, and progress to stderr.
 
 mod batch;
+mod cold;
 mod console;
 mod contenders;
 mod dialect;
@@ -47,6 +48,7 @@ fn main() -> Result<()> {
         footprint::measure_idle,
         footprint::measure_growth,
         recovery::measure,
+        cold::measure,
     ] {
         outcome = outcome.and_then(|()| measure(&contenders, cores, &options, &mut results));
     }
@@ -59,6 +61,7 @@ fn main() -> Result<()> {
     report::print_ratios(&results);
     report::print_footprints(&results, &contenders);
     report::print_growths(&results);
+    report::print_singles(&results);
     // A failure is reported after the tables, so that it does not cost the minutes before it.
     outcome?;
 

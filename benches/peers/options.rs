@@ -8,12 +8,13 @@ use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+use crate::cold::{COLD, COLD_START, LOG_FILES};
 use crate::console::CONSOLE;
 use crate::contenders::CONTENDERS;
 use crate::footprint::{GROWTH, IDLE};
 use crate::queries::{INGEST_INDEXED, QUERIES};
 use crate::recovery::RECOVERY;
-use crate::tail::{TAIL_COMPACTION, TAIL_GROWTH};
+use crate::tail::{TAIL_GROWTH, TAIL_OVERWRITES};
 use crate::workloads::WORKLOADS;
 use crate::zipf::MIXES;
 
@@ -54,6 +55,14 @@ pub struct Options {
     #[arg(long, default_value = "10000000")]
     pub recovery_events: NonZeroUsize,
 
+    /// Events to store under -m 256, rounded up to a multiple of 16,000
+    #[arg(long, default_value = "100000000")]
+    pub cold_events: NonZeroUsize,
+
+    /// JSON Lines files, with `level` and `time` fields, whose size on disk is measured
+    #[arg(long, value_delimiter = ',')]
+    pub log_files: Vec<PathBuf>,
+
     /// Events behind the console's pages, rounded up to a multiple of 16,000
     #[arg(long, default_value = "10000000")]
     pub console_events: NonZeroUsize,
@@ -73,6 +82,10 @@ pub struct Options {
     /// The tallyd to measure, such as a build with debug symbols [default: this build]
     #[arg(long, default_value = env!("CARGO_BIN_EXE_tallyd"), hide_default_value = true)]
     pub tallyd: PathBuf,
+
+    /// Another tallyd to compare with, such as the last release
+    #[arg(long)]
+    pub earlier: Option<PathBuf>,
 
     /// The core for every thread of the server [default: the first allowed]
     #[arg(long)]
@@ -116,10 +129,13 @@ fn workload_names() -> PossibleValuesParser {
     let others = [
         INGEST_INDEXED,
         TAIL_GROWTH,
-        TAIL_COMPACTION,
+        TAIL_OVERWRITES,
         IDLE,
         GROWTH,
         RECOVERY,
+        COLD,
+        COLD_START,
+        LOG_FILES,
         CONSOLE,
     ];
     PossibleValuesParser::new(events.chain(queries).chain(others).chain(mixes))

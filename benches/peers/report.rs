@@ -4,8 +4,12 @@ use crate::console::Console;
 use crate::contenders::Installed;
 use crate::footprint::IDLE;
 use crate::load::Sample;
-use crate::results::{Growth, IDLE_CPU, IDLE_MEMORY, MEMORY, Measure, Results, median, sorted};
-use crate::targets::{MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio};
+use crate::results::{
+    Growth, IDLE_CPU, IDLE_MEMORY, Limit, MEMORY, Measure, Results, Single, median, sorted,
+};
+use crate::targets::{
+    MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio, against_earlier,
+};
 use crate::workloads::{INGEST, WORKLOADS};
 use crate::zipf::{Comparison, MEBIBYTE, Outcome};
 
@@ -36,7 +40,10 @@ pub fn print_ratios(results: &Results) {
         "Ratios",
         &["Work", "Measure", "Server", "Against"],
         &["Ours", "Theirs", "Times better", "Target"],
-        RATIOS.iter().filter_map(row),
+        RATIOS
+            .iter()
+            .filter_map(row)
+            .chain(against_earlier(results).filter_map(|ratio| row(&ratio))),
     );
 }
 
@@ -87,6 +94,33 @@ pub fn print_growths(results: &Results) {
         &["Work", "Measure"],
         &["Events", "With those", "With ten times", "Ratio", "Target"],
         results.growths.iter().map(row),
+    );
+}
+
+pub fn print_singles(results: &Results) {
+    let row = |&Single {
+                   work,
+                   ref what,
+                   figure,
+                   limit,
+               }: &Single| {
+        let shown = if figure < 100.0 {
+            format!("{figure:.2}")
+        } else {
+            whole(figure)
+        };
+        let target = match limit {
+            Limit::None => String::new(),
+            Limit::AtMost(most) => verdict(&format!("at most {most}"), figure <= most),
+            Limit::AtLeast(least) => verdict(&format!("at least {least}"), figure >= least),
+        };
+        vec![work.into(), what.clone(), shown, target]
+    };
+    print_table(
+        "Beyond memory",
+        &["Work", "Measure"],
+        &["Figure", "Target"],
+        results.singles.iter().map(row),
     );
 }
 

@@ -44,12 +44,39 @@ pub struct Growth {
     pub after: f64,
 }
 
+/// A figure of tallyd's that has no peer.
+pub struct Single {
+    pub work: Name,
+    pub what: String,
+    pub figure: f64,
+    pub limit: Limit,
+}
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    None,
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+impl Single {
+    pub fn new(work: Name, what: impl Into<String>, figure: f64, limit: Limit) -> Self {
+        Self {
+            work,
+            what: what.into(),
+            figure,
+            limit,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Results {
     figures: HashMap<(Name, Measure, Name), Vec<f64>>,
     samples: HashMap<(Name, Name), Vec<Sample>>,
     flaws: HashMap<(Name, Name), &'static str>,
     pub growths: Vec<Growth>,
+    pub singles: Vec<Single>,
 }
 
 impl Results {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -186,20 +187,18 @@ impl Server {
         Ok(kibibytes.context("the server has exited")? * 1024)
     }
 
-    /// The size of the log, if the server's `stats` has one.
-    pub fn log_bytes(&self) -> Result<Option<u64>> {
-        let mut socket = TcpStream::connect(self.address)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.write_all(b"stats\r\n")?;
-        for line in BufReader::new(socket).lines() {
-            let line = line?;
-            if let Some(bytes) = line.strip_prefix("STAT log_bytes ") {
-                return Ok(Some(bytes.parse()?));
-            } else if line == "END" {
-                return Ok(None);
-            }
-        }
-        bail!("the server closed the connection")
+    pub fn peak_resident_bytes(&self) -> Result<u64> {
+        let kibibytes = self.watch()?.status()?.vmhwm;
+        Ok(kibibytes.context("the server has exited")? * 1024)
+    }
+
+    /// What it has sent to the storage device.
+    pub fn bytes_written(&self) -> Result<u64> {
+        Ok(self.watch()?.io()?.write_bytes)
+    }
+
+    pub fn data_folder(&self) -> PathBuf {
+        self.scratch.path().join("data")
     }
 
     fn watch(&self) -> Result<Process> {

@@ -1,4 +1,4 @@
-//! The slowest gets while the table grows or the log is compacted, under one fixed load.
+//! The slowest gets while the table grows or stored events are overwritten, under one fixed load.
 
 use std::iter;
 use std::num::NonZeroUsize;
@@ -9,8 +9,8 @@ use fastrand::Rng;
 
 use crate::contenders::{Installed, MEMCACHED, TALLYD, in_turns};
 use crate::dialect::Verb;
-use crate::events::{EVENT_LEN, Event, Events, KEY_LEN, WRITERS};
-use crate::load::{Load, Operation};
+use crate::events::{Event, Events};
+use crate::load::Operation;
 use crate::options::Options;
 use crate::paced::{Paced, Timetable};
 use crate::results::{GET_TAIL, Results};
@@ -18,7 +18,7 @@ use crate::server::{Cores, Server};
 use crate::workloads::{INGEST, Session, in_order};
 
 pub const TAIL_GROWTH: &str = "tail-growth";
-pub const TAIL_COMPACTION: &str = "tail-compaction";
+pub const TAIL_OVERWRITES: &str = "tail-overwrites";
 
 const GETS_A_SECOND: u32 = 10_000;
 /// A server that writes less than this share of the rate did not bear the same load.
@@ -33,7 +33,7 @@ pub fn measure(
 ) -> Result<()> {
     let half = options.events.get().div_ceil(2);
     let events = Events::new(NonZeroUsize::try_from(half)?);
-    for work in [TAIL_GROWTH, TAIL_COMPACTION] {
+    for work in [TAIL_GROWTH, TAIL_OVERWRITES] {
         if !options.runs(work) {
             continue;
         }
@@ -72,30 +72,13 @@ fn take_turn(
         let further = in_order(events, events.spare(), INGEST.width);
         timetable(Operation::Ingest).run(&server, further, get)?
     } else {
-        let set = Operation::Only(Verb::Set);
-        // One untimed pass takes the log past the size at which compaction starts.
-        let warm_up = Load {
-            dialect,
-            connections: WRITERS,
-            operation: set,
-            time_limit: None,
-        };
-        warm_up.run(&server, overwrites(events, SEED + 1))?;
-        let before = server.log_bytes()?;
-        let paced = timetable(set).run(&server, overwrites(events, SEED + 2), get)?;
-        let written = (paced.events_written * (KEY_LEN + EVENT_LEN)) as u64;
-        if let Some((before, after)) = before.zip(server.log_bytes()?)
-            && after >= before + written
-        {
-            results.disqualify(work, name, "it did not compact");
-        }
-        paced
+        timetable(Operation::Only(Verb::Set)).run(&server, overwrites(events, SEED + 1), get)?
     };
     record(work, name, &paced, options, results);
     Ok(())
 }
 
-/// As many random overwrites as there are events, so that old segments keep items to copy.
+/// As many random overwrites as there are events.
 fn overwrites(events: &Events, seed: u64) -> impl FnMut(usize, &mut Vec<Event>) {
     let mut rng = Rng::with_seed(seed);
     let indexes = iter::repeat_with(move || rng.usize(..events.count()));

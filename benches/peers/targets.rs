@@ -1,10 +1,12 @@
 //! The ratios that the report prints, and what each should reach.
 
 use crate::contenders::{
-    MEMCACHED, TALLYD, TALLYD_CACHE, TALLYD_EVERYSEC, VALKEY_ALWAYS, VALKEY_EVERYSEC,
+    EARLIER, EARLIER_CACHE, MEMCACHED, TALLYD, TALLYD_CACHE, TALLYD_EVERYSEC, VALKEY_ALWAYS,
+    VALKEY_EVERYSEC,
 };
-use crate::queries::{EVERYSEC_UNINDEXED, SQLITE, TALLYD_UNINDEXED};
-use crate::results::{CPU, GET_TAIL, Measure, QUERY_TIME, RESTART_TIME, THROUGHPUT};
+use crate::queries::{EVERYSEC_UNINDEXED, QUERIES, SQLITE, TALLYD_UNINDEXED};
+use crate::results::{CPU, GET_TAIL, Measure, QUERY_TIME, RESTART_TIME, Results, THROUGHPUT};
+use crate::workloads::WORKLOADS;
 
 pub const MAX_BYTES_PER_EVENT: f64 = 180.0;
 pub const MAX_IDLE_MEGABYTES: f64 = 15.0;
@@ -38,14 +40,32 @@ pub const RATIOS: &[Ratio] = &[
     Ratio::new("get",                CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(1.0)),
     Ratio::new("get",                CPU,          TALLYD_CACHE,    MEMCACHED,          Some(1.0)),
     Ratio::new("tail-growth",        GET_TAIL,     TALLYD,          MEMCACHED,          Some(1.0)),
-    Ratio::new("tail-compaction",    GET_TAIL,     TALLYD,          MEMCACHED,          Some(1.0)),
+    Ratio::new("tail-overwrites",    GET_TAIL,     TALLYD,          MEMCACHED,          Some(1.0)),
     Ratio::new("recovery",           RESTART_TIME, TALLYD,          VALKEY_ALWAYS,      Some(1.0)),
+    Ratio::new("cold-ingest",        THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(1.5)),
+    Ratio::new("cold-neighbours",    CPU,          TALLYD,          MEMCACHED,          Some(1.0)),
+    Ratio::new("cold-last-ten",      CPU,          TALLYD,          MEMCACHED,          Some(0.5)),
+    Ratio::new("cold-random",        CPU,          TALLYD,          MEMCACHED,          None),
     Ratio::new("scan",               QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("group-by",           QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("top-ten",            QUERY_TIME,   TALLYD,          SQLITE,             None),
     Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD,          TALLYD_UNINDEXED,   Some(0.5)),
     Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD_EVERYSEC, EVERYSEC_UNINDEXED, Some(0.5)),
 ];
+
+/// The rows that `--earlier` adds, for what it ran. Nothing should cost a twentieth more.
+pub fn against_earlier(results: &Results) -> impl Iterator<Item = Ratio> {
+    let pairs = [(TALLYD, EARLIER), (TALLYD_CACHE, EARLIER_CACHE)];
+    let events = (WORKLOADS.iter()).flat_map(move |w| pairs.map(|pair| (w.name, CPU, pair)));
+    let queries = QUERIES
+        .iter()
+        .map(move |query| (query.name, QUERY_TIME, pairs[0]));
+    (events.chain(queries))
+        .filter(|&(work, measure, (_, earlier))| results.figure(work, measure, earlier).is_some())
+        .map(|(work, measure, (ours, earlier))| {
+            Ratio::new(work, measure, ours, earlier, Some(0.95))
+        })
+}
 
 /// How many times better `contender` is than `peer`.
 pub struct Ratio {

@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use self::service::Service;
-use crate::contenders::{Installed, TALLYD, TALLYD_EVERYSEC, in_turns};
+pub use self::service::Service;
+use crate::contenders::{EARLIER, Installed, TALLYD, TALLYD_EVERYSEC, in_turns};
 use crate::events::{Events, WRITERS};
 use crate::options::Options;
 use crate::results::{Growth, QUERY_TIME, Results, THROUGHPUT, median};
@@ -70,8 +70,8 @@ enum Step {
 }
 
 /// One run of a query.
-struct Answer {
-    rows: Value,
+pub struct Answer {
+    pub rows: Value,
     elapsed: Duration,
 }
 
@@ -104,7 +104,11 @@ pub fn compare(
 
     let ours = follow(tallyd, &events, &steps, cores).context("querying tallyd")?;
     let theirs = sqlite::follow(&events, &steps, cores).context("querying SQLite")?;
-    let mut ours = ours.iter();
+    let earlier = contenders.iter().find(|server| server.name() == EARLIER);
+    let earlier = earlier
+        .map(|earlier| follow(earlier, &events, &steps, cores))
+        .transpose()?;
+    let (mut ours, mut earlier) = (ours.iter(), earlier.iter().flatten());
     let mut theirs = theirs.iter().flatten();
     let (mut stored, mut at_a_tenth) = (0, Vec::new());
     for step in steps {
@@ -117,6 +121,7 @@ pub fn compare(
         };
         let ours: Vec<_> = ours.by_ref().take(runs).collect();
         let theirs: Vec<_> = theirs.by_ref().take(runs).collect();
+        let earlier: Vec<_> = earlier.by_ref().take(runs).collect();
         for (ours, theirs) in ours.iter().zip(&theirs) {
             let (name, ours, theirs) = (query.name, &ours.rows, &theirs.rows);
             ensure!(ours == theirs, "{name} gave {ours}, but in SQLite {theirs}");
@@ -127,8 +132,10 @@ pub fn compare(
             continue;
         }
         results.add(query.name, QUERY_TIME, TALLYD, millis);
-        if !theirs.is_empty() {
-            results.add(query.name, QUERY_TIME, SQLITE, median_millis(&theirs));
+        for (peer, answers) in [(SQLITE, theirs), (EARLIER, earlier)] {
+            if !answers.is_empty() {
+                results.add(query.name, QUERY_TIME, peer, median_millis(&answers));
+            }
         }
         if let Some(&(work, before)) = at_a_tenth.iter().find(|(name, _)| *name == query.name) {
             results.growths.push(Growth {
