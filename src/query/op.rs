@@ -161,7 +161,7 @@ pub fn like(operands: &[Value], budget: &Budget) -> Result<Value> {
     })
 }
 
-fn like_escape(given: Option<&Value>) -> Result<char> {
+pub fn like_escape(given: Option<&Value>) -> Result<char> {
     let Some(given) = given else { return Ok('\\') };
     let escape = given.as_str().and_then(|text| text.parse().ok());
     escape.ok_or_else(|| Error::evaluation("ESCAPE takes a single character"))

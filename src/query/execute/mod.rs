@@ -7,6 +7,7 @@ mod extract;
 mod frame;
 mod group;
 mod join;
+mod key_range;
 mod large;
 mod loops;
 mod machine;

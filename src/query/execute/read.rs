@@ -1,4 +1,4 @@
-//! Reading a bucket: whole, by keys, or through an index.
+//! Reading a bucket: whole, by keys, by a range of keys, or through an index.
 
 use foldhash::HashSet;
 
@@ -9,6 +9,10 @@ use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
 use crate::query::source::{MAX_PREFETCH, Scan, Scanned};
 use crate::query::{Code, Error, Result, Value};
+
+/// Each piece of an index costs a seek in every layer of the cold files. The first is small, for a
+/// query that wants few rows, and they double up to this many entries.
+const LARGEST_INDEX_PIECE: usize = 1024;
 
 /// A bucket, and the variable that its documents go in.
 #[derive(Clone, Copy)]
@@ -30,7 +34,11 @@ impl<'p> Machine<'p> {
             return Err(Error::new(Code::WriteFailed, message));
         }
         let flow = match access {
-            Access::Scan => self.scan(reading, next),
+            Access::Scan => self.scan(reading, Selection::All, next),
+            Access::KeyRange(tests) => {
+                let keys = self.key_range(tests)?;
+                self.scan(reading, keys, next)
+            }
             Access::Index(scan) => self.scan_index(reading, scan, rows_wanted, next),
             Access::Keys(keys) => self.read_keys(reading, keys, false, next),
             Access::Ids(keys) => self.read_keys(reading, keys, true, next),
@@ -98,8 +106,8 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn scan(&mut self, reading: Reading, next: Next<'_, 'p>) -> Result<Flow> {
-        self.for_each_scanned(reading.bucket, |machine, scanned| {
+    fn scan(&mut self, reading: Reading, keys: Selection, next: Next<'_, 'p>) -> Result<Flow> {
+        self.for_each_scanned(reading.bucket, keys, |machine, scanned| {
             let Some(value) = scanned.value else {
                 return machine.visit(reading, scanned.key, next);
             };
@@ -112,9 +120,10 @@ impl<'p> Machine<'p> {
     fn for_each_scanned(
         &mut self,
         bucket: usize,
+        keys: Selection,
         mut visit: impl FnMut(&mut Self, Scanned) -> Result<Flow>,
     ) -> Result<Flow> {
-        let (mut scan, mut memory) = (Scan::new(Selection::All), self.budget.account());
+        let (mut scan, mut memory) = (Scan::new(keys), self.budget.account());
         while self.buckets[bucket].next_piece(&mut scan)? {
             // A piece has a small fixed limit, so it can be charged once its lock is released.
             memory.charge(scan.footprint() - memory.bytes())?;
@@ -157,20 +166,24 @@ impl<'p> Machine<'p> {
             .unwrap_or(usize::MAX);
         let irregular = vec![IRREGULAR]..vec![IRREGULAR, IRREGULAR, IRREGULAR];
         'spans: for (number, mut span) in [irregular].into_iter().chain(spans).enumerate() {
+            let mut piece = MAX_PREFETCH;
             loop {
                 watch.begin_piece();
                 let bucket = &mut self.buckets[reading.bucket];
-                let keys =
-                    bucket.take_from_index(&scan.index, &mut span, backwards, MAX_PREFETCH)?;
+                let keys = bucket.take_from_index(&scan.index, &mut span, backwards, piece)?;
+                piece = LARGEST_INDEX_PIECE.min(2 * piece);
                 self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
                     break;
                 }
-                self.buckets[reading.bucket].prefetch(&keys);
-                for key in keys {
+                for (place, key) in keys.iter().enumerate() {
+                    if place % MAX_PREFETCH == 0 {
+                        let group = place..keys.len().min(place + MAX_PREFETCH);
+                        self.buckets[reading.bucket].prefetch(&keys[group]);
+                    }
                     let sorted = self.rows_sorted;
-                    flow = visit_once(self, &key)?;
-                    if number > 0 && self.rows_sorted > sorted && !watch.has_moved(&key) {
+                    flow = visit_once(self, key)?;
+                    if number > 0 && self.rows_sorted > sorted && !watch.has_moved(key) {
                         in_order += self.rows_sorted - sorted;
                     }
                     if flow == Flow::Stop || in_order >= enough {
@@ -182,9 +195,11 @@ impl<'p> Machine<'p> {
         if flow == Flow::Go {
             flow = match watch.finish() {
                 Some(moved) => each(moved, |key| visit_once(self, &key))?,
-                None => self.for_each_scanned(reading.bucket, |machine, scanned| {
-                    visit_once(machine, scanned.key)
-                })?,
+                None => {
+                    self.for_each_scanned(reading.bucket, Selection::All, |machine, scanned| {
+                        visit_once(machine, scanned.key)
+                    })?
+                }
             };
         }
 

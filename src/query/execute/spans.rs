@@ -150,11 +150,11 @@ impl<'p> Machine<'p> {
                 above_null(),
                 Some((sort_key(&self.bound(bound, memory)?), *inclusive)),
             ),
-            Test::Like(pattern) => {
+            Test::Like(pattern, escape) => {
                 let mut prefix = Vec::new();
                 let pattern = self.bound(pattern, memory)?;
                 Value::write_prefix_key(
-                    &like_prefix(pattern.as_str().unwrap_or_default(), '\\').0,
+                    &like_prefix(pattern.as_str().unwrap_or_default(), *escape).0,
                     &mut prefix,
                 );
                 between(Some((prefix.clone(), true)), Some((prefix, true)))

@@ -1,10 +1,11 @@
-//! Choosing how a bucket is read: by keys, through the index that narrows it most, or whole.
+//! Choosing how a bucket is read: by keys, through the index that narrows it most, by a range of
+//! keys, or whole.
 
 use std::sync::Arc;
 
 use super::index::{IndexKey, IndexShape};
 use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Test, Var};
-use crate::query::op::Op;
+use crate::query::op::{Op, like_escape};
 use crate::query::source::Index;
 use crate::query::syntax::ast::LoopKind;
 use crate::query::{Account, Result, Value};
@@ -13,7 +14,7 @@ impl Test {
     /// Whether any of its expressions `is_wanted`.
     pub fn any_bound(&self, is_wanted: &impl Fn(&Expr) -> bool) -> bool {
         match self {
-            Test::Equal(bound) | Test::OneOf(bound) | Test::Like(bound) => is_wanted(bound),
+            Test::Equal(bound) | Test::OneOf(bound) | Test::Like(bound, _) => is_wanted(bound),
             Test::Above { bound, .. } | Test::Below { bound, .. } => is_wanted(bound),
             Test::Is(_) | Test::Beyond(_) => false,
             Test::Either(choices) => choices
@@ -29,6 +30,10 @@ impl Test {
             Test::Either(choices) => 1 + choices.iter().flatten().map(Test::count).sum::<usize>(),
             _ => 1,
         }
+    }
+
+    fn footprint(tests: &[Test]) -> usize {
+        2 * size_of::<Test>() * tests.iter().map(Test::count).sum::<usize>()
     }
 
     fn is_one_value(&self) -> bool {
@@ -125,7 +130,13 @@ impl Analysis {
                 return vec![above(low, true), below(high, true)];
             }
             (Op::In, [a, b]) if compares(a, b) => Test::OneOf(b.clone()),
-            (Op::Like, [a, b]) if compares(a, b) => Test::Like(b.clone()),
+            (Op::Like, [a, b]) if compares(a, b) => Test::Like(b.clone(), '\\'),
+            (Op::Like, [a, b, Expr::Constant(escape)]) if compares(a, b) => {
+                match like_escape(Some(escape)) {
+                    Ok(escape) => Test::Like(b.clone(), escape),
+                    Err(_) => return Vec::new(),
+                }
+            }
             (Op::IsMissing, [a]) if a == key => Test::Is(Value::Missing),
             (Op::IsNull, [a]) if a == key => Test::Is(Value::Null),
             (Op::IsValued, [a]) if a == key => Test::Beyond(Value::Null),
@@ -241,7 +252,7 @@ impl Analysis {
                 false => self.tests(conditions, &key.expr),
             };
             memory.budget().check_clock()?;
-            memory.charge(2 * size_of::<Test>() * tests.iter().map(Test::count).sum::<usize>())?;
+            memory.charge(Test::footprint(&tests))?;
             let is_exact = tests.iter().any(Test::is_exact);
             // Most documents pass `IS NOT MISSING`, and scanning is the faster way to read most.
             let narrows = tests.iter().any(|test| !matches!(test, Test::Beyond(_)));
@@ -301,13 +312,19 @@ impl Binder<'_> {
             document: join.target,
             level: self.level,
         };
-        for test in analysis.tests(&join.conditions, &Expr::Var(Var::Of(document, Part::Id))) {
+        let mut on_id = analysis.tests(&join.conditions, &Expr::Var(Var::Of(document, Part::Id)));
+        for test in &on_id {
             if let Test::Equal(ids) | Test::OneOf(ids) = test {
-                *access = Access::Ids(ids);
+                *access = Access::Ids(ids.clone());
                 return Ok(());
             }
         }
         let (mut best, mut for_best) = (0, self.budget.account());
+        on_id.retain(|test| !matches!(test, Test::Is(_) | Test::Beyond(_)));
+        if !on_id.is_empty() {
+            for_best.charge(Test::footprint(&on_id))?;
+            *access = Access::KeyRange(on_id);
+        }
         for index in self.buckets[*bucket]
             .indexes()
             .into_iter()

@@ -135,6 +135,7 @@ impl Explainer<'_> {
         let mut scan = match access {
             Access::Scan => operator("SequentialScan"),
             Access::Keys(_) | Access::Ids(_) => operator("KeyScan"),
+            Access::KeyRange(_) => operator("KeyRangeScan"),
             Access::Index(scan) => json!({
                 "#operator": "IndexScan",
                 "index": scan.index.name,

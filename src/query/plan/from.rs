@@ -159,8 +159,17 @@ fn choose_hash(join: &mut Join, earlier: &BTreeSet<Var>) {
     let uses_row =
         |expr: &Expr| expr.is_volatile() || expr.uses(&|var| earlier.contains(&var.whole()));
     let uses_source = |expr: &Expr| expr.uses(&|var| var.whole() == join.target);
+    // One pass over a wider range is cheaper than a pass for each row.
+    if let RowSource::Bucket(_, access) = &mut join.source
+        && let Access::KeyRange(tests) = access
+    {
+        tests.retain(|test| !test.any_bound(&uses_row));
+        if tests.is_empty() {
+            *access = Access::Scan;
+        }
+    }
     let is_steady = match &join.source {
-        RowSource::Bucket(_, Access::Scan) => true,
+        RowSource::Bucket(_, Access::Scan | Access::KeyRange(_)) => true,
         RowSource::Bucket(_, Access::Keys(of) | Access::Ids(of))
         | RowSource::Elements { of, .. } => !uses_row(of),
         RowSource::Bucket(_, Access::Index(scan)) => !scan

@@ -204,6 +204,8 @@ pub enum Access {
     Keys(Expr),
     /// As `Keys`, but found in a condition, so a key that is repeated counts once.
     Ids(Expr),
+    /// The range of keys that can pass all these tests on `META().id`.
+    KeyRange(Vec<Test>),
     Index(IndexScan),
 }
 
@@ -230,7 +232,8 @@ pub enum Test {
         bound: Expr,
         inclusive: bool,
     },
-    Like(Expr),
+    /// A pattern, and its escape character.
+    Like(Expr, char),
     /// Exactly MISSING or NULL.
     Is(Value),
     /// Above MISSING or NULL in the total order.
