@@ -26,6 +26,8 @@ const SAMPLED_PER_VICTIM: usize = 8;
 const PERIODS_PER_TURNOVER: usize = 48;
 
 const LEASE_SECONDS: u32 = 60;
+/// With a disk, leased items stay until they take memory this far past its limit.
+const LEASE_OVERDRAFT: usize = 1 << 20;
 
 /// Ordered with the best victim first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,9 @@ struct Candidate {
 pub fn evict_for(engine: &Engine, buckets: &[Arc<Bucket>], caller: &Caller, bytes: usize) -> bool {
     while !engine.memory.has_room_for(bytes) {
         let (mut candidates, items) = sample(engine, buckets, caller.now);
+        if engine.cold.is_some() && engine.memory.used() < engine.memory.limit() + LEASE_OVERDRAFT {
+            candidates.retain(|candidate| !candidate.is_leased);
+        }
         if candidates.is_empty() {
             return engine.memory.has_room_for(bytes);
         }
