@@ -11,6 +11,7 @@ use super::catalog::{Bucket, Catalog, Usage};
 use super::clock::Clock;
 use super::cold::{Cold, ColdStatus, Compaction};
 use super::config::{Config, WhenFull};
+use super::listings::Listings;
 use super::memory::Memory;
 use super::reserve::Reserve;
 use super::stats::{Registry, Totals};
@@ -34,6 +35,7 @@ pub struct Engine {
     forgotten_stamp: AtomicU64,
     run_id: u64,
     pub(super) stats: Arc<Registry>,
+    pub(super) listings: Listings,
     pub(super) sweep: SweepState,
     pub(super) eviction: CachePadded<EvictionState>,
 }
@@ -79,6 +81,7 @@ impl Engine {
             forgotten_stamp: 0.into(),
             run_id: fastrand::u64(1..),
             stats: Arc::default(),
+            listings: Listings::default(),
             sweep: Default::default(),
             eviction: Default::default(),
             config,

@@ -18,5 +18,5 @@ mod write;
 pub use admin::Admin;
 pub use first_keys::FirstKeys;
 pub use handle::Handle;
-pub use partition_keys::{PartitionKeys, PartitionLister};
+pub use partition_keys::PartitionKeys;
 pub use scan::{Scan, Scanned};

@@ -5,8 +5,11 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::handle::Handle;
 use crate::engine::catalog::ColdFiles;
+use crate::engine::listings::Listing;
 use crate::engine::reserve::Grant;
 use crate::model::{Attempt, Halt, Key, PARTITIONS, Refusal, Selection, Ticket};
 use crate::storage::cold::Values;
@@ -32,114 +35,107 @@ impl PartitionKeys {
     }
 }
 
-#[derive(Default)]
-pub struct PartitionLister(Option<Listing>);
-
-struct Listing {
-    selection: Selection,
-    /// The bucket's keyspace and generation, and the version of its cold files.
-    source: (u32, u64, u64),
-    /// For the partitions from `first` on.
-    first: usize,
-    keys: Vec<Vec<u8>>,
-    _memory: Grant,
-}
-
-impl PartitionLister {
-    pub fn list(
+impl Handle {
+    pub fn keys_in_partition(
         &mut self,
-        handle: &mut Handle,
         selection: &Selection,
         partition: usize,
     ) -> Attempt<PartitionKeys> {
-        let bucket = handle.bucket.clone();
+        let keyspace = self.bucket.keyspace;
+        let is_ours = |other: &Listing| other.keyspace == keyspace && other.selection == *selection;
         // A range too large to list in one pass is cheaper to find in the tables.
-        let is_large = (self.0.as_ref())
-            .is_some_and(|l| l.selection == *selection && l.first + l.keys.len() < PARTITIONS);
-        let from_tables = (is_large || handle.engine.cold.is_none())
-            .then(|| in_table(handle, selection, partition));
-        let bytes = match from_tables.flatten() {
+        let is_partial = |other: &Listing| is_ours(other) && other.partitions.end < PARTITIONS;
+        let prefers_table = self.engine.cold.is_none()
+            || self.bucket.cold.is_all_in_memory()
+                && self.engine.listings.find(self.now(), is_partial).is_some();
+        let from_table = prefers_table.then(|| in_table(self, selection, partition));
+        let bytes = match from_table.flatten() {
             Some(bytes) => bytes,
-            None => {
-                let mut changed: Vec<Vec<u8>> = Vec::new();
-                let shard = bucket.lock(partition);
-                handle
-                    .caller
-                    .barrier
-                    .depend_on(shard.recent_writes.latest());
-                let keys = shard.unstored.changed(&shard.items).map(|item| item.key());
-                changed.extend(keys.filter(|key| selection.admits(key)).map(Vec::from));
-                drop(shard);
-                changed.sort_unstable();
-                let stored = self.stored(handle, selection, partition)?;
-                let is_unchanged = |key: &&[u8]| {
-                    changed
-                        .binary_search_by(|other| other[..].cmp(key))
-                        .is_err()
-                };
-                let mut bytes = Vec::new();
-                let keys = keys_in(stored)
-                    .filter(is_unchanged)
-                    .chain(changed.iter().map(Vec::as_slice));
-                keys.for_each(|key| push(&mut bytes, key));
-                bytes
-            }
+            None => changed_or_stored(self, selection, partition)?,
         };
+        if partition + 1 == PARTITIONS {
+            // Clients ask for the partitions in order.
+            self.engine.listings.remove(is_ours);
+        }
         Ok(PartitionKeys {
-            _memory: charge(handle, bytes.capacity())?,
+            _memory: charge(self, bytes.capacity())?,
             bytes,
             taken: 0,
         })
     }
+}
 
-    /// Frees the keys that were listed ahead.
-    pub fn clear(&mut self) {
-        self.0 = None;
-    }
+fn changed_or_stored(
+    handle: &mut Handle,
+    selection: &Selection,
+    partition: usize,
+) -> Attempt<Vec<u8>> {
+    // Memory first: whatever leaves it meanwhile is in the cold files by then.
+    let (shard, mut bytes) = (handle.bucket.lock(partition), Vec::new());
+    (handle.caller.barrier).depend_on(shard.recent_writes.latest());
+    let changed = shard.unstored.changed(&shard.items).map(|item| item.key());
+    (changed.filter(|key| selection.admits(key))).for_each(|key| push(&mut bytes, key));
+    drop(shard);
 
-    fn stored(
-        &mut self,
-        handle: &Handle,
-        selection: &Selection,
-        partition: usize,
-    ) -> Attempt<&[u8]> {
-        let generation = handle.bucket.cold.generation();
-        let Some(files) = handle.bucket.cold.files() else {
-            return Ok(&[]);
-        };
-        let source = (handle.bucket.keyspace, generation, files.store.version());
-        let serves = |listing: &Listing| {
-            (&listing.selection, listing.source) == (selection, source)
-                && (listing.first..listing.first + listing.keys.len()).contains(&partition)
-        };
-        if !self.0.as_ref().is_some_and(serves) {
-            if !handle.caller.may_wait_for_disk {
-                return Err(Halt::Waits(Ticket::Disk));
-            }
-            self.0 = None;
-            let (keys, memory) = read_ahead(handle, &files, selection, partition)?;
-            self.0 = Some(Listing {
-                selection: selection.clone(),
-                source,
-                first: partition,
-                keys,
-                _memory: memory,
-            });
-        }
-        let listing = self.0.as_ref().expect("just made");
-        Ok(&listing.keys[partition - listing.first])
+    if let Some(listing) = listing_for(handle, selection, partition)? {
+        let changed = std::mem::take(&mut bytes);
+        let changed: HashSet<_> = keys_in(&changed).collect();
+        let stored = keys_in(&listing.keys[partition - listing.partitions.start]);
+        let unchanged = stored.filter(|key| !changed.contains(key));
+        (unchanged.chain(changed.iter().copied())).for_each(|key| push(&mut bytes, key));
     }
+    Ok(bytes)
+}
+
+/// `None` if the bucket has no cold files.
+fn listing_for(
+    handle: &Handle,
+    selection: &Selection,
+    partition: usize,
+) -> Attempt<Option<Arc<Listing>>> {
+    let (listings, keyspace) = (&handle.engine.listings, handle.bucket.keyspace);
+    let generation = handle.bucket.cold.generation();
+    let Some(files) = handle.bucket.cold.files() else {
+        return Ok(None);
+    };
+    let version = (generation, files.store.version());
+    let is_ours = |other: &Listing| other.keyspace == keyspace && other.selection == *selection;
+    let serves = |other: &Listing| {
+        is_ours(other) && other.version == version && other.partitions.contains(&partition)
+    };
+    if let Some(listing) = listings.find(handle.now(), serves) {
+        return Ok(Some(listing));
+    }
+    if !handle.caller.may_wait_for_disk {
+        return Err(Halt::Waits(Ticket::Disk));
+    }
+    listings.remove(|other| {
+        is_ours(other) && (other.version != version || other.partitions.end == partition)
+    });
+    let (keys, memory) = read_ahead(handle, &files, selection, partition)?;
+    let listing = Arc::new(Listing {
+        keyspace,
+        selection: selection.clone(),
+        version,
+        partitions: partition..partition + keys.len(),
+        keys,
+        memory,
+    });
+    // The pass may have taken longer than a listing may lie idle.
+    listings.add(handle.engine.now(), listing.clone());
+    Ok(Some(listing))
 }
 
 fn read_ahead(
     handle: &Handle,
-    files: &Arc<ColdFiles>,
+    files: &ColdFiles,
     selection: &Selection,
     first: usize,
 ) -> Attempt<(Vec<Vec<u8>>, Grant)> {
     let mut scan = files.store.scan(selection.clone(), Values::NotWanted);
-    let (mut lists, mut total) = (vec![Vec::new(); PARTITIONS - first], 0);
-    let mut memory = charge(handle, 0)?;
+    let mut lists = vec![Vec::new(); PARTITIONS - first];
+    let mut total = size_of_val(&lists[..]);
+    let mut memory = charge(handle, total)?;
     while let Some((item, _)) = scan
         .next()
         .map_err(|error| handle.engine.cold_refusal(error))?

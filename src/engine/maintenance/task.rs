@@ -31,6 +31,7 @@ impl Maintenance<'_> {
     /// Sweeps, closes the holes in the heap, and gives free memory back to the system.
     pub fn tidy(&self) {
         self.sweep();
+        self.0.listings.remove_idle(self.0.now());
         if self.0.cold.is_some() {
             // A start, an expiry or a very large value can leave memory over its limit.
             self.page_out_for(0, &mut Caller::new(self.0));
@@ -64,6 +65,13 @@ impl Maintenance<'_> {
                 Err(log.wait_for_checkpoint())
             }
             Some(_) => Ok(Room::OnlyBeyondLimit),
+        }
+    }
+
+    /// Frees the items that the cold files hold, as a full memory would.
+    pub fn page_out_everything(&self) {
+        if self.0.cold.is_some() {
+            self.page_out_after_replay(&Caller::new(self.0));
         }
     }
 

@@ -13,7 +13,7 @@ use super::decode::ServerPacket;
 use super::reply::Reply;
 use super::table::ScanCommand;
 use super::wire::Status;
-use crate::engine::{Handle, PartitionKeys, PartitionLister};
+use crate::engine::{Handle, PartitionKeys};
 use crate::model::{Attempt, Halt, PARTITIONS, Selection, Ticket};
 use crate::storage::memory::Item;
 
@@ -27,7 +27,6 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 pub struct Scans {
     open: BTreeMap<u128, Scan>,
     last_id: u128,
-    lister: PartitionLister,
 }
 
 struct Scan {
@@ -85,13 +84,7 @@ impl Scans {
     }
 
     fn create(&mut self, wanted: Wanted, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
-        let keys = self
-            .lister
-            .list(handle, &wanted.selection, wanted.partition)?;
-        if wanted.partition + 1 == PARTITIONS {
-            // Clients ask for the partitions in order.
-            self.lister.clear();
-        }
+        let keys = handle.keys_in_partition(&wanted.selection, wanted.partition)?;
         // Saying at once that there is nothing saves most partitions a round trip.
         if keys.peek().is_none() {
             reply.error(Status::NotFound, "");
