@@ -38,6 +38,11 @@ fn start() -> Tallyd {
     Tallyd::start(&["-t", "4"])
 }
 
+/// Most of what is written to it is soon on disk alone.
+fn start_with_little_memory() -> Tallyd {
+    Tallyd::start(&["-t", "4", "-m", "64k"])
+}
+
 /// Runs `writer` on `WRITERS` connections that start together.
 fn race<T: Send>(server: &Tallyd, writer: impl Fn(u64, Connection) -> T + Sync) -> Vec<T> {
     let gate = Barrier::new(WRITERS as usize);
@@ -77,10 +82,13 @@ fn take_numbers(id: u64, connection: &mut Connection, key: &str, count: usize) -
 
 #[test]
 fn racing_writers_get_every_number_exactly_once() {
-    // Each hour is a new counter, so its creation is raced too.
-    const HOURS: usize = 200;
+    race_for_numbers(start(), 200);
+    race_for_numbers(start_with_little_memory(), 12);
+}
+
+/// Each hour is a new counter, so its creation is raced too.
+fn race_for_numbers(server: Tallyd, hours: usize) {
     const BATCH: usize = 16;
-    let server = start();
     let taken = race(&server, |id, mut connection| {
         let mut events = Connection::open(&server);
         let write_hour = |hour| {
@@ -90,11 +98,11 @@ fn racing_writers_get_every_number_exactly_once() {
             assert!(replies.iter().all(|reply| reply.status == 0), "{replies:?}");
             numbers
         };
-        (0..HOURS).map(write_hour).collect::<Vec<_>>()
+        (0..hours).map(write_hour).collect::<Vec<_>>()
     });
 
     let mut reader = Connection::open(&server);
-    for hour in 0..HOURS {
+    for hour in 0..hours {
         let mut owners: Vec<_> = (taken.iter().enumerate())
             .flat_map(|(id, hours)| hours[hour].iter().map(move |&number| (number, id)))
             .collect();
@@ -111,8 +119,12 @@ fn racing_writers_get_every_number_exactly_once() {
 
 #[test]
 fn exactly_one_racing_add_wins() {
+    race_to_add(start());
+    race_to_add(start_with_little_memory());
+}
+
+fn race_to_add(server: Tallyd) {
     const KEYS: usize = 1000;
-    let server = start();
     let replies = race(&server, |id, mut connection| {
         connection.pipeline((0..KEYS).map(|key| store("add", &key.to_string(), id.to_string())))
     });

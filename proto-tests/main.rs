@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod beyond_memory;
 mod buckets;
 mod cold;
 mod compact;

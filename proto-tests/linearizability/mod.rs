@@ -157,8 +157,8 @@ fn record(mode: &[&str], kills: usize) -> [Vec<Vec<Operation>>; KEYS] {
     std::array::from_fn(|key| clients.iter().map(|c| c.history[key].clone()).collect())
 }
 
-fn assert_linearizable(mode: &[&str]) {
-    let histories = record(mode, KILLS);
+fn assert_linearizable(mode: &[&str], kills: usize) {
+    let histories = record(mode, kills);
     for (key, history) in histories.iter().enumerate() {
         if let Err(stuck) = check(history) {
             panic!("k{key} has no order that goes on with any of {stuck:#?}");
@@ -175,12 +175,18 @@ fn assert_linearizable(mode: &[&str]) {
 
 #[test]
 fn histories_are_linearizable_across_kills() {
-    assert_linearizable(&[]);
+    assert_linearizable(&[], KILLS);
 }
 
 #[test]
 fn histories_are_linearizable_across_kills_under_everysec() {
-    assert_linearizable(&["--fsync", "everysec"]);
+    assert_linearizable(&["--fsync", "everysec"], KILLS);
+}
+
+/// With one byte of memory, each write waits for the last to be stored and dropped from memory.
+#[test]
+fn histories_are_linearizable_when_items_are_on_disk() {
+    assert_linearizable(&["-m", "1b"], 1);
 }
 
 #[test]

@@ -6,8 +6,9 @@ use std::thread;
 use tallyd::engine::{Config, Engine, Handle, ManualClock};
 use tallyd::protocol::{Service, Settings};
 use tallyd::query::{self, Budget, Outcome, QueryRequest, Value};
+use tempfile::TempDir;
 
-use crate::support::Pipe;
+use crate::support::{Pipe, page_out, storage_in};
 
 /// 2025-01-01T00:00:00Z.
 const START: u32 = 1_735_689_600;
@@ -16,13 +17,27 @@ pub struct Database {
     pub engine: Arc<Engine>,
     pub clock: Arc<ManualClock>,
     service: Arc<Service>,
+    folder: Option<TempDir>,
 }
 
 impl Database {
     pub fn new(config: Config) -> Database {
         let clock = Arc::new(ManualClock::new(START));
-        let engine = Engine::new(config, clock.clone());
+        Database::of(Engine::new(config, clock.clone()), clock, None)
+    }
+
+    /// Every item is on disk, and none in memory, whenever a statement or a command begins.
+    pub fn cold() -> Database {
+        let (clock, folder) = (Arc::new(ManualClock::new(START)), TempDir::new().unwrap());
+        let config = Config::store();
+        let storage = storage_in(folder.path(), &config);
+        let engine = Engine::recover(config, clock.clone(), storage, query::compile_index);
+        Database::of(engine.unwrap(), clock, Some(folder))
+    }
+
+    fn of(engine: Arc<Engine>, clock: Arc<ManualClock>, folder: Option<TempDir>) -> Database {
         Database {
+            folder,
             service: Service::new(engine.clone(), Settings::default()),
             engine,
             clock,
@@ -35,10 +50,13 @@ impl Database {
 
     /// Sends memcached text commands to the default bucket, and returns the replies.
     pub fn text(&self, requests: impl AsRef<[u8]>) -> String {
+        page_out(&self.engine);
         String::from_utf8_lossy(&Pipe::new(&self.service).send(requests.as_ref())).into()
     }
 
     pub fn run(&self, request: &QueryRequest) -> (Vec<Value>, Outcome) {
+        page_out(&self.engine);
+        assert!(self.folder.is_none() || self.engine.usage().items_in_memory == 0);
         run(&self.engine, request)
     }
 
@@ -64,7 +82,7 @@ impl Database {
 }
 
 /// On a thread with the stack that the server gives to statements.
-fn run(engine: &Arc<Engine>, request: &QueryRequest) -> (Vec<Value>, Outcome) {
+pub fn run(engine: &Arc<Engine>, request: &QueryRequest) -> (Vec<Value>, Outcome) {
     let mut rows = Vec::new();
     let mut collect = |batch| {
         rows.extend(batch);

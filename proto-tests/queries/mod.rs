@@ -1,7 +1,8 @@
 //! SQL++ and its indexes, run in process. `README.md` gives the notation of the scripts.
 
 mod beside_writes;
-mod database;
+pub mod database;
+mod key_ranges;
 mod limits;
 mod memory;
 mod runner;

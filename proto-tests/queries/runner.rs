@@ -121,12 +121,21 @@ fn files_under(path: PathBuf) -> Vec<PathBuf> {
 
 #[test]
 fn scripts() {
+    replay(|| Database::new(Config::store()));
+}
+
+#[test]
+fn scripts_with_every_item_on_disk() {
+    replay(Database::cold);
+}
+
+fn replay(database: fn() -> Database) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("proto-tests/queries/scripts");
     let mut report = String::new();
     for path in files_under(root) {
         let (expected, path) = (fs::read_to_string(&path).unwrap(), path.display());
         let mut runner = Runner {
-            database: Database::new(Config::store()),
+            database: database(),
             request: QueryRequest::new(""),
         };
         let actual = goldenscript::generate(&mut runner, &expected)

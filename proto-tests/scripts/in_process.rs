@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tallyd::engine::{Config, ManualClock};
+use tallyd::engine::{Config, ManualClock, Stat};
 use tallyd::node::{Node, NodeConfig};
+use tempfile::TempDir;
 
 use super::target::{Options, Target, exchange_over_tcp};
-use crate::support::Pipe;
+use crate::support::{Pipe, page_out, storage_in};
 
 /// 2025-01-01T00:00:00Z.
 const START: u32 = 1_735_689_600;
@@ -20,6 +21,8 @@ pub enum Delivery {
     Whole,
     ByteByByte,
     Tcp,
+    /// Every item is on disk, and none in memory, whenever a request begins.
+    Cold,
 }
 
 pub struct InProcess {
@@ -27,6 +30,7 @@ pub struct InProcess {
     now: u32,
     clock: Arc<ManualClock>,
     node: Node,
+    _folder: Option<TempDir>,
 }
 
 impl InProcess {
@@ -43,9 +47,15 @@ impl InProcess {
         config.max_value = MAX_VALUE;
         config.memory_limit = options.megabytes << 20;
         config.flush_enabled = options.flush_enabled;
+        // A script that sets the memory limit is about a server with no disk.
+        let has_disk = matches!(delivery, Delivery::Cold)
+            && !options.cache
+            && options.megabytes == Options::default().megabytes;
+        let folder = has_disk.then(|| TempDir::new().unwrap());
         let clock = Arc::new(ManualClock::new(START));
         let node = Node::start(NodeConfig {
             clock: clock.clone(),
+            storage: (folder.as_ref()).map(|folder| storage_in(folder.path(), &config)),
             ..NodeConfig::new(config)
         });
         InProcess {
@@ -53,6 +63,7 @@ impl InProcess {
             now: START,
             clock,
             node: node.unwrap(),
+            _folder: folder,
         }
     }
 }
@@ -68,18 +79,28 @@ impl Target for InProcess {
         match self.delivery {
             Delivery::Whole => Pipe::new(self.node.service()).send(requests),
             Delivery::ByteByByte => {
-                let (head, rest) = requests.split_at(requests.len().min(EDGE));
-                let (middle, tail) = rest.split_at(rest.len().saturating_sub(EDGE));
                 let mut pipe = Pipe::new(self.node.service());
-                (head
-                    .chunks(1)
-                    .chain(middle.chunks(EDGE))
-                    .chain(tail.chunks(1)))
-                .flat_map(|piece| pipe.send(piece))
-                .collect()
+                (pieces(requests).flat_map(|piece| pipe.send(piece))).collect()
+            }
+            Delivery::Cold => {
+                let (service, mut last) = (self.node.service(), None);
+                let mut pipe = Pipe::new(service);
+                let send = |piece| {
+                    // Input is counted once a request has been run.
+                    let consumed = Some(service.engine.totals_since_start()[Stat::BytesRead]);
+                    if std::mem::replace(&mut last, consumed) != consumed {
+                        page_out(&service.engine);
+                    }
+                    pipe.send(piece)
+                };
+                pieces(requests).flat_map(send).collect()
             }
             Delivery::Tcp => exchange_over_tcp(self.node.addresses()[0], requests),
         }
+    }
+
+    fn keeps_history(&self) -> bool {
+        !matches!(self.delivery, Delivery::Cold)
     }
 
     fn now(&self) -> u32 {
@@ -90,4 +111,10 @@ impl Target for InProcess {
         self.now += seconds;
         self.clock.advance(seconds);
     }
+}
+
+fn pieces(requests: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let (head, rest) = requests.split_at(requests.len().min(EDGE));
+    let (middle, tail) = rest.split_at(rest.len().saturating_sub(EDGE));
+    (head.chunks(1).chain(middle.chunks(EDGE))).chain(tail.chunks(1))
 }

@@ -36,6 +36,11 @@ fn delivered_over_tcp() {
 }
 
 #[test]
+fn with_every_item_on_disk() {
+    replay(&ALL, || InProcess::new(Delivery::Cold));
+}
+
+#[test]
 #[ignore = "needs memcached 1.6.18"]
 fn answered_by_memcached() {
     if std::env::var_os("RECORD_REPLIES").is_some() {
@@ -58,10 +63,12 @@ fn replay<T: Target>(folders: &[&str], target: impl Fn() -> T) {
     let mut report = String::new();
     for path in scripts(folders) {
         let expected = as_answered_by(T::NAME, &fs::read_to_string(&path).unwrap());
-        let actual = run(&path, &expected, target());
+        let target = target();
+        let keeps_history = target.keeps_history();
+        let actual = run(&path, &expected, target);
         assert_eq!(blocks(&expected).count(), blocks(&actual).count());
         for (expected, actual) in blocks(&expected).zip(blocks(&actual)) {
-            if expected != actual {
+            if expected != actual && (keeps_history || !expected.contains("[history]")) {
                 let (_, reply) = actual.split_once("\n---\n").unwrap();
                 let (path, name) = (path.display(), T::NAME);
                 report += &format!("\n{path}:\n{expected}\n--- but {name} answered:\n{reply}\n");

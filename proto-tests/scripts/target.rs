@@ -17,6 +17,11 @@ pub trait Target {
     /// Sends `requests` on a new connection, hangs up, and returns everything that comes back.
     fn exchange(&mut self, requests: &[u8]) -> Vec<u8>;
 
+    /// Whether it knows when an item was last read.
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     fn now(&self) -> u32;
 
     fn advance(&mut self, seconds: u32);

@@ -1,6 +1,7 @@
 //! Random sub-document operations must have the outcomes that a plain `serde_json` model gives,
 //! and keep every byte outside their path. `SUBDOC_SEED=n` runs one seed alone.
 
+mod cold;
 mod examples;
 mod large;
 mod model;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod cold;
 mod memcached;
 mod packet;
 mod pipe;
@@ -8,6 +9,7 @@ mod telnet;
 mod wait;
 mod web;
 
+pub use cold::{page_out, storage_in};
 pub use memcached::Memcached;
 pub use packet::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};
 pub use pipe::Pipe;
