@@ -18,3 +18,7 @@ for server in memcached tallyd; do
     with_server $server java -cp /usr/share/java/spymemcached.jar $clients/WithSpymemcached.java
     with_server $server python $clients/run_page.py docs/key-patterns.md
 done
+
+# Again with the items on disk.
+TALLYD_MEMORY_LIMIT=1b with_server tallyd python $clients/with_pymemcache.py
+TALLYD_MEMORY_LIMIT=1b with_server tallyd python $clients/run_page.py docs/key-patterns.md

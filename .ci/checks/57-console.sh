@@ -14,3 +14,5 @@ tsc --noEmit --allowJs --checkJs --strict --target es2020 --lib es2020,dom,dom.i
 
 cargo build --locked
 with_server tallyd /usr/bin/python3 proto-tests/browser/console.py
+# Again with most of the items on disk.
+TALLYD_MEMORY_LIMIT=4k with_server tallyd /usr/bin/python3 proto-tests/browser/console.py

@@ -1,4 +1,7 @@
-"""Servers for Couchbase's own SDK to talk to. TALLYD_BINARY names the program to run."""
+"""Servers for Couchbase's own SDK to talk to. TALLYD_BINARY names the program to run.
+
+Each data store is given TALLYD_MEMORY_LIMIT, if that is set.
+"""
 
 import http.client
 import os
@@ -35,6 +38,9 @@ class Server:
         log = self.folder / "log"
         with log.open("w") as stderr:
             command = [self.binary, "-l", f"{HOST}:0", *self.flags]
+            limit = os.environ.get("TALLYD_MEMORY_LIMIT")
+            if limit and "--cache" not in self.flags:
+                command += ["-m", limit]
             self.process = subprocess.Popen(
                 command, cwd=self.folder, stderr=stderr, env={}
             )

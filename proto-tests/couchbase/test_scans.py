@@ -6,7 +6,10 @@ from datetime import timedelta
 import pytest
 from couchbase.kv_range_scan import PrefixScan, RangeScan, ScanTerm
 from couchbase.mutation_state import MutationState
-from couchbase.options import ScanOptions
+from couchbase.options import ScanOptions, UpsertMultiOptions
+
+# A server with little memory slows a burst of writes.
+PATIENT = UpsertMultiOptions(timeout=timedelta(minutes=1))
 
 
 def ids(collection, scan, **options):
@@ -18,7 +21,7 @@ def ids(collection, scan, **options):
 def test_a_prefix_scan_returns_each_document_once(collection):
     wanted = {f"user::{n}": {"n": n, "pad": "x" * (n % 300)} for n in range(3000)}
     wanted["user::Zoë"] = {}
-    written = collection.upsert_multi({**wanted, "user:": 0, "users": 0})
+    written = collection.upsert_multi({**wanted, "user:": 0, "users": 0}, PATIENT)
     assert written.all_ok
     items = list(collection.scan(PrefixScan("user::"), ScanOptions(batch_item_limit=1)))
     assert len(items) == len(wanted)
@@ -55,7 +58,7 @@ def test_a_scan_consistent_with_a_write(collection):
 
 
 def test_a_cancelled_scan_leaves_the_connection_usable(collection):
-    assert collection.upsert_multi({f"k{n}": n for n in range(2000)}).all_ok
+    assert collection.upsert_multi({f"k{n}": n for n in range(2000)}, PATIENT).all_ok
     scan = collection.scan(PrefixScan("k"))
     next(iter(scan))
     scan.cancel_scan()
