@@ -261,3 +261,31 @@ fn checkpoints_that_fail_for_a_while_lose_nothing() {
         assert_eq!(workload.blocking(|w| w.set("key0", 100, Ttl(0))), Ok(()));
     }
 }
+
+#[test]
+fn a_missing_first_middle_or_last_segment_is_noticed() {
+    let mut workload = Workload::new(0, Fsync::Always, Faults::default());
+    // Checkpoints that get no further than starting a segment leave one key in each.
+    for n in 1..=3 {
+        let set = |w: &mut Workload| w.set(&format!("key{n}"), 5, Ttl(0));
+        workload.blocking(set).unwrap();
+        workload.log().write().unwrap();
+        if n < 3 {
+            workload.log().begin_checkpoint(|_| ()).unwrap();
+            workload.log().end_checkpoint(None, 0);
+        }
+    }
+    for missing in 1..=3 {
+        let disk = FakeDisk::new(workload.disk.state().image.clone(), Faults::default());
+        let name = format!("segment-{missing:010}.log");
+        log::Disk::remove(&disk, &name).unwrap();
+        let refusal = recover(&disk, START, Fsync::Always).err().unwrap();
+        assert!(refusal.to_string().contains(&name), "{refusal}");
+
+        log::repair(&disk, 0).unwrap();
+        let mut expected = workload.history.last().unwrap().1.items_at(START);
+        let (items, _) = expected.get_mut("default").unwrap();
+        items.remove(format!("key{missing}").as_bytes()).unwrap();
+        assert!(items_in(&recover(&disk, START, Fsync::Always).unwrap()) == expected);
+    }
+}

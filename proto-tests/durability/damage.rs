@@ -67,14 +67,16 @@ fn repair(folder: &Folder, file: &Path) -> Tallyd {
     let refusal = expect_refused(folder, file);
     assert!(refusal.contains("check --repair"), "{refusal}");
 
-    let originals = folder.segments().into_iter().map(|f| fs::read(f).unwrap());
-    let originals: Vec<_> = originals.collect();
+    let original = fs::read(file).ok();
     let (repaired, report) = folder.check(&["--repair"]);
     assert!(repaired && report.contains(name(file)), "{report}");
     assert!(report.to_lowercase().contains("lost"), "{report}");
     let after = folder.contents();
     let is_kept = |original| after.values().any(|bytes| bytes == original);
-    assert!(originals.iter().all(is_kept), "an original is gone");
+    assert!(
+        original.as_ref().is_none_or(is_kept),
+        "the original is gone"
+    );
 
     folder.expect_sound();
     Client::to(&folder.start(&[])).ok(set("later", "kept"));

@@ -18,7 +18,7 @@ const STATEMENTS: [&str; 6] = [
 ];
 
 #[track_caller]
-fn rows(server: &Tallyd, statement: &str) -> Value {
+pub fn rows(server: &Tallyd, statement: &str) -> Value {
     let (status, reply) = post(server, json!({ "statement": statement }));
     assert_eq!(status, 200, "{reply}");
     reply["results"].clone()

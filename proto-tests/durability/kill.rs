@@ -43,22 +43,26 @@ impl Promises {
                     let earlier = self.events.insert(number, None);
                     assert!(earlier.is_none(), "{number} was handed out twice");
                     self.counter = self.counter.max(number);
-                    cas_values.push(cas);
+                    cas_values.push((cas, "counter"));
                 }
                 Answer::Added { number, cas } => {
                     self.events.insert(number, Some(cas));
-                    cas_values.push(cas);
+                    cas_values.push((cas, "event"));
                 }
                 Answer::Overwrote { version, cas } => {
                     self.document_version = version;
-                    cas_values.push(cas);
+                    cas_values.push((cas, "document"));
                 }
                 Answer::ReadCounter(number) => self.counter = self.counter.max(number),
             }
         }
         cas_values.sort_unstable();
-        for cas in cas_values {
-            assert!(cas > self.highest_cas, "CAS {cas} repeats or steps back");
+        // Different keys may share a CAS, and each event is a key of its own.
+        let repeats = |pair: &&[_]| pair[0] == pair[1] && !matches!(pair[0], (_, "event"));
+        assert_eq!(cas_values.windows(2).find(repeats), None);
+        let earlier_lives = self.highest_cas;
+        for (cas, _) in cas_values {
+            assert!(cas > earlier_lives, "CAS {cas} steps back");
             self.highest_cas = cas;
         }
     }

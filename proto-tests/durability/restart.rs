@@ -223,3 +223,17 @@ fn the_modes_share_a_folder_through_stops_and_kills() {
         folder.expect_sound();
     }
 }
+
+#[test]
+fn clients_that_read_large_cold_values_at_once_take_turns() {
+    // Only two of these are let in at a time.
+    let (folder, flags, len) = (Folder::new(), ["-m", "16"], 8 * MIB);
+    let server = folder.start(&flags);
+    (0..3).for_each(|n| drop(Client::to(&server).ok(numbered(n, len))));
+    std::thread::scope(|scope| {
+        for first in 0..6 {
+            let mut client = Client::to(&server);
+            scope.spawn(move || client.expect_numbered([first % 3, (first + 1) % 3], len));
+        }
+    });
+}

@@ -2,6 +2,8 @@
 
 #[path = "../crash/fake_disk.rs"]
 pub mod fake_disk;
+#[path = "../cold/fake_trees.rs"]
+pub mod fake_trees;
 #[path = "../support/packet.rs"]
 pub mod packet;
 #[path = "../support/pipe.rs"]
@@ -14,6 +16,11 @@ use tallyd::engine::{Config, Engine, ManualClock};
 use tallyd::protocol::{Service, Settings};
 
 use pipe::Pipe;
+
+/// Where the fake disk finds its trees among the tests.
+mod cold {
+    pub use crate::fake_trees;
+}
 
 /// 2025-01-01T00:00:00Z.
 pub const NOW: u32 = 1_735_689_600;

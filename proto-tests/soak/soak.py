@@ -1,4 +1,4 @@
-"""Runs ingest, expiry, compaction, queries and the console together on a new server.
+"""Runs ingest, expiry, checkpoints, queries and the console together on a new server.
 
 Fails unless memory and disk level off and every answered write is there, also after
 a kill -9 under load.
@@ -20,7 +20,7 @@ from workload import STEPS_PER_SECOND, Events, Overwrites, Readers
 
 MIB = 1 << 20
 PROGRESS_LINES = 20
-# Until then the first events have not expired, or the log has not been through a lap.
+# Until then the first events have not expired, or merges have not settled.
 SHORTEST_JUDGED_RUN = 480
 TOLERATED_GROWTH = 1.1
 # An item with its index entry, or its record twice over.
@@ -118,7 +118,7 @@ class Soak:
             f"{self.events.answered} events ({len(self.events.permanent)} permanent), "
             f"{self.overwrites.steps} batches of overwrites, "
             f"{self.readers.queries} queries, {self.readers.pages} pages, "
-            f"{self.server.compacted_segments()} segments compacted, "
+            f"{self.server.checkpoints()} checkpoints, "
             f"{cpu:.0f} s of the server's CPU"
         )
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 import subprocess
@@ -14,6 +15,8 @@ from typing import Any
 HOST = "127.0.0.1"
 PATIENCE = 60
 KEYS_PER_GET = 500
+# Well below the data, so that most reads go to the cold files.
+MEMORY_MIB = 2
 
 
 class Failure(Exception):
@@ -31,9 +34,10 @@ class Server:
     def __init__(self, binary: Path, scratch: Path) -> None:
         self.folder = scratch / "data"
         self.log = scratch / "log"
+        flags = ["-l", f"{HOST}:0", "-m", str(MEMORY_MIB)]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [binary, "-l", f"{HOST}:0", "--data-dir", self.folder], stderr=log
+                [binary, *flags, "--data-dir", self.folder], stderr=log
             )
         self.port = self._logged_port("listening on")
         self.http_port = self._logged_port("serving HTTP on")
@@ -55,13 +59,14 @@ class Server:
 
     def folder_bytes(self) -> int:
         total = 0
-        for file in self.folder.iterdir():
-            # Compaction may have just deleted it.
-            with suppress(FileNotFoundError):
-                total += file.stat().st_size
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                # A checkpoint or a merge may have just deleted it.
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).stat().st_size
         return total
 
-    def compacted_segments(self) -> int:
+    def checkpoints(self) -> int:
         oldest = min(self.folder.glob("segment-*.log"))
         return int(oldest.stem.removeprefix("segment-")) - 1
 

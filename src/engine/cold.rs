@@ -1,8 +1,8 @@
 //! What the buckets of an engine with a disk share: their trees, and the state of the work on them.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -28,6 +28,8 @@ pub struct Cold {
     pub unstored_since: AtomicU32,
     /// By the trees that have been removed.
     pub bytes_written: AtomicU64,
+    /// The first that was met. Only a repair mends it.
+    pub damage: OnceLock<Refusal>,
     causes: Mutex<HashSet<&'static String>>,
 }
 
@@ -85,6 +87,7 @@ impl Cold {
             checkpoints: 0.into(),
             unstored_since: 0.into(),
             bytes_written: 0.into(),
+            damage: OnceLock::new(),
             causes: Mutex::default(),
         }
     }
@@ -106,11 +109,15 @@ impl Cold {
         if causes.len() >= MAX_CAUSES && !causes.contains(&cause) {
             cause = "many cold files cannot be read. Run `tallyd check`".to_owned();
         }
-        Refusal::ColdFiles(causes.get(&cause).copied().unwrap_or_else(|| {
+        let refusal = Refusal::ColdFiles(causes.get(&cause).copied().unwrap_or_else(|| {
             tracing::error!("{cause}");
             let cause = &*Box::leak(Box::new(cause));
             causes.insert(cause);
             cause
-        }))
+        }));
+        if error.is_damage() {
+            self.damage.get_or_init(|| refusal);
+        }
+        refusal
     }
 }

@@ -36,7 +36,7 @@ pub use commit::Barrier;
 pub use config::{Config, Mode, WhenFull};
 pub use derived::{Extractor, Index, Watch};
 pub use maintenance::{Checkpointer, ColdKeeper, Maintenance, Merger};
-pub use recovery::{Compile, Storage};
+pub use recovery::{Compile, Inspection, Repairs, Storage};
 pub use reserve::{Exhausted, Grant, Reserve};
 pub use state::Engine;
 pub use stats::{Stat, Totals};

@@ -164,6 +164,13 @@ impl Engine {
         self.stats.reset();
     }
 
+    /// Fails while writes are refused, and once a cold file has been found damaged.
+    pub fn check_health(&self) -> Result<(), Refusal> {
+        self.check_writable()?;
+        let damage = self.cold.as_ref().and_then(|cold| cold.damage.get());
+        damage.map_or(Ok(()), |&refusal| Err(refusal))
+    }
+
     /// Why writes are being refused, if they are.
     pub fn check_writable(&self) -> Result<(), Refusal> {
         match self.log() {
@@ -212,8 +219,12 @@ impl Engine {
     pub(super) fn merge_room(&self) -> u64 {
         let buckets = self.catalog.all();
         let files = buckets.iter().filter_map(|bucket| bucket.cold.files());
-        let largest = files.map(|files| files.store.disk_bytes()).max();
-        (self.cold.as_ref()).map_or(0, |cold| cold.trees.room_needed().min(largest.unwrap_or(0)))
+        let room = |cold: &Cold| {
+            files
+                .map(|files| files.store.merge_room(&*cold.trees))
+                .max()
+        };
+        self.cold.as_ref().and_then(room).unwrap_or(0)
     }
 
     #[cold]

@@ -2,6 +2,7 @@
 //! repair makes a damaged one open, and one that opens holds the same items the next time.
 //!
 //! The input is a list of steps. The files are written from `docs/format.md`, with right checksums.
+//! Each batch is in format 1 or 2, as in a folder that has been migrated.
 
 #![no_main]
 
@@ -9,7 +10,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::Unstructured;
-use tallyd::engine::{Config, Cursor, Engine, Handle};
+use tallyd::engine::{Config, Engine, Handle, Scan, Scanned};
+use tallyd::model::Selection;
 use tallyd::query;
 use tallyd::storage::log::{self, Disk, Fsync, OpenError};
 use tallyd_fuzz::fake_disk::{FakeDisk, Faults, Image};
@@ -25,7 +27,7 @@ fn header(magic: &[u8], fields: &[u64]) -> Vec<u8> {
     bytes
 }
 
-fn record(kind: u8, input: &mut Unstructured) -> Vec<u8> {
+fn record(format: u16, kind: u8, input: &mut Unstructured) -> Vec<u8> {
     // Extending the sign reaches both ends of each field's range.
     let [keyspace, cas, flags, expiry] = [(); 4].map(|()| i64::from(byte(input) as i8));
     let expiry = if expiry > 0 {
@@ -34,21 +36,56 @@ fn record(kind: u8, input: &mut Unstructured) -> Vec<u8> {
         expiry
     };
     let (key, value) = (field(input), field(input));
-    let mut rest = vec![kind, key.len() as u8];
-    rest.extend((value.len() as u32).to_le_bytes());
-    for (number, len) in [(keyspace, 4), (cas, 8), (cas, 8), (flags, 4), (expiry, 4)] {
-        rest.extend(&number.to_le_bytes()[..len]);
-    }
-    rest.extend([key, value].concat());
-    let mut checksum = crc32fast::Hasher::new_with_initial(MARKER as u32);
+    let put = |(number, len): (i64, usize)| number.to_le_bytes().into_iter().take(len);
+    let (rest, marker) = if format == 1 {
+        let mut rest = vec![kind, key.len() as u8];
+        let numbers = [
+            (value.len() as i64, 4),
+            (keyspace, 4),
+            (cas, 8),
+            (cas, 8),
+            (flags, 4),
+            (expiry, 4),
+        ];
+        rest.extend(numbers.into_iter().flat_map(put));
+        ([&rest, key, value].concat(), MARKER as u32)
+    } else {
+        let (present, base, xattrs_len) = (byte(input), byte(input) as i8, byte(input));
+        let optional: [&[_]; 6] = [
+            &[(cas, 8)],
+            &[(flags, 4)],
+            &[(expiry, 4)],
+            &[(base.into(), 8)],
+            &[(1, 2), (1, 8)],
+            &[(xattrs_len.into(), 4)],
+        ];
+        let mut rest = vec![kind, present, key.len() as u8];
+        rest.extend([(keyspace, 4), (cas, 8)].into_iter().flat_map(put));
+        for bit in (0..optional.len()).filter(|bit| present >> bit & 1 == 1) {
+            rest.extend(optional[bit].iter().copied().flat_map(put));
+        }
+        let len = (8 + rest.len() + key.len() + value.len()) as u32;
+        (
+            [&len.to_le_bytes()[..], &rest, key, value].concat(),
+            (MARKER >> 32) as u32,
+        )
+    };
+    let mut checksum = crc32fast::Hasher::new_with_initial(marker);
     checksum.update(&rest);
     [&checksum.finalize().to_le_bytes()[..], &rest].concat()
 }
 
-fn add_batch(segment: &mut Vec<u8>, records: &[u8]) {
+fn add_batch(segment: &mut Vec<u8>, format: u16, records: &[u8]) {
     let offset = (segment.len() as u64).to_le_bytes();
     let len = (records.len() as u32).to_le_bytes();
-    let fields = [&MARKER.to_le_bytes()[..], &offset, &len, &[0; 4]].concat();
+    let fields = [
+        &MARKER.to_le_bytes()[..],
+        &offset,
+        &len,
+        &[0; 2],
+        &(format - 1).to_le_bytes(),
+    ]
+    .concat();
     let checksum = crc32fast::hash(&[&fields[..], &SEGMENT.to_le_bytes(), &offset].concat());
     segment.extend([&fields[..], &checksum.to_le_bytes(), records].concat());
 }
@@ -58,9 +95,13 @@ fn folder(input: &mut Unstructured) -> (FakeDisk, bool) {
     let mut segment = header(b"tallyseg", &[MARKER, SEGMENT]);
     let mut manifest = header(b"tallyman", &[MARKER, SEGMENT, SEGMENT, 32, 1]);
     let (mut records, mut is_damaged) = (Vec::new(), false);
+    let mut format = 1 + u16::from(byte(input) % 2);
     while !input.is_empty() {
         match byte(input) {
-            0 => add_batch(&mut segment, &std::mem::take(&mut records)),
+            0 => {
+                add_batch(&mut segment, format, &std::mem::take(&mut records));
+                format = 1 + u16::from(byte(input) % 2);
+            }
             step @ (0xfe | 0xff) => {
                 let file = if step == 0xfe {
                     &mut manifest
@@ -71,10 +112,10 @@ fn folder(input: &mut Unstructured) -> (FakeDisk, bool) {
                 file[index] ^= byte(input);
                 is_damaged = true;
             }
-            kind => records.extend(record(kind, input)),
+            kind => records.extend(record(format, kind, input)),
         }
     }
-    add_batch(&mut segment, &records);
+    add_batch(&mut segment, format, &records);
     let disk = FakeDisk::new(Image::default(), Faults::default());
     for (name, bytes) in [("manifest", manifest), ("segment-0000000001.log", segment)] {
         disk.create(name).unwrap().write(0, &bytes).unwrap();
@@ -83,24 +124,23 @@ fn folder(input: &mut Unstructured) -> (FakeDisk, bool) {
 }
 
 fn open(disk: &FakeDisk) -> Result<Arc<Engine>, OpenError> {
-    Engine::recover(
-        Config::store(),
-        clock(),
-        Arc::new(disk.clone()),
-        Fsync::Always,
-    )
+    let storage = disk.storage(Fsync::Always);
+    Engine::recover(Config::store(), clock(), storage, query::compile_index)
 }
 
 fn items(engine: &Arc<Engine>) -> BTreeSet<String> {
     let (mut handle, mut items) = (Handle::new(engine.clone()), BTreeSet::new());
     for bucket in engine.bucket_names() {
         handle.select(bucket.as_bytes()).unwrap();
-        let mut cursor = Some(Cursor::default());
-        while let Some(from) = cursor {
-            cursor = handle.scan(from, |item, _| {
-                let item = (&bucket, item.key(), item.value(), item.attributes());
-                items.insert(format!("{item:?}"));
-            });
+        let mut scan = Scan::items(Selection::All);
+        let mut add = |Scanned { item, .. }: Scanned| {
+            let item = (&bucket, item.key, item.value, item.attributes);
+            items.insert(format!("{item:?}"));
+        };
+        while !scan.is_done() {
+            handle
+                .blocking(|handle| scan.step(handle, &mut add))
+                .unwrap();
         }
     }
     items
@@ -110,17 +150,18 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (disk, is_damaged) = folder(&mut Unstructured::new(input));
     let opened = match open(&disk) {
         Err(OpenError::Damaged { .. }) if is_damaged => {
-            log::repair(&disk).and_then(|_| open(&disk))
+            log::repair(&disk, 0).and_then(|_| open(&disk))
         }
         opened => opened,
     };
     let engine = match opened {
-        Err(OpenError::NewerFormat { .. }) => return,
+        // A definition that is no statement is an error like any other.
+        Err(OpenError::NewerFormat { .. } | OpenError::Index { .. }) => return,
+        // A record may claim cold files, and there are none.
+        Err(OpenError::Missing { file }) if file.to_string_lossy().starts_with("cold-") => return,
         opened => opened.unwrap(),
     };
     assert!(engine.bucket_names().is_sorted_by(|a, b| a < b));
-    // A definition that is no statement is an error like any other.
-    let _ = query::rebuild_indexes(&query::Source::new(&engine));
     connect(&engine).send(b"append k 0 0 1\r\n1\r\n");
     engine.log().unwrap().write().unwrap();
     assert_eq!(items(&engine), items(&open(&disk).unwrap()));

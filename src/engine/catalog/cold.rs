@@ -16,13 +16,20 @@ pub struct ColdFiles {
 impl ColdFiles {
     /// `segment` is that of their first checkpoint, so a later generation has a higher one.
     pub fn name_for(keyspace: u32, segment: u64) -> String {
-        format!("cold-{keyspace}-{segment:010}")
+        format!("{keyspace}-{segment:010}")
     }
 
     /// The keyspace and the segment that a name was made from.
     pub fn parse_name(name: &str) -> Option<(u32, u64)> {
-        let (keyspace, segment) = name.strip_prefix("cold-")?.split_once('-')?;
+        let (keyspace, segment) = name.split_once('-')?;
         Some((keyspace.parse().ok()?, segment.parse().ok()?))
+    }
+
+    /// Each name with its keyspace. A later generation comes before an earlier one.
+    pub fn newest_first(mut names: Vec<String>) -> impl Iterator<Item = (u32, String)> {
+        names.sort_unstable_by_key(|name| ColdFiles::parse_name(name));
+        let with_keyspace = |name: String| Some((ColdFiles::parse_name(&name)?.0, name));
+        names.into_iter().rev().filter_map(with_keyspace)
     }
 }
 

@@ -98,6 +98,7 @@ impl LockedShard<'_> {
         let burden = Burden {
             bytes: data_bytes(self.at(place)) as u64,
             nanos: 1,
+            ..Burden::default()
         };
         self.engine.memory.adjust(0, prepared.growth);
         self.apply(place, prepared, now);

@@ -279,7 +279,11 @@ impl<'a> Entry<'a> {
         self.may_pass_limit |= ignores_limits;
         if let Some(log) = engine.log().filter(|_| !ignores_limits) {
             let bytes = changes.growth() as u64;
-            log.add_burden(Burden { bytes, nanos: 1 })?;
+            log.add_burden(Burden {
+                bytes,
+                nanos: 1,
+                ..Burden::default()
+            })?;
         }
         self.reserve(changes.growth())?;
         changes.apply(&engine.memory);

@@ -127,6 +127,7 @@ impl KeyspaceWriter<'_> {
         let burden = |len| Burden {
             bytes: len as u64,
             nanos: KEYSPACE_CHANGE_COST,
+            ..Burden::default()
         };
         let lsn = (self.caller).log(
             self.engine,

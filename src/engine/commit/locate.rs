@@ -82,11 +82,9 @@ fn read(
     caller.stats.note(Stat::ColdReads);
     let found = caller.cold_reader.get(&files.store, key.bytes());
     let found = found.map_err(|error| engine.cold_refusal(error))?;
+    let len = found.map_or(0, |content| content.xattrs.len() + content.value.len());
     let item = found.map(|content| Item::new(&engine.heap, key.hash(), content, caller.now));
-    if item
-        .as_ref()
-        .is_some_and(|item| item.value().len() > KEPT_BY_READER)
-    {
+    if len > KEPT_BY_READER {
         caller.cold_reader.clear();
     }
     Ok(item)

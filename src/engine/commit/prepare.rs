@@ -18,6 +18,9 @@ const COLD_READ_COST: u64 = 8000;
 /// A checkpoint that changes a stored event writes its whole run again, compressed.
 const RUN_REWRITE_FACTOR: usize = 12;
 const LARGEST_RUN_REWRITE: usize = 64 << 10;
+/// A full disk has to reckon with a run that does not compress.
+const EVENTS_PER_RUN: usize = 64;
+const LARGEST_RUN: usize = 256 << 10;
 
 /// A change that cannot fail.
 pub struct Prepared<'a, 'c> {
@@ -168,9 +171,11 @@ impl<'a> LockedShard<'a> {
             .as_ref()
             .map_or(0, IndexChanges::index_count);
         let is_event = |key| split_event_key(key).is_some();
+        let mut extra_disk = 0;
         let (first_change, rewritten) = match (self.at(place), prepared.new.content()) {
             (Some(old), _) if self.unstored.is_recent(old) => (0, 0),
             (Some(old), _) if is_event(old.key()) => {
+                extra_disk = (old.footprint() * EVENTS_PER_RUN).min(LARGEST_RUN) as u64;
                 let run = (old.footprint() * RUN_REWRITE_FACTOR).min(LARGEST_RUN_REWRITE);
                 (
                     COLD_READ_COST,
@@ -183,6 +188,7 @@ impl<'a> LockedShard<'a> {
         };
         Burden {
             bytes: prepared.growth.max(logged).max(rewritten) as u64,
+            extra_disk,
             nanos: RECORD_COST + first_change + indexes as u64 * INDEX_COST,
         }
     }

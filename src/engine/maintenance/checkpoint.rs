@@ -121,16 +121,36 @@ impl<'a> Checkpointer<'a> {
         let stored = Checkpointer::store_all(self.engine, self.cold, checkpoint, advance);
         stored.map_err(|error| self.cold.refusal(&error))?;
 
-        log_stored(self.engine);
-        self.log.sync_everything().map_err(refusal_of)?;
-        // The record of a flush must outlast the files that it ended.
-        self.remove_obsolete_files()?;
-        (self.log.drop_segments_before(checkpoint.segment)).map_err(refusal_of)?;
+        self.drop_segments_before(checkpoint.segment)?;
         let has_more = self.log.backlog().recent != Burden::default();
         (self.cold.unstored_since).store(if has_more { checkpoint.began } else { 0 }, Relaxed);
         self.cold.checkpoints.fetch_add(1, Relaxed);
         *unfinished = None;
         Ok(())
+    }
+
+    /// The catalog must have been logged again since those segments.
+    fn drop_segments_before(&self, segment: u64) -> Result<(), Refusal> {
+        log_stored(self.engine);
+        self.log.sync_everything().map_err(refusal_of)?;
+        // The record of a flush must outlast the files that it ended.
+        self.remove_obsolete_files()?;
+        self.log.drop_segments_before(segment).map_err(refusal_of)
+    }
+
+    /// Frees disk space for another replay: what the log has set aside, and the segments before
+    /// `stored_before`, if that is given. If this succeeds, the engine is of no further use.
+    pub(in crate::engine) fn make_way(&self, stored_before: Option<u64>) -> Result<(), Refusal> {
+        let freed = self.log.resume_checkpoint().map_err(refusal_of);
+        let freed = freed.and_then(|()| {
+            stored_before.map_or(Ok(()), |segment| {
+                log_catalog_again(self.engine);
+                self.drop_segments_before(segment)
+            })
+        });
+        freed.inspect_err(|&refusal| {
+            (self.log).end_checkpoint(Some(refusal), self.engine.merge_room())
+        })
     }
 
     pub(in crate::engine) fn freeze_all(engine: &Engine, segment: u64) -> Checkpoint {

@@ -35,6 +35,10 @@ impl<'a> Merger<'a> {
             return outcome.map(|()| true);
         }
         drop(compaction);
+        // A merge would take the room that the log gives up for a moment as a checkpoint begins, and
+        // leave none to delete in.
+        let is_nearly_full = self.engine.log().is_some_and(|log| log.is_nearly_full());
+        let _no_checkpoint = is_nearly_full.then(|| self.cold.checkpoint.lock());
         let (mut is_more_due, mut failure) = (false, None);
         for files in self
             .engine

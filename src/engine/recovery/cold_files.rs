@@ -10,13 +10,8 @@ use crate::storage::cold::{ColdError, ColdStore, Summary, Values};
 /// The newest files of each keyspace. Older ones were flushed, and those with no checkpoint were
 /// left by a crash, so both are marked obsolete.
 pub fn open_newest(cold: &Cold) -> Result<BTreeMap<u32, ColdFiles>, ColdError> {
-    let names = cold.trees.list()?.into_iter();
-    let mut names: Vec<_> = names
-        .filter_map(|name| Some((ColdFiles::parse_name(&name)?, name)))
-        .collect();
-    names.sort_unstable();
     let mut newest = BTreeMap::new();
-    for ((keyspace, _), name) in names.into_iter().rev() {
+    for (keyspace, name) in ColdFiles::newest_first(cold.trees.list()?) {
         let store = (!newest.contains_key(&keyspace)).then(|| ColdStore::open(&*cold.trees, &name));
         match store
             .transpose()?

@@ -2,6 +2,8 @@
 
 mod cold_files;
 mod counters;
+mod inspection;
+mod promises;
 mod replay;
 
 use std::sync::Arc;
@@ -14,7 +16,8 @@ use super::maintenance::{Checkpointer, Maintenance};
 use super::state::Engine;
 use crate::model::Stamp;
 use crate::storage::cold::{LsmTrees, Trees};
-use crate::storage::log::{Burden, Disk, Folder, Fsync, Log, OpenError, REPAIR_MARK};
+use crate::storage::log::{self, Burden, Disk, Folder, Fsync, Log, OpenError, REPAIR_MARK};
+pub use inspection::{Inspection, Repairs};
 pub use replay::Compile;
 
 /// A crash can lose the last writes, whose stamps may have been seen. A clock that runs on has
@@ -53,37 +56,31 @@ impl Engine {
     pub fn recover(
         config: Config,
         clock: Arc<dyn Clock>,
-        Storage { disk, trees, fsync }: Storage,
+        storage: Storage,
         compile: Compile,
     ) -> Result<Arc<Engine>, OpenError> {
-        let engine = Engine::with_trees(config, clock, Some(trees));
-        let was_repaired = disk.list()?.iter().any(|name| name == REPAIR_MARK);
-        let limit = Burden {
-            bytes: (engine.memory.limit() as u64 / 4)
-                .min(disk.capacity()? / 32)
-                .clamp(1, MAX_CHECKPOINT_BYTES),
-            nanos: CHECKPOINT_NANOS,
+        let disk = &storage.disk;
+        let was_repaired = log::is_marked_repaired(&**disk)?;
+        // A log in format 1 holds all the data, and the disk may have no room for a second copy.
+        // Then each replay stores what fits, and the segments that this covers make way for more.
+        let mut is_first = true;
+        let engine = loop {
+            let (engine, stored_before) = Engine::from_log(
+                config.clone(),
+                clock.clone(),
+                &storage,
+                compile,
+                was_repaired,
+            )?;
+            let space = engine.log().expect("just opened").space();
+            let may_gain =
+                stored_before.is_some() || std::mem::take(&mut is_first) && space.segments > 1;
+            let checkpointer = Checkpointer::new(&engine).expect("it has a disk");
+            if !(space.is_tight && may_gain && checkpointer.make_way(stored_before).is_ok()) {
+                break engine;
+            }
+            tracing::info!("the disk is nearly full, so the log is stored a part at a time");
         };
-        let replayed = replay::replay(&engine, &*disk, compile, was_repaired)?;
-        let (now, known) = (
-            Stamp::just_before(engine.since_epoch()),
-            replayed.last_stamp,
-        );
-        let last_stamp = match replayed.survey.is_new() {
-            true => now,
-            false if now.0 + 8 * LOST_STAMPS < known.0 => Stamp(known.0 + LOST_TIME),
-            false => Stamp(known.0 + LOST_STAMPS),
-        };
-        engine.forget_stamps_up_to(last_stamp);
-        let log = Log::open(
-            disk.clone(),
-            replayed.survey,
-            fsync,
-            last_stamp,
-            (limit, replayed.burden),
-            engine.merge_room(),
-        )?;
-        engine.log.get_or_init(|| Arc::new(log));
 
         let (mut handle, mut needs_checkpoint) = (Handle::new(engine.clone()), was_repaired);
         for name in engine.bucket_names() {
@@ -111,5 +108,46 @@ impl Engine {
             disk.remove(REPAIR_MARK)?;
         }
         Ok(engine)
+    }
+
+    /// Also returns the first segment that is still needed, if some before it are not.
+    fn from_log(
+        config: Config,
+        clock: Arc<dyn Clock>,
+        Storage { disk, trees, fsync }: &Storage,
+        compile: Compile,
+        was_repaired: bool,
+    ) -> Result<(Arc<Engine>, Option<u64>), OpenError> {
+        let engine = Engine::with_trees(config, clock, Some(trees.clone()));
+        let limit = Burden {
+            bytes: (engine.memory.limit() as u64 / 4)
+                .min(disk.capacity()? / 32)
+                .clamp(1, MAX_CHECKPOINT_BYTES),
+            nanos: CHECKPOINT_NANOS,
+            ..Burden::default()
+        };
+        let replayed = replay::replay(&engine, &**disk, compile, was_repaired)?;
+        let (now, known) = (
+            Stamp::just_before(engine.since_epoch()),
+            replayed.last_stamp,
+        );
+        let last_stamp = match replayed.survey.is_new() {
+            true => now,
+            false if now.0 + 8 * LOST_STAMPS < known.0 => Stamp(known.0 + LOST_TIME),
+            false => Stamp(known.0 + LOST_STAMPS),
+        };
+        engine.forget_stamps_up_to(last_stamp);
+        let stored_before = Some(replayed.stored_before)
+            .filter(|&segment| segment > replayed.survey.first_segment());
+        let log = Log::open(
+            disk.clone(),
+            replayed.survey,
+            *fsync,
+            last_stamp,
+            (limit, replayed.burden),
+            engine.merge_room(),
+        )?;
+        engine.log.get_or_init(|| Arc::new(log));
+        Ok((engine, stored_before))
     }
 }

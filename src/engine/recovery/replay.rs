@@ -1,11 +1,12 @@
 //! Applying the log's records, on top of the cold files, to an engine that has no log yet.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::cold_files;
-use crate::engine::catalog::{Bucket, ColdFiles, MAX_PREFETCH};
+use super::promises::Promises;
+use crate::engine::catalog::{Bucket, MAX_PREFETCH};
 use crate::engine::cold::Cold;
 use crate::engine::commit::{Caller, KeyspaceWriter, LockedShard};
 use crate::engine::derived::{Extractor, Index};
@@ -28,6 +29,8 @@ pub struct Replayed {
     pub last_stamp: Stamp,
     /// Of the changes that the cold files do not hold.
     pub burden: Burden,
+    /// The cold files hold every change to an item in the segments before this one.
+    pub stored_before: u64,
 }
 
 struct Replay<'a> {
@@ -37,8 +40,10 @@ struct Replay<'a> {
     compile: Compile,
     caller: Caller,
     segment: u64,
-    /// By keyspace: the checkpoint that the log says its cold files have reached.
-    promised: HashMap<u32, u64>,
+    stored_before: u64,
+    has_stored: bool,
+    is_disk_full: bool,
+    promises: Promises,
     last_stamp: Stamp,
     burden: Burden,
 }
@@ -66,7 +71,10 @@ pub fn replay(
         compile,
         caller: Caller::in_background(engine),
         segment: 0,
-        promised: HashMap::new(),
+        stored_before: 0,
+        has_stored: false,
+        is_disk_full: false,
+        promises: Promises::default(),
         last_stamp: Stamp::default(),
         burden: Burden::default(),
     };
@@ -85,11 +93,13 @@ pub fn replay(
         }
         replay.batch(records, place)
     })?;
-    if let Some(segment) = newest_checkpoint.filter(|&segment| segment > survey.last_segment()) {
-        return Err(survey.lacks_segment(disk, segment));
-    }
-    if !was_repaired {
-        replay.check_promises()?;
+    let survey = survey.reaching(disk, newest_checkpoint)?;
+    let reached = |keyspace| {
+        let files = replay.bucket_of(keyspace).cold.files()?;
+        Some(files.store.summary().segment)
+    };
+    if !was_repaired && let Some(fault) = replay.promises.broken(disk, reached).next() {
+        return Err(fault);
     }
     // A repair can lose a drop, and the old bucket must not hide a newer one of its name.
     let mut names = HashSet::from([DEFAULT_BUCKET.into()]);
@@ -101,6 +111,7 @@ pub fn replay(
     Ok(Replayed {
         last_stamp: replay.last_stamp.max(survey.last_stamp()),
         burden: replay.burden,
+        stored_before: replay.stored_before,
         survey,
     })
 }
@@ -108,7 +119,10 @@ pub fn replay(
 impl Replay<'_> {
     fn batch(&mut self, mut records: Records, place: Place) -> Result<(), OpenError> {
         if std::mem::replace(&mut self.segment, place.segment) != place.segment {
-            self.store_if_memory_is_short()?;
+            self.store_if_room_is_short()?;
+            if self.burden == Burden::default() {
+                self.stored_before = self.segment;
+            }
         }
         while let Some((keyspace, window)) = records.next_window::<MAX_PREFETCH>() {
             let bucket = self.bucket_of(keyspace);
@@ -132,14 +146,21 @@ impl Replay<'_> {
     }
 
     /// A log can hold more than the memory: one in format 1, or one written under a higher limit.
-    fn store_if_memory_is_short(&mut self) -> Result<(), OpenError> {
+    /// It can also hold more than the disk has room to store at once.
+    fn store_if_room_is_short(&mut self) -> Result<(), OpenError> {
         let engine = &**self.engine;
-        if self.burden.bytes > engine.memory.limit() as u64 * 2 / 3 {
+        let free = self.disk.free_space()?;
+        // Once some segments can go, room is left for logging the catalog again, which must come first.
+        self.is_disk_full |= self.has_stored && self.burden.bytes > free / 4 * 3;
+        let room = (engine.memory.limit() as u64 * 2 / 3).min(free / 2);
+        if self.burden.bytes > room && !self.is_disk_full {
             log::commit_to_format(self.disk)?;
             let mut checkpoint = Checkpointer::freeze_all(engine, self.segment);
             // On a full disk it stays in memory, and the next checkpoint takes it over.
-            if Checkpointer::store_all(engine, self.cold, &mut checkpoint, &mut |_| {}).is_ok() {
-                self.burden = Burden::default();
+            let stored = Checkpointer::store_all(engine, self.cold, &mut checkpoint, &mut |_| {});
+            self.is_disk_full = stored.is_err();
+            if stored.is_ok() {
+                (self.burden, self.has_stored) = (Burden::default(), true);
                 Maintenance(engine).page_out_after_replay(&self.caller);
             }
         }
@@ -184,9 +205,7 @@ impl Replay<'_> {
     ) -> Result<(), OpenError> {
         let (engine, caller) = (&**self.engine, &mut self.caller);
         let (mut writer, catalog) = (KeyspaceWriter { engine, caller }, &engine.catalog);
-        if matches!(change, KeyspaceChange::Flush | KeyspaceChange::Drop) {
-            self.promised.remove(&bucket.keyspace);
-        }
+        self.promises.note(bucket.keyspace, change);
         // With no log to write to, a change can fail only by having nothing to do.
         let _ = match change {
             KeyspaceChange::Define { bucket: name } => {
@@ -194,10 +213,7 @@ impl Replay<'_> {
             }
             KeyspaceChange::Drop => writer.drop_bucket(&mut catalog.write(), bucket),
             KeyspaceChange::Quota(limit) => writer.set_quota(bucket, limit),
-            KeyspaceChange::Stored { segment } => {
-                self.promised.insert(bucket.keyspace, segment);
-                Ok(())
-            }
+            KeyspaceChange::Stored { .. } => Ok(()),
             KeyspaceChange::Flush => writer.flush(bucket, None),
             KeyspaceChange::FlushAt(time) => writer.flush(bucket, Some(time)),
             KeyspaceChange::DefineIndex { id, .. }
@@ -224,24 +240,6 @@ impl Replay<'_> {
                 writer.drop_index(bucket, |index| index.name == name)
             }
         };
-        Ok(())
-    }
-
-    /// Files that are gone, or are from an older backup, must not pass for an emptier bucket.
-    fn check_promises(&self) -> Result<(), OpenError> {
-        for (&keyspace, &segment) in &self.promised {
-            let bucket = self.bucket_of(keyspace);
-            if summary_of(&bucket).segment < segment {
-                let unknown = || ColdFiles::name_for(keyspace, 0).replace("0000000000", "*");
-                let name = bucket
-                    .cold
-                    .files()
-                    .map_or_else(unknown, |files| files.name.clone());
-                return Err(OpenError::Missing {
-                    file: self.disk.path(&name),
-                });
-            }
-        }
         Ok(())
     }
 }

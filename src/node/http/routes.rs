@@ -28,7 +28,7 @@ pub fn router(site: Arc<Site>) -> Router {
 }
 
 async fn health(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    match site.service.engine.check_writable() {
+    match site.service.engine.check_health() {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     }

@@ -14,14 +14,15 @@ const REST_PER_WORK: u32 = 10;
 
 /// The thread ends when this is dropped.
 pub struct Housekeeper {
-    _alive: mpsc::Sender<()>,
+    stop: mpsc::Sender<()>,
+    thread: Option<thread::JoinHandle<()>>,
 }
 
 impl Housekeeper {
     pub fn start(engine: Arc<Engine>) -> io::Result<Housekeeper> {
-        let (alive, watch) = mpsc::channel();
+        let (stop, watch) = mpsc::channel();
         let thread = thread::Builder::new().name("housekeeper".into());
-        thread.spawn(move || {
+        let thread = thread.spawn(move || {
             let (mut rest, mut refusals) = (SHORTEST_REST, Refusals::default());
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 refusals.report(&engine);
@@ -30,6 +31,15 @@ impl Housekeeper {
                 rest = SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);
             }
         })?;
-        Ok(Housekeeper { _alive: alive })
+        let thread = Some(thread);
+        Ok(Housekeeper { stop, thread })
+    }
+}
+
+impl Drop for Housekeeper {
+    /// The thread holds the engine, and with it the lock on the data folder.
+    fn drop(&mut self) {
+        let _ = self.stop.send(());
+        let _ = self.thread.take().map(thread::JoinHandle::join);
     }
 }

@@ -30,7 +30,7 @@ pub use expiry::ExpiryCursor;
 pub use fetch::Fetch;
 pub use lsm::{Loss, LsmTrees, MAX_OPEN_FILES, Repair};
 pub use reader::Reader;
-pub use repair::{check, repair};
+pub use repair::{check, peek, repair};
 pub use run::Values;
 pub use scan::Scan;
 pub use store::ColdStore;

@@ -7,7 +7,7 @@ use super::item;
 use super::layout::{self, Place, RunId};
 use super::run::{Run, Values};
 use super::store::ColdStore;
-use super::tree::{Bytes, Snapshot, Walk};
+use super::tree::{Bytes, LARGEST_SMALL_READ, Room, Snapshot, Walk};
 use crate::model::{ItemView, MAX_KEY_LEN};
 
 /// One client's view of what it last read. It takes one word until it is used.
@@ -23,6 +23,8 @@ struct Memory {
     run: Run,
     /// The last item that had an entry to itself.
     item: Option<Bytes>,
+    /// For that item, if it is large.
+    room: Option<Room>,
 }
 
 impl Reader {
@@ -38,7 +40,7 @@ impl Reader {
         }
     }
 
-    /// Frees its memory.
+    /// Frees its memory. Call it once a large item has been copied, as other readers may be waiting.
     pub fn clear(&mut self) {
         self.0 = None;
     }
@@ -51,9 +53,15 @@ impl Memory {
         tree_key: &[u8],
         key: &'a [u8],
     ) -> Result<Option<ItemView<'a>>> {
+        (self.item, self.room) = (None, None);
+        let room = snapshot.room_to_get(tree_key);
         self.item = snapshot.get(tree_key)?;
-        let decode = |stored| item::decode(key, stored).in_file(snapshot.path());
-        self.item.as_deref().map(decode).transpose()
+        let Some(stored) = &self.item else {
+            return Ok(None);
+        };
+        let item = item::decode(key, stored).in_file(snapshot.path())?;
+        self.room = room.filter(|_| stored.len() > LARGEST_SMALL_READ);
+        Ok(Some(item))
     }
 
     fn get_event<'a>(

@@ -10,7 +10,7 @@ use super::item;
 use super::layout::{self, COUNTERS, EVENTS, EXPIRIES, INDEXES, Place, RunId};
 use super::lsm::{LsmTrees, Repair};
 use super::run::{self, Run, Values};
-use super::summary;
+use super::summary::{self, Summary};
 use super::tree::{Bytes, Snapshot, Tree, Trees, Walk};
 use crate::model::Expiry;
 
@@ -20,6 +20,12 @@ const MAX_PENDING: usize = 10_000;
 /// Reads every byte of the store, changes nothing, and returns what is wrong with each file.
 pub fn check(trees: &LsmTrees, name: &str) -> Vec<ColdError> {
     trees.check(name)
+}
+
+/// The store's summary and its size on the disk. It changes nothing.
+pub fn peek(trees: &LsmTrees, name: &str) -> Result<(Summary, u64)> {
+    let (snapshot, bytes) = trees.peek(name)?;
+    Ok((summary::read(&snapshot)?.0, bytes))
 }
 
 /// Replaces damaged files with what can be read from them, and keeps the originals. If anything

@@ -67,6 +67,11 @@ impl ColdStore {
         self.tree.disk_bytes()
     }
 
+    /// The free disk space that merging it needs.
+    pub fn merge_room(&self, trees: &dyn Trees) -> u64 {
+        (trees.room_needed() + self.tree.room_for_large_entries()).min(self.disk_bytes())
+    }
+
     /// By checkpoints and merges since the store was opened.
     pub fn bytes_written(&self) -> u64 {
         self.tree.bytes_written()

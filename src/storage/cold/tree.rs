@@ -11,8 +11,13 @@ use super::error::Result;
 pub type KeyRange = Range<Vec<u8>>;
 /// Keys and their values. It keeps what it reads from being deleted.
 pub type Entries = Box<dyn Iterator<Item = Result<(Bytes, Bytes)>> + Send>;
+/// Stands for memory that is in use until it is dropped.
+pub type Room = Box<dyn Send + Sync>;
 /// Is told the bytes done and the bytes in all, and says whether to go on.
 pub type Progress<'a> = dyn FnMut(u64, u64) -> ControlFlow<()> + 'a;
+
+/// Reading an entry up to this size needs no [`Room`].
+pub const LARGEST_SMALL_READ: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Walk {
@@ -51,6 +56,10 @@ pub trait Tree: Send + Sync {
     /// Rewrites everything in its smallest form.
     fn merge_all(&self, progress: &mut Progress) -> Result<()>;
     fn disk_bytes(&self) -> u64;
+    /// What a merge step may need on the disk besides [`Trees::room_needed`].
+    fn room_for_large_entries(&self) -> u64 {
+        0
+    }
     /// By changes and merges since the tree was opened.
     fn bytes_written(&self) -> u64;
 }
@@ -60,6 +69,11 @@ pub trait Snapshot: Send + Sync {
     /// Where the tree is, for error messages.
     fn path(&self) -> &Path;
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+    /// If the key's value may be large, waits until there is memory to read and copy it. Whoever has
+    /// room must give it up before asking again, or waiting for anything else.
+    fn room_to_get(&self, _key: &[u8]) -> Option<Room> {
+        None
+    }
     fn range(&self, range: KeyRange, walk: Walk) -> Entries;
 }
 

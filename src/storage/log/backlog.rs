@@ -18,6 +18,8 @@ const ALLOWED_AT_START: u64 = 400;
 pub struct Burden {
     /// In memory until then, and on the disk for the checkpoint.
     pub bytes: u64,
+    /// What storing them may take on the disk besides, at the worst.
+    pub extra_disk: u64,
     /// About how long a start would take to replay them.
     pub nanos: u64,
 }
@@ -26,6 +28,7 @@ impl AddAssign for Burden {
     #[inline]
     fn add_assign(&mut self, other: Burden) {
         self.bytes += other.bytes;
+        self.extra_disk += other.extra_disk;
         self.nanos += other.nanos;
     }
 }
@@ -38,7 +41,7 @@ pub struct Backlog {
     pub unfinished: Burden,
     /// A checkpoint is due at this much.
     pub limit: Burden,
-    /// Less than the limit's bytes, if the disk has little room for a checkpoint.
+    /// It is also due when it may take this much of the disk.
     pub(super) bytes_that_fit: u64,
     allowed: u64,
     pub(super) is_requested: bool,
@@ -65,7 +68,9 @@ impl Backlog {
     /// Whether the recent changes are this many thousandths of the limit.
     #[inline]
     pub fn reaches(&self, share: u64) -> bool {
-        self.recent.bytes * WHOLE >= self.bytes_that_fit * share
+        self.recent.bytes * WHOLE >= self.limit.bytes * share
+            || (self.recent.bytes + self.recent.extra_disk) * WHOLE
+                >= self.bytes_that_fit.saturating_mul(share)
             || self.recent.nanos * WHOLE >= self.limit.nanos * share
     }
 

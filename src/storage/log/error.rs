@@ -22,6 +22,8 @@ pub enum OpenError {
     },
     #[error("{} is missing. {ADVICE}", file.display())]
     Missing { file: PathBuf },
+    #[error("{} is older than the log. {ADVICE}", file.display())]
+    Outdated { file: PathBuf },
     #[error(
         "{} has, at offset {offset}, a newer format than version {FORMAT_VERSION}, which this \
          release reads. Upgrade tallyd",
@@ -36,4 +38,17 @@ pub enum OpenError {
     Cold(#[from] ColdError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl OpenError {
+    /// Whether a repair could help.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            OpenError::Damaged { .. } | OpenError::Missing { .. } | OpenError::Outdated { .. } => {
+                true
+            }
+            OpenError::Cold(error) => error.is_damage(),
+            _ => false,
+        }
+    }
 }

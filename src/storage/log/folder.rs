@@ -8,12 +8,15 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use super::disk::{BLOCK, Disk, File};
 use super::error::OpenError;
 
 /// A lock on the folder itself would not reach other hosts that share it over NFS.
 const LOCK_FILE: &str = "lock";
+/// Under a limit on the size of files, the disk is taken to hold this many of the largest.
+const FILES_PER_DISK: u64 = 8;
 
 /// A data folder, locked against other processes for as long as this lives.
 pub struct Folder {
@@ -98,9 +101,9 @@ impl Disk for Folder {
     fn capacity(&self) -> io::Result<u64> {
         let stats = fstatvfs(&self.handle)?;
         // A file system with no fixed size reports none.
-        Ok(Some(stats.f_blocks * stats.f_frsize)
-            .filter(|&size| size > 0)
-            .unwrap_or(u64::MAX))
+        let size = Some(stats.f_blocks * stats.f_frsize).filter(|&size| size > 0);
+        let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        Ok((size.unwrap_or(u64::MAX)).min(largest_file.saturating_mul(FILES_PER_DISK)))
     }
 
     fn free_space(&self) -> io::Result<u64> {

@@ -30,7 +30,7 @@ pub use folder::Folder;
 pub use queue::Lsn;
 pub use record::{Encoded, Origin, RECORD_HEADER_LEN, Record, Records};
 pub use recovery::{Place, Survey, commit_to_format, survey};
-pub use repair::{Loss, REPAIR_MARK, Repair, repair};
+pub use repair::{Loss, REPAIR_MARK, Repair, is_marked_repaired, mark_repaired, repair};
 pub use signal::Signal;
 pub use space::{Priority, Space};
 pub use state::{Fsync, Log};

@@ -47,14 +47,22 @@ impl Survey {
         self.is_new
     }
 
+    pub fn first_segment(&self) -> u64 {
+        self.manifest.first
+    }
+
     pub fn last_segment(&self) -> u64 {
         self.manifest.last
     }
 
-    /// The error for a segment that the cold files know of, and the log does not.
-    pub fn lacks_segment(&self, disk: &dyn Disk, number: u64) -> OpenError {
-        let file = disk.path(&segment::name(number));
-        OpenError::Missing { file }
+    /// Fails if the cold files know of a segment that the log does not.
+    pub fn reaching(self, disk: &dyn Disk, segment: Option<u64>) -> Result<Survey, OpenError> {
+        match segment.filter(|&number| number > self.manifest.last) {
+            Some(number) => Err(OpenError::Missing {
+                file: disk.path(&segment::name(number)),
+            }),
+            None => Ok(self),
+        }
     }
 
     pub fn segment_sizes(&self) -> &[u64] {

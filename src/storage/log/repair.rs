@@ -4,6 +4,7 @@
 //! Every step can be repeated, so a repair that is interrupted can be run again.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -22,6 +23,15 @@ use crate::model::{Expiry, KeyspaceChange, Mutation, Stamp};
 /// An empty file that a repair makes first. It tells the next start that writes may have been
 /// lost, so that it raises the counters that are behind their events.
 pub const REPAIR_MARK: &str = "repaired";
+
+pub fn mark_repaired(disk: &dyn Disk) -> io::Result<()> {
+    disk.create(REPAIR_MARK)?;
+    disk.sync()
+}
+
+pub fn is_marked_repaired(disk: &dyn Disk) -> io::Result<bool> {
+    Ok(disk.list()?.iter().any(|name| name == REPAIR_MARK))
+}
 
 #[derive(Default)]
 pub struct Repair {
@@ -62,7 +72,8 @@ impl History {
     }
 }
 
-pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
+/// Afterwards the last segment's number is at least `newest_checkpoint`.
+pub fn repair(disk: &dyn Disk, newest_checkpoint: u64) -> Result<Repair, OpenError> {
     let mut repair = Repair::default();
     let present = segment::list(disk)?;
     let markers = markers_of(disk, &present)?;
@@ -74,16 +85,17 @@ pub fn repair(disk: &dyn Disk) -> Result<Repair, OpenError> {
         Err(OpenError::Missing { .. } | OpenError::Damaged { .. }) => None,
         Err(error) => return Err(error),
     };
-    let mut manifest = found.unwrap_or_else(|| guess_manifest(&present, &markers));
-    if let Some(&last) = present.last().filter(|&&last| last > manifest.last) {
+    let mut manifest =
+        found.unwrap_or_else(|| guess_manifest(&present, &markers, newest_checkpoint));
+    let last = newest_checkpoint.max(present.last().copied().unwrap_or(0));
+    if last > manifest.last {
         (manifest.last, manifest.synced) = (last, SEGMENT_HEADER_LEN);
     }
     repair
         .losses
         .extend(found.is_none().then_some(Loss::Manifest));
 
-    disk.create(REPAIR_MARK)?;
-    disk.sync()?;
+    mark_repaired(disk)?;
     let mut history = History::default();
     for number in manifest.first..=manifest.last {
         let (id, name) = (manifest.segment(number), segment::name(number));
@@ -144,11 +156,14 @@ fn markers_of(disk: &dyn Disk, present: &[u64]) -> Result<Vec<u64>, OpenError> {
     Ok(markers)
 }
 
-fn guess_manifest(present: &[u64], markers: &[u64]) -> Manifest {
+fn guess_manifest(present: &[u64], markers: &[u64], newest_checkpoint: u64) -> Manifest {
     let fresh = Manifest::fresh();
     Manifest {
         marker: markers.first().copied().unwrap_or(fresh.marker),
-        first: present.first().copied().unwrap_or(fresh.first),
+        first: present
+            .first()
+            .copied()
+            .unwrap_or(fresh.first.max(newest_checkpoint)),
         ..fresh
     }
 }

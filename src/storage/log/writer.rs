@@ -190,8 +190,14 @@ impl Log {
             false => backlog.recent.bytes / USUAL_COMPRESSION,
         };
         let enough = space.head + space.needed_for(wanted + space.step() / 4, Priority::Write);
-        if files.allocated < enough && files.may_allocate {
-            files.may_allocate = files.allocate(enough + space.step(), space.unit / 32)?;
+        // On a disk that another program has filled, a checkpoint has only what the log leaves it.
+        let most = match backlog.is_running {
+            true => space.head.saturating_add(available / 2),
+            false => u64::MAX,
+        };
+        if files.allocated < enough.min(most) && files.may_allocate {
+            let size = (enough + space.step()).min(most);
+            files.may_allocate = files.allocate(size, space.unit / 32)?;
             files.free = files.disk.free_space()?;
         }
         let is_stalled = !files.batch.is_empty();
@@ -201,9 +207,10 @@ impl Log {
             let room = files.allocated.saturating_sub(head);
             queue.space.held = space.held;
             queue.resume(head, if is_stalled { 0 } else { room }, is_tight);
-            let fitting = (available / NEARLY_FULL).max(space.unit / 8);
-            queue.backlog.bytes_that_fit = fitting.min(queue.backlog.limit.bytes);
-            (queue.wants_checkpoint(), queue.refuses_writes)
+            queue.backlog.bytes_that_fit = (available / NEARLY_FULL).max(space.unit / 8);
+            // Deletes take a full disk in and out of this state, which is news only to a writer.
+            let is_noticed = files.was_full || queue.wanted > 0;
+            (queue.wants_checkpoint(), queue.refuses_writes && is_noticed)
         });
         if wants_checkpoint {
             self.wake_checkpointer.raise();

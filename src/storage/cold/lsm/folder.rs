@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lsm_tree::{Cache, DescriptorTable, Table};
 use parking_lot::Mutex;
 
+use super::gate::Gate;
 use crate::storage::cold::error::{InFile, Result};
 
 pub const MANIFEST: &str = "manifest";
@@ -26,6 +27,7 @@ pub struct Caches {
     pub files: Arc<DescriptorTable>,
     /// Tables are opened when needed, so neither a start nor memory depends on their number.
     pub tables: quick_cache::sync::Cache<(u64, u64), Table, TableWeight>,
+    pub large_reads: Arc<Gate>,
     next_folder: AtomicU64,
 }
 
@@ -48,6 +50,7 @@ impl Caches {
             no_blocks: Cache::with_capacity_bytes(0).into(),
             files: DescriptorTable::new(MAX_OPEN_FILES).into(),
             tables: quick_cache::sync::Cache::with_weighter(tables, for_tables, TableWeight),
+            large_reads: Arc::default(),
             next_folder: AtomicU64::new(0),
         }
     }

@@ -9,7 +9,9 @@ use lsm_tree::table::filter::standard_bloom;
 use super::folder::Folder;
 use super::table::{Entry, TableEntries, TableFile};
 use crate::storage::cold::error::{ColdError, Result};
-use crate::storage::cold::tree::{Bytes, Entries, KeyRange, Snapshot, Walk};
+use crate::storage::cold::tree::{
+    Bytes, Entries, KeyRange, LARGEST_SMALL_READ, Room, Snapshot, Walk,
+};
 
 /// A table from some key on. What comes before has been merged into an older layer.
 #[derive(Clone)]
@@ -38,6 +40,11 @@ impl Layer {
     pub fn position(&self, key: &[u8]) -> usize {
         self.parts
             .partition_point(|part| *part.file.last_key < *key)
+    }
+
+    fn part_for(&self, key: &[u8]) -> Option<&Part> {
+        let part = self.parts.get(self.position(key));
+        part.filter(|part| *part.start <= *key)
     }
 
     pub fn entry_bytes(&self) -> u64 {
@@ -114,14 +121,20 @@ impl Snapshot for Layers {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         let hash = standard_bloom::Builder::get_hash(key);
         for layer in self.layers.iter().rev() {
-            if let Some(part) = layer.parts.get(layer.position(key))
-                && *part.start <= *key
+            if let Some(part) = layer.part_for(key)
                 && let Some(entry) = part.file.get(key, hash)?
             {
                 return Ok(entry.value);
             }
         }
         Ok(None)
+    }
+
+    fn room_to_get(&self, key: &[u8]) -> Option<Room> {
+        let parts = self.layers.iter().filter_map(|layer| layer.part_for(key));
+        let largest = parts.map(|part| part.file.largest_entry).max()?;
+        let gate = &self.folder.caches.large_reads;
+        (largest > LARGEST_SMALL_READ as u64).then(|| Box::new(gate.enter(largest)) as Room)
     }
 
     fn range(&self, range: KeyRange, walk: Walk) -> Entries {

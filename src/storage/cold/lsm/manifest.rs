@@ -57,6 +57,7 @@ fn encode(tree: &Layers) -> Vec<u8> {
                 file.name.id,
                 file.disk_bytes,
                 file.entry_bytes,
+                file.largest_entry,
             ] {
                 varint::put(&mut out, number);
             }
@@ -89,6 +90,7 @@ fn decode_part(folder: &Arc<Folder>, input: &mut &[u8]) -> Option<Part> {
     folder.number_above(file.name);
     file.disk_bytes = varint::take(input)?;
     file.entry_bytes = varint::take(input)?;
+    file.largest_entry = varint::take(input)?;
     file.checksum = input.try_get_u128_le().ok()?;
     let start = varint::take_bytes(input)?.into();
     file.last_key = varint::take_bytes(input)?.into();

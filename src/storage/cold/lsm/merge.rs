@@ -25,18 +25,29 @@ const STEP_TABLES: u64 = 2;
 pub const SPARE_TABLES: u64 = 2 * STEP_TABLES + MAX_RESTING_LAYERS as u64;
 /// Everything is merged once one part in this many is garbage.
 const GARBAGE_SHARE: u64 = 5;
+/// With under a quarter of the disk free, this share is enough.
 const GARBAGE_SHARE_WHEN_SHORT_OF_ROOM: u64 = 50;
+/// So is this share of the free space, which deletes from runs would otherwise use up.
+const GARBAGE_SHARE_OF_FREE_SPACE: u64 = 4;
+
+/// Whether the tree's garbage is worth a merge of everything. `bytes` is the size of its entries.
+fn has_much_garbage(tree: &Layers, bytes: u64) -> bool {
+    let is_short_of_room = |disk: rustix::fs::StatVfs| {
+        let free = disk.f_bavail * disk.f_frsize;
+        let is_a_share = tree.garbage > bytes / GARBAGE_SHARE_WHEN_SHORT_OF_ROOM;
+        let most = (free / GARBAGE_SHARE_OF_FREE_SPACE).max(tree.folder.table_bytes);
+        disk.f_bavail < disk.f_blocks / 4 && (is_a_share || tree.garbage > most)
+    };
+    tree.garbage > bytes / GARBAGE_SHARE
+        || tree.garbage > 0 && rustix::fs::statvfs(&tree.folder.path).is_ok_and(is_short_of_room)
+}
 
 /// The layers to work on next: the one that is merged into, and those above it that sink.
-pub fn due(tree: &Layers, is_short_of_room: impl FnOnce() -> bool) -> Option<Range<usize>> {
+pub fn due(tree: &Layers) -> Option<Range<usize>> {
     let layers = &tree.layers;
     let sizes: Vec<_> = layers.iter().map(Layer::entry_bytes).collect();
     let newest_sinking = layers.iter().rposition(|layer| layer.is_sinking);
-    let exceeds = |share| tree.garbage > sizes.iter().sum::<u64>() / share;
-    if newest_sinking.is_none()
-        && (exceeds(GARBAGE_SHARE)
-            || exceeds(GARBAGE_SHARE_WHEN_SHORT_OF_ROOM) && is_short_of_room())
-    {
+    if newest_sinking.is_none() && has_much_garbage(tree, sizes.iter().sum()) {
         return Some(0..layers.len());
     }
     // A layer is merged into once those above are as large, so an entry is rewritten about once

@@ -7,6 +7,7 @@
 //! that it spans. A full disk could then not be emptied.
 
 mod folder;
+mod gate;
 mod layers;
 mod manifest;
 mod merge;

@@ -74,6 +74,7 @@ impl Output {
             None => self.start_table(entry.key.clone())?,
         };
         table.file.entry_bytes += entry.bytes();
+        table.file.largest_entry = table.file.largest_entry.max(entry.bytes());
         table.file.last_key = entry.key.clone();
         let (value, kind) = match entry.value {
             Some(value) => (value, ValueType::Value),

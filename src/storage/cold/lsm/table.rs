@@ -69,6 +69,7 @@ pub struct TableFile {
     pub checksum: u128,
     pub disk_bytes: u64,
     pub entry_bytes: u64,
+    pub largest_entry: u64,
     pub last_key: Bytes,
     /// Whether a manifest may name it. If not, the file is deleted when its last reader is done.
     pub is_kept: AtomicBool,
@@ -84,6 +85,7 @@ impl TableFile {
             checksum: 0,
             disk_bytes: 0,
             entry_bytes: 0,
+            largest_entry: 0,
             last_key: Bytes::empty(),
             is_kept: AtomicBool::new(is_kept),
         }

@@ -82,11 +82,6 @@ impl LsmTree {
         Ok(())
     }
 
-    /// Whether under a quarter of the disk is free.
-    fn is_short_of_room(&self) -> bool {
-        rustix::fs::statvfs(&self.folder.path).is_ok_and(|disk| disk.f_bavail < disk.f_blocks / 4)
-    }
-
     /// Does one step, if any is due.
     fn merge_once(&self) -> Result<()> {
         let merging = self.merging.lock();
@@ -105,7 +100,7 @@ impl LsmTree {
                     layer.parts.retain(is_wanted);
                 }
             })?;
-        } else if let Some(group) = merge::due(&tree, || self.is_short_of_room()) {
+        } else if let Some(group) = merge::due(&tree) {
             let (layers, freed) = merge::step(&tree, group.clone(), &discarded)?;
             self.publish(|new| {
                 new.layers.splice(group, layers);
@@ -151,7 +146,7 @@ impl Tree for LsmTree {
 
     fn merge_step(&self) -> Result<bool> {
         self.merge_once()?;
-        Ok(merge::due(&self.layers(), || self.is_short_of_room()).is_some())
+        Ok(merge::due(&self.layers()).is_some())
     }
 
     fn is_behind(&self) -> bool {
@@ -178,6 +173,12 @@ impl Tree for LsmTree {
 
     fn disk_bytes(&self) -> u64 {
         self.layers().files().map(|file| file.disk_bytes).sum()
+    }
+
+    /// A step can overshoot by one entry that sinks, and by one of those beneath.
+    fn room_for_large_entries(&self) -> u64 {
+        let largest = self.layers().files().map(|file| file.largest_entry).max();
+        2 * largest.unwrap_or(0)
     }
 
     fn bytes_written(&self) -> u64 {

@@ -68,6 +68,33 @@ impl LsmTrees {
         }
     }
 
+    fn folder_names(&self) -> Result<Vec<String>> {
+        let files = folder::file_names(&self.path).in_file(&self.path)?;
+        let names = files
+            .iter()
+            .filter_map(|file| file.strip_prefix(FOLDER_PREFIX));
+        Ok(names.map(str::to_owned).collect())
+    }
+
+    /// Those of the trees, in order. It changes nothing.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for name in self.folder_names()? {
+            if self.folder(&name).0.holds_tree()? {
+                names.push(name);
+            }
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// A tree that is not open, and its size on the disk. It changes nothing.
+    pub(in crate::storage::cold) fn peek(&self, name: &str) -> Result<(impl Snapshot, u64)> {
+        let tree = manifest::read(&self.unused_folder(name)?)?;
+        let bytes = tree.files().map(|file| file.disk_bytes).sum();
+        Ok((tree, bytes))
+    }
+
     pub(in crate::storage::cold) fn check(&self, name: &str) -> Vec<ColdError> {
         match self
             .unused_folder(name)
@@ -101,20 +128,13 @@ impl LsmTrees {
 impl Trees for LsmTrees {
     /// It also deletes what a crash left of trees that were being made or removed.
     fn list(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        for file in folder::file_names(&self.path).in_file(&self.path)? {
-            let Some(name) = file.strip_prefix(FOLDER_PREFIX) else {
-                continue;
-            };
-            let (folder, is_in_use) = self.folder(name);
-            if folder.holds_tree()? {
-                names.push(name.to_owned());
-            } else if !is_in_use && folder.path.is_dir() {
+        for name in self.folder_names()? {
+            let (folder, is_in_use) = self.folder(&name);
+            if !is_in_use && folder.path.is_dir() && !folder.holds_tree()? {
                 folder.delete()?;
             }
         }
-        names.sort_unstable();
-        Ok(names)
+        self.names()
     }
 
     fn open(&self, name: &str) -> Result<Arc<dyn Tree>> {
