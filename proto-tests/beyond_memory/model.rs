@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::thread;
 
 use fastrand::Rng;
 use tallyd::engine::{Admin, Checkpointer, Config, Engine, Maintenance, ManualClock, Merger, Scan};
@@ -16,7 +17,7 @@ use super::side::{Items, Side};
 use crate::support::storage_in;
 
 const SEEDS: u64 = 3;
-const STEPS: usize = 800;
+const STEPS: usize = 600;
 const START: u32 = 1_735_689_600;
 /// Room for a few items, for a good part of them, and for all.
 const MEMORY_LIMITS: [usize; 3] = [30 << 10, 200 << 10, 64 << 20];
@@ -107,6 +108,7 @@ impl Trial {
             21..=34 => self.query(),
             35..=42 => self.clock.advance(self.random.u32(1..15)),
             43..=62 => self.maintain(),
+            63..=66 => self.act_during_checkpoints(),
             _ => _ = self.command(),
         }
     }
@@ -168,14 +170,15 @@ impl Trial {
         self.both(|side, _| side.handle.select(name)).unwrap();
     }
 
-    /// A quota may be passed briefly, so only one that is far off or long passed gives sure answers.
+    /// Expired items count until they are removed, so a near quota lasts only while the clock stands.
     fn meet_a_quota(&mut self) {
         let bucket = self.bucket;
-        for quota in [Some(1), self.random.bool().then_some(1 << 40)] {
-            self.both(|side, _| side.totals());
+        self.both(|side, _| side.totals());
+        let near = self.reference.handle.usage().data_bytes as u64 + self.random.u64(1..200);
+        for quota in [Some(near), self.random.bool().then_some(1 << 40)] {
             let set = |side: &mut Side| side.handle.blocking(|h| Admin(h).set_quota(bucket, quota));
             self.both(|side, _| set(side)).unwrap();
-            (0..5).for_each(|_| _ = self.command());
+            (0..10).for_each(|_| _ = self.command());
         }
     }
 
@@ -184,6 +187,7 @@ impl Trial {
         match self.random.u8(..8) {
             0 => self.tested.settle(),
             1 => Maintenance(engine).tidy(),
+            4 => Maintenance(engine).page_out_everything(),
             2 | 3 => {
                 if self.random.bool() {
                     engine.request_compaction();
@@ -192,6 +196,27 @@ impl Trial {
             }
             _ => Checkpointer::new(engine).unwrap().run().unwrap(),
         }
+    }
+
+    /// The seed does not fix how these interleave, but no answer may depend on that.
+    fn act_during_checkpoints(&mut self) {
+        let engine = self.tested.engine.clone();
+        let checkpoints = thread::spawn(move || {
+            for _ in 0..2 {
+                Checkpointer::new(&engine).unwrap().run().unwrap();
+                Maintenance(&engine).page_out_everything();
+            }
+        });
+        for _ in 0..30 {
+            match self.random.u8(..100) {
+                0 => self.flush(),
+                1 => self.change_bucket(),
+                2..=6 => self.query(),
+                7..=12 => _ = self.both(|side, _| side.items(&Selection::prefix(b"A"))),
+                _ => _ = self.command(),
+            }
+        }
+        checkpoints.join().unwrap();
     }
 
     /// As after a kill, with a memory limit that may differ.
