@@ -5,19 +5,28 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 
-use crate::engine::catalog::{Bucket, ColdFiles, MAX_PREFETCH};
+use crate::engine::catalog::{Bucket, ColdFiles, MAX_PREFETCH, Shard};
 use crate::engine::cold::{Cold, FrozenBucket};
 use crate::engine::commit::LockedShard;
 use crate::engine::state::Engine;
 use crate::model::{ItemView, Key};
 use crate::storage::cold::{Changes, ColdError, ColdStore, Summary};
+use crate::storage::log::{Log, Lsn};
 
-/// `None` if it has nothing to store. The log must have nothing of it from `segment` on yet.
+/// `None` if it has nothing to store. The log must have nothing of it from `segment` on yet,
+/// but for a delayed flush, and must have synced all that comes before.
 pub fn freeze(engine: &Engine, bucket: &Arc<Bucket>, segment: u64) -> Option<FrozenBucket> {
     if !bucket.has_unstored_changes() {
         return None;
     }
     let mut shards = bucket.lock_all();
+    // A start would replay that flush, and take files made now for the ones that it ended.
+    let synced = engine.log().map_or(Lsn::MAX, Log::synced);
+    let is_just_flushed =
+        |shard: &Shard| shard.recent_writes.latest() > synced && shard.unstored.is_empty();
+    if bucket.cold.files().is_none() && shards.iter().all(|shard| is_just_flushed(shard)) {
+        return None;
+    }
     (shards.iter_mut()).for_each(|shard| LockedShard::freeze(shard, &engine.memory));
     let mut indexes: Vec<_> = bucket.indexes.freeze(&engine.memory);
     indexes.sort_by_key(|frozen| frozen.index.id);
