@@ -46,8 +46,9 @@ impl Machine<'_> {
         let Some(text) = bound.as_str() else {
             return Ok(all);
         };
-        // An id takes at most three bytes for each of its key's, so the rest cannot matter.
-        let text = &text[..text.ceil_char_boundary(3 * MAX_KEY_LEN + 2)];
+        // No id has more characters than its key has bytes, and an escape takes two for one.
+        let unneeded = text.char_indices().nth(2 * MAX_KEY_LEN + 2);
+        let text = unneeded.map_or(text, |(start, _)| &text[..start]);
         Ok(match test {
             Test::Above { .. } => around(text).start..all.end,
             Test::Below { .. } => all.start..around(text).end,
