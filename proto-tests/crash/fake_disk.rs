@@ -284,12 +284,16 @@ struct FakeFile {
 
 impl FakeFile {
     fn change(&self, end: usize, change: Change) -> io::Result<()> {
-        self.disk.step(|image, faults| {
-            let free = FakeDisk::CAPACITY.saturating_sub(image.used() + faults.taken);
+        // What changes nothing is no step, since each step costs two recoveries.
+        let size = self.size()? as usize;
+        if end > size + self.disk.state().free() {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        if matches!(change, Change::Resize(len) if len == size) {
+            return Ok(());
+        }
+        self.disk.step(|image, _| {
             let inode = Arc::make_mut(&mut image.inodes[self.inode]);
-            if end > inode.cached.len() + free {
-                return Err(ErrorKind::StorageFull.into());
-            }
             change.apply(&mut inode.cached);
             inode.unsynced.push(change);
             Ok(())

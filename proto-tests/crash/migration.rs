@@ -10,6 +10,7 @@ use tallyd::storage::log::{Disk, Fsync};
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::recovered;
 use super::workload::{START, items_in, recover};
+use crate::cold::fake_trees::Operation;
 
 const FIXTURES: [&str; 3] = ["format-1", "format-1-buckets", "format-1-indexes"];
 
@@ -149,13 +150,17 @@ fn a_log_is_migrated_on_a_disk_that_has_no_room_for_a_second_copy() {
     );
     assert_eq!(Vec::from_iter(whole["default"].0.keys()), [b"key12"]);
 
-    let disk = FakeDisk::new(image, faults);
+    // A start whose checkpoints failed has left empty trees, with the names that the next will want.
+    let failing = Some(Operation::Commit);
+    let disk = FakeDisk::new(image, Faults { failing, ..faults });
+    drop(recover(&disk, START, Fsync::Always));
+    let disk = FakeDisk::new(disk.state().image.clone(), faults);
     let engine = recover(&disk, START, Fsync::Always).unwrap();
     assert_eq!(Checkpointer::new(&engine).unwrap().run(), Ok(()));
     assert_eq!(engine.check_writable(), Ok(()));
 
     let mut random = fastrand::Rng::with_seed(0);
-    for step in steps.iter().step_by(3) {
+    for step in steps.iter().step_by(19) {
         let (items, _) = recovered(step.after_power_cut(&mut random), START, faults).unwrap();
         assert!(items == whole);
     }

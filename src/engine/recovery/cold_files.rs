@@ -7,18 +7,20 @@ use crate::engine::cold::Cold;
 use crate::model::Selection;
 use crate::storage::cold::{ColdError, ColdStore, Summary, Values};
 
-/// The newest files of each keyspace. Older ones were flushed, and those with no checkpoint were
-/// left by a crash, so both are marked obsolete.
+/// The newest files of each keyspace. Older ones were flushed, and are marked obsolete. Those with no
+/// checkpoint were left by a crash or a full disk, and go at once, as the replay may need their names.
 pub fn open_newest(cold: &Cold) -> Result<BTreeMap<u32, ColdFiles>, ColdError> {
     let mut newest = BTreeMap::new();
     for (keyspace, name) in ColdFiles::newest_first(cold.trees.list()?) {
-        let store = (!newest.contains_key(&keyspace)).then(|| ColdStore::open(&*cold.trees, &name));
-        match store
-            .transpose()?
-            .filter(|store| store.summary() != Summary::default())
-        {
-            Some(store) => _ = newest.insert(keyspace, ColdFiles { name, store }),
-            None => cold.obsolete.lock().push(name),
+        if newest.contains_key(&keyspace) {
+            cold.obsolete.lock().push(name);
+            continue;
+        }
+        let store = ColdStore::open(&*cold.trees, &name)?;
+        if store.summary() == Summary::default() {
+            cold.trees.remove(&name)?;
+        } else {
+            newest.insert(keyspace, ColdFiles { name, store });
         }
     }
     Ok(newest)
