@@ -32,6 +32,8 @@ pub struct Queue {
     /// instead of waiting for the next.
     pub refuses_writes: bool,
     refuses_deletes: bool,
+    /// The last checkpoint left the disk tight.
+    ended_tight: bool,
     is_paused: bool,
 }
 
@@ -158,7 +160,14 @@ impl Queue {
 
     pub fn end_checkpoint(&mut self, failure: Option<Refusal>) {
         self.backlog.end(failure);
-        self.refuses_writes = self.space.is_tight;
+        // Writes that came in meanwhile get one more checkpoint first. So a full disk comes to rest
+        // with its space held, which each checkpoint gives up for a while.
+        let is_tight = self.space.is_tight;
+        let is_again = std::mem::replace(&mut self.ended_tight, is_tight);
+        self.refuses_writes =
+            is_tight && (is_again || failure.is_some() || self.backlog.recent.nanos == 0);
+        // Whoever still needs one asks again.
+        self.backlog.is_requested &= !self.refuses_writes;
         self.refuses_deletes = self.lacks_room_to_delete();
     }
 
