@@ -2,6 +2,7 @@
 
 use std::io::BufReader;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use parking_lot::{Condvar, Mutex};
@@ -118,4 +119,20 @@ fn writers_that_outrun_a_checkpoint_wait_and_are_not_refused() {
         drop(closed);
     });
     assert!((0..WRITES).all(|n| reader.get(&format!("k{n}")).unwrap() == value));
+}
+
+#[test]
+fn a_value_larger_than_memory_is_stored_while_another_client_keeps_writing() {
+    let folder = TempDir::new().unwrap();
+    let (node, _) = start(&folder);
+    let (mut busy, mut large, is_stored) = (client(&node), client(&node), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let writes = (0..1_000_000).take_while(|_| !is_stored.load(Relaxed));
+            writes.for_each(|n| assert_eq!(busy.set("busy", &n.to_string()), "STORED"));
+            assert!(is_stored.load(Relaxed));
+        });
+        assert_eq!(large.set("large", &"x".repeat(2 * MEMORY)), "STORED");
+        is_stored.store(true, Relaxed);
+    });
 }

@@ -265,3 +265,19 @@ fn mangled_statements_never_panic() {
     }
     assert!(succeeded > 100, "too few got past the parser: {succeeded}");
 }
+
+#[test]
+fn a_document_whose_index_entry_would_not_fit_the_cold_files_is_stored_and_found() {
+    let database = Database::cold();
+    let names: Vec<_> = (0..20).map(|n| format!("f{n}")).collect();
+    database.rows(&format!(
+        "CREATE INDEX wide ON default({})",
+        names.join(", ")
+    ));
+    let field = |name| format!(r#""{name}":"{}""#, "x".repeat(3900));
+    let fields: Vec<_> = names.iter().map(field).collect();
+    database.set("k", &format!("{{{}}}", fields.join(",")), 0);
+    let statement = "SELECT RAW META().id FROM default WHERE f0 > 'a'";
+    assert!(database.uses_index(statement));
+    assert_eq!(database.rows(statement)[0].to_string(), r#""k""#);
+}

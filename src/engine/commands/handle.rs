@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::catalog::{Bucket, Usage};
 use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
 use crate::engine::config::Mode;
-use crate::engine::derived::Index;
+use crate::engine::derived::{Index, IndexEntry};
 use crate::engine::maintenance::{Checkpointer, Maintenance, Room};
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
@@ -152,7 +152,7 @@ impl Handle {
     pub(super) fn stored_entries(
         &self,
         index: &Index,
-    ) -> impl Fn(&Range<Vec<u8>>, bool, usize) -> Result<Vec<Box<[u8]>>, ColdError> {
+    ) -> impl Fn(&Range<Vec<u8>>, bool, usize) -> Result<Vec<IndexEntry>, ColdError> {
         |span, backwards, count| match self.bucket.cold.files() {
             Some(files) => files.store.index_entries(index.id, span, backwards, count),
             None => Ok(Vec::new()),
@@ -214,6 +214,9 @@ impl Handle {
             // What follows works on other partitions, so this one's lock has to go first.
             let lacking = entry.close();
             let Err(Halt::Refused(Refusal::OutOfMemory)) = outcome else {
+                if !matches!(outcome, Err(Halt::Waits(_))) {
+                    self.caller.lacks_memory_since = None;
+                }
                 self.after_use(lacking);
                 return outcome;
             };

@@ -4,6 +4,7 @@
 //! that its handle last read.
 
 mod admin;
+mod cold_scan;
 mod count;
 mod first_keys;
 mod handle;

@@ -6,12 +6,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::cold_scan::ColdScan;
 use super::handle::Handle;
 use super::key_set::KeySet;
 use crate::engine::catalog::Shard;
 use crate::engine::reserve::Grant;
 use crate::model::{Attempt, Halt, ItemView, Key, PARTITIONS, Refusal, Selection, Ticket};
-use crate::storage::cold::{self, Values};
+use crate::storage::cold::Values;
 use crate::storage::memory::{Item, ItemHint, Partition};
 
 /// A step ends after about this many items, or bytes of values from the cold files.
@@ -32,13 +33,8 @@ pub struct Scan {
 
 enum Phase {
     Tables,
-    Changed {
-        partition: usize,
-    },
-    Cold {
-        scan: Box<cold::Scan>,
-        generation: u64,
-    },
+    Changed { partition: usize },
+    Cold { scan: ColdScan, generation: u64 },
     Done,
 }
 
@@ -215,7 +211,7 @@ impl Scan {
                 .cold
                 .files()
                 .map_or(Phase::Done, |files| Phase::Cold {
-                    scan: Box::new(files.store.scan(self.selection.clone(), self.values)),
+                    scan: ColdScan::new(files.store.scan(self.selection.clone(), self.values)),
                     generation,
                 })
         };
@@ -250,8 +246,10 @@ impl Scan {
         let may_be_locked = bucket.locks_end.load(Relaxed) > caller.now;
         let (mut items, mut bytes) = (0, 0);
         while items < STEP_ITEMS && bytes < STEP_BYTES {
-            let Some((mut item, value_len)) =
-                scan.next().map_err(|error| engine.cold_refusal(error))?
+            let Some((mut item, value_len)) = scan
+                .get()
+                .next()
+                .map_err(|error| engine.cold_refusal(error))?
             else {
                 self.phase = Phase::Done;
                 break;

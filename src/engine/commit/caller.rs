@@ -17,6 +17,8 @@ pub struct Caller {
     /// If not, a command that needs the cold files is given [`Ticket::Disk`](crate::model::Ticket).
     pub may_wait_for_disk: bool,
     pub cold_reader: Reader,
+    /// How many checkpoints had ended when its write began to wait for memory.
+    pub lacks_memory_since: Option<u64>,
 }
 
 impl Caller {
@@ -28,6 +30,7 @@ impl Caller {
             stats: engine.stats.recorder(),
             may_wait_for_disk: false,
             cold_reader: Reader::default(),
+            lacks_memory_since: None,
         };
         caller.read_clock(engine);
         caller

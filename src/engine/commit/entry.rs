@@ -15,7 +15,7 @@ use crate::engine::stats::Stat;
 use crate::model::{
     Addition, Attempt, Attributes, Cause, Changed, ItemChange, ItemView, Key, Mutation, Refusal,
 };
-use crate::storage::log::{Burden, Priority};
+use crate::storage::log::{Burden, Log, Priority};
 use crate::storage::memory::{Item, Position};
 
 /// A key's place in its locked partition. An expired item or a tombstone is never seen through it.
@@ -64,7 +64,7 @@ impl<'a> Entry<'a> {
         let Caller { now, stats, .. } = &*self.caller;
         let burden = (self.shard).discard(&mut self.place, Cause::Expiry, *now, stats);
         // It is too late to wait, but the next writer will.
-        let _ = self.shard.engine.log().map(|log| log.add_burden(burden));
+        (self.shard.engine.log()).inspect(|log| log.add_burden(burden));
     }
 
     /// Whether its item came from the cold files, and is not in memory.
@@ -275,18 +275,18 @@ impl<'a> Entry<'a> {
         };
         let changes = (bucket.indexes).plan_backfill(index, item.key(), item.value());
         let changes = changes.ok_or(Refusal::NoSuchIndex)?;
-        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        let log = engine.log().filter(|_| !ignores_limits);
+        log.map_or(Ok(()), Log::admit_unlogged)?;
         self.may_pass_limit |= ignores_limits;
-        if let Some(log) = engine.log().filter(|_| !ignores_limits) {
-            let bytes = changes.growth() as u64;
-            log.add_burden(Burden {
-                bytes,
-                nanos: 1,
-                ..Burden::default()
-            })?;
-        }
         self.reserve(changes.growth())?;
+        let burden = Burden {
+            bytes: changes.growth() as u64,
+            nanos: 1,
+            ..Burden::default()
+        };
         changes.apply(&engine.memory);
+        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        log.inspect(|log| log.add_burden(burden));
         Ok(())
     }
 }

@@ -41,8 +41,11 @@ impl KeyspaceWriter<'_> {
 
     pub fn drop_bucket(&mut self, buckets: &mut Buckets, bucket: &Bucket) -> Attempt<()> {
         let shards = bucket.lock_all();
-        buckets.last_change = self.log(bucket.keyspace, KeyspaceChange::Drop, Priority::Flush)?;
-        bucket.mark_dropped();
+        // A record about an index must not follow this one, or a start would make the bucket again.
+        buckets.last_change = bucket.indexes.change(|_| {
+            let logged = self.log(bucket.keyspace, KeyspaceChange::Drop, Priority::Flush);
+            logged.inspect(|_| bucket.mark_dropped())
+        })?;
         buckets.remove(bucket.keyspace);
         let last_stamp = shards.iter().map(|shard| shard.last_stamp).max();
         (self.engine).forget_stamps_up_to(last_stamp.unwrap_or_default());
@@ -104,7 +107,7 @@ impl KeyspaceWriter<'_> {
         let index = bucket.indexes.change(|list| {
             let place = list.iter().position(|index| is_wanted(index));
             let place = place.ok_or(Refusal::NoSuchIndex)?;
-            if list[place].is_logged.load(Relaxed) {
+            if list[place].is_logged.load(Relaxed) && !bucket.is_dropped() {
                 let name = &list[place].name;
                 self.log(
                     bucket.keyspace,

@@ -15,10 +15,7 @@ const INDEX_COST: u64 = 2500;
 /// To find that the cold files lack a key that is not an event's, and to read an item from them.
 const ABSENCE_COST: u64 = 2500;
 const COLD_READ_COST: u64 = 8000;
-/// A checkpoint that changes a stored event writes its whole run again, compressed.
-const RUN_REWRITE_FACTOR: usize = 12;
-const LARGEST_RUN_REWRITE: usize = 64 << 10;
-/// A full disk has to reckon with a run that does not compress.
+/// A checkpoint that changes a stored event writes its whole run again, and it may not compress.
 const EVENTS_PER_RUN: usize = 64;
 const LARGEST_RUN: usize = 256 << 10;
 
@@ -171,24 +168,19 @@ impl<'a> LockedShard<'a> {
             .as_ref()
             .map_or(0, IndexChanges::index_count);
         let is_event = |key| split_event_key(key).is_some();
-        let mut extra_disk = 0;
-        let (first_change, rewritten) = match (self.at(place), prepared.new.content()) {
-            (Some(old), _) if self.unstored.is_recent(old) => (0, 0),
-            (Some(old), _) if is_event(old.key()) => {
-                extra_disk = (old.footprint() * EVENTS_PER_RUN).min(LARGEST_RUN) as u64;
-                let run = (old.footprint() * RUN_REWRITE_FACTOR).min(LARGEST_RUN_REWRITE);
-                (
-                    COLD_READ_COST,
-                    run.max(prepared.data_bytes(old.footprint())),
-                )
-            }
-            (Some(old), _) => (COLD_READ_COST, prepared.data_bytes(old.footprint())),
-            (None, Some(new)) if !is_event(new.key) => (ABSENCE_COST, 0),
-            (None, _) => (0, 0),
+        let old = self.at(place);
+        let stored = old.filter(|old| !self.unstored.is_recent(old));
+        let first_change = match (old, prepared.new.content()) {
+            _ if stored.is_some() => COLD_READ_COST,
+            (None, Some(new)) if !is_event(new.key) => ABSENCE_COST,
+            _ => 0,
         };
+        let rewritten = stored.map_or(0, |old| prepared.data_bytes(old.footprint()));
+        let run = (stored.filter(|old| is_event(old.key())))
+            .map_or(0, |old| (old.footprint() * EVENTS_PER_RUN).min(LARGEST_RUN));
         Burden {
             bytes: prepared.growth.max(logged).max(rewritten) as u64,
-            extra_disk,
+            extra_disk: run as u64,
             nanos: RECORD_COST + first_change + indexes as u64 * INDEX_COST,
         }
     }

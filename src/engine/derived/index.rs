@@ -28,9 +28,11 @@ pub trait Extractor: Send + Sync {
     fn sort_keys(&self, key: &[u8], value: &[u8]) -> Vec<Vec<u8>>;
 }
 
+pub type IndexEntry = Box<[u8]>;
+
 /// Reads a piece of an index from the cold files, as [`Delta::piece`] does from memory.
 pub type ReadCold<'a> =
-    &'a dyn Fn(&Range<Vec<u8>>, bool, usize) -> Result<Vec<Box<[u8]>>, ColdError>;
+    &'a dyn Fn(&Range<Vec<u8>>, bool, usize) -> Result<Vec<IndexEntry>, ColdError>;
 
 pub struct Index {
     pub(in crate::engine) id: u64,

@@ -7,6 +7,6 @@ mod index_set;
 mod watch;
 
 pub use counter_list::CounterList;
-pub use index::{Extractor, FrozenIndex, Index};
+pub use index::{Extractor, FrozenIndex, Index, IndexEntry};
 pub use index_set::{IndexChanges, IndexSet};
 pub use watch::Watch;

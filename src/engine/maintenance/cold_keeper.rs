@@ -10,7 +10,7 @@ use crate::engine::commit::{Caller, Entry};
 use crate::engine::state::Engine;
 use crate::model::{Attempt, Key, Refusal, Selection};
 use crate::storage::cold::{ExpiryCursor, Scan, Values};
-use crate::storage::log::Burden;
+use crate::storage::log::Log;
 
 const KEYS_PER_STEP: usize = 1024;
 /// What an item takes in memory besides its key and value, with its slot and the rounding.
@@ -69,12 +69,13 @@ impl<'a> ColdKeeper<'a> {
             return Ok(false);
         };
         // On a full disk, this is what frees space.
-        match engine.log().map(|log| log.add_burden(Burden::default())) {
+        match engine.log().map(Log::admit_unlogged) {
             Some(Err(halt)) if halt != Refusal::DiskFull.into() => return Err(halt),
             _ => {}
         }
         let room = TOMBSTONE_ROOM.min(engine.memory.limit() / 4);
         Maintenance(engine).make_room(room, caller)?;
+        caller.lacks_memory_since = None;
         let (owner, cursor) = self.cursors.entry(bucket.keyspace).or_default();
         if owner.as_ptr() != Arc::as_ptr(&files) {
             (*owner, *cursor) = (Arc::downgrade(&files), ExpiryCursor::default());

@@ -73,7 +73,7 @@ fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Call
     }
     if let Some(log) = engine.log().filter(|_| removed > 0) {
         // A sweep takes no memory, so it need not wait.
-        let _ = log.add_burden(burden);
+        log.add_burden(burden);
     }
     removed
 }

@@ -1,6 +1,7 @@
 //! Keeping memory tidy: in the background, and for a write that finds it full.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::defragment::defragment;
 use super::eviction::evict_for;
@@ -58,13 +59,16 @@ impl Maintenance<'_> {
             true => evict_for(engine, &buckets, caller, bytes),
             false => sweep_for(engine, &buckets, caller, bytes),
         };
-        match engine.log() {
-            _ if is_made => Ok(Room::Made),
-            None => Err(Refusal::OutOfMemory.into()),
-            Some(log) if buckets.iter().any(|bucket| bucket.has_unstored_changes()) => {
-                Err(log.wait_for_checkpoint())
-            }
-            Some(_) => Ok(Room::OnlyBeyondLimit),
+        if is_made {
+            return Ok(Room::Made);
+        }
+        let (log, cold) = (engine.log().zip(engine.cold.as_ref())).ok_or(Refusal::OutOfMemory)?;
+        // Other writers may leave something unstored for ever, so one whole checkpoint is enough.
+        let ended = cold.checkpoints.load(Relaxed);
+        let has_waited = ended >= *caller.lacks_memory_since.get_or_insert(ended) + 2;
+        match has_waited || !buckets.iter().any(|bucket| bucket.has_unstored_changes()) {
+            true => Ok(Room::OnlyBeyondLimit),
+            false => Err(log.wait_for_checkpoint()),
         }
     }
 

@@ -21,6 +21,8 @@ const MAX_KEY_WEIGHT: usize = 4096;
 /// For all of one item's entries in one index, each with the item's key and [`ENTRY_OVERHEAD`].
 const MAX_TOTAL_LEN: usize = 256 << 10;
 const ENTRY_OVERHEAD: usize = 32;
+/// With the item's key, it must fit a key of the cold files.
+const MAX_ENTRY_LEN: usize = 60_000;
 /// Enough to read through 4 MiB, or to evaluate this many operators.
 const MAX_WORK: usize = 1 << 16;
 /// For the fields that are parsed and the values that are computed.
@@ -82,7 +84,7 @@ impl IndexExtractor {
                     invert(&mut entry[start..]);
                 }
                 total_len += entry.len() - start;
-                if total_len > MAX_TOTAL_LEN {
+                if total_len > MAX_TOTAL_LEN || entry.len() > MAX_ENTRY_LEN {
                     return Err(too_large());
                 }
             }

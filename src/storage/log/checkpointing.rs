@@ -20,14 +20,21 @@ impl Log {
         self.queue.lock().wants_checkpoint()
     }
 
-    /// Counts changes that leave no record. It fails if more of them should wait.
-    pub fn add_burden(&self, burden: Burden) -> Attempt<()> {
+    /// Fails if changes that leave no record should wait, as a write would.
+    pub fn admit_unlogged(&self) -> Attempt<()> {
+        match self.has_failed() {
+            true => Err(Refusal::DiskFailed.into()),
+            false => self.queue.lock().admit(Priority::Write),
+        }
+    }
+
+    /// Counts changes that have left no record.
+    pub fn add_burden(&self, burden: Burden) {
         let mut queue = self.queue.lock();
         queue.backlog.recent += burden;
         if queue.wants_checkpoint() {
             self.wake_checkpointer.raise();
         }
-        queue.admit(Priority::Write)
     }
 
     /// For a write that needs the memory which changed items hold.
