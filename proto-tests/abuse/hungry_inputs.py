@@ -106,8 +106,8 @@ def write_events(server: Server, numbers: range, version: int = 0) -> bool:
     return not server.text(b"".join(sets))
 
 
-def prepare(server: Server) -> int:
-    """Fills it to about 97%, and returns how many small documents that took."""
+def prepare(server: Server) -> None:
+    """Stores more than the memory of a default server in a 256 MiB container."""
     server.text(b"flush_all\r\n")
     server.query("CREATE INDEX by_v ON default (v) WHERE v >= 0")
     server.query("CREATE INDEX by_a ON default (a) WHERE a IS VALUED")
@@ -123,42 +123,38 @@ def prepare(server: Server) -> int:
     large = b'{"text":"' + b"x" * (20 * MIB - 11) + b'"}'
     for key, value in [("dense", DENSE), ("large", large), ("eight", bytes(8 * MIB))]:
         assert server.store(key, value) == "STORED", key
-    count = 0
-    while write_events(server, range(count, count + 500)):
-        count += 500
-    kept = count * 94 // 100
-    server.text(b"".join(b"delete e%d noreply\r\n" % n for n in range(kept, count)))
-    return kept
+    for first in range(0, EVENTS, 500):
+        assert write_events(server, range(first, first + 500))
 
 
-def group_by(server: Server, _: int) -> list[str]:
+def group_by(server: Server) -> list[str]:
     statement = "SELECT COUNT(*) FROM (SELECT id FROM default GROUP BY id) g"
     return at_once(1, lambda: server.query(statement))
 
 
-def long_args(server: Server, _: int) -> list[str]:
+def long_args(server: Server) -> list[str]:
     body = b'{"statement":"SELECT 1","args":[' + b"0," * (2 * MIB) + b"0]}"
     return at_once(4, lambda: server.post(body))
 
 
-def in_lists(server: Server, _: int) -> list[str]:
+def in_lists(server: Server) -> list[str]:
     return at_once(16, lambda: server.query(f"SELECT 1 IN [{'0,' * 500_000}0]"))
 
 
-def unnest(server: Server, _: int) -> list[str]:
+def unnest(server: Server) -> list[str]:
     statement = "SELECT COUNT(*) FROM default d USE KEYS 'dense' UNNEST d.a x"
     return at_once(16, lambda: server.query(statement))
 
 
-def dense_set(server: Server, _: int) -> list[str]:
+def dense_set(server: Server) -> list[str]:
     return at_once(1, lambda: server.store("dense", DENSE))
 
 
-def repeat(server: Server, _: int) -> list[str]:
+def repeat(server: Server) -> list[str]:
     return at_once(1, lambda: server.query("SELECT LENGTH(REPEAT('x', 200000000))"))
 
 
-def whole_lookups(server: Server, _: int) -> list[str]:
+def whole_lookups(server: Server) -> list[str]:
     def look_up() -> str:
         body = b"large" + bytes(4) * 16
         header = struct.pack(">BBHBBHIIQ", 0x80, 0xD0, 5, 0, 0, 0, len(body), 0, 0)
@@ -174,12 +170,12 @@ def whole_lookups(server: Server, _: int) -> list[str]:
     return at_once(1, look_up)
 
 
-def many_tags(server: Server, _: int) -> list[str]:
+def many_tags(server: Server) -> list[str]:
     document = {"a": "x" * 4000, "tags": list(range(10_000))}
     return at_once(1, lambda: server.store("tagged", json.dumps(document).encode()))
 
 
-def unread_scans(server: Server, events: int) -> list[str]:
+def unread_scans(server: Server) -> list[str]:
     body = b"statement=SELECT d, REPEAT('x', 2000) r FROM default d WHERE v >= 0"
     head = b"POST /query/service HTTP/1.0\r\nContent-Length: %d\r\n\r\n" % len(body)
     with contextlib.ExitStack() as stack:
@@ -187,15 +183,14 @@ def unread_scans(server: Server, events: int) -> list[str]:
             stack.enter_context(server.connect(server.http_port)).sendall(head + body)
 
         def rewrite(done: int) -> str:
-            start = done % (events - 500)
-            stored = write_events(server, range(start, start + 500), 1 + done)
+            stored = write_events(server, range(done, done + 500), 1 + done)
             return "rewritten" if stored else "refused"
 
         batches = range(0, EVENTS, 500)
         return [attempt(lambda: rewrite(done)) for done in batches]  # noqa: B023
 
 
-def slow_pattern(server: Server, _: int) -> list[str]:
+def slow_pattern(server: Server) -> list[str]:
     def search() -> str:
         statement = f"SELECT REGEXP_CONTAINS($1, '{SLOW_PATTERN}')"
         reply = json.loads(
@@ -214,7 +209,7 @@ def slow_pattern(server: Server, _: int) -> list[str]:
     return [attempt(search), attempt(lambda: server.store("pattern", document))]
 
 
-def touch_and_append(server: Server, _: int) -> list[str]:
+def touch_and_append(server: Server) -> list[str]:
     actions = [
         lambda: server.text(b"touch eight 0\r\n")[0],
         lambda: server.store("eight", b"x", "append"),
@@ -222,7 +217,7 @@ def touch_and_append(server: Server, _: int) -> list[str]:
     return [attempt(action) for action in actions * 10]
 
 
-def idle_http(server: Server, _: int) -> list[str]:
+def idle_http(server: Server) -> list[str]:
     def check_health() -> str:
         start = time.monotonic()
         server.http("/health")
@@ -297,14 +292,14 @@ def run(server: Server, only: list[str] | None, allowed: int) -> int:
 
     def all_at_once() -> list[str]:
         with ThreadPoolExecutor(len(inputs)) as pool:
-            results = pool.map(lambda send: send(server, events), inputs)
+            results = pool.map(lambda send: send(server), inputs)
             return [outcome for outcomes in results for outcome in outcomes]
 
     inputs = [send for send in INPUTS if not only or send.__name__ in only]
-    events = prepare(server)
-    print(f"filling, with {events} small documents: {server.peak() or '?'} MiB")
+    prepare(server)
+    print(f"filling, with {EVENTS} small documents: {server.peak() or '?'} MiB")
     passed = [
-        measure(send.__name__, lambda: send(server, events))  # noqa: B023
+        measure(send.__name__, lambda: send(server))  # noqa: B023
         for send in inputs
     ]
     passed.append(measure("all_at_once", all_at_once))
