@@ -25,17 +25,16 @@ def connect(port: int) -> socket.socket:
 
 
 def fill() -> None:
+    """With twice the memory of a default server in 256 MiB."""
     with connect(DATA_PORT) as client:
         assert ask(client, SET_LARGE, b"\r\n") == b"STORED\r\n"
-        for start in range(0, 1_000_000, 500):
+        for start in range(0, 100_000, 500):
             values = [b'{"id":"%02000d"}' % n for n in range(start, start + 500)]
             sets = [
                 b"ms k%d %d q\r\n%b\r\n" % (n, len(value), value)
                 for n, value in enumerate(values, start)
             ]
-            if b"memory" in ask(client, b"".join(sets) + b"mn\r\n", b"MN\r\n"):
-                return
-    sys.exit("the server never filled")
+            assert ask(client, b"".join(sets) + b"mn\r\n", b"MN\r\n") == b"MN\r\n"
 
 
 def transfer() -> None:
