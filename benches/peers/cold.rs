@@ -220,8 +220,12 @@ fn start_with_indexes(
     let entries = Service::of(&server)
         .ask("SELECT RAW entries FROM system:indexes")?
         .rows;
+    // The counters have entries too.
+    let items = Service::of(&server)
+        .ask("SELECT RAW COUNT(*) FROM `default`")?
+        .rows;
     ensure!(
-        entries == json!([events.count(), events.count()]),
+        entries == json!([items[0], items[0]]) && items[0].as_u64() > Some(events.count() as u64),
         "the indexes have {entries} entries"
     );
     let what = "seconds to start after `kill -9`, with two indexes";
