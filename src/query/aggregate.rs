@@ -76,10 +76,10 @@ impl Accumulator {
         &mut self,
         aggregate: Aggregate,
         distinct: bool,
-        value: Value,
+        value: &Value,
         memory: &mut Account,
     ) -> Result<()> {
-        if !aggregate.takes(&value) || distinct && !self.is_new(&value, memory)? {
+        if !aggregate.takes(value) || distinct && !self.is_new(value, memory)? {
             return Ok(());
         }
         self.count += 1;
@@ -93,17 +93,21 @@ impl Accumulator {
                 memory.budget().work_on(value.weight())?;
                 let stays = |old: &Value| {
                     if aggregate == Aggregate::Min {
-                        *old <= value
+                        old <= value
                     } else {
-                        *old >= value
+                        old >= value
                     }
                 };
                 if !self.extreme.as_ref().is_some_and(stays) {
                     memory.charge(value.weight())?;
-                    memory.release(self.extreme.replace(value).map_or(0, |old| old.weight()));
+                    memory.release(
+                        self.extreme
+                            .replace(value.clone())
+                            .map_or(0, |old| old.weight()),
+                    );
                 }
             }
-            (_, value) => value.push_onto(&mut self.kept, memory)?,
+            (_, value) => value.clone().push_onto(&mut self.kept, memory)?,
         }
         Ok(())
     }

@@ -43,16 +43,14 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Option<Quoted<'a>> {
         self.peek();
-        let (quoted, rest) = Quoted::split_off(self.rest)?;
-        self.rest = rest;
-        Some(quoted)
+        Quoted::take_from(&mut self.rest)
     }
 
     /// A number as it is written.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Option<&'a [u8]> {
         self.peek();
         let mut rest = match self.rest.strip_prefix(b"-").unwrap_or(self.rest) {
@@ -97,7 +95,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes any value, and returns how deep it nests.
-    #[inline]
+    #[inline(always)]
     pub fn skip(&mut self) -> Option<usize> {
         match self.peek()? {
             b'{' | b'[' => self.skip_container(),
@@ -105,7 +103,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_scalar(&mut self, first: u8) -> Option<()> {
         match first {
             b'"' => self.string().map(drop),
@@ -153,7 +151,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self) -> Option<Quoted<'a>> {
         let name = self.string()?;
         self.token(":").map(|()| name)

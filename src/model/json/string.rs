@@ -12,48 +12,23 @@ pub struct Quoted<'a> {
 
 impl<'a> Quoted<'a> {
     /// `None` unless `text` is exactly one string, with its quotes.
-    pub fn parse(text: &'a [u8]) -> Option<Quoted<'a>> {
-        let (quoted, rest) = Quoted::split_off(text)?;
-        rest.is_empty().then_some(quoted)
+    pub fn parse(mut text: &'a [u8]) -> Option<Quoted<'a>> {
+        Quoted::take_from(&mut text).filter(|_| text.is_empty())
     }
 
-    /// The string that `text` starts with, and what follows it.
-    #[inline]
-    pub(super) fn split_off(text: &'a [u8]) -> Option<(Quoted<'a>, &'a [u8])> {
-        let text = text.strip_prefix(b"\"")?;
-        let (inside, after) = text.split_at(plain_len::<true>(text));
-        let Some(rest) = after.strip_prefix(b"\"") else {
-            return Quoted::split_off_slowly(text, inside.len());
-        };
-        let has_escapes = false;
-        Some((
-            Quoted {
-                inside,
-                has_escapes,
-            },
-            rest,
-        ))
-    }
-
-    /// For a string that has more than unescaped ASCII after its first `plain` bytes.
-    fn split_off_slowly(text: &'a [u8], plain: usize) -> Option<(Quoted<'a>, &'a [u8])> {
-        let (mut len, mut has_escapes) = (plain, false);
-        loop {
-            len += plain_len::<false>(&text[len..]);
-            if let Some(rest) = text[len..].strip_prefix(b"\"") {
-                let inside = &text[..len];
-                str::from_utf8(&inside[plain..]).ok()?;
-                return Some((
-                    Quoted {
-                        inside,
-                        has_escapes,
-                    },
-                    rest,
-                ));
-            }
-            len += escape(&text[len..])?.1;
-            has_escapes = true;
+    /// Takes off the string that `text` starts with.
+    #[inline(always)]
+    pub(super) fn take_from(text: &mut &'a [u8]) -> Option<Quoted<'a>> {
+        let opened = text.strip_prefix(b"\"")?;
+        let (mut len, mut has_escapes) = (plain_len::<true>(opened), false);
+        if opened.get(len) != Some(&b'"') {
+            (len, has_escapes) = measure_slowly(opened, len)?;
         }
+        *text = &opened[len + 1..];
+        Some(Quoted {
+            inside: &opened[..len],
+            has_escapes,
+        })
     }
 
     /// What is between the quotes, with any escapes still in it.
@@ -62,10 +37,10 @@ impl<'a> Quoted<'a> {
     }
 
     /// Whether it stands for `text`, however it is escaped.
-    #[inline]
+    #[inline(always)]
     pub fn spells(self, text: &str) -> bool {
         if self.has_escapes {
-            return self.text() == text;
+            return escaped_spells(self.inside, text);
         }
         // Names are short, so this is quicker than a call of `memcmp`.
         self.inside.len() == text.len() && text.bytes().zip(self.inside).all(|(a, &b)| a == b)
@@ -79,6 +54,27 @@ impl<'a> Quoted<'a> {
             false => inside.into(),
         }
     }
+}
+
+/// The length of a string that has more than unescaped ASCII after its first `plain` bytes, and
+/// whether it has escapes.
+#[inline(never)]
+fn measure_slowly(text: &[u8], plain: usize) -> Option<(usize, bool)> {
+    let (mut len, mut has_escapes) = (plain, false);
+    loop {
+        len += plain_len::<false>(&text[len..]);
+        if text.get(len) == Some(&b'"') {
+            str::from_utf8(&text[plain..len]).ok()?;
+            return Some((len, has_escapes));
+        }
+        len += escape(&text[len..])?.1;
+        has_escapes = true;
+    }
+}
+
+#[cold]
+fn escaped_spells(inside: &[u8], text: &str) -> bool {
+    str::from_utf8(inside).is_ok_and(|inside| unescape(inside) == text)
 }
 
 fn unescape(mut rest: &str) -> String {

@@ -44,7 +44,7 @@ impl<'p> Machine<'p> {
     pub(super) fn all_hold(&mut self, conditions: &[Expr]) -> Result<bool> {
         self.budget.work(conditions.len())?;
         for condition in conditions {
-            let holds = match self.compare_in_place(condition) {
+            let holds = match self.test_in_place(condition) {
                 Some(holds) => holds,
                 None => self.eval(condition)?.is_truthy(),
             };
@@ -55,13 +55,23 @@ impl<'p> Machine<'p> {
         Ok(true)
     }
 
-    /// The usual filter, between fields and constants, needs no copy of either.
+    /// The usual filters, on fields and constants, need no copy of either.
     #[inline]
-    fn compare_in_place(&self, condition: &Expr) -> Option<bool> {
+    fn test_in_place(&self, condition: &Expr) -> Option<bool> {
         let Expr::Apply(op, operands) = condition else {
             return None;
         };
-        let [a, b] = &operands[..] else { return None };
+        let (a, b) = match (op, &operands[..]) {
+            (_, [a, b]) => (a, b),
+            (Op::IsValued, [a]) => return Some(!self.in_place(a)?.is_unknown()),
+            (Op::Not, [Expr::Apply(Op::IsMissing, a)]) => {
+                return Some(!self.in_place(&a[0])?.is_missing());
+            }
+            (Op::Not, [Expr::Apply(Op::IsNull, a)]) => {
+                return Some(!self.in_place(&a[0])?.is_unknown());
+            }
+            _ => return None,
+        };
         let (a, b) = (self.in_place(a)?, self.in_place(b)?);
         // A long comparison has to be counted as work.
         if a.weight().min(b.weight()) > SMALL_WEIGHT {
@@ -71,7 +81,7 @@ impl<'p> Machine<'p> {
     }
 
     #[inline]
-    fn in_place<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
+    pub(super) fn in_place<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
         match *expr {
             Expr::Constant(ref value) => Some(value),
             Expr::Var(Var::Of(document, Part::Field(field))) => {

@@ -1,5 +1,7 @@
 //! GROUP BY and aggregates.
 
+use std::slice;
+
 use foldhash::HashMap;
 
 use super::join::Run;
@@ -53,8 +55,21 @@ impl<'p> Machine<'p> {
         let (mut groups, mut places) = (Vec::new(), HashMap::<Box<[Value]>, usize>::default());
         let (mut key, mut for_places) = (Vec::new(), self.budget.account());
         self.run_steps(run, 0, &mut |machine| {
-            machine.eval_into(&mut key, &grouping.keys, &mut machine.budget.account())?;
-            let place = match places.get(&key[..]) {
+            let in_place = match &grouping.keys[..] {
+                [only] => machine.in_place(only).map(slice::from_ref),
+                _ => None,
+            };
+            let found = match in_place {
+                Some(only) => {
+                    machine.budget.work_on(only[0].weight())?;
+                    places.get(only)
+                }
+                None => None,
+            };
+            if found.is_none() {
+                machine.eval_into(&mut key, &grouping.keys, &mut machine.budget.account())?;
+            }
+            let place = match found.or_else(|| places.get(&key[..])) {
                 Some(&place) => place,
                 None => {
                     for_places
@@ -69,9 +84,14 @@ impl<'p> Machine<'p> {
             for (call, accumulator) in
                 (grouping.aggregates.iter()).zip(&mut groups[place].accumulators)
             {
-                if machine.all_hold(call.filter.as_slice())? {
-                    let value = machine.eval(&call.argument)?;
-                    accumulator.add(call.aggregate, call.distinct, value, memory)?;
+                if call.filter.is_some() && !machine.all_hold(call.filter.as_slice())? {
+                    continue;
+                }
+                let mut add =
+                    |value: &Value| accumulator.add(call.aggregate, call.distinct, value, memory);
+                match machine.in_place(&call.argument) {
+                    Some(value) => add(value)?,
+                    None => add(&machine.eval(&call.argument)?)?,
                 }
             }
             Ok(Flow::Go)

@@ -216,7 +216,7 @@ impl<'a> Walk<'a> {
         for place in unread.into_iter().flatten() {
             self.memory.budget().work(1)?;
             let value = self.partition.rows[place].arguments[0].clone();
-            accumulator.add(aggregate, self.call.distinct, value, &mut self.memory)?;
+            accumulator.add(aggregate, self.call.distinct, &value, &mut self.memory)?;
         }
 
         let result = accumulator.result(aggregate, &mut self.memory.budget().account())?;

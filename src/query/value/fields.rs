@@ -17,7 +17,7 @@ pub fn read_fields(
     let object = Builder::run(document, memory, |builder, reader| {
         reader.members(
             |reader, name| match names.iter().position(|wanted| name.spells(wanted)) {
-                Some(index) => builder.value(reader, 1).map(|value| values[index] = value),
+                Some(index) => builder.value_into(reader, 1, &mut values[index]),
                 None => reader.skip().map(drop),
             },
         )

@@ -177,11 +177,30 @@ impl<'a, 'b> Builder<'a, 'b> {
         Some(Text::new(quoted.text()))
     }
 
+    /// Like [`Builder::value`]. A number goes straight to its place, as copying a value that was
+    /// just made stalls the processor.
+    #[inline(always)]
+    pub fn value_into(
+        &mut self,
+        reader: &mut Reader,
+        depth: usize,
+        place: &mut Value,
+    ) -> Option<()> {
+        if !reader.peek()?.is_ascii_digit() {
+            return self.value(reader, depth).map(|value| *place = value);
+        }
+        let text = reader.number()?;
+        match short_integer(text) {
+            Some(integer) => *place = Value::Int(integer),
+            None => *place = self.number(text)?,
+        }
+        Some(())
+    }
+
     #[inline]
     fn number(&mut self, text: &[u8]) -> Option<Value> {
-        if text.len() < SHORT_NUMBER && text.iter().all(u8::is_ascii_digit) {
-            let push = |number, digit: &u8| number * 10 + i64::from(digit - b'0');
-            return Some(Value::Int(text.iter().fold(0, push)));
+        if let Some(integer) = short_integer(text) {
+            return Some(Value::Int(integer));
         }
         if text.len() > f64::DIGITS as usize {
             self.charge(text.len() + 2 * TEXT_OVERHEAD)?;
@@ -274,4 +293,11 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
+}
+
+#[inline(always)]
+fn short_integer(text: &[u8]) -> Option<i64> {
+    let push = |number, digit: &u8| number * 10 + i64::from(digit - b'0');
+    (text.len() < SHORT_NUMBER && text.iter().all(u8::is_ascii_digit))
+        .then(|| text.iter().fold(0, push))
 }
