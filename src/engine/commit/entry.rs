@@ -159,7 +159,6 @@ impl<'a> Entry<'a> {
     }
 
     /// Stores `value`. Its CAS is `chosen_cas`, or else the change's stamp.
-    #[inline(always)]
     pub fn put(
         &mut self,
         value: &[u8],
@@ -218,7 +217,8 @@ impl<'a> Entry<'a> {
         Changed { cas, stamp }
     }
 
-    #[inline]
+    /// Each kind of change gets its own copy, which spares it the others' branches and moves.
+    #[inline(always)]
     fn commit(&mut self, change: ItemChange, changed: Changed) -> Attempt<Changed> {
         let (engine, bucket) = (self.shard.engine, self.shard.bucket);
         if bucket.is_dropped() {

@@ -54,7 +54,7 @@ pub fn evict_for(engine: &Engine, buckets: &[Arc<Bucket>], caller: &Caller, byte
         if candidates.is_empty() {
             return engine.memory.has_room_for(bytes);
         }
-        let victims = candidates.len().div_ceil(SAMPLED_PER_VICTIM);
+        let victims = victim_count(engine, &candidates);
         let new_from = advance_period(engine, caller, &candidates, (victims, items));
         (candidates.iter_mut()).for_each(|c| c.is_new = c.version.cas() >= new_from);
         candidates.select_nth_unstable(victims - 1);
@@ -63,6 +63,14 @@ pub fn evict_for(engine: &Engine, buckets: &[Arc<Bucket>], caller: &Caller, byte
         }
     }
     true
+}
+
+/// Sampling is what a steady ingest spends most on. With a disk, a poor choice costs only a read, so
+/// most of the items that nobody has read go at once.
+fn victim_count(engine: &Engine, candidates: &[Candidate]) -> usize {
+    let is_unread = |candidate: &&Candidate| engine.cold.is_some() && candidate.hits == 0;
+    let unread = candidates.iter().filter(is_unread).count();
+    (unread * 3 / 4).max(candidates.len().div_ceil(SAMPLED_PER_VICTIM))
 }
 
 /// Also returns about how many items there are in all.

@@ -27,7 +27,7 @@ const LOST_STAMPS: u64 = 1 << 27;
 const LOST_TIME: u64 = 1 << 36;
 /// A checkpoint is due when a start would take this long to replay what it covers. At most 2.25 times
 /// as much can pile up.
-const CHECKPOINT_NANOS: u64 = 500_000_000;
+const CHECKPOINT_NANOS: u64 = 700_000_000;
 const MAX_CHECKPOINT_BYTES: u64 = 64 << 20;
 
 pub struct Storage {

@@ -7,6 +7,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, UnitWeighter};
@@ -18,7 +19,7 @@ const SHARDS: usize = 8;
 
 pub struct Ceilings {
     /// `None` for a series with no stored event.
-    highest: Cache<Box<[u8]>, Option<u64>>,
+    highest: Cache<Box<[u8]>, Option<u64>, UnitWeighter, RandomState>,
     /// Rises before and after each checkpoint is published, so it is odd meanwhile.
     epoch: AtomicU64,
     /// Makes one step of a reader's check of the epoch and its addition.

@@ -69,7 +69,7 @@ impl Partition {
         let footprint = Item::footprint_of(content);
         match position {
             Position::Occupied(index) => footprint.saturating_sub(self.get(index).footprint()),
-            Position::Vacant(_) => footprint + self.table.growth(),
+            Position::Vacant(index) => footprint + self.table.growth(index),
         }
     }
 

@@ -90,7 +90,7 @@ impl Table {
     /// Puts `item` at the vacant position `index`, and returns where it ended up.
     #[inline]
     pub fn insert(&mut self, mut index: usize, item: Item) -> usize {
-        while self.is_full() {
+        while self.is_full_at(index) {
             self.resize(next_size(self.slots.len()));
             index = self.seek(item.hash());
         }
@@ -166,10 +166,10 @@ impl Table {
         footprint(self.slots.len())
     }
 
-    /// How much the next insert adds to the footprint.
+    /// How much an insert at the vacant position `index` adds to the footprint.
     #[inline]
-    pub fn growth(&self) -> usize {
-        if self.is_full() {
+    pub fn growth(&self, index: usize) -> usize {
+        if self.is_full_at(index) {
             footprint(next_size(self.slots.len())) - self.footprint()
         } else {
             0
@@ -199,10 +199,10 @@ impl Table {
         index
     }
 
-    /// An insert shifts items towards the end, so it needs the last slot free.
+    /// An insert shifts items towards the end, so it needs a free slot on the way.
     #[inline]
-    fn is_full(&self) -> bool {
-        self.len() >= capacity(self.slots.len()) || self.slots.last().is_some_and(Option::is_some)
+    fn is_full_at(&self, index: usize) -> bool {
+        self.len() >= capacity(self.slots.len()) || self.slots[index..].iter().all(Option::is_some)
     }
 
     #[cold]
