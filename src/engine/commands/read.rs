@@ -7,21 +7,48 @@
 use super::handle::{Handle, check_room_to_reply};
 use crate::engine::stats::Stat;
 use crate::model::{Addition, Attempt, Attributes, Expiry, Fetch, Fetched, Key, Refusal};
-use crate::storage::memory::Item;
+use crate::storage::memory::{Item, Position};
 
 impl Handle {
     /// `None` is a miss.
     #[inline(always)]
     pub fn get<T>(&mut self, key: Key, reply: impl FnOnce(&Item, u64) -> T) -> Attempt<Option<T>> {
         let (now, largest_reply) = (self.now(), self.largest_reply);
+        let lend = |item: &mut Item, cas| {
+            check_room_to_reply(item.value().len(), largest_reply)?;
+            item.note_read(now);
+            Ok(reply(item, cas))
+        };
+        // What memory alone can answer is cheaper without an entry.
+        let mut shard = self.bucket.lock(key.partition());
+        self.caller.depend_on_last_write(&shard, key);
+        let (answer, stat) = match shard.items.find(key) {
+            Position::Occupied(index) if shard.items.get(index).is_live(now) => {
+                let cas = shard.reported_cas(shard.items.get(index).cas(), now);
+                (Some(lend(shard.items.get_mut(index), cas)?), Stat::GetHits)
+            }
+            Position::Vacant(_) if self.bucket.cold.is_all_in_memory() => (None, Stat::GetMisses),
+            _ => {
+                drop(shard);
+                return self.get_through_entry(key, lend);
+            }
+        };
+        self.note(stat);
+        Ok(answer)
+    }
+
+    #[inline(never)]
+    fn get_through_entry<T>(
+        &mut self,
+        key: Key,
+        lend: impl FnOnce(&mut Item, u64) -> Attempt<T>,
+    ) -> Attempt<Option<T>> {
         let mut entry = self.open(key)?;
         let Some((item, cas)) = entry.readable() else {
             entry.note_miss(Stat::GetMisses);
             return Ok(None);
         };
-        check_room_to_reply(item.value().len(), largest_reply)?;
-        item.note_read(now);
-        let answer = reply(item, cas);
+        let answer = lend(item, cas)?;
         entry.note(Stat::GetHits);
         if entry.is_cold() {
             entry.page_in();

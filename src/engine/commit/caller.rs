@@ -1,9 +1,10 @@
 //! Whoever is reading or changing items: a client, or a background task.
 
 use super::barrier::Barrier;
+use crate::engine::catalog::Shard;
 use crate::engine::state::Engine;
 use crate::engine::stats::{Recorder, Stat};
-use crate::model::{Attempt, Halt, Mutation, Stamp};
+use crate::model::{Attempt, Halt, Key, Mutation, Stamp};
 use crate::storage::cold::Reader;
 use crate::storage::log::{Burden, Lsn, Priority, Record};
 
@@ -51,6 +52,14 @@ impl Caller {
         self.last_stamp =
             (self.last_stamp.max(Stamp::just_before(time))).max(engine.forgotten_stamp());
         self.barrier.look_at_log();
+    }
+
+    /// Whatever it learns about the key may reveal that write.
+    #[inline(always)]
+    pub fn depend_on_last_write(&mut self, shard: &Shard, key: Key) {
+        if shard.recent_writes.latest() > self.barrier.safe() {
+            (self.barrier).depend_on(shard.recent_writes.latest_for(key.hash()));
+        }
     }
 
     /// The stamp for a change that must come after `last`.

@@ -39,9 +39,7 @@ impl<'a> Entry<'a> {
         key: Key<'a>,
     ) -> Attempt<Entry<'a>> {
         let (shard, place) = LockedShard::locate(engine, bucket, caller, key)?;
-        if shard.recent_writes.latest() > caller.barrier.safe() {
-            (caller.barrier).depend_on(shard.recent_writes.latest_for(key.hash()));
-        }
+        caller.depend_on_last_write(&shard, key);
         let found_expired =
             (shard.at(&place)).is_some_and(|item| item.expiry().has_passed(caller.now));
         let mut entry = Entry {
