@@ -15,8 +15,9 @@ const SMALLEST_LIMIT: usize = 8 * MIB;
 /// The most that a process uses when its node is full and has the whole reserve in use.
 fn peak(config: &Config) -> usize {
     let data = config.memory_limit + config.memory_limit / HOLES_DIVISOR;
-    // One transfer may overdraw the reserve, and a new value is built before the old one is freed.
-    let in_transit = 2 * config.max_value;
+    // One transfer may overdraw the reserve, a new value is built before the old one is freed, and
+    // a merge of the cold files copies what it moves.
+    let in_transit = 3 * config.max_value;
     data + config.reserve() + in_transit + PROGRAM
 }
 
@@ -71,8 +72,8 @@ mod tests {
 
     #[test]
     fn the_default_limit_leaves_room_for_everything_else() {
-        // 99 + 99/16 + 64 + 40 + 46 is 255.2, and 324 + 324/16 + 324/4 + 40 + 46 is 511.3.
-        for (available, limit) in [(64, 8), (256, 99), (512, 324), (8192, 6144)] {
+        // 80 + 80/16 + 64 + 60 + 46 is 255, and 309 + 309/16 + 309/4 + 60 + 46 is 511.6.
+        for (available, limit) in [(64, 8), (256, 80), (512, 309), (8192, 6144)] {
             let found = default_limit(&Config::store(), available * MIB);
             assert_eq!(found, limit * MIB, "in {available} MiB");
         }
