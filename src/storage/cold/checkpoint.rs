@@ -14,7 +14,7 @@ use super::fetch::{Fetcher, MAX_FETCH_KEYS};
 use super::item;
 use super::layout::RunId;
 use super::run::{self, MAX_EVENT_LEN, Run, Values, below, slots};
-use super::tree::{Ingestion, Snapshot};
+use super::tree::{Bytes, Ingestion, Snapshot};
 use crate::model::Expiry;
 
 pub struct Checkpoint<'a> {
@@ -57,7 +57,7 @@ impl<'a> Checkpoint<'a> {
         };
         self.expiries
             .note(tree_key, expiry(old.as_deref())?, expiry(new)?);
-        self.replace(tree_key, old.as_deref(), new)
+        self.replace(tree_key, old, new)
     }
 
     pub fn write_runs(&mut self, runs: &[(RunId, u64)], fetcher: &mut Fetcher) -> Result<()> {
@@ -129,14 +129,16 @@ impl<'a> Checkpoint<'a> {
         self.expiries
             .note(&tree_key, old.first_expiry(), new.first_expiry());
         let encoded = (!new.is_empty()).then_some(&encoded[..]);
-        self.replace(&tree_key, stored.as_deref(), encoded)
+        self.replace(&tree_key, stored, encoded)
     }
 
-    fn replace(&mut self, tree_key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Result<()> {
-        if old == new {
+    fn replace(&mut self, tree_key: &[u8], old: Option<Bytes>, new: Option<&[u8]>) -> Result<()> {
+        if old.as_deref() == new {
             return Ok(());
         }
-        self.ingestion.write(tree_key, new, old.map(<[u8]>::len))
+        // The old value may be large, so it is freed before the new one is copied.
+        let old_len = old.map(|old| old.len());
+        self.ingestion.write(tree_key, new, old_len)
     }
 
     /// Takes the store's first expiry before the checkpoint, and returns the first after it.

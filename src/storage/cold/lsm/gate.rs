@@ -1,7 +1,7 @@
-//! Bounds the memory that clients' reads of large values take together.
+//! Bounds the memory that reads, checkpoints and merges of large values take together.
 //!
-//! A reader holds one pass at most, and waits for nothing but the disk while it does. Checkpoints
-//! and merges take none. So whoever waits here is let in.
+//! Each holds one pass at most, and none waits here with a partition locked. So whoever waits is
+//! let in.
 
 use std::sync::Arc;
 
@@ -10,6 +10,8 @@ use parking_lot::{Condvar, Mutex};
 const MAX_BYTES: u64 = 64 << 20;
 /// A value being read is in its stored block, in that block decompressed, and in the reader's copy.
 const COPIES: u64 = 3;
+/// The allocator would keep this much for a while, beside what the next holder takes.
+const WORTH_RETURNING: u64 = MAX_BYTES / 4;
 
 #[derive(Default)]
 pub struct Gate {
@@ -36,6 +38,9 @@ impl Gate {
 
 impl Drop for Pass {
     fn drop(&mut self) {
+        if self.bytes >= WORTH_RETURNING {
+            mimalloc::collect(true);
+        }
         *self.gate.taken.lock() -= self.bytes;
         self.gate.freed.notify_all();
     }

@@ -79,6 +79,17 @@ pub struct Layers {
 }
 
 impl Layers {
+    /// Waits for room to rewrite the tree's largest entry, if that is large.
+    pub fn room_to_rewrite(&self) -> Option<Room> {
+        self.room_for(self.layers.iter().flat_map(|layer| &layer.parts))
+    }
+
+    fn room_for<'a>(&self, parts: impl Iterator<Item = &'a Part>) -> Option<Room> {
+        let largest = parts.map(|part| part.file.largest_entry).max()?;
+        let gate = &self.folder.caches.large_reads;
+        (largest > LARGEST_SMALL_READ as u64).then(|| Box::new(gate.enter(largest)) as Room)
+    }
+
     pub fn empty(folder: Arc<Folder>) -> Layers {
         Layers {
             folder,
@@ -131,10 +142,7 @@ impl Snapshot for Layers {
     }
 
     fn room_to_get(&self, key: &[u8]) -> Option<Room> {
-        let parts = self.layers.iter().filter_map(|layer| layer.part_for(key));
-        let largest = parts.map(|part| part.file.largest_entry).max()?;
-        let gate = &self.folder.caches.large_reads;
-        (largest > LARGEST_SMALL_READ as u64).then(|| Box::new(gate.enter(largest)) as Room)
+        self.room_for(self.layers.iter().filter_map(|layer| layer.part_for(key)))
     }
 
     fn range(&self, range: KeyRange, walk: Walk) -> Entries {

@@ -13,7 +13,7 @@ use super::output::Output;
 use super::table::Entry;
 use super::{manifest, merge};
 use crate::storage::cold::error::{InFile, Result};
-use crate::storage::cold::tree::{Bytes, Ingestion, KeyRange, Progress, Snapshot, Tree};
+use crate::storage::cold::tree::{Bytes, Ingestion, KeyRange, Progress, Room, Snapshot, Tree};
 
 /// A read may look in every layer, so changes wait for merges at this many.
 const MAX_LAYERS: usize = 32;
@@ -101,7 +101,9 @@ impl LsmTree {
                 }
             })?;
         } else if let Some(group) = merge::due(&tree) {
+            let room = tree.room_to_rewrite();
             let (layers, freed) = merge::step(&tree, group.clone(), &discarded)?;
+            drop(room);
             self.publish(|new| {
                 new.layers.splice(group, layers);
                 new.garbage = new.garbage.saturating_sub(freed);
@@ -137,6 +139,7 @@ impl Tree for LsmTree {
             tree: self,
             output: Output::new(&self.folder, recency),
             garbage: 0,
+            room: self.layers().room_to_rewrite(),
         })
     }
 
@@ -190,6 +193,7 @@ struct NewLayer<'a> {
     tree: &'a LsmTree,
     output: Output,
     garbage: u64,
+    room: Option<Room>,
 }
 
 impl Ingestion for NewLayer<'_> {
@@ -207,6 +211,7 @@ impl Ingestion for NewLayer<'_> {
 
     fn commit(self: Box<Self>) -> Result<()> {
         let layer = Layer::of(self.output.finish()?);
+        drop(self.room);
         self.tree.publish(|new| {
             new.layers.push(layer);
             new.garbage += self.garbage;
