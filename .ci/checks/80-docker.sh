@@ -98,7 +98,7 @@ echo "--- a full server survives in 256 MiB with its whole reserve in use"
 small=$(docker run -d --label "$project" --health-interval 300ms --memory 256m --memory-swap 256m \
     -e TALLYD_NO_AUTH=1 -p 127.0.0.1::11211 -p 127.0.0.1::8093 "$image")
 await_health "$small"
-expect ' 80.00 MiB' docker logs "$small"
+expect ' 43.00 MiB' docker logs "$small"
 port_of_small() { docker port "$small" "$1" | grep -oP ':\K\d+'; }
 python proto-tests/abuse/full_reserve.py "$(port_of_small 11211)" "$(port_of_small 8093)"
 docker stop "$small" >/dev/null
@@ -111,7 +111,7 @@ open=(-e TALLYD_NO_AUTH=1)
 login=(-e TALLYD_USER=app -e TALLYD_PASSWORD=secret -v "$scratch:/tls:ro")
 
 expect 'refusing to listen' timeout 60 docker run --rm --label "$project" "$image"
-serves '0.0.0.0:11211 as a data store.* 309.00 MiB' "${open[@]}" --memory 512m "$image"
+serves '0.0.0.0:11211 as a data store.* 278.00 MiB' "${open[@]}" --memory 512m "$image"
 serves 'as a data store.* 512.00 MiB' "${open[@]}" "$image" -m 512
 serves '127.0.0.1:11300' "$image" tallyd -l localhost -p 11300
 serves '11300 as a cache' -e TALLYD_PORT=11300 "$image" --cache

@@ -16,8 +16,8 @@ const SMALLEST_LIMIT: usize = 8 * MIB;
 fn peak(config: &Config) -> usize {
     let data = config.memory_limit + config.memory_limit / HOLES_DIVISOR;
     // One transfer may overdraw the reserve, a new value is built before the old one is freed, and
-    // a merge of the cold files copies what it moves.
-    let in_transit = 3 * config.max_value;
+    // a checkpoint or a merge holds three copies of what it moves.
+    let in_transit = 5 * config.max_value;
     data + config.reserve() + in_transit + PROGRAM
 }
 
@@ -72,8 +72,8 @@ mod tests {
 
     #[test]
     fn the_default_limit_leaves_room_for_everything_else() {
-        // 80 + 80/16 + 64 + 60 + 46 is 255, and 309 + 309/16 + 309/4 + 60 + 46 is 511.6.
-        for (available, limit) in [(64, 8), (256, 80), (512, 309), (8192, 6144)] {
+        // 43 + 43/16 + 64 + 100 + 46 is 255.7, and 278 + 278/16 + 278/4 + 100 + 46 is 510.9.
+        for (available, limit) in [(64, 8), (256, 43), (512, 278), (8192, 6144)] {
             let found = default_limit(&Config::store(), available * MIB);
             assert_eq!(found, limit * MIB, "in {available} MiB");
         }
