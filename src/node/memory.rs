@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn the_default_limit_leaves_room_for_everything_else() {
         // 43 + 43/16 + 64 + 100 + 46 is 255.7, and 278 + 278/16 + 278/4 + 100 + 46 is 510.9.
-        for (available, limit) in [(64, 8), (256, 43), (512, 278), (8192, 6144)] {
+        for (available, limit) in [(64, 8), (256, 43), (512, 278), (16384, 12288)] {
             let found = default_limit(&Config::store(), available * MIB);
             assert_eq!(found, limit * MIB, "in {available} MiB");
         }
