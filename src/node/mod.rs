@@ -9,5 +9,5 @@ mod startup;
 mod threads;
 
 pub use config::{HttpConfig, NodeConfig, WhenPortTaken};
-pub use net::{Certificate, Endpoint};
+pub use net::{Certificate, ClusterTls, Endpoint};
 pub use running::Node;

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod buffers;
+mod cluster_tls;
 mod connection;
 mod dispatcher;
 mod listener;
@@ -9,6 +10,7 @@ mod log_notifier;
 mod port;
 mod tls;
 
+pub use cluster_tls::ClusterTls;
 pub use dispatcher::LOGIN_DEADLINE;
 pub use listener::{ACCEPT_PAUSE, Endpoint, bind_tcp};
 pub use port::{DataPort, STOP_GRACE};
