@@ -41,7 +41,7 @@ pub trait File: Send + Sync {
 }
 
 /// Calls `visit` with the offset and bytes of each block of `range`.
-pub(super) fn for_each_block(
+pub fn for_each_block(
     file: &dyn File,
     range: Range<u64>,
     mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>,
@@ -56,7 +56,7 @@ pub(super) fn for_each_block(
 }
 
 /// Where the last byte of `range` that is not zero ends; its start if there is none.
-pub(super) fn end_of_data(file: &dyn File, range: Range<u64>) -> io::Result<u64> {
+pub fn end_of_data(file: &dyn File, range: Range<u64>) -> io::Result<u64> {
     let (mut end, zeros) = (range.start, vec![0; BLOCK]);
     for_each_block(file, range, |offset, block| {
         // Most blocks are space set aside, and comparing is far quicker than searching.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -17,6 +18,16 @@ use super::segment::{
 /// only when batches are small.
 pub const SMALL_BATCH: usize = 16 << 10;
 static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
+
+/// Writes more zeros in `spare`, the file's unused end, if a small batch could pass `zeroed`.
+pub fn zero_ahead(file: &dyn File, spare: Range<u64>, zeroed: &mut u64) -> io::Result<()> {
+    if spare.start + SMALL_BATCH as u64 > *zeroed {
+        let start = spare.start.max(*zeroed);
+        *zeroed = spare.end.min(start + ZEROS.len() as u64).max(start);
+        file.write(start, &ZEROS[..(*zeroed - start) as usize])?;
+    }
+    Ok(())
+}
 
 pub struct Head {
     pub id: SegmentId,
@@ -99,12 +110,11 @@ impl Files {
     }
 
     pub fn zero_ahead(&mut self) -> io::Result<()> {
-        if self.written + SMALL_BATCH as u64 > self.zeroed {
-            let start = self.zeroed.max(self.written);
-            self.zeroed = self.allocated.min(start + ZEROS.len() as u64).max(start);
-            (self.head.file).write(start, &ZEROS[..(self.zeroed - start) as usize])?;
-        }
-        Ok(())
+        zero_ahead(
+            &*self.head.file,
+            self.written..self.allocated,
+            &mut self.zeroed,
+        )
     }
 
     pub fn look_for_space(&mut self) -> io::Result<()> {

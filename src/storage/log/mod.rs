@@ -6,18 +6,18 @@
 
 mod backlog;
 mod checkpointing;
-mod disk;
+pub(super) mod disk;
 mod error;
-mod files;
+pub(super) mod files;
 mod folder;
 mod format1;
-mod manifest;
+pub(super) mod manifest;
 mod queue;
-mod reader;
+pub(super) mod reader;
 mod record;
 mod recovery;
 mod repair;
-mod segment;
+pub(super) mod segment;
 mod signal;
 mod space;
 mod state;

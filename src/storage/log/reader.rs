@@ -33,12 +33,19 @@ pub struct Reader {
 impl Reader {
     /// Does not check the segment's header.
     pub(super) fn open(disk: &dyn Disk, id: SegmentId) -> io::Result<Reader> {
-        let name = segment::name(id.number);
-        let file = disk.open(&name)?;
+        Reader::open_named(disk, &segment::name(id.number), id)
+    }
+
+    pub(in crate::storage) fn open_named(
+        disk: &dyn Disk,
+        name: &str,
+        id: SegmentId,
+    ) -> io::Result<Reader> {
+        let file = disk.open(name)?;
         Ok(Reader {
             size: file.size()?,
             file,
-            path: disk.path(&name),
+            path: disk.path(name),
             id,
             offset: SEGMENT_HEADER_LEN,
             last: None,
@@ -113,7 +120,10 @@ impl Reader {
     }
 
     /// The first intact batch header at or after `from`.
-    pub(super) fn find_header(&mut self, mut from: u64) -> io::Result<Option<(u64, BatchHeader)>> {
+    pub(in crate::storage) fn find_header(
+        &mut self,
+        mut from: u64,
+    ) -> io::Result<Option<(u64, BatchHeader)>> {
         let marker = self.id.marker.to_le_bytes();
         loop {
             let ahead = self.buffered(from, BATCH_HEADER_LEN)?;
@@ -131,14 +141,14 @@ impl Reader {
         }
     }
 
-    fn header_at(&mut self, offset: u64) -> io::Result<Option<BatchHeader>> {
+    pub(in crate::storage) fn header_at(&mut self, offset: u64) -> io::Result<Option<BatchHeader>> {
         let id = self.id;
         let bytes = self.bytes(offset, BATCH_HEADER_LEN)?;
         Ok(BatchHeader::decode(bytes, id, offset))
     }
 
     /// `len` bytes from `offset`, or as many as there are.
-    pub(super) fn bytes(&mut self, offset: u64, len: usize) -> io::Result<&[u8]> {
+    pub(in crate::storage) fn bytes(&mut self, offset: u64, len: usize) -> io::Result<&[u8]> {
         let bytes = self.buffered(offset, len)?;
         Ok(&bytes[..len.min(bytes.len())])
     }
