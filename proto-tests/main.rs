@@ -4,6 +4,7 @@ mod access;
 mod backup;
 mod beyond_memory;
 mod buckets;
+mod cluster;
 mod cold;
 mod compact;
 mod concurrency;

@@ -5,6 +5,7 @@
 pub mod backup;
 pub mod cli;
 pub mod client;
+pub mod cluster;
 pub mod engine;
 pub mod events;
 pub mod model;
