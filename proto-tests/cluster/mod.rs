@@ -1,1 +1,4 @@
+mod journal;
+mod journal_model;
 mod planner;
+mod secret;

@@ -5,11 +5,11 @@
 //! `CRASH_SEEDS=500` tries more seeds.
 
 mod delayed_flush;
-mod fake_disk;
+pub mod fake_disk;
 mod migration;
 mod records;
 mod revealing;
-mod workload;
+pub mod workload;
 
 use std::sync::{Arc, Mutex};
 
