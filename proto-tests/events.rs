@@ -1,7 +1,7 @@
 //! `ingest`, `counts` and `last`, checked against what the text protocol shows.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -65,7 +65,7 @@ pub fn run(server: &Tallyd, command: &str, input: impl AsRef<[u8]>) -> Ran {
 }
 
 pub fn run_at(
-    address: SocketAddr,
+    address: impl ToString,
     command: &str,
     variables: &[(&str, &str)],
     input: impl AsRef<[u8]>,

@@ -25,5 +25,6 @@ mod query_service;
 mod quotas;
 mod scripts;
 mod server;
+mod several_servers;
 mod subdoc;
 mod support;

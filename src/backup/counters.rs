@@ -1,6 +1,6 @@
 //! Raises counters during a restore. A counter is never lowered, nor its life shortened.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::error::Error;
 use super::item::Item;
@@ -90,6 +90,8 @@ pub(super) fn raise(
 ) -> Result<u64, Error> {
     let mut pending: Vec<&Item> = counters.iter().collect();
     let mut written = 0;
+    // Counters whose write may have been refused only because it had been made already.
+    let mut resent = HashSet::default();
     for _ in 0..MAX_ATTEMPTS {
         if pending.is_empty() {
             return Ok(written);
@@ -109,7 +111,10 @@ pub(super) fn raise(
                         new.expires,
                         found.cas,
                     ),
-                    None => continue,
+                    None => {
+                        written += u64::from(resent.contains(&counter.key));
+                        continue;
+                    }
                 },
             }
             tried.push(counter);
@@ -119,6 +124,7 @@ pub(super) fn raise(
             match reply {
                 None => written += 1,
                 Some(reply) if reply.is(Status::Exists) || reply.is(Status::NotFound) => {
+                    resent.extend((reply.resends > 0).then_some(&counter.key));
                     pending.push(counter)
                 }
                 Some(reply) => return Err(Error::refused(&counter.key, reply.refusal())),

@@ -5,7 +5,8 @@ use std::io::Write;
 use super::error::Error;
 use super::format::Writer;
 use super::item::Item;
-use crate::client::{Buckets, ConnectOptions, ItemReader, Listing};
+use super::key_spool::KeySpool;
+use crate::client::{Buckets, ConnectOptions, ItemReader, ListedKey, Listing};
 use crate::model::is_counter_key;
 use crate::protocol::catalog::CatalogEntry;
 
@@ -77,26 +78,38 @@ impl Dumper {
         writer: &mut Writer<impl Write>,
         progress: impl Fn(u64),
     ) -> Result<(), Error> {
+        if self.options.servers.are_several() {
+            let mut spool = KeySpool::fill(&self.options, is_wanted)?;
+            while let Some(keys) = spool.next_keys()? {
+                self.copy(&keys, writer)?;
+                progress(writer.items());
+            }
+            return Ok(());
+        }
         let mut listing = Listing::start(&self.options)?;
         while let Some(mut keys) = listing.next_keys()? {
             keys.retain(|listed| is_wanted(&listed.key));
-            let mut written = Ok(());
-            self.reader.read(&keys, |index, found| {
-                if written.is_ok() {
-                    written = writer.write(
-                        &self.options.bucket,
-                        &Item {
-                            key: keys[index].key.clone(),
-                            value: found.value.into(),
-                            flags: found.flags,
-                            expires: found.expires,
-                        },
-                    );
-                }
-            })?;
-            written?;
+            self.copy(&keys, writer)?;
             progress(writer.items());
         }
         Ok(())
+    }
+
+    fn copy(&mut self, keys: &[ListedKey], writer: &mut Writer<impl Write>) -> Result<(), Error> {
+        let mut written = Ok(());
+        self.reader.read(keys, |index, found| {
+            if written.is_ok() {
+                written = writer.write(
+                    &self.options.bucket,
+                    &Item {
+                        key: keys[index].key.clone(),
+                        value: found.value.into(),
+                        flags: found.flags,
+                        expires: found.expires,
+                    },
+                );
+            }
+        })?;
+        Ok(written?)
     }
 }

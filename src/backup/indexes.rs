@@ -83,7 +83,7 @@ fn server_catalog(options: &ConnectOptions, bucket: &str) -> Result<Catalog, Err
     Ok(catalog)
 }
 
-fn run(client: &QueryClient, statement: &str) -> Result<(), String> {
+fn run(client: &mut QueryClient, statement: &str) -> Result<(), String> {
     let request = StatementRequest {
         statement,
         time_limit: BUILD_TIME_LIMIT,

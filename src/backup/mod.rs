@@ -10,6 +10,7 @@ mod error;
 pub mod format;
 mod indexes;
 mod item;
+mod key_spool;
 mod quotas;
 mod restore;
 

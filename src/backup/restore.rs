@@ -5,7 +5,9 @@ use std::mem;
 use super::counters::{self, ImpliedCounters, is_counter};
 use super::error::Error;
 use super::item::Item;
-use crate::client::{BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline};
+use crate::client::{
+    BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline, with_failover,
+};
 use crate::protocol::binary::wire::Status;
 
 /// The size of keys and values at which a batch is sent.
@@ -30,6 +32,7 @@ pub struct Restorer {
     batch: Vec<Item>,
     batch_bytes: usize,
     totals: Totals,
+    has_sent: bool,
     on_too_large: Box<dyn Fn(Error)>,
 }
 
@@ -47,6 +50,7 @@ impl Restorer {
             batch: Vec::new(),
             batch_bytes: 0,
             totals: Totals::default(),
+            has_sent: false,
             on_too_large: Box::new(on_too_large),
         })
     }
@@ -62,15 +66,16 @@ impl Restorer {
 
     pub fn create_buckets(&self, names: &[&String]) -> Result<(), Error> {
         let mut buckets = Buckets::connect(&self.options)?;
-        Ok(names.iter().try_for_each(|name| buckets.create(name))?)
+        Ok(names
+            .iter()
+            .try_for_each(|name| buckets.create_if_absent(name))?)
     }
 
     pub fn has_items(&mut self, bucket: &str) -> Result<bool, Error> {
+        let options = self.options.in_bucket(bucket);
+        let first_keys = || Listing::start(&options)?.next_keys();
         // The stat counts every bucket, and items that have expired but are not yet removed.
-        Ok(self.reader.stat("curr_items")? > 0
-            && Listing::start(&self.options.in_bucket(bucket))?
-                .next_keys()?
-                .is_some())
+        Ok(self.reader.stat("curr_items")? > 0 && with_failover(&options, first_keys)?.is_some())
     }
 
     /// How many items the server has evicted. A cache reports no error when it evicts.
@@ -80,6 +85,11 @@ impl Restorer {
 
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    /// Whether any item may have reached a server, answered or not.
+    pub fn has_sent(&self) -> bool {
+        self.has_sent
     }
 
     /// Queues an item, and sends the batch if it is full.
@@ -102,6 +112,7 @@ impl Restorer {
     /// Sends what is queued. The server has answered for the counters before any event is sent.
     pub fn flush(&mut self) -> Result<(), Error> {
         self.batch_bytes = 0;
+        self.has_sent |= !self.batch.is_empty();
         let (dumped, others): (Vec<_>, Vec<_>) =
             mem::take(&mut self.batch).into_iter().partition(is_counter);
         let written = counters::raise(&mut self.reader, &mut self.client, &dumped)?;
@@ -127,7 +138,7 @@ impl Restorer {
             pipeline.add_item(&item.key, &item.value, item.flags, item.expires);
         }
         let mut outcome = Ok(());
-        for (item, reply) in items.iter().zip(self.client.run(pipeline)?) {
+        for (item, reply) in items.iter().zip(self.client.run_adds(pipeline)?) {
             match reply {
                 None => self.totals.restored += 1,
                 Some(reply) if reply.is(Status::Exists) => self.totals.kept += 1,

@@ -81,7 +81,7 @@ enum Command {
     /// Exit with 0 if a server answers on its data port
     ///
     /// Without --server, it asks the server that this container runs or that the TALLYD_*
-    /// variables describe.
+    /// variables describe. With several servers, one answer is enough.
     Health(health::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tallyd completions bash)")]

@@ -2,6 +2,7 @@
 
 use super::connection::Connection;
 use super::error::{Error, Fault};
+use super::failover::Link;
 use super::options::ConnectOptions;
 use super::pipeline::Pipeline;
 use super::replies::{Reply, take_reply};
@@ -9,22 +10,22 @@ use super::{buckets, login};
 use crate::model::{DEFAULT_BUCKET, parse_counter};
 use crate::protocol::binary::wire::{Opcode, Status};
 
+/// When a server fails, the requests that it has not answered go to the next. One of those may so
+/// run twice, which its reply shows in [`Reply::resends`].
 pub struct BinaryClient {
-    connection: Connection,
+    link: Link<Connection>,
 }
 
 impl BinaryClient {
     pub fn connect(options: &ConnectOptions) -> Result<BinaryClient, Error> {
-        let connection = login::open_binary(options)?;
-        let mut client = BinaryClient { connection };
-        if options.bucket != DEFAULT_BUCKET {
-            client.select(&options.bucket)?;
-        }
-        Ok(client)
+        let link = Link::connect(options, open)?;
+        Ok(BinaryClient { link })
     }
 
     pub fn select(&mut self, bucket: &str) -> Result<(), Error> {
-        buckets::select_in_binary(&mut self.connection, bucket)
+        (self.link).run(|connection| buckets::select_in_binary(connection, bucket))?;
+        self.link.options.bucket = bucket.to_owned();
+        Ok(())
     }
 
     /// Runs the requests and returns one slot for each, empty where a quiet one had no reply.
@@ -34,27 +35,36 @@ impl BinaryClient {
         Ok(replies)
     }
 
+    /// Runs a pipeline of adds, and returns each one's refusal. One that was sent again and finds
+    /// its own item there has succeeded.
+    pub fn run_adds(&mut self, mut adds: Pipeline) -> Result<Vec<Option<Reply>>, Error> {
+        let mut refusals = vec![None; adds.len()];
+        self.send(&mut adds, |index, reply| refusals[index] = Some(reply))?;
+        let is_in_doubt = |&index: &usize| refusals[index].as_ref().is_some_and(|r| r.resends > 0);
+        let in_doubt: Vec<usize> = (0..refusals.len()).filter(is_in_doubt).collect();
+        let mut reads = Pipeline::default();
+        for &index in &in_doubt {
+            reads.get(adds.item(index).0);
+        }
+        let mut unreadable = None;
+        self.stream(reads, |position, found| {
+            let (_, value, flags) = adds.item(in_doubt[position]);
+            if !found.is(Status::Success) {
+                unreadable = Some(Fault::Unreadable(found.refusal()));
+            } else if found.value == value && found.flags == flags {
+                refusals[in_doubt[position]] = None;
+            }
+        })?;
+        unreadable.map_or(Ok(refusals), |fault| Err(self.link.options.error(fault)))
+    }
+
     /// Runs the requests and hands over each reply, with its request's index, as it arrives.
     pub fn stream(
         &mut self,
-        pipeline: Pipeline,
-        mut on_reply: impl FnMut(usize, Reply),
+        mut pipeline: Pipeline,
+        on_reply: impl FnMut(usize, Reply),
     ) -> Result<(), Error> {
-        let count = pipeline.len();
-        if count == 0 {
-            return Ok(());
-        }
-        self.connection.exchange(&pipeline.finish(), |input| {
-            while let Some(reply) = take_reply(input)? {
-                match reply.opaque as usize {
-                    _ if reply.is(Status::AuthError) => return Err(Fault::LoginRequired),
-                    _ if reply.opcode == Opcode::Noop as u8 => return Ok(true),
-                    index if index < count => on_reply(index, reply),
-                    _ => return Err(Fault::NotBinary),
-                }
-            }
-            Ok(false)
-        })
+        self.send(&mut pipeline, on_reply)
     }
 
     /// The Unix time on the clock by which the server expires items.
@@ -69,4 +79,50 @@ impl BinaryClient {
         })?;
         Ok(time)
     }
+
+    fn send(
+        &mut self,
+        pipeline: &mut Pipeline,
+        mut on_reply: impl FnMut(usize, Reply),
+    ) -> Result<(), Error> {
+        let count = pipeline.len();
+        if count == 0 {
+            return Ok(());
+        }
+        pipeline.finish();
+        let has_others = self.link.options.servers.are_several();
+        // Replies keep their order, so each one also answers the quiet requests before it.
+        let (mut answered, mut resends) = (0, 0);
+        self.link.run(|connection| {
+            let outcome = connection.exchange(pipeline.bytes_from(answered), |input| {
+                while let Some(reply) = take_reply(input)? {
+                    reply.check_server(has_others)?;
+                    match reply.opaque as usize {
+                        _ if reply.is(Status::AuthError) => return Err(Fault::LoginRequired),
+                        _ if reply.opcode == Opcode::Noop as u8 => return Ok(true),
+                        index if index < count => {
+                            let has_more = reply.opcode == Opcode::Stat as u8;
+                            answered = index + usize::from(!has_more);
+                            on_reply(index, Reply { resends, ..reply });
+                        }
+                        _ => return Err(Fault::NotBinary),
+                    }
+                }
+                Ok(false)
+            });
+            resends += 1;
+            outcome
+        })
+    }
+}
+
+fn open(options: &ConnectOptions) -> Result<Connection, Error> {
+    let mut connection = login::open_binary(options)?;
+    if options.bucket != DEFAULT_BUCKET {
+        buckets::select_in_binary(&mut connection, &options.bucket)?;
+    } else if options.servers.are_several() {
+        // The system accepts connections for a server that hangs. This needs no login.
+        connection.ask_binary(Opcode::Version, "", "")?;
+    }
+    Ok(connection)
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use super::display::printable;
 use super::error::{Error, Fault};
+use super::failover::Link;
 use super::login;
 use super::options::ConnectOptions;
 use super::replies::{UNKNOWN_COMMAND, take_line};
@@ -17,103 +18,133 @@ use crate::protocol::catalog::CatalogEntry;
 use crate::protocol::usage::BucketUsage;
 
 pub struct Buckets {
-    connection: Connection,
+    link: Link<Connection>,
 }
 
 impl Buckets {
     pub fn connect(options: &ConnectOptions) -> Result<Buckets, Error> {
-        let connection = login::open_text(options)?;
-        Ok(Buckets { connection })
+        let link = Link::connect(options, login::open_text)?;
+        Ok(Buckets { link })
     }
 
     /// The buckets' names, in alphabetical order.
     pub fn list(&mut self) -> Result<Vec<String>, Error> {
-        let mut names = Vec::new();
-        self.connection.exchange(b"bucket\r\n", |input| {
-            while let Some(line) = take_line(input)? {
-                match line.split(' ').collect::<Vec<_>>()[..] {
-                    ["BUCKET", name, ..] if check_bucket_name(name).is_ok() => {
-                        names.push(name.to_owned());
-                    }
-                    ["END"] => return Ok(true),
-                    [UNKNOWN_COMMAND] => {
-                        names.push(DEFAULT_BUCKET.to_owned());
-                        return Ok(true);
-                    }
-                    _ => return Err(Fault::not_meta(&line)),
-                }
-            }
-            Ok(false)
-        })?;
-        Ok(names)
+        self.link.run(list)
     }
 
     /// What each bucket holds, in alphabetical order.
     pub fn usage(&mut self) -> Result<Vec<BucketUsage>, Error> {
-        let mut buckets = BTreeMap::<String, Value>::new();
-        self.connection.exchange(b"stats buckets\r\n", |input| {
-            while let Some(line) = take_line(input)? {
-                match line.split([' ', ':']).collect::<Vec<_>>()[..] {
-                    ["STAT", name, figure, value] if check_bucket_name(name).is_ok() => {
-                        let bucket = buckets
-                            .entry(name.into())
-                            .or_insert(json!({ "name": name }));
-                        bucket[figure] = value.parse::<u64>().ok().into();
-                    }
-                    ["END"] => return Ok(true),
-                    [UNKNOWN_COMMAND] => return Err(Fault::Lacks("stats buckets")),
-                    _ => return Err(Fault::not_meta(&line)),
-                }
-            }
-            Ok(false)
-        })?;
-        serde_json::from_value(buckets.into_values().collect())
-            .map_err(|_| self.connection.error(Fault::NoStat("buckets")))
+        self.link.run(usage)
     }
 
     /// The entries of a bucket and its indexes, or `None` from tallyd 0.1, which cannot give them.
     pub fn catalog(&mut self, name: &str) -> Result<Option<Vec<CatalogEntry>>, Error> {
-        match select_in_text(&mut self.connection, name) {
-            Err(error) if matches!(error.fault, Fault::NoBuckets) && name == DEFAULT_BUCKET => {
-                return Ok(Some(vec![CatalogEntry::plain_bucket(name.to_owned())]));
-            }
-            selected => selected?,
-        }
-        let mut entries = Vec::new();
-        self.connection.exchange(b"catalog\r\n", |input| {
-            while let Some(line) = take_line(input)? {
-                match line.strip_prefix("CATALOG ").map(serde_json::from_str) {
-                    Some(Ok(entry)) => entries.push(entry),
-                    Some(Err(cause)) => {
-                        return Err(Fault::UnknownInCatalog(printable(&cause.to_string())));
-                    }
-                    None if line == "END" || line == UNKNOWN_COMMAND => return Ok(true),
-                    None => return Err(fault_in(&line, name)),
-                }
-            }
-            Ok(false)
-        })?;
-        Ok((!entries.is_empty()).then_some(entries))
+        self.link.run(|connection| catalog(connection, name))
     }
 
     pub fn create(&mut self, name: &str) -> Result<(), Error> {
-        command(&mut self.connection, "bucket create", name)
+        self.change_once("bucket create", name)
+    }
+
+    /// Unlike `create`, this can go on with another server.
+    pub fn create_if_absent(&mut self, name: &str) -> Result<(), Error> {
+        self.link.run(
+            |connection| match list(connection)?.iter().any(|found| found == name) {
+                true => Ok(()),
+                false => command(connection, "bucket create", name),
+            },
+        )
     }
 
     pub fn set_quota(&mut self, name: &str, bytes: Option<NonZeroU64>) -> Result<(), Error> {
         let bytes = bytes.map_or("none".to_owned(), |bytes| bytes.to_string());
         let request = format!("bucket quota {name} {bytes}\r\n");
-        expect_ok(
-            &mut self.connection,
-            &request,
-            name,
-            Fault::Lacks("bucket quota"),
-        )
+        self.link
+            .run(|connection| expect_ok(connection, &request, name, Fault::Lacks("bucket quota")))
     }
 
     pub fn remove(&mut self, name: &str) -> Result<(), Error> {
-        command(&mut self.connection, "bucket drop", name)
+        self.change_once("bucket drop", name)
     }
+
+    /// A second server's answer would not tell this command's work from someone else's.
+    fn change_once(&mut self, words: &str, name: &str) -> Result<(), Error> {
+        let has_others = self.link.options.servers.are_several();
+        self.link
+            .run(|connection| match command(connection, words, name) {
+                Err(error) if has_others => {
+                    Err(error.not_resent("the change may have been made, so it was not sent again"))
+                }
+                outcome => outcome,
+            })
+    }
+}
+
+fn list(connection: &mut Connection) -> Result<Vec<String>, Error> {
+    let mut names = Vec::new();
+    connection.exchange(b"bucket\r\n", |input| {
+        while let Some(line) = take_line(input)? {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["BUCKET", name, ..] if check_bucket_name(name).is_ok() => {
+                    names.push(name.to_owned());
+                }
+                ["END"] => return Ok(true),
+                [UNKNOWN_COMMAND] => {
+                    names.push(DEFAULT_BUCKET.to_owned());
+                    return Ok(true);
+                }
+                _ => return Err(Fault::not_meta(&line)),
+            }
+        }
+        Ok(false)
+    })?;
+    Ok(names)
+}
+
+fn usage(connection: &mut Connection) -> Result<Vec<BucketUsage>, Error> {
+    let mut buckets = BTreeMap::<String, Value>::new();
+    connection.exchange(b"stats buckets\r\n", |input| {
+        while let Some(line) = take_line(input)? {
+            match line.split([' ', ':']).collect::<Vec<_>>()[..] {
+                ["STAT", name, figure, value] if check_bucket_name(name).is_ok() => {
+                    let bucket = buckets
+                        .entry(name.into())
+                        .or_insert(json!({ "name": name }));
+                    bucket[figure] = value.parse::<u64>().ok().into();
+                }
+                ["END"] => return Ok(true),
+                [UNKNOWN_COMMAND] => return Err(Fault::Lacks("stats buckets")),
+                _ => return Err(Fault::not_meta(&line)),
+            }
+        }
+        Ok(false)
+    })?;
+    serde_json::from_value(buckets.into_values().collect())
+        .map_err(|_| connection.error(Fault::NoStat("buckets")))
+}
+
+fn catalog(connection: &mut Connection, name: &str) -> Result<Option<Vec<CatalogEntry>>, Error> {
+    match select_in_text(connection, name) {
+        Err(error) if matches!(error.fault, Fault::NoBuckets) && name == DEFAULT_BUCKET => {
+            return Ok(Some(vec![CatalogEntry::plain_bucket(name.to_owned())]));
+        }
+        selected => selected?,
+    }
+    let mut entries = Vec::new();
+    connection.exchange(b"catalog\r\n", |input| {
+        while let Some(line) = take_line(input)? {
+            match line.strip_prefix("CATALOG ").map(serde_json::from_str) {
+                Some(Ok(entry)) => entries.push(entry),
+                Some(Err(cause)) => {
+                    return Err(Fault::UnknownInCatalog(printable(&cause.to_string())));
+                }
+                None if line == "END" || line == UNKNOWN_COMMAND => return Ok(true),
+                None => return Err(fault_in(&line, name)),
+            }
+        }
+        Ok(false)
+    })?;
+    Ok((!entries.is_empty()).then_some(entries))
 }
 
 /// A text connection, logged in and in the bucket that `options` names.

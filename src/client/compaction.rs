@@ -3,10 +3,11 @@
 use super::connection::Connection;
 use super::display::printable;
 use super::error::{Error, Fault};
-use super::login;
 use super::options::ConnectOptions;
 use super::replies::UNKNOWN_COMMAND;
+use super::{failover, login};
 
+/// It stays with the first server that answers, since no other knows of the run.
 pub struct Compaction {
     connection: Connection,
     run: u64,
@@ -20,7 +21,7 @@ pub enum Progress {
 
 impl Compaction {
     pub fn start(options: &ConnectOptions) -> Result<Compaction, Error> {
-        let mut connection = login::open_text(options)?;
+        let mut connection = failover::connect(options, login::open_text)?;
         let line = connection.ask_text("compact\r\n")?;
         match parse(&line) {
             Some(("STARTED", numbers)) if numbers.len() == 2 => Ok(Compaction {

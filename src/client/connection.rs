@@ -63,7 +63,9 @@ impl Connection {
             reply = take_reply(input)?;
             Ok(reply.is_some())
         })?;
-        Ok(reply.unwrap_or_default())
+        let reply = reply.unwrap_or_default();
+        let checked = reply.check_server(self.options.servers.are_several());
+        checked.map(|()| reply).map_err(|fault| self.error(fault))
     }
 
     /// Sends a text request, and returns the one line that answers it.
@@ -132,7 +134,7 @@ impl Connection {
 /// Tries each of the server's addresses in turn.
 fn dial(options: &ConnectOptions) -> io::Result<TcpStream> {
     let mut outcome = Err(io::Error::other("the name has no address"));
-    for address in options.server.to_socket_addrs()? {
+    for address in options.servers.address().to_socket_addrs()? {
         outcome = TcpStream::connect_timeout(&address, options.timeout);
         if outcome.is_ok() {
             break;
@@ -148,7 +150,7 @@ fn dial(options: &ConnectOptions) -> io::Result<TcpStream> {
 /// Connects and, if TLS is wanted, shakes hands. The socket that it returns does not block.
 fn establish(options: &ConnectOptions) -> Result<(TcpStream, Option<Session>), Fault> {
     let mut stream = dial(options).map_err(Fault::Connect)?;
-    let handshake = |trust: &Trust| trust.handshake(&options.server, &mut stream);
+    let handshake = |trust: &Trust| trust.handshake(options.servers.address(), &mut stream);
     let tls = options.tls.as_ref().map(handshake).transpose();
     let tls = tls.map_err(|error| match error.kind() {
         ErrorKind::WouldBlock | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {

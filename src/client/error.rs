@@ -1,14 +1,47 @@
 //! Why talking to a server failed.
 
-use std::io;
 use std::time::Duration;
+use std::{fmt, io};
 
 /// A failure after which the connection is of no more use.
 #[derive(Debug, thiserror::Error)]
-#[error("{server}: {fault}")]
 pub struct Error {
     pub server: String,
     pub fault: Fault,
+    /// How the servers that were tried before this one failed.
+    pub(super) earlier: Vec<Error>,
+}
+
+impl Error {
+    pub(super) fn after(mut self, mut failures: Vec<Error>) -> Error {
+        failures.append(&mut self.earlier);
+        self.earlier = failures;
+        self
+    }
+
+    /// Keeps work from going to another server if this one failed, and may have begun it.
+    pub(super) fn not_resent(mut self, reason: &'static str) -> Error {
+        let is_untouched = matches!(self.fault, Fault::Connect(_) | Fault::Unavailable(_));
+        if self.fault.is_server_failure() && !is_untouched {
+            let cause = Box::new(self.fault);
+            self.fault = Fault::NotResent { cause, reason };
+        }
+        self
+    }
+}
+
+/// Gives each server's cause, and a repeated one once.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut causes = Vec::new();
+        for Error { server, fault, .. } in self.earlier.iter().chain([self]) {
+            let cause = format!("{server}: {fault}");
+            if !causes.contains(&cause) {
+                causes.push(cause);
+            }
+        }
+        f.write_str(&causes.join("; "))
+    }
 }
 
 /// What went wrong, without the name of the server.
@@ -22,6 +55,16 @@ pub enum Fault {
     Closed,
     #[error("the connection failed: {0}")]
     Io(#[from] io::Error),
+    /// The server did nothing, as when it is cut off from its cluster.
+    #[error("the server cannot serve now: {0}")]
+    Unavailable(String),
+    #[error("the server cannot tell whether a write was made")]
+    OutcomeUnknown,
+    #[error("{cause}; {reason}")]
+    NotResent {
+        cause: Box<Fault>,
+        reason: &'static str,
+    },
     #[error("the answer is not in memcached's binary protocol")]
     NotBinary,
     #[error("the answer {0:?} is not in the meta protocol of memcached 1.6")]
@@ -67,6 +110,21 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether the server failed rather than the request, so that another might do better.
+    pub fn is_server_failure(&self) -> bool {
+        use Fault::*;
+        matches!(
+            self,
+            Connect(_)
+                | Timeout(_)
+                | Closed
+                | Io(_)
+                | Unavailable(_)
+                | OutcomeUnknown
+                | NotResent { .. }
+        )
+    }
+
     pub(super) fn not_meta(line: &str) -> Fault {
         Fault::NotMeta(line.chars().take(80).collect())
     }

@@ -1,5 +1,6 @@
 //! Reads whole items, with their flags and expiry, whatever bytes their keys hold.
 
+use std::slice;
 use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -9,6 +10,7 @@ use super::binary::BinaryClient;
 use super::buckets;
 use super::connection::Connection;
 use super::error::{Error, Fault};
+use super::failover::Link;
 use super::listing::ListedKey;
 use super::options::ConnectOptions;
 use super::pipeline::Pipeline;
@@ -30,8 +32,7 @@ pub struct StoredItem {
 
 /// Uses the meta protocol, since memcached with `-Y` speaks no binary.
 pub struct ItemReader {
-    options: ConnectOptions,
-    connection: Connection,
+    link: Link<Connection>,
     /// Opened for the first key that no meta command can name.
     binary: Option<BinaryClient>,
     /// The server's Unix time, and when it was read.
@@ -40,10 +41,8 @@ pub struct ItemReader {
 
 impl ItemReader {
     pub fn connect(options: &ConnectOptions) -> Result<ItemReader, Error> {
-        let connection = buckets::open_text(options)?;
         let mut reader = ItemReader {
-            options: options.clone(),
-            connection,
+            link: Link::connect(options, buckets::open_text)?,
             binary: None,
             clock: (0, Instant::now()),
         };
@@ -53,8 +52,9 @@ impl ItemReader {
     }
 
     pub fn select(&mut self, bucket: &str) -> Result<(), Error> {
-        (self.options, self.binary) = (self.options.in_bucket(bucket), None);
-        buckets::select_in_text(&mut self.connection, bucket)
+        (self.link).run(|connection| buckets::select_in_text(connection, bucket))?;
+        (self.link.options.bucket, self.binary) = (bucket.to_owned(), None);
+        Ok(())
     }
 
     /// The Unix time by the server's clock. It may lag a second.
@@ -66,18 +66,20 @@ impl ItemReader {
     pub fn stat(&mut self, name: &'static str) -> Result<u64, Error> {
         let prefix = format!("STAT {name} ");
         let mut number = None;
-        self.connection.exchange(b"stats\r\n", |input| {
-            while let Some(line) = take_line(input)? {
-                match line.strip_prefix(&prefix) {
-                    Some(text) => number = text.parse().ok(),
-                    None if line == "END" => return Ok(true),
-                    None if line.starts_with("STAT ") => {}
-                    None => return Err(Fault::not_meta(&line)),
+        self.link.run(|connection| {
+            connection.exchange(b"stats\r\n", |input| {
+                while let Some(line) = take_line(input)? {
+                    match line.strip_prefix(&prefix) {
+                        Some(text) => number = text.parse().ok(),
+                        None if line == "END" => return Ok(true),
+                        None if line.starts_with("STAT ") => {}
+                        None => return Err(Fault::not_meta(&line)),
+                    }
                 }
-            }
-            Ok(false)
+                Ok(false)
+            })
         })?;
-        number.ok_or_else(|| self.options.error(Fault::NoStat(name)))
+        number.ok_or_else(|| self.link.options.error(Fault::NoStat(name)))
     }
 
     /// Hands over each item that exists, with its index, as it arrives.
@@ -91,7 +93,9 @@ impl ItemReader {
     ) -> Result<(), Error> {
         let (by_meta, by_binary): (Vec<_>, Vec<_>) =
             (0..keys.len()).partition(|&index| meta_can_name(&keys[index].key));
-        self.read_by_meta(keys, &by_meta, &mut on_item)?;
+        let (now, mut unanswered) = (self.now(), by_meta.iter());
+        self.link
+            .run(|connection| read_by_meta(connection, keys, &mut unanswered, now, &mut on_item))?;
         self.read_by_binary(keys, &by_binary, on_item)
     }
 
@@ -110,7 +114,9 @@ impl ItemReader {
         }
         let client = match &mut self.binary {
             Some(client) => client,
-            None => self.binary.insert(BinaryClient::connect(&self.options)?),
+            None => self
+                .binary
+                .insert(BinaryClient::connect(&self.link.options)?),
         };
         let mut refusal = None;
         client.stream(pipeline, |position, reply| {
@@ -129,89 +135,88 @@ impl ItemReader {
             );
         })?;
         refusal.map_or(Ok(()), |cause| {
-            Err(self.options.error(Fault::Unreadable(cause)))
+            Err(self.link.options.error(Fault::Unreadable(cause)))
         })
     }
+}
 
-    fn read_by_meta(
-        &mut self,
-        keys: &[ListedKey],
-        indexes: &[usize],
-        mut on_item: impl FnMut(usize, StoredItem),
-    ) -> Result<(), Error> {
-        let mut requests = Vec::new();
-        for &index in indexes {
-            // `u` leaves the item's place in the LRU alone.
-            write_command("mg", &keys[index].key, "v f t c u", &mut requests);
-        }
-        let now = self.now();
-        let mut unanswered = indexes.iter().copied();
-        let mut lease_returns = Vec::new();
-        let mut awaiting_value: Option<ValueHeader> = None;
-        requests.extend_from_slice(b"mn\r\n");
-        self.connection.exchange(&requests, |input| {
-            loop {
-                let Some(hit) = &awaiting_value else {
-                    match take_line(input)?.as_deref() {
-                        None => return Ok(false),
-                        Some("MN") if unanswered.len() == 0 => return Ok(true),
-                        Some("EN") => _ = unanswered.next(),
-                        Some(line) => {
-                            awaiting_value = Some(
-                                ValueHeader::parse(line).ok_or_else(|| Fault::not_meta(line))?,
-                            )
-                        }
+/// Takes each index from `unanswered` once its reply is whole.
+fn read_by_meta(
+    connection: &mut Connection,
+    keys: &[ListedKey],
+    unanswered: &mut slice::Iter<usize>,
+    now: u32,
+    mut on_item: impl FnMut(usize, StoredItem),
+) -> Result<(), Error> {
+    let mut requests = Vec::new();
+    for &index in unanswered.as_slice() {
+        // `u` leaves the item's place in the LRU alone.
+        write_command("mg", &keys[index].key, "v f t c u", &mut requests);
+    }
+    let mut lease_returns = Vec::new();
+    let mut awaiting_value: Option<ValueHeader> = None;
+    requests.extend_from_slice(b"mn\r\n");
+    connection.exchange(&requests, |input| {
+        loop {
+            let Some(hit) = &awaiting_value else {
+                match take_line(input)?.as_deref() {
+                    None => return Ok(false),
+                    Some("MN") if unanswered.len() == 0 => return Ok(true),
+                    Some("EN") => _ = unanswered.next(),
+                    Some(line) => {
+                        awaiting_value =
+                            Some(ValueHeader::parse(line).ok_or_else(|| Fault::not_meta(line))?)
                     }
-                    continue;
-                };
-                let Some(value) = take_block(input, hit.len) else {
-                    return Ok(false);
-                };
-                let index = unanswered.next().ok_or_else(|| Fault::not_meta("VA"))?;
-                if hit.won_lease {
-                    write_command(
-                        "md",
-                        &keys[index].key,
-                        &format!("I C{}", hit.cas),
-                        &mut lease_returns,
-                    );
                 }
-                let expires = hit.seconds_left.map(|left| {
-                    let counted = now.saturating_add(left);
-                    let agrees = |listed: &u32| listed.abs_diff(counted) <= CLOCK_ERROR;
-                    keys[index].expires.filter(agrees).unwrap_or(counted)
-                });
-                on_item(
-                    index,
-                    StoredItem {
-                        value,
-                        flags: hit.flags,
-                        cas: hit.cas,
-                        expires,
-                    },
+                continue;
+            };
+            let Some(value) = take_block(input, hit.len) else {
+                return Ok(false);
+            };
+            let &index = unanswered.next().ok_or_else(|| Fault::not_meta("VA"))?;
+            if hit.won_lease {
+                write_command(
+                    "md",
+                    &keys[index].key,
+                    &format!("I C{}", hit.cas),
+                    &mut lease_returns,
                 );
-                awaiting_value = None;
             }
-        })?;
-        self.return_leases(lease_returns)
-    }
-
-    /// The first reader of a stale item is told to refresh it, and all others to wait for that.
-    /// Marking it stale again passes the job to the next reader.
-    fn return_leases(&mut self, mut requests: Vec<u8>) -> Result<(), Error> {
-        if requests.is_empty() {
-            return Ok(());
+            let expires = hit.seconds_left.map(|left| {
+                let counted = now.saturating_add(left);
+                let agrees = |listed: &u32| listed.abs_diff(counted) <= CLOCK_ERROR;
+                keys[index].expires.filter(agrees).unwrap_or(counted)
+            });
+            on_item(
+                index,
+                StoredItem {
+                    value,
+                    flags: hit.flags,
+                    cas: hit.cas,
+                    expires,
+                },
+            );
+            awaiting_value = None;
         }
-        requests.extend_from_slice(b"mn\r\n");
-        self.connection.exchange(&requests, |input| {
-            while let Some(line) = take_line(input)? {
-                if line == "MN" {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        })
+    })?;
+    return_leases(connection, lease_returns)
+}
+
+/// The first reader of a stale item is told to refresh it, and all others to wait for that.
+/// Marking it stale again passes the job to the next reader.
+fn return_leases(connection: &mut Connection, mut requests: Vec<u8>) -> Result<(), Error> {
+    if requests.is_empty() {
+        return Ok(());
     }
+    requests.extend_from_slice(b"mn\r\n");
+    connection.exchange(&requests, |input| {
+        while let Some(line) = take_line(input)? {
+            if line == "MN" {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    })
 }
 
 /// The `VA` line that comes before a value.

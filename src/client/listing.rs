@@ -4,18 +4,19 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
-use super::buckets;
 use super::connection::Connection;
 use super::error::{Error, Fault};
 use super::options::ConnectOptions;
 use super::replies::take_line;
+use super::{buckets, failover};
 
 /// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
 const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedKey {
     pub key: Vec<u8>,
     /// A Unix time, or `None` for never.
@@ -23,7 +24,7 @@ pub struct ListedKey {
 }
 
 /// Names every key that exists for as long as the listing runs. It has a connection of its own,
-/// which the server fills only as fast as it is read.
+/// which the server fills only as fast as it is read. No other server can take it up.
 pub struct Listing {
     connection: Connection,
     /// How long a busy server is asked again.
@@ -35,7 +36,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn start(options: &ConnectOptions) -> Result<Listing, Error> {
-        let connection = buckets::open_text(options)?;
+        let connection = failover::connect(options, buckets::open_text)?;
         Ok(Listing {
             connection,
             timeout: options.timeout,

@@ -4,6 +4,7 @@
 use super::buckets;
 use super::connection::Connection;
 use super::error::{Error, Fault};
+use super::failover::Link;
 use super::options::ConnectOptions;
 use super::replies::take_line;
 
@@ -16,13 +17,13 @@ pub struct Lifetime {
 
 /// It has a connection of its own, since a connection's first byte fixes its protocol.
 pub struct MetaClient {
-    connection: Connection,
+    link: Link<Connection>,
 }
 
 impl MetaClient {
     pub fn connect(options: &ConnectOptions) -> Result<MetaClient, Error> {
-        let connection = buckets::open_text(options)?;
-        Ok(MetaClient { connection })
+        let link = Link::connect(options, buckets::open_text)?;
+        Ok(MetaClient { link })
     }
 
     /// Each key's lifetime, or `None` where it is absent.
@@ -68,12 +69,16 @@ impl MetaClient {
             return Ok(replies);
         }
         let requests: String = requests.collect();
-        self.connection.exchange(requests.as_bytes(), |input| {
-            while let Some(line) = take_line(input)? {
-                let reply = parse(&line.split(' ').collect::<Vec<_>>());
-                replies.push(reply.ok_or_else(|| Fault::not_meta(&line))?);
-            }
-            Ok(replies.len() >= count)
+        // Each request reads or compares a CAS, so all may be sent again.
+        self.link.run(|connection| {
+            replies.clear();
+            connection.exchange(requests.as_bytes(), |input| {
+                while let Some(line) = take_line(input)? {
+                    let reply = parse(&line.split(' ').collect::<Vec<_>>());
+                    replies.push(reply.ok_or_else(|| Fault::not_meta(&line))?);
+                }
+                Ok(replies.len() >= count)
+            })
         })?;
         Ok(replies)
     }

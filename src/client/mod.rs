@@ -1,7 +1,7 @@
 //! Blocking clients of tallyd and memcached, as the subcommands use them.
 //!
 //! `connection` carries the bytes, `replies` cuts them up, and `login` opens a connection in either
-//! protocol. Each of the others is a client for one job.
+//! protocol. `failover` chooses among the `servers`. Each of the others is a client for one job.
 
 mod binary;
 mod buckets;
@@ -9,6 +9,7 @@ mod compaction;
 mod connection;
 pub mod display;
 mod error;
+mod failover;
 mod items;
 mod listing;
 mod login;
@@ -17,12 +18,14 @@ mod options;
 mod pipeline;
 mod query;
 mod replies;
+mod servers;
 pub(crate) mod tls;
 
 pub use binary::BinaryClient;
 pub use buckets::Buckets;
 pub use compaction::{Compaction, Progress};
 pub use error::{Error, Fault};
+pub use failover::with_failover;
 pub use items::{ItemReader, StoredItem, meta_can_name};
 pub use listing::{ListedKey, Listing};
 pub use meta::{Lifetime, MetaClient};
@@ -30,4 +33,5 @@ pub use options::{ConnectOptions, Login};
 pub use pipeline::Pipeline;
 pub use query::{QueryClient, QueryError, StatementError, StatementRequest, Summary};
 pub use replies::Reply;
+pub use servers::Servers;
 pub use tls::{Trust, TrustError};

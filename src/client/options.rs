@@ -4,12 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use super::error::{Error, Fault};
+use super::servers::Servers;
 use super::tls::Trust;
 
 #[derive(Clone, Debug)]
 pub struct ConnectOptions {
-    /// `HOST:PORT`.
-    pub server: String,
+    pub servers: Servers,
     /// The longest wait for the server to accept, take or send anything.
     pub timeout: Duration,
     pub login: Option<Login>,
@@ -26,10 +26,20 @@ impl ConnectOptions {
         }
     }
 
-    /// Names the server beside the fault.
+    pub fn with_servers(&self, servers: Servers) -> ConnectOptions {
+        ConnectOptions {
+            servers,
+            ..self.clone()
+        }
+    }
+
+    /// Names the server in use beside the fault.
     pub(super) fn error(&self, fault: Fault) -> Error {
-        let server = self.server.clone();
-        Error { server, fault }
+        Error {
+            server: self.servers.address().to_owned(),
+            fault,
+            earlier: Vec::new(),
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Binary requests, encoded to be sent together. Each one's opaque is its index.
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 
 use crate::protocol::binary::wire::{DO_NOT_CREATE, Header, Opcode, REQUEST_MAGIC};
 
 #[derive(Default)]
 pub struct Pipeline {
     bytes: Vec<u8>,
-    count: u32,
+    /// Where each request begins.
+    starts: Vec<usize>,
 }
 
 impl Pipeline {
@@ -77,13 +78,30 @@ impl Pipeline {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.count as usize
+        self.starts.len()
     }
 
     /// Ends with a noop, whose reply shows that every quiet request has run.
-    pub(super) fn finish(mut self) -> Vec<u8> {
+    pub(super) fn finish(&mut self) {
         self.push(Opcode::Noop, 0, &[], "", &[]);
-        self.bytes
+    }
+
+    /// The requests from this one on.
+    pub(super) fn bytes_from(&self, index: usize) -> &[u8] {
+        &self.bytes[self.starts[index]..]
+    }
+
+    /// The key, value and flags of a request that stores an item.
+    pub(super) fn item(&self, index: usize) -> (&[u8], &[u8], u32) {
+        let (header, rest) = self
+            .bytes_from(index)
+            .split_first_chunk()
+            .expect("a request has a header");
+        let header = Header::decode(header);
+        let (mut extras, rest) =
+            rest[..header.body_len as usize].split_at(header.extras_len.into());
+        let (key, value) = rest.split_at(header.key_len.into());
+        (key, value, extras.get_u32())
     }
 
     fn push(
@@ -97,12 +115,12 @@ impl Pipeline {
         let header = Header {
             magic: REQUEST_MAGIC,
             opcode: opcode as u8,
-            opaque: self.count,
+            opaque: self.len() as u32,
             cas,
             ..Header::default()
         };
+        self.starts.push(self.bytes.len());
         header.write(extras, key.as_ref(), value, &mut self.bytes);
-        self.count += 1;
     }
 }
 

@@ -14,6 +14,10 @@ const MAX_LINE_LEN: usize = 32 * 1024;
 const TLS_ALERT: &[u8] = b"\x15\x03";
 /// memcached's answer to a text command that it does not know.
 pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
+/// A cluster's node cannot tell whether a write was made: the binary status, and the words in text.
+const OUTCOME_UNKNOWN: (u16, &str) = (0xa3, "the outcome is unknown");
+/// How the message of a node that is cut off from its cluster begins.
+pub(super) const NO_MAJORITY: &str = "no majority";
 
 /// The server's answer to one binary request.
 #[derive(Clone, Debug, Default)]
@@ -21,16 +25,32 @@ pub struct Reply {
     pub(super) opcode: u8,
     /// The number that the request carried.
     pub(super) opaque: u32,
-    status: u16,
+    pub(super) status: u16,
     pub(super) key: Bytes,
     pub flags: u32,
     pub cas: u64,
     pub value: Bytes,
+    /// How often the request was sent before, to servers that failed without answering it.
+    pub resends: u64,
 }
 
 impl Reply {
     pub fn is(&self, status: Status) -> bool {
         self.status == status as u16
+    }
+
+    /// Fails if the reply says that the server has. With no other to turn to, a temporary failure
+    /// is only this request's refusal.
+    pub(super) fn check_server(&self, has_others: bool) -> Result<(), Fault> {
+        if self.status == OUTCOME_UNKNOWN.0 {
+            return Err(Fault::OutcomeUnknown);
+        }
+        if has_others && self.is(Status::TemporaryFailure) {
+            return Err(Fault::Unavailable(printable(&String::from_utf8_lossy(
+                &self.value,
+            ))));
+        }
+        Ok(())
     }
 
     /// The counter's new value, if this answers a successful increment or decrement.
@@ -88,10 +108,11 @@ pub(super) fn take_reply(input: &mut BytesMut) -> Result<Option<Reply>, Fault> {
         flags: extras.try_get_u32().unwrap_or(0),
         cas: header.cas,
         value: body,
+        resends: 0,
     }))
 }
 
-/// Removes one line, if all of it has arrived.
+/// Removes one line, if all of it has arrived. It fails on one that says that the server has.
 pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
     if input.starts_with(TLS_ALERT) {
         return Err(Fault::UnexpectedTls);
@@ -99,7 +120,14 @@ pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
     match memchr::memchr(b'\n', input) {
         Some(end) => {
             let line = input.split_to(end + 1);
-            Ok(Some(String::from_utf8_lossy(line.trim_ascii()).into()))
+            let line = String::from_utf8_lossy(line.trim_ascii());
+            match line.strip_prefix("SERVER_ERROR ") {
+                Some(cause) if cause.starts_with(OUTCOME_UNKNOWN.1) => Err(Fault::OutcomeUnknown),
+                Some(cause) if cause.starts_with(NO_MAJORITY) => {
+                    Err(Fault::Unavailable(printable(cause)))
+                }
+                _ => Ok(Some(line.into())),
+            }
         }
         None if input.len() > MAX_LINE_LEN => Err(Fault::not_meta(&String::from_utf8_lossy(input))),
         None => Ok(None),

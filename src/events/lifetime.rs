@@ -26,7 +26,7 @@ pub(super) struct Expiries {
 /// How long events live after they are stored.
 pub(super) enum ExpiryPolicy {
     Forever,
-    For { seconds: u64, meta: MetaClient },
+    For { seconds: u64, meta: Box<MetaClient> },
 }
 
 impl ExpiryPolicy {
@@ -35,7 +35,7 @@ impl ExpiryPolicy {
             None => ExpiryPolicy::Forever,
             Some(ttl) => ExpiryPolicy::For {
                 seconds: ttl.as_secs(),
-                meta: MetaClient::connect(options)?,
+                meta: Box::new(MetaClient::connect(options)?),
             },
         })
     }

@@ -59,6 +59,8 @@ pub struct Outcome<T> {
     pub stored: u64,
     pub refused: Vec<(T, String)>,
     pub server_full: bool,
+    /// The most numbers that increments whose answers were lost can have left unused.
+    pub numbers_in_doubt: u64,
     /// The failure that cut the batch short.
     pub error: Option<Error>,
 }
@@ -119,6 +121,7 @@ impl Writer {
             stored: 0,
             refused: Vec::new(),
             server_full: false,
+            numbers_in_doubt: 0,
             error: None,
         };
         while !pending.is_empty() && outcome.error.is_none() {
@@ -163,6 +166,7 @@ impl Writer {
         for (series, reply) in pending.iter_mut().zip(self.client.run(pipeline)?) {
             let (key, reply) = (series.keys.counter(), reply.unwrap_or_default());
             let wanted = series.events.len() as u64;
+            outcome.numbers_in_doubt += reply.resends * wanted;
             series.numbers.clear();
             match reply.number() {
                 Some(last) if last >= wanted => series.numbers.extend(last - wanted + 1..=last),
@@ -284,7 +288,7 @@ impl Writer {
                 );
             }
         }
-        let mut replies = self.client.run(pipeline)?.into_iter();
+        let mut replies = self.client.run_adds(pipeline)?.into_iter();
         for series in pending {
             let mut again = Vec::new();
             let mut unused: Option<(u64, u64)> = None;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::options::access::DEFAULT_HTTP_PORT;
-use crate::client::ConnectOptions;
+use crate::client::{ConnectOptions, Servers};
 use crate::engine::Config;
 use crate::events::writer::{Batch, Writer};
 use crate::model::DEFAULT_BUCKET;
@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let address = node.addresses()[0];
     let options = ConnectOptions {
-        server: address.to_string(),
+        servers: Servers::one(address.to_string()),
         timeout: Duration::from_secs(30),
         login: None,
         tls: None,

@@ -167,6 +167,7 @@ impl Ingest {
         };
         let outcome = self.writer.store(batch);
         rejected.extend(outcome.refused);
+        report.numbers_in_doubt += outcome.numbers_in_doubt;
         report.record(name, outcome.stored, rejected);
         if let Some(error) = outcome.error {
             return Err(error).with_context(|| {
@@ -195,6 +196,7 @@ struct Report {
     started: Instant,
     stored: u64,
     rejected: u64,
+    numbers_in_doubt: u64,
     failed: bool,
 }
 
@@ -221,6 +223,7 @@ impl Report {
             started: Instant::now(),
             stored: 0,
             rejected: 0,
+            numbers_in_doubt: 0,
             failed: false,
         })
     }
@@ -247,6 +250,12 @@ impl Report {
 
     fn summarize(&self) {
         self.progress.finish_and_clear();
+        if self.numbers_in_doubt > 0 {
+            note(format_args!(
+                "a server failed while it handed out numbers, so up to {} may be left as gaps",
+                self.numbers_in_doubt
+            ));
+        }
         let (stored, rejected) = (self.stored, self.rejected);
         let seconds = self.started.elapsed().as_secs_f64();
         note(format_args!(

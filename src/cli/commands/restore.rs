@@ -16,12 +16,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::backup::format::Reader;
 use crate::backup::{
-    Catalog, IndexReport, Item, QuotaNotSet, Restorer, Totals, restore_indexes, restore_quotas,
+    self, Catalog, IndexReport, Item, QuotaNotSet, Restorer, Totals, restore_indexes,
+    restore_quotas,
 };
 use crate::cli::options::bucket_name;
-use crate::cli::options::connect::ConnectArgs;
+use crate::cli::options::connect::{ConnectArgs, address, servers};
 use crate::cli::streams::{decoded, note};
-use crate::client::ConnectOptions;
 use crate::client::display::printable;
 use crate::model::is_counter_key;
 
@@ -41,9 +41,9 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = bucket_name)]
     bucket: Option<String>,
 
-    /// The server's HTTP port, to create indexes on [default: the one that the server names]
-    #[arg(long, value_name = "HOST:PORT")]
-    query_server: Option<String>,
+    /// The servers' HTTP ports, to create indexes on [default: those that the servers name]
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address)]
+    query_server: Vec<String>,
 
     #[command(flatten)]
     connect: ConnectArgs,
@@ -67,6 +67,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     summarize(totals, started);
     let (catalog, targets) = match outcome {
         Ok(loaded) => loaded,
+        Err(error) if restorer.has_sent() && totals.restored == 0 && is_server_failure(&error) => {
+            bail!(
+                "{error:#}. The server may hold part of the dump; restore a whole one with --merge before using it"
+            )
+        }
         Err(error) if totals.restored + totals.raised_for_events == 0 => {
             bail!("{error:#}. Nothing was loaded")
         }
@@ -77,9 +82,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let quotas_not_set = restore_quotas(&options, &catalog, &targets)
         .context("the items were loaded, but not the quotas and indexes")?;
     quotas_not_set.iter().for_each(report_quota);
-    let query_options = ConnectOptions {
-        server: args.query_server.unwrap_or(options.server.clone()),
-        ..options.clone()
+    let query_options = match args.query_server.is_empty() {
+        true => options.clone(),
+        false => options.with_servers(servers(args.query_server)),
     };
     let indexes = restore_indexes(&options, &query_options, &catalog, &targets)
         .context("the items were loaded, but not all the indexes")?;
@@ -94,6 +99,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let lacks_quota = quotas_not_set.iter().any(|quota| quota.kept.is_none());
     let is_incomplete = totals.too_large > 0 || lacks_quota || !indexes.missing.is_empty();
     Ok(ExitCode::from(u8::from(is_incomplete)))
+}
+
+fn is_server_failure(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(backup::Error::Client(cause)) if cause.fault.is_server_failure())
 }
 
 /// Loads the buckets and their items.

@@ -11,22 +11,23 @@ use clap::builder::BoolishValueParser;
 use super::access::read_password;
 use super::duration::parse_duration;
 use crate::cli::options::bucket_name;
-use crate::client::{ConnectOptions, Login, Trust};
+use crate::cli::streams::note;
+use crate::client::{ConnectOptions, Login, Servers, Trust};
 use crate::model::DEFAULT_BUCKET;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
-    /// The tallyd or memcached server
+    /// The tallyd or memcached server, or several nodes of a cluster to move among if one fails
     #[arg(
         long,
         env = "TALLYD_SERVER",
-        value_name = "HOST:PORT",
+        value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address,
         default_value = "127.0.0.1:11211"
     )]
-    server: String,
+    server: Vec<String>,
 
-    /// Give up when the server is silent for this long
+    /// Give up on a server that is silent for this long
     #[arg(long, env = "TALLYD_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
 
@@ -55,7 +56,7 @@ impl ConnectArgs {
             None => self.tls.then(Trust::system).transpose()?,
         };
         Ok(ConnectOptions {
-            server: self.server.clone(),
+            servers: servers(self.server.clone()),
             timeout: self.timeout,
             login: self.login()?,
             tls,
@@ -80,6 +81,19 @@ impl ConnectArgs {
         ensure!(!password.is_empty(), "the password of {user:?} is empty");
         Ok(Some(Login { user, password }))
     }
+}
+
+pub fn address(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("expected HOST:PORT, or several with a comma between each two"),
+        address => Ok(address.to_owned()),
+    }
+}
+
+pub fn servers(addresses: Vec<String>) -> Servers {
+    Servers::new(addresses, |error| {
+        note(format_args!("{error}; trying the next server"))
+    })
 }
 
 /// For the subcommands that work in one bucket.

@@ -29,11 +29,10 @@ const MAX_IDLE: Duration = Duration::from_secs(1);
 /// How much is quoted of an answer that is not JSON.
 const MAX_REFUSAL_LEN: u64 = 256;
 
-type Post = Box<dyn Fn(Request<String>) -> ResponseFuture>;
+type Post = Box<dyn Fn(Request<String>) -> ResponseFuture + Send>;
 
 pub struct Transport {
     pub options: ConnectOptions,
-    pub catches_interrupts: bool,
     send: Post,
     runtime: Handle,
     /// Dropping this ends the thread that drives the runtime.
@@ -50,7 +49,6 @@ impl Transport {
         Ok(Transport {
             send: pooled_client(&options),
             options,
-            catches_interrupts: false,
             runtime: handle,
             _stop: stop,
         })
@@ -58,10 +56,15 @@ impl Transport {
 
     /// Sends a request and returns the reply's body. The server may be silent for `time_limit`
     /// longer than usual.
-    pub fn post(&self, json: String, time_limit: Duration) -> Result<impl Read, QueryError> {
+    pub fn post(
+        &self,
+        json: String,
+        time_limit: Duration,
+        catches_interrupts: bool,
+    ) -> Result<impl Read, QueryError> {
         let failed = |fault| QueryError::Server(self.options.error(fault));
         let _in_runtime = self.runtime.enter();
-        let interrupts = (self.catches_interrupts).then(|| signal(SignalKind::interrupt()));
+        let interrupts = catches_interrupts.then(|| signal(SignalKind::interrupt()));
         let mut waiter = Waiter {
             transport: self,
             timeout: time_limit.saturating_add(self.options.timeout),
@@ -95,7 +98,8 @@ impl Transport {
     fn request(&self, json: String) -> hyper::http::Result<Request<String>> {
         let options = &self.options;
         let scheme = options.tls.as_ref().map_or("http", |_| "https");
-        let mut request = Request::post(format!("{scheme}://{}/query/service", options.server))
+        let server = options.servers.address();
+        let mut request = Request::post(format!("{scheme}://{server}/query/service"))
             .header(CONTENT_TYPE, "application/json");
         if let Some(login) = &options.login {
             let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));

@@ -20,7 +20,7 @@ const EXAMPLES: &str = r#"Examples:
   tallyd query --json --param 'host="edge-1"' 'SELECT d.* FROM default d WHERE host = $host'
   tallyd query < indexes.sql
 
---server takes the data port or the HTTP port."#;
+--server takes data ports or HTTP ports."#;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let session = Session {
+    let mut session = Session {
         client: QueryClient::connect(&args.connect.options()?)?,
         args: args.each,
     };

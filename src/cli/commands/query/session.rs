@@ -57,7 +57,7 @@ pub struct Session {
 
 impl Session {
     /// Stops at the first statement that fails, or whose rows nobody reads.
-    pub fn run_script(&self, text: &str) -> Result<()> {
+    pub fn run_script(&mut self, text: &str) -> Result<()> {
         let statements = script::split(text).statements;
         for (index, statement) in statements.iter().enumerate() {
             let Err(error) = self.run_one(statement, text) else {
@@ -78,7 +78,7 @@ impl Session {
         Ok(())
     }
 
-    fn run_one(&self, statement: &Statement, script: &str) -> Result<()> {
+    fn run_one(&mut self, statement: &Statement, script: &str) -> Result<()> {
         let args = &self.args;
         let request = StatementRequest {
             statement: statement.text,
