@@ -1,3 +1,4 @@
+mod failover;
 mod journal;
 mod journal_model;
 mod planner;

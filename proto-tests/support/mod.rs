@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod cluster;
 mod cold;
 mod memcached;
 mod packet;
@@ -9,6 +10,7 @@ mod telnet;
 mod wait;
 mod web;
 
+pub use cluster::Cluster;
 pub use cold::{page_out, storage_in};
 pub use memcached::Memcached;
 pub use packet::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};

@@ -25,6 +25,11 @@ pub fn start(verbosity: u8, format: LogFormat) {
             .from_env_lossy()
             .add_directive(LevelFilter::TRACE.into()),
     };
+    // The Raft engine reports each lost message as an error. What matters is logged in our own words.
+    let filter = match std::env::var("RUST_LOG").is_ok_and(|it| it.contains("openraft")) {
+        true => filter,
+        false => filter.add_directive("openraft=off".parse().expect("a directive")),
+    };
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{io, process, thread};
 
 use nix::sys::signal::{SigSet, Signal};
@@ -16,7 +16,14 @@ pub fn survive_file_size_limit() -> io::Result<()> {
 /// Takes SIGTERM, SIGINT and SIGHUP, which a container's first process would otherwise ignore.
 pub struct Signals {
     is_serving: Arc<AtomicBool>,
-    hangups: Receiver<()>,
+    stop: SyncSender<Order>,
+    orders: Receiver<Order>,
+}
+
+pub enum Order {
+    Reload,
+    /// With the reason, if it is a failure.
+    Stop(Option<String>),
 }
 
 impl Signals {
@@ -26,29 +33,38 @@ impl Signals {
     pub fn catch() -> io::Result<Signals> {
         let signals = Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP;
         signals.thread_block()?;
-        let (hang_up, hangups) = mpsc::sync_channel(1);
+        let (order, orders) = mpsc::sync_channel(1);
+        let stop = order.clone();
         let is_serving = Arc::new(AtomicBool::new(false));
         let stops_cleanly = is_serving.clone();
         let wait = move || {
             while signals.wait() == Ok(Signal::SIGHUP) {
                 // If a reload is already waiting, it will read the latest files.
-                let _ = hang_up.try_send(());
+                let _ = order.try_send(Order::Reload);
             }
             tracing::info!("stopping");
             if !stops_cleanly.load(SeqCst) {
                 process::exit(0);
             }
+            let _ = order.send(Order::Stop(None));
         };
         thread::Builder::new().name("signals".into()).spawn(wait)?;
         Ok(Signals {
             is_serving,
-            hangups,
+            stop,
+            orders,
         })
     }
 
-    /// Yields once for each SIGHUP. From now on, SIGTERM and SIGINT only end this iterator.
-    pub fn hangups_until_stopped(self) -> impl Iterator<Item = ()> {
+    /// For the server to stop itself, with a reason.
+    pub fn stopper(&self) -> Box<dyn FnOnce(String) + Send> {
+        let stop = self.stop.clone();
+        Box::new(move |fault| drop(stop.send(Order::Stop(Some(fault)))))
+    }
+
+    /// From now on, SIGTERM and SIGINT are only orders too.
+    pub fn orders(self) -> impl Iterator<Item = Order> {
         self.is_serving.store(true, SeqCst);
-        self.hangups.into_iter()
+        self.orders.into_iter()
     }
 }

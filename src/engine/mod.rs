@@ -28,11 +28,13 @@ mod state;
 mod stats;
 pub mod subdoc;
 
-pub use catalog::{MAX_PREFETCH, Usage};
+pub use catalog::{HIDDEN_CAS, MAX_PREFETCH, Usage};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use cold::{ColdStatus, Compaction};
-pub use commands::{Admin, FirstKeys, Handle, PartitionKeys, Scan, Scanned};
-pub use commit::Barrier;
+pub use commands::{
+    Admin, FirstKeys, Handle, Keyspace, PartitionKeys, Replica, Scan, Scanned, Terms, lock_end,
+};
+pub use commit::{ANY_ROOM, Barrier};
 pub use config::{Config, Mode, WhenFull};
 pub use derived::{Extractor, Index, Watch};
 pub use maintenance::{Checkpointer, ColdKeeper, Maintenance, Merger};

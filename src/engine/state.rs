@@ -98,7 +98,7 @@ impl Engine {
         &self.reserve
     }
 
-    pub fn heap(&self) -> &Heap {
+    pub fn heap(&self) -> &Arc<Heap> {
         &self.heap
     }
 
@@ -228,7 +228,7 @@ impl Engine {
     }
 
     #[cold]
-    pub(super) fn cold_refusal(&self, error: ColdError) -> Refusal {
+    pub fn cold_refusal(&self, error: ColdError) -> Refusal {
         (self.cold.as_ref().expect("only a disk has cold files")).refusal(&error)
     }
 }

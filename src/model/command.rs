@@ -1,10 +1,12 @@
 //! The commands, as data and free of any dialect.
 
+use serde::{Deserialize, Serialize};
+
 use super::Expiry;
 
 /// An expiry as clients send it: 0 for never, seconds up to 30 days, else a Unix time.
 /// A negative one has already passed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ttl(pub i64);
 
 impl Ttl {
@@ -29,7 +31,7 @@ impl Ttl {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StoreMode {
     #[default]
     Set,
@@ -39,9 +41,10 @@ pub enum StoreMode {
     Prepend,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Store<'a> {
     pub mode: StoreMode,
+    #[serde(with = "serde_bytes")]
     pub value: &'a [u8],
     pub flags: u32,
     pub ttl: Ttl,
@@ -57,7 +60,7 @@ pub struct Store<'a> {
     pub new_cas: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// Wraps around.
     Up(u64),
@@ -65,7 +68,7 @@ pub enum Step {
     Down(u64),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Count {
     pub step: Step,
     /// The value and expiry to give an absent counter, which then takes no step. `if_cas` does
@@ -90,7 +93,7 @@ impl Count {
 }
 
 /// A delete that leaves the item in place, emptied or marked stale for meta clients.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Invalidate {
     pub empty: bool,
     pub mark_stale: bool,
@@ -102,16 +105,18 @@ pub struct Invalidate {
 }
 
 /// A read that may also change the item.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Fetch {
     pub touch: Option<Ttl>,
     /// Do not count it as a use of the item.
     pub peek: bool,
     pub lease: Option<Lease>,
+    /// The reply has no use for the value, so another node need not send it.
+    pub ignores_value: bool,
 }
 
 /// Asks to be the one client that refreshes an item that is stale, absent or about to expire.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Lease {
     /// Put an empty item with this expiry in the place of an absent one.
     pub create: Option<Ttl>,

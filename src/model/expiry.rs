@@ -1,7 +1,9 @@
 //! The moment an item stops existing.
 
+use serde::{Deserialize, Serialize};
+
 /// A Unix time in seconds. Later expiries compare greater, and `NEVER` greatest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Expiry(pub u32);
 
 impl Expiry {

@@ -12,3 +12,8 @@ pub fn is_bucket_name(name: &str) -> bool {
         && name.bytes().all(is_allowed)
         && !name.starts_with('.')
 }
+
+/// A cluster's node keeps its copies in keyspaces whose names no bucket can have.
+pub fn is_copy_name(name: &str) -> bool {
+    name.contains('/')
+}

@@ -17,7 +17,7 @@ pub use attributes::{Attributes, ItemView};
 pub use command::*;
 pub use expiry::Expiry;
 pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
-pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES};
+pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES, is_copy_name};
 pub use mutation::{Addition, Cause, ItemChange, KeyspaceChange, Mutation};
 pub use outcome::*;
 pub use selection::Selection;

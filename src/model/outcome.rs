@@ -1,5 +1,9 @@
 //! How a command can end: done, refused, or waiting on a ticket.
 
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
 use super::{Expiry, Stamp};
 
 /// What running a command once came to.
@@ -22,6 +26,8 @@ pub enum Ticket {
     ReplyRoom(usize),
     /// A thread that may wait for the disk, as what it needs is not in memory.
     Disk,
+    /// The answers of a cluster's groups to the commands that the connection has sent so far.
+    Cluster,
 }
 
 impl From<Refusal> for Halt {
@@ -42,20 +48,20 @@ impl Halt {
 }
 
 /// What a change left on its item.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Changed {
     pub cas: u64,
     /// The same as the CAS, unless the client chose that.
     pub stamp: Stamp,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Stored {
     pub change: Changed,
     pub value_len: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Counted {
     pub number: u64,
     pub change: Changed,
@@ -64,7 +70,7 @@ pub struct Counted {
 }
 
 /// What a [`Fetch`](super::Fetch) found, besides the item.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fetched {
     /// The CAS to report, which hides that of a locked item.
     pub cas: u64,
@@ -74,7 +80,7 @@ pub struct Fetched {
 }
 
 /// Why a command changed nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
     #[error("not found")]
     NotFound,
@@ -106,7 +112,7 @@ pub enum Refusal {
     DiskFailed,
     /// With the cause, which names the file.
     #[error("{0}")]
-    ColdFiles(&'static String),
+    ColdFiles(#[serde(skip, default = "cause_elsewhere")] ColdCause),
     #[error("the bucket has reached its quota")]
     OverQuota,
     #[error("the memory reserve is used up; try again later")]
@@ -133,6 +139,40 @@ pub enum Refusal {
     NoSuchIndex,
     #[error("a bucket can have at most {} indexes", super::keyspace::MAX_INDEXES)]
     TooManyIndexes,
+    /// Nothing was done, so the command can be sent again.
+    #[error("no majority: {0}")]
+    Unavailable(Outage),
+    /// The one refusal after which something may have changed.
+    #[error("the outcome is unknown: the cluster lost its majority, and may have made the change")]
+    OutcomeUnknown,
+    #[error("a node failed or a copy moved before all was read; try again")]
+    Interrupted,
+    #[error("fewer than three nodes would be left to hold the copies; add a node first")]
+    TooFewNodes,
+    #[error("the cluster uses commands that this release of tallyd does not have")]
+    TooOld,
+}
+
+/// Why a cluster cannot serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Outage {
+    #[error("this node has not yet founded or joined a cluster")]
+    NotFormed,
+    #[error("this node has been removed from its cluster")]
+    Removed,
+    #[error("this node cannot reach most copies of the cluster's catalog")]
+    Catalog,
+    #[error("this node cannot reach most copies of group {0}")]
+    Group(u16),
+}
+
+type ColdCause = &'static String;
+
+fn cause_elsewhere() -> ColdCause {
+    static CAUSE: LazyLock<String> = LazyLock::new(|| {
+        "a cold file cannot be read; the log of the node that has it says which".into()
+    });
+    &CAUSE
 }
 
 pub fn check_bucket_name(name: &str) -> Result<(), Refusal> {

@@ -1,8 +1,10 @@
 //! Which items a scan is for.
 
+use serde::{Deserialize, Serialize};
+
 use super::is_counter_key;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selection {
     All,
     /// The keys that end in `::counter`.

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// Unix nanoseconds, or one more than an earlier stamp if that is higher.
 ///
 /// Each partition and each client remembers the last that it saw, and a change gets a stamp above
 /// both. So stamps grow for a key and for a connection, and workers share no counter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stamp(pub u64);
 
 impl Stamp {

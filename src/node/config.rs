@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use super::net::{Certificate, Endpoint};
+use super::net::{Certificate, ClusterTls, Endpoint};
+use crate::cluster::ClusterConfig;
 use crate::engine::{self, Clock, Storage, SystemClock};
 use crate::protocol::Settings;
 use crate::protocol::users::Users;
@@ -23,6 +24,17 @@ pub struct NodeConfig {
     pub users: Users,
     /// With one, both ports require TLS.
     pub certificate: Option<Certificate>,
+    /// It needs `storage`.
+    pub cluster: Option<ClusterSetup>,
+}
+
+pub struct ClusterSetup {
+    pub config: ClusterConfig,
+    /// Where the cluster port listens.
+    pub addresses: Vec<SocketAddr>,
+    pub tls: ClusterTls,
+    /// Told why, if the node is turned away or cannot go on. It should then be stopped.
+    pub on_fault: Box<dyn FnOnce(String) + Send>,
 }
 
 #[derive(Default)]
@@ -55,6 +67,7 @@ impl NodeConfig {
             http: HttpConfig::default(),
             users: Users::default(),
             certificate: None,
+            cluster: None,
         }
     }
 }

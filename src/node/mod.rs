@@ -8,6 +8,6 @@ mod running;
 mod startup;
 mod threads;
 
-pub use config::{HttpConfig, NodeConfig, WhenPortTaken};
+pub use config::{ClusterSetup, HttpConfig, NodeConfig, WhenPortTaken};
 pub use net::{Certificate, ClusterTls, Endpoint};
 pub use running::Node;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::config::NodeConfig;
 use super::http::{self, HttpPort};
-use super::net::{Certificate, DataPort, Tls};
+use super::net::{Certificate, ClusterPort, DataPort, Tls};
 use super::startup;
 use super::threads::{Housekeeper, StorageThreads};
 use crate::engine::Engine;
@@ -27,6 +27,7 @@ pub struct Node {
     // Fields are dropped in this order, and requests in hand need the log's threads to finish.
     http_port: Option<HttpPort>,
     data_port: DataPort,
+    _cluster_port: Option<ClusterPort>,
     _housekeeper: Housekeeper,
     _storage_threads: StorageThreads,
     service: Arc<Service>,
@@ -36,36 +37,45 @@ pub struct Node {
 impl Node {
     /// Returns once the data is recovered and the ports are open.
     pub fn start(config: NodeConfig) -> Result<Node> {
-        let engine = match config.storage {
+        let (database, cluster_port) = match config.storage {
             Some(storage) => {
                 let folder = storage.disk.path("");
-                startup::recover(config.engine, config.clock, storage).with_context(|| {
-                    format!("data folder {}", folder.components().as_path().display())
-                })?
+                startup::open_folder(config.engine, config.clock, storage, config.cluster)
+                    .with_context(|| {
+                        format!("data folder {}", folder.components().as_path().display())
+                    })?
             }
-            None => Engine::new(config.engine, config.clock),
+            None => (Engine::new(config.engine, config.clock).into(), None),
         };
-        let storage_threads = StorageThreads::start(engine.clone())?;
-        let housekeeper = Housekeeper::start(engine.clone())?;
-        startup::create_buckets(&engine, &config.buckets)?;
+        let storage_threads = StorageThreads::start(database.engine.clone())?;
+        let housekeeper = Housekeeper::start(database.engine.clone())?;
+        if database.cluster.is_none() {
+            startup::create_buckets(&database.engine, &config.buckets)?;
+        }
 
         let tls = config.certificate.map(Tls::new);
         let settings = Settings {
             tls: tls.is_some(),
             ..config.settings
         };
-        let service = Service::new(engine, settings);
+        let service = Service::new(database, settings);
         service.replace_users(config.users)?;
         let acceptor = || tls.as_ref().map(Tls::acceptor);
-        Ok(Node {
+        let node = Node {
             // The data port tells Couchbase clients where the HTTP port is, so it opens second.
             http_port: startup::open_http_port(&service, config.http, acceptor())?,
             data_port: DataPort::open(service.clone(), &config.endpoints, acceptor())?,
+            _cluster_port: cluster_port,
             _housekeeper: housekeeper,
             _storage_threads: storage_threads,
             service,
             tls,
-        })
+        };
+        if let Some(member) = &node.service.database.cluster {
+            let (data_port, http_port) = node.service.advertised_ports();
+            member.start(data_port, http_port, config.buckets);
+        }
+        Ok(node)
     }
 
     /// The most files that a node with these settings has open at once.

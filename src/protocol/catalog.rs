@@ -8,7 +8,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Handle;
+use crate::cluster::Handle;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "catalog", rename_all = "snake_case", expecting = "an object")]
@@ -55,7 +55,7 @@ pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
         name: name.clone(),
         quota: handle.quota().and_then(NonZeroU64::new),
     })];
-    for index in handle.indexes().iter().filter(|index| index.is_ready()) {
+    for index in handle.indexes().iter().filter(|index| index.is_ready) {
         entries.push(CatalogEntry::Index(IndexEntry {
             bucket: name.clone(),
             definition: index.definition.to_string(),

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::access::Admission;
 use super::service::Service;
-use crate::engine::{Handle, Stat};
+use crate::cluster::Handle;
+use crate::engine::Stat;
 
 /// What a connection has agreed with HELLO. The default is a plain memcached client.
 #[derive(Clone, Copy, Default)]
@@ -21,16 +22,19 @@ pub(super) struct ClientState {
     pub admission: Admission,
     pub failed_logins: u8,
     pub features: Features,
+    /// How much of its input has been run.
+    pub consumed: u64,
 }
 
 impl ClientState {
     pub fn new(service: Arc<Service>) -> ClientState {
-        let handle = Handle::new(service.engine.clone());
+        let handle = Handle::new(&service.database);
         handle.note(Stat::TotalConnections);
         service.connections.fetch_add(1, Relaxed);
         ClientState {
             admission: Admission::new(service.users().is_empty()),
             failed_logins: 0,
+            consumed: 0,
             features: Features::default(),
             service,
             handle,

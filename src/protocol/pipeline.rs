@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 
 use super::client_state::ClientState;
 use crate::engine::MAX_PREFETCH;
-use crate::model::{Key, Ticket};
+use crate::model::{Key, Refusal, Ticket};
 
 /// Running pauses once this much output is waiting, so a client that does not read is held back.
 const OUTPUT_LIMIT: usize = 64 * 1024;
@@ -52,6 +52,9 @@ pub(super) trait Dialect {
     /// rest is to be read.
     fn key<'a>(request: &Self::Request<'a>) -> Option<Key<'a>>;
 
+    /// Whether it is about no item and changes nothing, so that the requests after it need not wait.
+    fn is_inert(request: &Self::Request<'_>) -> bool;
+
     /// Returns [`Next::Read`] to go on.
     fn run(
         &mut self,
@@ -67,7 +70,10 @@ pub(super) fn run<D: Dialect>(
     input: &[u8],
     out: &mut Vec<u8>,
 ) -> RunOutcome {
-    let (mut consumed, output_limit) = (0, OUTPUT_LIMIT.min(client.handle.largest_reply));
+    let (mut consumed, output_limit) = (0, OUTPUT_LIMIT.min(client.handle.largest_reply()));
+    if client.handle.member().is_some() {
+        return run_on_cluster(dialect, client, input, out, output_limit);
+    }
     let mut window = ArrayVec::<_, MAX_PREFETCH>::new();
     loop {
         let (mut framing, mut end) = (*dialect.framing(), consumed);
@@ -115,6 +121,83 @@ pub(super) fn run<D: Dialect>(
         }
         window.clear();
     }
+}
+
+/// The first request whose outcome has not come waits, and takes those behind it on the same trip.
+#[inline(never)]
+fn run_on_cluster<D: Dialect>(
+    dialect: &mut D,
+    client: &mut ClientState,
+    input: &[u8],
+    out: &mut Vec<u8>,
+    output_limit: usize,
+) -> RunOutcome {
+    let mut consumed = 0;
+    let next = loop {
+        let (framing_before, out_before) = (*dialect.framing(), out.len());
+        let Some((step, end)) = run_next(dialect, client, (input, consumed), out, |_| true) else {
+            break Next::Read;
+        };
+        let next = match step {
+            Ok(next) => next,
+            Err(ticket) => {
+                if ticket == Ticket::Cluster {
+                    look_ahead(dialect, client, (input, end), out);
+                }
+                *dialect.framing() = framing_before;
+                out.truncate(out_before);
+                break Next::Wait(ticket);
+            }
+        };
+        consumed = end;
+        // A later reply would otherwise vouch for a quiet write. Only Couchbase's clients have a
+        // status for an unknown outcome, and they send no quiet writes.
+        match client.handle.setback() {
+            Some(_) if out.len() == out_before => break Next::Close,
+            Some(Refusal::OutcomeUnknown) if !client.features.said_hello => break Next::Close,
+            _ if next != Next::Read => break next,
+            _ if out.len() >= output_limit => break Next::Again,
+            _ => {}
+        }
+    };
+    RunOutcome { consumed, next }
+}
+
+fn look_ahead<D: Dialect>(
+    dialect: &mut D,
+    client: &mut ClientState,
+    (input, mut start): (&[u8], usize),
+    out: &mut Vec<u8>,
+) {
+    client.handle.look_ahead(true);
+    while client.handle.has_room_ahead() {
+        let mut is_inert = false;
+        let may_run = |request: &D::Request<'_>| {
+            is_inert = D::is_inert(request);
+            is_inert || D::key(request).is_some()
+        };
+        match run_next(dialect, client, (input, start), out, may_run) {
+            Some((step, end)) if is_inert || step == Err(Ticket::Cluster) => start = end,
+            _ => break,
+        }
+    }
+    client.handle.look_ahead(false);
+}
+
+/// Also returns where the request ends. `None` if there is none that `may_run`.
+#[inline]
+fn run_next<D: Dialect>(
+    dialect: &mut D,
+    client: &mut ClientState,
+    (input, start): (&[u8], usize),
+    out: &mut Vec<u8>,
+    may_run: impl FnOnce(&D::Request<'_>) -> bool,
+) -> Option<(Step, usize)> {
+    let (request, len) = D::decode(dialect.framing(), &input[start..], client)?;
+    client
+        .handle
+        .begin_request(client.consumed + (start + len) as u64);
+    may_run(&request).then(|| (dialect.run(&request, client, out), start + len))
 }
 
 /// Takes what `input` holds of the `left` bytes that are to be thrown away.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use parking_lot::RwLock;
 
 use super::sockets::{ListedSocket, SocketList};
+use crate::cluster::Database;
 use crate::engine::Engine;
 use crate::model::histogram::Histogram;
 use crate::protocol::users::Users;
@@ -50,6 +51,8 @@ pub struct NoUsersLeft;
 
 pub struct Service {
     pub engine: Arc<Engine>,
+    /// The buckets, which are that engine's unless this is a cluster.
+    pub database: Database,
     pub settings: Settings,
     /// When the server started, as a Unix time.
     pub started: u32,
@@ -65,13 +68,16 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(engine: Arc<Engine>, settings: Settings) -> Arc<Service> {
+    pub fn new(database: impl Into<Database>, settings: Settings) -> Arc<Service> {
+        let database = database.into();
+        let engine = database.engine.clone();
         Arc::new(Service {
             started: engine.now(),
             latency: (0..settings.threads)
                 .map(|_| Histogram::default())
                 .collect(),
             engine,
+            database,
             settings,
             port: AtomicU16::new(0),
             http_port: AtomicU16::new(0),
@@ -80,6 +86,20 @@ impl Service {
             sockets: Arc::default(),
             last_warning: AtomicU32::new(0),
         })
+    }
+
+    /// The data port and the HTTP port, as clients reach them. One that is off is 0.
+    pub fn advertised_ports(&self) -> (u16, u16) {
+        let (data, http) = (self.port.load(Relaxed), self.http_port.load(Relaxed));
+        let Settings {
+            advertised_port,
+            advertised_http_port,
+            ..
+        } = self.settings;
+        (
+            advertised_port.unwrap_or(data),
+            advertised_http_port.filter(|_| http != 0).unwrap_or(http),
+        )
     }
 
     pub fn users(&self) -> Arc<Users> {

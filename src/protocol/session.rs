@@ -57,10 +57,17 @@ impl Session {
         self.client.handle.wait_on(ticket);
     }
 
+    /// Waits out [`Ticket::Cluster`].
+    pub async fn exchange(&mut self) {
+        self.client.handle.exchange().await;
+    }
+
     /// With a limit, running pauses at that much output, and a request for a larger value is put
     /// off with [`Ticket::ReplyRoom`].
     pub fn limit_replies(&mut self, limit: Option<usize>) {
-        self.client.handle.largest_reply = limit.unwrap_or(usize::MAX);
+        self.client
+            .handle
+            .limit_replies(limit.unwrap_or(usize::MAX));
     }
 
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.
@@ -95,6 +102,7 @@ impl Session {
             Next::Read => Activity::Receiving,
             Next::Again | Next::Wait(_) | Next::Close => Activity::Replying,
         });
+        client.consumed += progress.consumed as u64;
         let handle = &mut client.handle;
         handle.stop_waiting_for_disk();
         handle.note_amount(Stat::BytesRead, progress.consumed);

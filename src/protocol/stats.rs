@@ -13,7 +13,9 @@ use super::access::Right;
 use super::printable::printable;
 use super::service::{MEMCACHED_VERSION, Service};
 use super::usage::{BucketUsage, DiskUsage};
+use crate::cluster::Handle;
 use crate::engine::{Stat, WhenFull};
+use crate::model::Attempt;
 
 #[derive(Default)]
 pub struct Report(pub Vec<(String, String)>);
@@ -33,25 +35,25 @@ pub fn right_for(group: &[u8]) -> Right {
 }
 
 /// `None` if there is no such group.
-pub fn report(service: &Service, group: &[u8]) -> Option<Report> {
+pub fn report(service: &Service, handle: &Handle, group: &[u8]) -> Attempt<Option<Report>> {
     let mut report = Report::default();
     match group {
         b"" => general(service, &mut report),
         b"settings" => settings(service, &mut report),
         b"items" => items(service, &mut report),
         b"slabs" => slabs(service, &mut report),
-        b"buckets" => buckets(service, &mut report),
+        b"buckets" => buckets(handle, &mut report)?,
         b"conns" => connections(service, &mut report),
         b"sizes" => report.add("sizes_status", "disabled"),
         b"reset" => service.engine.reset_totals(),
-        _ => return None,
+        _ => return Ok(None),
     }
-    Some(report)
+    Ok(Some(report))
 }
 
 fn general(service: &Service, report: &mut Report) {
     let engine = &service.engine;
-    let (now, totals, usage) = (engine.now(), engine.totals(), engine.usage());
+    let (now, totals, usage) = (engine.now(), engine.totals(), service.database.total_here());
     report.add("pid", std::process::id());
     report.add("uptime", now.saturating_sub(service.started));
     report.add("time", now);
@@ -107,8 +109,8 @@ fn disk(disk: DiskUsage, report: &mut Report) {
     report.add("write_waits", disk.write_waits);
 }
 
-fn buckets(service: &Service, report: &mut Report) {
-    for bucket in BucketUsage::survey(&service.engine).0 {
+fn buckets(handle: &Handle, report: &mut Report) -> Attempt<()> {
+    for bucket in BucketUsage::survey(handle.usage_by_bucket()?).0 {
         let figures = [
             ("items", bucket.items),
             ("items_in_memory", bucket.items_in_memory),
@@ -121,6 +123,7 @@ fn buckets(service: &Service, report: &mut Report) {
             report.add(format_args!("{}:{name}", bucket.name), value);
         }
     }
+    Ok(())
 }
 
 fn settings(service: &Service, report: &mut Report) {

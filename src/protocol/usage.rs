@@ -31,8 +31,7 @@ impl BucketUsage {
     }
 
     /// Each bucket's in alphabetical order, and their sum.
-    pub fn survey(engine: &Engine) -> (Vec<BucketUsage>, Usage) {
-        let buckets = engine.usage_by_bucket();
+    pub fn survey(buckets: Vec<(String, Usage)>) -> (Vec<BucketUsage>, Usage) {
         let sum = buckets.iter().map(|(_, usage)| *usage).sum();
         let describe = |(name, usage)| BucketUsage::new(name, usage);
         (buckets.into_iter().map(describe).collect(), sum)

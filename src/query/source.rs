@@ -9,7 +9,9 @@ use std::time::UNIX_EPOCH;
 use jiff::Timestamp;
 
 use super::error::Result;
-use crate::engine::{self, Admin, Engine, Handle};
+pub use crate::cluster::IndexInfo;
+use crate::cluster::{self, Database, Handle};
+use crate::engine::{self, Engine};
 pub use crate::engine::{Extractor, Index, MAX_PREFETCH};
 use crate::model::{Attributes, Expiry, Key, Refusal, Selection, Store};
 use crate::storage::memory::{Item, ItemHint};
@@ -21,7 +23,7 @@ const MAX_PIECE: usize = 256 << 10;
 
 /// All the buckets.
 #[derive(Clone)]
-pub struct Source(Arc<Engine>);
+pub struct Source(Database);
 
 /// One statement's use of one bucket.
 pub struct Bucket(Handle);
@@ -29,7 +31,7 @@ pub struct Bucket(Handle);
 /// A pass over a bucket. Documents are copied out under a partition's lock a few hundred at a time,
 /// so that they can be parsed after it is released.
 pub struct Scan {
-    items: engine::Scan,
+    items: cluster::Scan,
     bytes: Vec<u8>,
     copied: Vec<Copied>,
     upcoming: Vec<ItemHint>,
@@ -51,33 +53,43 @@ pub struct Scanned<'a> {
 
 impl Source {
     pub fn new(engine: &Arc<Engine>) -> Source {
-        Source(engine.clone())
+        Source(engine.clone().into())
+    }
+
+    pub fn of(database: &Database) -> Source {
+        Source(database.clone())
     }
 
     pub(super) fn now(&self) -> Timestamp {
-        Timestamp::try_from(UNIX_EPOCH + self.0.since_epoch()).unwrap_or_default()
+        Timestamp::try_from(UNIX_EPOCH + self.0.engine.since_epoch()).unwrap_or_default()
     }
 
     pub(super) fn has_log(&self) -> bool {
-        self.0.log().is_some()
+        self.0.engine.log().is_some()
     }
 
     pub(super) fn bucket_names(&self) -> Vec<String> {
         self.0.bucket_names()
     }
 
-    pub(super) fn bucket(&self, name: &str) -> Option<Bucket> {
-        let mut handle = Handle::new(self.0.clone());
-        handle.select(name.as_bytes()).ok().map(|()| Bucket(handle))
+    pub(super) fn bucket(&self, name: &str) -> Result<Option<Bucket>> {
+        let mut handle = Handle::new(&self.0);
+        match handle.blocking(|handle| handle.select(name.as_bytes())) {
+            Err(Refusal::NoSuchBucket) => Ok(None),
+            selected => Ok(selected.map(|()| Some(Bucket(handle)))?),
+        }
     }
 
-    pub(super) fn buckets(&self) -> impl Iterator<Item = Bucket> {
-        (self.bucket_names().into_iter()).filter_map(|name| self.bucket(&name))
+    pub(super) fn buckets(&self) -> Result<Vec<Bucket>> {
+        let names = self.bucket_names().into_iter();
+        names
+            .filter_map(|name| self.bucket(&name).transpose())
+            .collect()
     }
 
     /// Blocks until every change so far is safe in the log.
     pub(super) fn wait_until_safe(&self) -> Result<()> {
-        let mut any = Bucket(Handle::new(self.0.clone()));
+        let mut any = Bucket(Handle::new(&self.0));
         any.depend_on_everything();
         any.wait_until_safe(false)
     }
@@ -116,7 +128,7 @@ impl Bucket {
     }
 
     /// Hints that these keys, of which there are [`MAX_PREFETCH`] at most, will be read next.
-    pub fn prefetch(&self, keys: &[impl AsRef<[u8]>]) {
+    pub fn prefetch(&mut self, keys: &[impl AsRef<[u8]>]) {
         let keys = Vec::from_iter(keys.iter().filter_map(|key| Key::new(key.as_ref())));
         self.0.prefetch(keys.into_iter());
     }
@@ -135,14 +147,18 @@ impl Bucket {
         bytes.clear();
         copied.clear();
         upcoming.clear();
-        let mut copy = |engine::Scanned { item, .. }: engine::Scanned| {
+        let mut copy = |engine::Scanned {
+                            item, value_len, ..
+                        }: engine::Scanned| {
             let key = bytes.len()..bytes.len() + item.key.len();
             bytes.extend_from_slice(item.key);
             let len = item.value.len();
-            let end = (len <= MAX_VALUE_IN_PIECE && bytes.len() + len <= MAX_PIECE).then(|| {
-                bytes.extend_from_slice(item.value);
-                bytes.len()
-            });
+            let end =
+                (len == value_len && len <= MAX_VALUE_IN_PIECE && bytes.len() + len <= MAX_PIECE)
+                    .then(|| {
+                        bytes.extend_from_slice(item.value);
+                        bytes.len()
+                    });
             copied.push(Copied {
                 key,
                 end,
@@ -179,7 +195,7 @@ impl Bucket {
     }
 
     /// Including any that are not yet built.
-    pub fn indexes(&self) -> Vec<Arc<Index>> {
+    pub fn indexes(&self) -> Vec<IndexInfo> {
         self.0.indexes()
     }
 
@@ -191,18 +207,19 @@ impl Bucket {
         extractor: Box<dyn Extractor>,
         may_go_on: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        Admin(&mut self.0).create_index((name, definition), extractor, may_go_on)
+        self.0
+            .create_index((name, definition), extractor, may_go_on)
     }
 
     pub fn drop_index(&mut self, name: &str) -> Result<(), Refusal> {
-        self.0.blocking(|handle| Admin(handle).drop_index(name))
+        self.0.blocking(|handle| handle.drop_index(name))
     }
 }
 
 impl Scan {
     pub fn new(selection: Selection) -> Scan {
         Scan {
-            items: engine::Scan::items(selection),
+            items: cluster::Scan::items(selection),
             bytes: Vec::new(),
             copied: Vec::new(),
             upcoming: Vec::new(),

@@ -1,6 +1,6 @@
 //! The `system:` keyspaces.
 
-use super::source::{Index, Source};
+use super::source::{IndexInfo, Source};
 use super::value::Object;
 use super::{Code, Error, Result, Value, syntax};
 
@@ -14,7 +14,7 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
         "dual" => Ok(vec![Value::Null].into()),
         "indexes" | "all_indexes" => {
             let mut rows = Vec::new();
-            for bucket in source.buckets() {
+            for bucket in source.buckets()? {
                 for index in bucket.indexes() {
                     rows.push(index_row(bucket.name(), &index)?);
                 }
@@ -41,7 +41,7 @@ fn bucket_row(name: &str) -> Value {
     Object::from_iter(members.map(|(name, text)| (name, text.into()))).into()
 }
 
-fn index_row(bucket: &str, index: &Index) -> Result<Value> {
+fn index_row(bucket: &str, index: &IndexInfo) -> Result<Value> {
     let create = syntax::parse_index(&index.definition)?;
     let keys = create
         .keys
@@ -70,15 +70,10 @@ fn index_row(bucket: &str, index: &Index) -> Result<Value> {
         ),
         (
             "state",
-            if index.is_ready() {
-                "online"
-            } else {
-                "building"
-            }
-            .into(),
+            if index.is_ready { "online" } else { "building" }.into(),
         ),
         ("using", "gsi".into()),
-        ("entries", index.entry_count().into()),
-        ("memory_bytes", index.footprint().into()),
+        ("entries", index.entries.into()),
+        ("memory_bytes", index.memory.into()),
     ])))
 }

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::HumanBytes;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::cli::options::Options;
 use crate::cli::options::access::Access;
-use crate::cli::signals::Signals;
+use crate::cli::signals::{Order, Signals};
 use crate::engine::{Config, Storage, WhenFull};
 use crate::node::{Endpoint, Node};
 use crate::storage::log::{Folder, Fsync};
@@ -16,19 +16,29 @@ use crate::storage::log::{Folder, Fsync};
 pub fn run(options: Options) -> Result<ExitCode> {
     let signals = Signals::catch()?;
     let mut config = options.node_config()?;
+    config.cluster = (options.cluster).setup(&config.endpoints, signals.stopper())?;
     config.storage = open_storage(&options, &config.engine)?;
     allow_open_files(Node::open_files(&config.settings));
     let endpoints = config.endpoints.clone();
     let node = Node::start(config)?;
 
-    let hangups = signals.hangups_until_stopped();
+    let mut orders = signals.orders();
     announce(&node, endpoints, options.fsync());
-    hangups.for_each(|()| reload(&node, &options.access));
+    let fault = orders.find_map(|order| match order {
+        Order::Reload => {
+            reload(&node, &options.access);
+            None
+        }
+        Order::Stop(fault) => Some(fault),
+    });
 
     // The system takes the memory back far sooner than freeing each item would.
     std::mem::forget(node.service().engine.clone());
-    node.stop()?;
-    Ok(ExitCode::SUCCESS)
+    let stopped = node.stop();
+    match fault.flatten() {
+        Some(fault) => bail!(fault),
+        None => stopped.map(|()| ExitCode::SUCCESS),
+    }
 }
 
 fn open_storage(options: &Options, engine: &Config) -> Result<Option<Storage>> {
@@ -48,6 +58,7 @@ fn announce(node: &Node, endpoints: Vec<Endpoint>, fsync: Option<Fsync>) {
         tracing::info!("serving HTTP on {address} ({scheme}://{address}/)");
     }
     let role = match fsync {
+        _ if node.service().database.cluster.is_some() => "a node of a cluster",
         Some(Fsync::Always) => "a data store with --fsync always",
         Some(Fsync::EverySecond) => "a data store with --fsync everysec",
         None => "a cache",

@@ -73,14 +73,7 @@ impl Access {
             (users.add_lines(&lines)).map_err(|error| anyhow!("{}, {error}", path.display()))?;
             ensure!(!users.is_empty(), "{} names no user", path.display());
         }
-        let password = match (
-            variable("TALLYD_PASSWORD")?,
-            variable("TALLYD_PASSWORD_FILE")?,
-        ) {
-            (Some(_), Some(_)) => bail!("set TALLYD_PASSWORD or TALLYD_PASSWORD_FILE, not both"),
-            (None, Some(path)) => Some(read_password(Path::new(&path))?),
-            (password, None) => password,
-        };
+        let password = secret_variable("TALLYD_PASSWORD")?;
         match (variable("TALLYD_USER")?, password) {
             (Some(name), Some(password)) => {
                 (users.add(&name, &password)).map_err(|error| anyhow!("TALLYD_USER: {error}"))?;
@@ -170,6 +163,15 @@ fn variable(name: &str) -> Result<Option<String>> {
             .map_err(|_| anyhow!("{name} is not UTF-8"))
     });
     text.transpose()
+}
+
+/// The value of `name`, or the content of the file that `name` with `_FILE` after it names.
+pub fn secret_variable(name: &str) -> Result<Option<String>> {
+    match (variable(name)?, variable(&format!("{name}_FILE"))?) {
+        (Some(_), Some(_)) => bail!("set {name} or {name}_FILE, not both"),
+        (None, Some(path)) => read_password(Path::new(&path)).map(Some),
+        (secret, None) => Ok(secret),
+    }
 }
 
 pub fn read_password(path: &Path) -> Result<String> {

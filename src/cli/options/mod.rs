@@ -2,6 +2,7 @@
 
 pub mod access;
 mod bucket;
+pub mod cluster;
 pub mod connect;
 pub mod duration;
 pub mod environment;

@@ -10,6 +10,7 @@ use clap::{ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 
 use super::access::Access;
 use super::bucket::bucket_name;
+use super::cluster::ClusterOptions;
 use super::size;
 use crate::cli::logging::LogFormat;
 use crate::engine::{Config, WhenFull};
@@ -133,6 +134,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub access: Access,
+
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
 }
 
 impl Options {
@@ -151,6 +155,16 @@ impl Options {
         }
         if (is_flag("listen") || is_flag("port")) && !is_flag("unix_socket") {
             options.unix_socket = None;
+        }
+        if options.cluster.is_on() {
+            ensure!(
+                !options.cache,
+                "a cluster keeps every write on three disks, so it cannot be used with --cache or as memcached"
+            );
+            ensure!(
+                options.fsync() == Some(Fsync::Always),
+                "a cluster cannot use --fsync everysec: a node must not forget what it has told the others"
+            );
         }
         Ok(options)
     }

@@ -12,7 +12,7 @@ use super::cold::ColdPart;
 use super::quota::Quota;
 use super::shard::{Shard, Usage};
 use crate::engine::derived::IndexSet;
-use crate::model::{Expiry, Key, PARTITIONS};
+use crate::model::{Expiry, Key, PARTITIONS, is_copy_name};
 use crate::storage::memory::{ItemHint, SlotHint};
 
 /// Enough cache misses in flight to keep the memory system busy.
@@ -44,6 +44,13 @@ pub struct Bucket {
     is_dropped: AtomicBool,
     /// The [`Expiry`] of everything in the bucket, set by a delayed flush.
     flush_at: AtomicU32,
+    /// Nothing in it expires after this Unix time, whatever the node's clock says. A copy has the
+    /// time of its group, so that all copies remove the same items. Other buckets have no limit.
+    horizon: AtomicU32,
+}
+
+fn first_horizon(name: &str) -> u32 {
+    if is_copy_name(name) { 0 } else { u32::MAX }
 }
 
 impl Bucket {
@@ -58,6 +65,7 @@ impl Bucket {
             locks_end: AtomicU32::new(0),
             is_dropped: AtomicBool::new(false),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
+            horizon: AtomicU32::new(first_horizon(name)),
         }
     }
 
@@ -67,6 +75,17 @@ impl Bucket {
 
     pub fn rename(&self, name: &str) {
         *self.name.write() = name.into();
+        self.set_horizon(first_horizon(name));
+    }
+
+    /// The time as of which its items expire, when the node's is `now`.
+    #[inline]
+    pub fn time(&self, now: u32) -> u32 {
+        now.min(self.horizon.load(Relaxed))
+    }
+
+    pub fn set_horizon(&self, time: u32) {
+        self.horizon.store(time, Relaxed);
     }
 
     #[inline]

@@ -9,4 +9,4 @@ mod shard;
 pub use bucket::{Bucket, MAX_PREFETCH};
 pub use cold::{ColdFiles, Residence};
 pub use list::{Buckets, Catalog};
-pub use shard::{Shard, Usage};
+pub use shard::{HIDDEN_CAS, Shard, Usage};

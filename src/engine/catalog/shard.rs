@@ -2,12 +2,14 @@
 
 use std::iter::Sum;
 
+use serde::{Deserialize, Serialize};
+
 use crate::engine::derived::CounterList;
 use crate::model::Stamp;
 use crate::storage::memory::{Locks, Partition, RecentWrites, Unstored};
 
 /// Reported in place of a locked item's CAS, which is the key to its lock.
-const HIDDEN_CAS: u64 = u64::MAX;
+pub const HIDDEN_CAS: u64 = u64::MAX;
 
 /// In this order, a read touches as few cache lines as it can.
 #[derive(Default)]
@@ -42,7 +44,7 @@ impl Shard {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     /// In memory or not.
     pub items: usize,

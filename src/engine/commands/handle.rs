@@ -20,6 +20,7 @@ pub struct Handle {
     pub(super) caller: Caller,
     /// A read of a larger value waits on [`Ticket::ReplyRoom`].
     pub largest_reply: usize,
+    pub(super) max_value: usize,
 }
 
 impl Handle {
@@ -30,6 +31,7 @@ impl Handle {
             bucket_name: DEFAULT_BUCKET.into(),
             caller: Caller::new(&engine),
             largest_reply: usize::MAX,
+            max_value: engine.config.max_value,
             engine,
         };
         catch_up(&handle.engine, &handle.bucket, &mut handle.caller);
@@ -88,10 +90,15 @@ impl Handle {
                 Checkpointer::new(&self.engine).inspect(|checkpointer| checkpointer.help());
                 log.wait_until_past(round);
             }
-            (Ticket::LogRoom(_), _) => {}
+            (Ticket::LogRoom(_) | Ticket::Cluster, _) => {}
             (Ticket::ReplyRoom(len), _) => self.largest_reply = len,
             (Ticket::Disk, _) => self.caller.may_wait_for_disk = true,
         }
+    }
+
+    /// Whether it is on a thread that may block.
+    pub fn may_wait(&self) -> bool {
+        self.caller.may_wait_for_disk
     }
 
     /// Undoes [`Handle::wait_on`] of [`Ticket::Disk`], before it returns to a network thread.

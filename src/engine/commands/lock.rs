@@ -11,6 +11,13 @@ use crate::storage::memory::Item;
 const LONGEST_LOCK: u32 = 30;
 const DEFAULT_LOCK: u32 = 15;
 
+/// When a lock ends that was asked for at `now`.
+pub fn lock_end(now: u32, seconds: u32) -> u32 {
+    let seconds = Some(seconds).filter(|seconds| (1..=LONGEST_LOCK).contains(seconds));
+    // The clock counts whole seconds, and a lock must not end early.
+    now + seconds.unwrap_or(DEFAULT_LOCK) + 1
+}
+
 impl Handle {
     /// `reply` sees the item with the lock's CAS.
     pub fn lock<T>(
@@ -19,9 +26,7 @@ impl Handle {
         seconds: u32,
         mut reply: impl FnMut(&Item) -> T,
     ) -> Attempt<T> {
-        let seconds = Some(seconds).filter(|seconds| (1..=LONGEST_LOCK).contains(seconds));
-        // The clock counts whole seconds, and a lock must not end early.
-        let end = self.now() + seconds.unwrap_or(DEFAULT_LOCK) + 1;
+        let end = lock_end(self.now(), seconds);
         let largest_reply = self.largest_reply;
         let outcome = self.update(key, |entry| {
             let item = entry.item_with_cas(None)?;

@@ -26,8 +26,27 @@ pub struct PartitionKeys {
 }
 
 impl PartitionKeys {
+    /// From what [`PartitionKeys::as_bytes`] gave, perhaps on another node.
+    pub fn from_bytes(handle: &Handle, bytes: Vec<u8>) -> Result<PartitionKeys, Refusal> {
+        let _memory = charge(handle, bytes.capacity())?;
+        Ok(PartitionKeys {
+            bytes,
+            taken: 0,
+            _memory,
+        })
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[self.taken..]
+    }
+
+    /// Those that are left.
+    pub fn iter(&self) -> impl Iterator<Item = Key<'_>> + Clone {
+        keys_in(self.as_bytes()).filter_map(Key::new)
+    }
+
     pub fn peek(&self) -> Option<Key<'_>> {
-        keys_in(&self.bytes[self.taken..]).next().and_then(Key::new)
+        self.iter().next()
     }
 
     pub fn advance(&mut self) {
@@ -57,11 +76,7 @@ impl Handle {
             // Clients ask for the partitions in order.
             self.engine.listings.remove(is_ours);
         }
-        Ok(PartitionKeys {
-            _memory: charge(self, bytes.capacity())?,
-            bytes,
-            taken: 0,
-        })
+        Ok(PartitionKeys::from_bytes(self, bytes)?)
     }
 }
 
@@ -192,7 +207,7 @@ fn push(bytes: &mut Vec<u8>, key: &[u8]) {
     bytes.extend_from_slice(key);
 }
 
-fn keys_in(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn keys_in(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     std::iter::from_fn(move || {
         let len = usize::from(*bytes.split_off_first()?);
         bytes.split_off(..len)

@@ -5,7 +5,7 @@
 
 use super::handle::Handle;
 use crate::engine::commit::Entry;
-use crate::engine::reserve::{Exhausted, Grant};
+use crate::engine::reserve::{Exhausted, Grant, Reserve};
 use crate::engine::stats::Stat;
 use crate::engine::subdoc::{
     self, Draft, Edited, Failure, MAX_LOCKED_WORK, Mutated, Operation, Patch, PatchError, Patched,
@@ -53,7 +53,7 @@ impl Handle {
         let patcher = Patcher {
             patch,
             expiry: self.expiry(patch.ttl)?,
-            max_value: self.engine.config.max_value,
+            max_value: self.max_value,
         };
         let if_small = self.update(key, |entry| {
             let value = patcher.target(entry)?.map(Item::value);
@@ -69,7 +69,11 @@ impl Handle {
     /// If another client changes the item meanwhile, the work is done again under the lock, so
     /// that a busy item cannot hold this client off for ever.
     fn patch_large(&mut self, key: Key, patcher: &Patcher) -> PatchOutcome {
-        let mut grant = self.engine.reserve().empty_grant();
+        // A committed command cannot be refused for what one node lacks.
+        let mut grant = match self.caller.given_stamp {
+            Some(_) => Reserve::new(usize::MAX).empty_grant(),
+            None => self.engine.reserve().empty_grant(),
+        };
         let copied =
             self.update(key, |entry| {
                 let item = patcher.target(entry)?;

@@ -12,7 +12,7 @@ use crate::model::{
 impl Handle {
     #[inline]
     pub fn store(&mut self, key: Key, store: Store) -> Attempt<Stored> {
-        let max_value = self.engine.config.max_value;
+        let max_value = self.max_value;
         if store.value.len() > max_value {
             return Err(self.refuse_oversize(key, store.mode));
         }

@@ -26,7 +26,7 @@ impl Barrier {
     }
 
     #[inline]
-    pub(super) fn look_at_log(&mut self) {
+    pub(in crate::engine) fn look_at_log(&mut self) {
         self.safe = self.log.as_deref().map_or(0, Log::safe);
     }
 

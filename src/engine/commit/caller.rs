@@ -20,7 +20,16 @@ pub struct Caller {
     pub cold_reader: Reader,
     /// How many checkpoints had ended when its write began to wait for memory.
     pub lacks_memory_since: Option<u64>,
+    /// A replicated command brings its stamp, so that every copy gives the same CAS.
+    pub given_stamp: Option<Stamp>,
+    /// How many more bytes of keys and values it may add. A cluster shares out a quota this way.
+    pub room: i64,
+    /// Its changes cannot be put off, so they go into the log even if that has no room.
+    pub overdraws: bool,
 }
+
+/// Far enough from the limits of its type for any sum of gains and losses.
+pub const ANY_ROOM: i64 = i64::MAX / 2;
 
 impl Caller {
     pub fn new(engine: &Engine) -> Caller {
@@ -32,6 +41,9 @@ impl Caller {
             may_wait_for_disk: false,
             cold_reader: Reader::default(),
             lacks_memory_since: None,
+            given_stamp: None,
+            room: ANY_ROOM,
+            overdraws: false,
         };
         caller.read_clock(engine);
         caller

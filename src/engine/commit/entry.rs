@@ -40,8 +40,8 @@ impl<'a> Entry<'a> {
     ) -> Attempt<Entry<'a>> {
         let (shard, place) = LockedShard::locate(engine, bucket, caller, key)?;
         caller.depend_on_last_write(&shard, key);
-        let found_expired =
-            (shard.at(&place)).is_some_and(|item| item.expiry().has_passed(caller.now));
+        let found_expired = (shard.at(&place))
+            .is_some_and(|item| item.expiry().has_passed(bucket.time(caller.now)));
         let mut entry = Entry {
             shard,
             caller,
@@ -176,6 +176,12 @@ impl<'a> Entry<'a> {
         self.commit(ItemChange::Put(content), changed)
     }
 
+    /// Stores an item from another copy, exactly as it is there.
+    pub fn put_as_is(&mut self, content: ItemView) -> Attempt<Changed> {
+        let changed = self.next_change(Some(content.attributes.cas));
+        self.commit(ItemChange::Put(content), changed)
+    }
+
     /// Changes the item's expiry and staleness, and adds to its value. Only that is logged.
     pub fn amend(
         &mut self,
@@ -210,7 +216,8 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     fn next_change(&mut self, chosen_cas: Option<u64>) -> Changed {
-        let stamp = self.caller.stamp_after(self.shard.last_stamp);
+        let stamp = (self.caller.given_stamp)
+            .unwrap_or_else(|| self.caller.stamp_after(self.shard.last_stamp));
         let cas = chosen_cas.unwrap_or(stamp.0);
         Changed { cas, stamp }
     }
@@ -225,15 +232,15 @@ impl<'a> Entry<'a> {
         let prepared = self.shard.prepare(&self.place, change);
         let prepared = prepared.expect("a command amends the item that it has read");
         let old_bytes = data_bytes(self.shard.at(&self.place));
-        if !bucket
-            .quota
-            .admits(old_bytes, prepared.data_bytes(old_bytes))
-        {
+        let new_bytes = prepared.data_bytes(old_bytes);
+        let gain = new_bytes as i64 - old_bytes as i64;
+        if !bucket.quota.admits(old_bytes, new_bytes) || gain > self.caller.room.max(0) {
             self.note(Stat::StoreOverQuota);
             return Err(Refusal::OverQuota.into());
         }
         self.reserve(prepared.growth)?;
         let priority = match change {
+            _ if self.caller.overdraws => Priority::Overdraft,
             ItemChange::Delete { .. } => Priority::Delete,
             ItemChange::Put(_) | ItemChange::Amend { .. } => Priority::Write,
         };
@@ -244,6 +251,7 @@ impl<'a> Entry<'a> {
 
         self.shard.apply(&mut self.place, prepared, self.caller.now);
         self.shard.last_stamp = changed.stamp;
+        self.caller.room -= gain;
         if let Some(lsn) = lsn {
             let safe = self.caller.barrier.safe();
             (self.shard.recent_writes).note_write(self.key.hash(), lsn, safe);

@@ -189,9 +189,10 @@ impl KeyspaceWriter<'_> {
 /// Carries out a delayed flush if it is due. Call it before using the bucket as of `caller.now`.
 #[inline]
 pub fn catch_up(engine: &Engine, bucket: &Bucket, caller: &mut Caller) {
-    if bucket.flush_time().has_passed(caller.now) {
+    let now = bucket.time(caller.now);
+    if bucket.flush_time().has_passed(now) {
         let shards = bucket.lock_all();
-        if bucket.flush_time().has_passed(caller.now) {
+        if bucket.flush_time().has_passed(now) {
             let mut writer = KeyspaceWriter { engine, caller };
             // A log that has failed takes no later write either, so a restart flushes again.
             let lsn = writer.log(bucket.keyspace, KeyspaceChange::Flush, Priority::Overdraft);

@@ -13,7 +13,7 @@ mod prepare;
 mod shard;
 
 pub use barrier::Barrier;
-pub use caller::Caller;
+pub use caller::{ANY_ROOM, Caller};
 pub use entry::Entry;
 pub use keyspace::{KeyspaceWriter, catch_up, log_catalog_again, log_stored};
 pub use shard::LockedShard;

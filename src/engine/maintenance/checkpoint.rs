@@ -85,6 +85,13 @@ impl<'a> Checkpointer<'a> {
         self.attempt(&mut self.cold.checkpoint.lock())
     }
 
+    /// Makes a checkpoint, and calls `look` before another can begin. The cold files of all buckets
+    /// are then of one moment.
+    pub fn run_then<T>(&self, look: impl FnOnce() -> T) -> Result<T, Refusal> {
+        let mut unfinished = self.cold.checkpoint.lock();
+        self.attempt(&mut unfinished).map(|()| look())
+    }
+
     fn attempt(&self, unfinished: &mut Option<Checkpoint>) -> Result<(), Refusal> {
         let outcome = self.carry_out(unfinished);
         if self.log.is_nearly_full() {

@@ -57,8 +57,8 @@ impl<'a> ColdKeeper<'a> {
 
     /// An item is removed by opening its entry, so that the totals and the indexes are told.
     fn expire_some(&mut self, bucket: &Bucket, caller: &mut Caller) -> Attempt<bool> {
-        let engine = self.engine;
-        let is_due = |files: &Arc<ColdFiles>| files.store.next_expiry().has_passed(caller.now);
+        let (engine, now) = (self.engine, bucket.time(caller.now));
+        let is_due = |files: &Arc<ColdFiles>| files.store.next_expiry().has_passed(now);
         // What is in memory is the sweep's.
         let Some(files) = bucket
             .cold
@@ -80,7 +80,7 @@ impl<'a> ColdKeeper<'a> {
         if owner.as_ptr() != Arc::as_ptr(&files) {
             (*owner, *cursor) = (Arc::downgrade(&files), ExpiryCursor::default());
         }
-        let keys = files.store.expired(caller.now, cursor, KEYS_PER_STEP);
+        let keys = files.store.expired(now, cursor, KEYS_PER_STEP);
         let keys = keys.map_err(|error| engine.cold_refusal(error))?;
         for key in keys.iter().filter_map(|key| Key::new(key)) {
             Entry::open(engine, bucket, caller, key)?;

@@ -47,7 +47,8 @@ fn sweep_partition(
 }
 
 fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Caller) -> usize {
-    let mut from = (bucket.lock(partition).items.begin_sweep(caller.now)).then_some(0);
+    let now = bucket.time(caller.now);
+    let mut from = (bucket.lock(partition).items.begin_sweep(now)).then_some(0);
     let (mut expired, mut removed, mut burden) = (Vec::new(), 0, Burden::default());
     while let Some(hash) = from {
         let mut shard = LockedShard::new(engine, bucket, partition);
@@ -56,7 +57,7 @@ fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Call
         (items, from) = shard.items.scan(hash, Partition::SCAN_STEP);
         items.clone().for_each(Item::prefetch_header);
         for item in items {
-            if item.expiry().has_passed(caller.now) {
+            if item.expiry().has_passed(now) {
                 expired.push(item.version());
             } else {
                 first_expiry = first_expiry.min(item.expiry());

@@ -1,7 +1,9 @@
 //! What can go wrong with one operation on a document.
 
+use serde::{Deserialize, Serialize};
+
 /// Why one operation failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fault {
     PathNotFound,
     /// The path leads through, or to, the wrong kind of value.

@@ -3,13 +3,15 @@
 use std::num::NonZeroI64;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::fault::Fault;
 use super::limits::MAX_DEPTH;
 use super::path::{self, Step};
 use super::text::{self, Entry, Place};
 use crate::model::json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     /// Replaces the whole value, JSON or not, with a JSON one.
     SetWhole,
@@ -26,10 +28,12 @@ pub enum Operation {
     Counter,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Spec<'a> {
     pub operation: Operation,
+    #[serde(with = "serde_bytes")]
     pub path: &'a [u8],
+    #[serde(with = "serde_bytes")]
     pub value: &'a [u8],
     /// Make any objects that are missing along the path, and a missing array at its end.
     pub create_parents: bool,
@@ -47,7 +51,7 @@ pub struct Mutated {
 }
 
 /// The first spec that failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub index: usize,
     pub fault: Fault,

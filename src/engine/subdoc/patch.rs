@@ -1,5 +1,7 @@
 //! The command that changes parts of a document.
 
+use serde::{Deserialize, Serialize};
+
 use super::mutate::{Failure, Spec};
 use crate::engine::reserve::Exhausted;
 use crate::model::{Changed, Ttl};
@@ -15,7 +17,7 @@ pub struct Patch<'a> {
 }
 
 /// Whether the document has to be there already.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Presence {
     Required,
     Optional,
@@ -30,6 +32,7 @@ pub enum PatchError {
     NoRoom(Exhausted),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Patched {
     pub change: Changed,
     /// The index of each spec that is a counter, and its new value.

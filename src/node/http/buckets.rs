@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::site::Site;
-use crate::engine::{Admin, Handle};
+use crate::cluster::Handle;
 use crate::model::{Attempt, Refusal};
 use crate::protocol::usage::BucketUsage;
 
@@ -26,20 +26,25 @@ pub fn routes() -> Router<Arc<Site>> {
 }
 
 async fn list(State(site): State<Arc<Site>>) -> Response {
-    let (buckets, _) = BucketUsage::survey(&site.service.engine);
-    Json(json!({ "buckets": buckets })).into_response()
+    let usage =
+        move || Handle::new(&site.service.database).blocking(|handle| handle.usage_by_bucket());
+    match tokio::task::spawn_blocking(usage).await {
+        Ok(Ok(usage)) => Json(json!({ "buckets": BucketUsage::survey(usage).0 })).into_response(),
+        Ok(Err(refusal)) => error(StatusCode::SERVICE_UNAVAILABLE, &refusal.to_string()),
+        Err(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+    }
 }
 
 async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::CREATED, move |handle| {
-        Admin(handle).create_bucket(&name)
+        handle.create_bucket(&name)
     })
     .await
 }
 
 async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::NO_CONTENT, move |handle| {
-        Admin(handle).drop_bucket(&name)
+        handle.drop_bucket(&name)
     })
     .await
 }
@@ -57,14 +62,14 @@ async fn set_quota(
         );
     };
     change(site, StatusCode::NO_CONTENT, move |handle| {
-        Admin(handle).set_quota(&name, Some(bytes.get()))
+        handle.set_quota(&name, Some(bytes.get()))
     })
     .await
 }
 
 async fn remove_quota(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
     change(site, StatusCode::NO_CONTENT, move |handle| {
-        Admin(handle).set_quota(&name, None)
+        handle.set_quota(&name, None)
     })
     .await
 }
@@ -75,7 +80,7 @@ async fn change(
     command: impl Fn(&mut Handle) -> Attempt<()> + Send + 'static,
 ) -> Response {
     let outcome = tokio::task::spawn_blocking(move || {
-        let mut handle = Handle::new(site.service.engine.clone());
+        let mut handle = Handle::new(&site.service.database);
         let outcome = handle.blocking(command);
         handle.barrier().wait().and(outcome)
     });

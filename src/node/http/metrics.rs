@@ -90,7 +90,10 @@ impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
         let (service, engine) = (&self.0.service, &self.0.service.engine);
-        let (totals, (buckets, usage)) = (engine.totals_since_start(), BucketUsage::survey(engine));
+        let (totals, (buckets, usage)) = (
+            engine.totals_since_start(),
+            BucketUsage::survey(service.database.usage_here()),
+        );
         page.operations(service, &totals)?;
         page.statements(&self.0.statements)?;
         page.resources(service, &usage)?;

@@ -14,7 +14,7 @@ pub fn router(site: Arc<Site>) -> Router {
     Router::new()
         .merge(buckets::routes())
         .merge(query::routes(
-            site.service.engine.clone(),
+            site.service.database.clone(),
             site.statements.clone(),
         ))
         .route("/metrics", get(metrics::serve))
@@ -28,7 +28,7 @@ pub fn router(site: Arc<Site>) -> Router {
 }
 
 async fn health(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    match site.service.engine.check_health() {
+    match site.service.database.check_health() {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     }

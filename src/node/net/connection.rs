@@ -169,6 +169,11 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                         .await;
                     charged_reply = Some(len);
                 }
+                Next::Wait(Ticket::Cluster) => {
+                    self.account(0);
+                    // Boxed, or every connection would keep room for it.
+                    Box::pin(self.session().exchange()).await;
+                }
                 Next::Wait(Ticket::LogRoom(round)) => {
                     self.log.request_write();
                     self.account(0);

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod buffers;
+mod cluster_port;
 mod cluster_tls;
 mod connection;
 mod dispatcher;
@@ -10,6 +11,7 @@ mod log_notifier;
 mod port;
 mod tls;
 
+pub use cluster_port::{ClusterPort, ClusterRuntime};
 pub use cluster_tls::ClusterTls;
 pub use dispatcher::LOGIN_DEADLINE;
 pub use listener::{ACCEPT_PAUSE, Endpoint, bind_tcp};

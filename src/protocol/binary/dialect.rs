@@ -50,6 +50,10 @@ impl Dialect for Binary {
         Some(*key)
     }
 
+    fn is_inert(request: &BinaryRequest) -> bool {
+        matches!(request, BinaryRequest::OnServer(packet) if packet.command == ServerCommand::Noop)
+    }
+
     #[inline(always)]
     fn run(
         &mut self,
@@ -97,14 +101,15 @@ impl Binary {
             Stats if !client.admission.allows(stats::right_for(key)) => {
                 return Ok(reject(packet.header(), Rejection::Forbidden, client, out));
             }
-            Stats => match stats::report(&client.service, key) {
-                Some(report) => {
+            Stats => match stats::report(&client.service, &client.handle, key) {
+                Ok(Some(report)) => {
                     for (name, value) in report.0 {
                         reply.pair(Status::Success, name.as_bytes(), value.as_bytes());
                     }
                     reply.done();
                 }
-                None => reply.refusal(Refusal::NotFound),
+                Ok(None) => reply.refusal(Refusal::NotFound),
+                Err(halt) => reply.refusal(halt.refusal()?),
             },
             SaslList => {
                 self.pending_login = None;
@@ -137,8 +142,13 @@ impl Binary {
                     self.scans = Scans::default();
                     reply.done();
                 }
-                // On any other status, clients try again until they time out.
-                Err(refusal) => reply.error(Status::NoAccess, &refusal.to_string()),
+                Err(halt) => match halt.refusal()? {
+                    // On any other status, clients try again until they time out.
+                    absent @ Refusal::NoSuchBucket => {
+                        reply.error(Status::NoAccess, &absent.to_string())
+                    }
+                    refusal => reply.refusal(refusal),
+                },
             },
             ClusterConfig => reply.success(0, cluster::config(client).as_bytes()),
             CollectionId => match value {

@@ -7,7 +7,7 @@ use super::reply::Reply;
 use super::subdoc;
 use super::table::ItemCommand;
 use super::wire::{DO_NOT_CREATE, Status};
-use crate::engine::Handle;
+use crate::cluster::Handle;
 use crate::model::{
     Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket, Ttl,
 };
@@ -38,7 +38,7 @@ fn run_any(
     out: &mut Vec<u8>,
 ) -> Result<(), Ticket> {
     let handle = &mut client.handle;
-    let mut reply = Reply::to(&packet, out).with(client.features, handle.engine().run_id());
+    let mut reply = Reply::to(&packet, out).with(client.features, handle.run_id());
     match attempt(packet, key, handle, &mut reply) {
         Err(halt) => reply.refusal(halt.refusal()?),
         Ok(()) if packet.is_durable() => handle.barrier().require_sync(),
@@ -90,6 +90,7 @@ fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply)
         Touch | GetAndTouch | GetAndTouchWithKey => {
             let fetch = Fetch {
                 touch: Some(Ttl(extras.get_u32().into())),
+                ignores_value: packet.command == Touch,
                 ..Fetch::default()
             };
             let echo = key_if(packet.command == GetAndTouchWithKey, key);

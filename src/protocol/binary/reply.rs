@@ -148,9 +148,11 @@ impl<'a> Reply<'a> {
             }
             // Clients send a request again after a temporary failure, which would not help.
             Refusal::ColdFiles(cause) => self.error(Status::Internal, cause),
-            Refusal::DiskFailed | Refusal::ReserveExhausted => {
-                self.error(Status::TemporaryFailure, &refusal.to_string())
-            }
+            Refusal::OutcomeUnknown => self.error(Status::OutcomeUnknown, &refusal.to_string()),
+            Refusal::DiskFailed
+            | Refusal::ReserveExhausted
+            | Refusal::Unavailable(_)
+            | Refusal::Interrupted => self.error(Status::TemporaryFailure, &refusal.to_string()),
             Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
             Refusal::Locked => self.error(Status::Exists, "Locked"),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),
@@ -162,6 +164,8 @@ impl<'a> Reply<'a> {
             | Refusal::IndexExists
             | Refusal::NoSuchIndex
             | Refusal::TooManyIndexes
+            | Refusal::TooFewNodes
+            | Refusal::TooOld
             | Refusal::DefaultBucket => self.error(Status::Invalid, &refusal.to_string()),
             Refusal::FlushDisabled | Refusal::DropDisabled => {
                 self.error(Status::AuthError, &refusal.to_string())

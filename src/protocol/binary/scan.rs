@@ -13,7 +13,8 @@ use super::decode::ServerPacket;
 use super::reply::Reply;
 use super::table::ScanCommand;
 use super::wire::Status;
-use crate::engine::{Handle, PartitionKeys};
+use crate::cluster::Handle;
+use crate::engine::PartitionKeys;
 use crate::model::{Attempt, Halt, PARTITIONS, Selection, Ticket};
 use crate::storage::memory::Item;
 
@@ -21,6 +22,8 @@ use crate::storage::memory::Item;
 const MAX_OPEN: usize = 1024;
 /// So that other clients get their turn.
 const MAX_BATCH_ITEMS: usize = 4096;
+/// On a cluster, this many items are fetched in one trip.
+const PREFETCHED: usize = 64;
 const MAX_BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -68,7 +71,9 @@ impl Scans {
                     Ok(())
                 }
             },
-            ScanCommand::Continue => self.go_on(extras.get_u128(), extras, handle, reply),
+            ScanCommand::Continue => {
+                handle.directly(|handle| self.go_on(extras.get_u128(), extras, handle, reply))
+            }
             ScanCommand::Cancel => {
                 match self.open.remove(&extras.get_u128()) {
                     Some(_) => reply.done(),
@@ -117,14 +122,18 @@ impl Scans {
             asked => asked.min(most),
         };
         let (max_items, _time) = (limit(MAX_BATCH_ITEMS), limit(0));
-        let max_bytes = limit(MAX_BATCH_BYTES.min(handle.largest_reply / 2));
-        let (mut batch, mut items) = (Vec::new(), 0);
+        let max_bytes = limit(MAX_BATCH_BYTES.min(handle.largest_reply() / 2));
+        let (mut batch, mut items, mut passed) = (Vec::new(), 0, 0);
         while let Some(key) = scan
             .keys
             .peek()
             .filter(|_| items < max_items && batch.len() < max_bytes.max(1))
         {
-            let (keys_only, largest) = (scan.keys_only, handle.largest_reply);
+            if passed % PREFETCHED == 0 && handle.member().is_some() {
+                handle.prefetch(scan.keys.iter().take(PREFETCHED));
+            }
+            passed += 1;
+            let (keys_only, largest) = (scan.keys_only, handle.largest_reply());
             let added = handle.inspect(key, |item, cas| match keys_only {
                 true => {
                     put_sized(item.key(), &mut batch);

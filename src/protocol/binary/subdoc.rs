@@ -9,11 +9,12 @@ use serde_json::json;
 use super::decode::ItemPacket;
 use super::reply::Reply;
 use super::wire::Status;
+use crate::cluster::Handle;
+use crate::engine::Exhausted;
 use crate::engine::subdoc::{
     Document, Failure, Fault, Lookup, MAX_ANSWERS_EXCESS, MAX_PATH_LEN, MAX_SPECS, Operation,
     Patch, PatchError, Patched, Presence, Spec,
 };
-use crate::engine::{Exhausted, Handle};
 use crate::model::{Attempt, Attributes, Halt, Key, Ticket, Ttl};
 
 // Flags of a request.
@@ -103,7 +104,7 @@ fn try_look_up(
     }
     let specs = decode_list(body, decode_lookup)?;
     let is_parsed = specs.iter().any(LookupSpec::needs_json);
-    let (max_value, room) = (handle.engine().config().max_value, handle.largest_reply);
+    let (max_value, room) = (handle.engine().config().max_value, handle.largest_reply());
     let outcome = handle.read_document(key, is_parsed, |value, attributes| {
         // The answers borrow from the value, so their size is known before any is copied.
         let document = Document::new(value);

@@ -87,6 +87,7 @@ pub enum Status {
     TemporaryFailure = 0x86,
     BadDurabilityLevel = 0xa0,
     DurabilityImpossible = 0xa1,
+    OutcomeUnknown = 0xa3,
     ScanMore = 0xa6,
     ScanComplete = 0xa7,
     BadSpecs = 0xcb,

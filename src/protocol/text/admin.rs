@@ -1,11 +1,12 @@
 //! Running the text commands that are about the server or the whole bucket.
 
+use super::cluster;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
 use super::request::ServerLine;
 use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
-use crate::engine::{Admin, Engine};
+use crate::engine::Engine;
 use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::service::MEMCACHED_VERSION;
@@ -78,24 +79,22 @@ fn answer(
             "OK"
         }
         Bucket if first.is_empty() => {
-            for name in client.service.engine.bucket_names() {
+            client.handle.await_catalog()?;
+            for name in client.service.database.bucket_names() {
                 let is_selected = *name == *client.handle.bucket_name();
                 let mark = if is_selected { " selected" } else { "" };
                 reply::line(&format!("BUCKET {name}{mark}"), out);
             }
             "END"
         }
-        Bucket => {
-            client.handle.select(first).map_err(|_| NO_SUCH_BUCKET)?;
-            "OK"
-        }
+        Bucket => on_bucket(client.handle.select(first))?,
         CreateBucket => {
-            Admin(&mut client.handle).create_bucket(&String::from_utf8_lossy(first))?;
+            client
+                .handle
+                .create_bucket(&String::from_utf8_lossy(first))?;
             "OK"
         }
-        DropBucket => {
-            on_bucket(Admin(&mut client.handle).drop_bucket(&String::from_utf8_lossy(first)))?
-        }
+        DropBucket => on_bucket(client.handle.drop_bucket(&String::from_utf8_lossy(first)))?,
         SetQuota => {
             let bytes = match words.next().unwrap_or_default() {
                 b"none" => None,
@@ -105,7 +104,11 @@ fn answer(
                         .ok_or(BAD_QUOTA)?,
                 ),
             };
-            on_bucket(Admin(&mut client.handle).set_quota(&String::from_utf8_lossy(first), bytes))?
+            on_bucket(
+                client
+                    .handle
+                    .set_quota(&String::from_utf8_lossy(first), bytes),
+            )?
         }
         Compact => {
             let engine = &client.service.engine;
@@ -114,7 +117,11 @@ fn answer(
             &format!("STARTED {run} {before}")
         }
         CompactionStatus => &compaction_status(&client.service.engine, first)?,
+        ClusterStatus => &cluster::status(&client.handle)?,
+        RemoveNode => cluster::remove(&client.handle, first)?,
+        RecoverCluster => &cluster::recover(&client.handle, first)?,
         Catalog => {
+            client.handle.await_catalog()?;
             client.handle.check_bucket()?;
             for entry in catalog::of_selected_bucket(&client.handle) {
                 reply::line(&format!("CATALOG {entry}"), out);
@@ -145,7 +152,10 @@ fn answer(
         }
         Stats if !client.admission.allows(stats::right_for(first)) => return Err(NO_LOGIN.into()),
         Stats => {
-            for (name, value) in stats::report(&client.service, first).ok_or(UNKNOWN)?.0 {
+            for (name, value) in stats::report(&client.service, &client.handle, first)?
+                .ok_or(UNKNOWN)?
+                .0
+            {
                 reply::line(&format!("STAT {name} {value}"), out);
             }
             if first == b"reset" { "RESET" } else { "END" }

@@ -5,7 +5,7 @@ use super::decode::Framing;
 use super::listing::Listing;
 use super::reply::{self, Failure};
 use super::request::TextRequest;
-use super::table::ItemCommand;
+use super::table::{ItemCommand, ServerCommand};
 use super::{items, meta};
 use crate::engine::Stat;
 use crate::model::{Halt, Key};
@@ -79,6 +79,13 @@ impl Dialect for Text {
             Get { key, .. } => Some(*key),
             OnItem(_, line) => line.key,
             EndOfGets | OnServer(_) | Login(_) | Invalid(_) | Fatal(_) | Skipped => None,
+        }
+    }
+
+    fn is_inert(request: &TextRequest) -> bool {
+        match request {
+            TextRequest::OnServer(line) => line.command == ServerCommand::MetaNoop,
+            other => matches!(other, TextRequest::EndOfGets),
         }
     }
 

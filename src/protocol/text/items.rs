@@ -4,7 +4,8 @@ use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure};
 use super::request::{Body, Line, Retrieval};
 use super::table::{ClassicCommand, Quiet};
 use super::words::{self, Words};
-use crate::engine::{Handle, Stat};
+use crate::cluster::Handle;
+use crate::engine::Stat;
 use crate::model::{Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket};
 use crate::protocol::client_state::ClientState;
 use crate::storage::memory::Item;
@@ -139,6 +140,7 @@ fn delete(key: Key, mut words: Words, handle: &mut Handle, out: &mut Vec<u8>) ->
 fn touch(key: Key, words: Words, handle: &mut Handle, out: &mut Vec<u8>) -> Outcome {
     let fetch = Fetch {
         touch: Some(words::ttl(only_word(words)?).ok_or(BAD_EXPTIME)?),
+        ignores_value: true,
         ..Fetch::default()
     };
     Ok(handle.fetch(key, fetch, |_, _| reply::line("TOUCHED", out))?)

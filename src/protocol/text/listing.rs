@@ -7,7 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::reply::{self, Failure};
 use super::words;
-use crate::engine::{FirstKeys, Handle, Scan, Scanned};
+use crate::cluster::{FirstKeys, Handle, Scan};
+use crate::engine::Scanned;
 use crate::model::{Attempt, Selection};
 use crate::protocol::printable::printable;
 use crate::protocol::stats::yes_or_no;

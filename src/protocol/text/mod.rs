@@ -1,6 +1,7 @@
 //! The text dialect. Meta commands share its connections and its framing.
 
 mod admin;
+mod cluster;
 mod decode;
 mod dialect;
 mod items;

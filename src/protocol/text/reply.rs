@@ -62,7 +62,10 @@ impl Failure {
                 | Refusal::ColdFiles(_)
                 | Refusal::OverQuota
                 | Refusal::ReserveExhausted
-                | Refusal::DiskFailed),
+                | Refusal::DiskFailed
+                | Refusal::Unavailable(_)
+                | Refusal::OutcomeUnknown
+                | Refusal::Interrupted),
             ) => {
                 format!("SERVER_ERROR {refusal}")
             }

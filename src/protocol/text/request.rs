@@ -3,7 +3,7 @@
 use super::reply::{BAD_CHUNK, BAD_FORMAT, Failure};
 use super::table::{ItemCommand, Quiet, ServerCommand};
 use super::words::Words;
-use crate::engine::Handle;
+use crate::cluster::Handle;
 use crate::model::{Key, StoreMode, Ttl};
 
 pub enum TextRequest<'a> {

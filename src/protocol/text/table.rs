@@ -60,6 +60,11 @@ impl Row {
             b"compact" if words.take_if(b"status")
                          => server(CompactionStatus, (0, 1), Never, Admin),
             b"compact"   => server(Compact,      (0, 0),   Never, Admin),
+            b"cluster" if words.take_if(b"remove")
+                         => server(RemoveNode,   (1, 1),   Never, Admin),
+            b"cluster" if words.take_if(b"recover")
+                         => server(RecoverCluster, (0, 1), Never, Admin),
+            b"cluster"   => server(ClusterStatus, (0, 0),  Never, Read),
             b"stats" if words.take_if(b"cachedump")
                          => server(Cachedump,    (0, ANY), Never, Read),
             b"stats"     => server(Stats,        (0, 1),   Never, Read),
@@ -156,6 +161,9 @@ pub enum ServerCommand {
     Compact,
     CompactionStatus,
     Bucket,
+    ClusterStatus,
+    RemoveNode,
+    RecoverCluster,
     Cachedump,
     Stats,
     Metadump,

@@ -145,7 +145,10 @@ impl<'p> Machine<'p> {
         rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let (mut watch, backwards) = (scan.index.watch(), scan.ordered == Some(true));
+        let Some(index) = &scan.index.local else {
+            return self.scan(reading, Selection::All, next);
+        };
+        let (mut watch, backwards) = (index.watch(), scan.ordered == Some(true));
         let mut memory = self.budget.account();
         let mut spans = self.spans(scan, &mut memory)?;
         if backwards {
@@ -170,7 +173,7 @@ impl<'p> Machine<'p> {
             loop {
                 watch.begin_piece();
                 let bucket = &mut self.buckets[reading.bucket];
-                let keys = bucket.take_from_index(&scan.index, &mut span, backwards, piece)?;
+                let keys = bucket.take_from_index(index, &mut span, backwards, piece)?;
                 piece = LARGEST_INDEX_PIECE.min(2 * piece);
                 self.budget.work(1 + keys.len())?;
                 if keys.is_empty() {
@@ -203,7 +206,7 @@ impl<'p> Machine<'p> {
             };
         }
 
-        if !scan.index.is_ready() {
+        if !index.is_ready() {
             return Err(Error::new(
                 Code::NoSuchIndex,
                 format!("{}: it was dropped meanwhile", Refusal::NoSuchIndex),

@@ -1,12 +1,10 @@
 //! Choosing how a bucket is read: by keys, through the index that narrows it most, by a range of
 //! keys, or whole.
 
-use std::sync::Arc;
-
 use super::index::{IndexKey, IndexShape};
 use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Test, Var};
 use crate::query::op::{Op, like_escape};
-use crate::query::source::Index;
+use crate::query::source::IndexInfo;
 use crate::query::syntax::ast::LoopKind;
 use crate::query::{Account, Result, Value};
 
@@ -228,7 +226,7 @@ impl Analysis {
     /// The scan, and how much it narrows; `None` if the index is of no use.
     fn scan(
         &self,
-        index: Arc<Index>,
+        index: IndexInfo,
         shape: &IndexShape,
         conditions: &[Expr],
         order: &[SortKey],
@@ -328,7 +326,7 @@ impl Binder<'_> {
         for index in self.buckets[*bucket]
             .indexes()
             .into_iter()
-            .filter(|index| index.is_ready())
+            .filter(|index| index.is_ready)
         {
             // The query need not read the fields that only the index uses.
             let (fields, read) = (self.layout.documents[document].len(), self.read.len());

@@ -111,7 +111,7 @@ impl<'a> Binder<'a> {
             return Ok(known);
         }
         self.buckets
-            .push(self.source.bucket(name).ok_or_else(not_found)?);
+            .push(self.source.bucket(name)?.ok_or_else(not_found)?);
         Ok(self.buckets.len() - 1)
     }
 

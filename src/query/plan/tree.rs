@@ -6,7 +6,7 @@ use crate::query::Value;
 use crate::query::aggregate::Aggregate;
 use crate::query::functions::Function;
 use crate::query::op::Op;
-use crate::query::source::Index;
+use crate::query::source::IndexInfo;
 use crate::query::syntax::ast::{Direction, Edge, Exclusion, Frame, LoopKind, SetOp, Unit};
 use crate::query::value::Text;
 
@@ -211,7 +211,7 @@ pub enum Access {
 
 /// It may give more documents than match, so the conditions are still checked.
 pub struct IndexScan {
-    pub index: Arc<Index>,
+    pub index: IndexInfo,
     /// For each leading key: whether it is descending, and the tests that must all hold.
     pub keys: Vec<(bool, Vec<Test>)>,
     /// Set if documents come in the query's order, so that it can stop early. It is true if the

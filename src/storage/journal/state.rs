@@ -40,6 +40,13 @@ impl Journal {
         })
     }
 
+    /// Deletes all its files, intact or not.
+    pub fn erase(disk: &dyn Disk) -> io::Result<()> {
+        let names = disk.list()?.into_iter();
+        (names.filter(|name| name.starts_with("raft-"))).try_for_each(|name| disk.remove(&name))?;
+        disk.sync()
+    }
+
     pub fn streams(&self) -> Vec<StreamId> {
         self.memory.lock().streams.keys().copied().collect()
     }

@@ -55,8 +55,7 @@ impl Log {
     /// any client can append to that.
     pub fn begin_checkpoint<T>(&self, freeze: impl FnOnce(u64) -> T) -> io::Result<T> {
         self.with_files(|files| {
-            // No appends until `set_space_aside`.
-            self.queue.lock().pause();
+            let _between_sections = self.pause();
             let outcome = self.open_next_segment(files)?.map(|()| {
                 self.queue.lock().backlog.begin();
                 freeze(files.manifest.last)
@@ -91,7 +90,7 @@ impl Log {
     /// In place of [`Log::begin_checkpoint`], for trying again one that has failed.
     pub fn resume_checkpoint(&self) -> io::Result<()> {
         self.with_files(|files| {
-            self.queue.lock().pause();
+            let _between_sections = self.pause();
             self.drain(files)?;
             self.queue.lock().backlog.begin();
             if files.batch.is_empty() {

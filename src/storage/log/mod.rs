@@ -33,4 +33,4 @@ pub use recovery::{Place, Survey, commit_to_format, survey};
 pub use repair::{Loss, REPAIR_MARK, Repair, is_marked_repaired, mark_repaired, repair};
 pub use signal::Signal;
 pub use space::{Priority, Space};
-pub use state::{Fsync, Log};
+pub use state::{Fsync, Log, Section};

@@ -34,7 +34,7 @@ pub struct Queue {
     refuses_deletes: bool,
     /// The last checkpoint left the disk tight.
     ended_tight: bool,
-    is_paused: bool,
+    pub is_paused: bool,
 }
 
 impl Queue {
@@ -145,10 +145,6 @@ impl Queue {
     /// On a full disk, deletes free nothing until a checkpoint has stored them.
     pub fn wants_checkpoint(&self) -> bool {
         self.backlog.is_due() || self.space.is_tight && self.backlog.recent.nanos > 0
-    }
-
-    pub fn pause(&mut self) {
-        self.is_paused = true;
     }
 
     pub fn resume(&mut self, head: u64, room: u64, is_tight: bool) {

@@ -226,6 +226,7 @@ impl Log {
             ))
             .into(),
             syncing: Mutex::default(),
+            sections: Default::default(),
             written: 0.into(),
             synced: 0.into(),
             has_failed: false.into(),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::Notify;
 
 use super::backlog::Burden;
@@ -15,6 +15,8 @@ use super::signal::Signal;
 use super::space::{Priority, Space};
 use crate::model::histogram::Histogram;
 use crate::model::{Attempt, Refusal};
+
+const WORTH_WRITING: usize = 512 << 10;
 
 /// When a write is safe to answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub struct Log {
     pub(super) files: CachePadded<Mutex<Files>>,
     /// The kernel reports a failed sync only once, so a second one beside it could seem to succeed.
     pub(super) syncing: Mutex<()>,
+    /// Shared by each open [`Section`]. Ending a batch or a segment takes it alone, after `files`.
+    pub(super) sections: RwLock<()>,
     pub(super) written: AtomicU64,
     pub(super) synced: AtomicU64,
     pub(super) has_failed: AtomicBool,
@@ -45,7 +49,39 @@ pub struct Log {
     pub wake_checkpointer: Signal,
 }
 
+/// While it is open, no batch ends and no checkpoint begins. So a crash keeps all the records that
+/// were appended meanwhile, or none. Its holder must not wait for the log.
+pub struct Section<'a> {
+    log: &'a Log,
+    _open: RwLockReadGuard<'a, ()>,
+}
+
+impl Section<'_> {
+    /// For one that cannot be completed. Nothing more is ever written.
+    pub fn abandon(self, cause: Refusal) {
+        self.log.fail(&std::io::Error::other(cause));
+    }
+}
+
 impl Log {
+    pub fn section(&self) -> Section<'_> {
+        let _open = self.sections.read();
+        Section { log: self, _open }
+    }
+
+    /// For those whose outcomes wait for no write, and who so would never ask for one.
+    pub fn write_if_much_is_queued(&self) {
+        if self.queue.lock().batch.len() >= WORTH_WRITING {
+            self.wake_writer.raise();
+        }
+    }
+
+    /// `None` if that would take waiting.
+    pub fn try_section(&self) -> Option<Section<'_>> {
+        let _open = self.sections.try_read()?;
+        Some(Section { log: self, _open })
+    }
+
     pub fn fsync(&self) -> Fsync {
         self.fsync
     }

@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 use std::{io, mem};
 
+use parking_lot::RwLockWriteGuard;
+
 use super::disk::is_out_of_space;
 use super::files::{Files, Head, SMALL_BATCH};
 use super::queue::{Lsn, Queue};
@@ -67,7 +69,7 @@ impl Log {
     /// Writes and syncs everything, and records that nothing is missing. Appends fail afterwards.
     pub fn seal(&self) -> io::Result<()> {
         self.with_files(|files| {
-            self.queue.lock().pause();
+            let _between_sections = self.pause();
             self.drain_wholly(files)?;
             if !files.is_nearly_full {
                 files.truncate_head(files.written)?;
@@ -80,11 +82,22 @@ impl Log {
         })
     }
 
+    /// Stops appends until `set_space_aside`, and sections until the guard is dropped.
+    pub(super) fn pause(&self) -> RwLockWriteGuard<'_, ()> {
+        let between_sections = self.sections.write();
+        self.queue.lock().is_paused = true;
+        between_sections
+    }
+
     /// Writes what is queued. If the disk is full in spite of the allocation, as can happen where
     /// files are copied on write, the batch is kept for the next try.
     pub(super) fn drain(&self, files: &mut Files) -> io::Result<()> {
         let is_retry = !files.batch.is_empty();
         if !is_retry {
+            // Whoever has paused the queue already holds it.
+            let is_paused = self.queue.lock().is_paused;
+            let _between_sections = (!is_paused).then(|| self.sections.write());
+            self.check_alive()?;
             let mut queue = self.queue.lock();
             mem::swap(&mut queue.batch, &mut files.batch);
             (files.batch_lsn, queue.in_flight) = (queue.lsn, files.batch.len());

@@ -101,7 +101,7 @@ async fn run(
     budget: Budget,
     grants: &mut Vec<Grant>,
 ) -> Result<Answer, Failure> {
-    let (engine, may_stop_early) = (&site.service.engine, request.read_only);
+    let may_stop_early = request.read_only;
     let (mut count, mut weight) = (0, 0);
     let keep_shown = move |mut rows: Vec<Value>, budget: &Budget, send: &mut dyn FnMut(Shown)| {
         rows.retain(|row| {
@@ -121,7 +121,7 @@ async fn run(
     };
     let mut running = site
         .statements
-        .start(engine, request, budget, keep_shown)
+        .start(&site.service.database, request, budget, keep_shown)
         .await?;
     let mut answer = Answer::default();
     while let Some(shown) = running.next().await {

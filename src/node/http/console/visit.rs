@@ -10,9 +10,10 @@ use jiff::Timestamp;
 
 use super::link::Link;
 use super::problem::Problem;
-use crate::engine::{Handle, Scan, Scanned};
+use crate::cluster::{Handle, Scan};
+use crate::engine::Scanned;
 use crate::model::event_key::Hour;
-use crate::model::{DEFAULT_BUCKET, Key};
+use crate::model::{DEFAULT_BUCKET, Key, Refusal};
 use crate::node::http::form;
 use crate::protocol::Service;
 use crate::storage::memory::Item;
@@ -48,14 +49,21 @@ impl Visit {
             }
         }
         let mut visit = Visit {
-            handle: Handle::new(service.engine.clone()).into(),
+            handle: Handle::new(&service.database).into(),
             service,
             bucket: DEFAULT_BUCKET.to_owned(),
             parameters,
         };
         if let Some(bucket) = visit.parse::<String>("bucket")? {
-            (visit.handle().select(bucket.as_bytes()))
-                .map_err(|_| Problem::bad_parameter("bucket", "there is no such bucket"))?;
+            let selected = visit
+                .handle()
+                .blocking(|handle| handle.select(bucket.as_bytes()));
+            selected.map_err(|refusal| match refusal {
+                Refusal::NoSuchBucket => {
+                    Problem::bad_parameter("bucket", "there is no such bucket")
+                }
+                refusal => Problem::unavailable(refusal),
+            })?;
             visit.bucket = bucket;
         }
         Ok(visit)

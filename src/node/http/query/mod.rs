@@ -19,7 +19,7 @@ use axum::{Json, Router};
 
 use serde_json::json;
 
-use crate::engine::Engine;
+use crate::cluster::Database;
 use crate::query::Budget;
 pub use body::receive;
 use envelope::Envelope;
@@ -32,11 +32,11 @@ pub const PATH: &str = "/query/service";
 /// Room for the largest default value as a parameter.
 const MAX_BODY: usize = 32 << 20;
 
-pub fn routes<S>(engine: Arc<Engine>, statements: Arc<Statements>) -> Router<S> {
+pub fn routes<S>(database: Database, statements: Arc<Statements>) -> Router<S> {
     Router::new()
         .route(PATH, any(serve))
         .route("/admin/ping", get(Json(json!({ "status": "OK" }))))
-        .with_state((engine, statements))
+        .with_state((database, statements))
 }
 
 /// Couchbase's clients know a refused login only by this body.
@@ -46,7 +46,7 @@ pub fn login_refusal() -> Response {
 }
 
 async fn serve(
-    State((engine, statements)): State<(Arc<Engine>, Arc<Statements>)>,
+    State((database, statements)): State<(Database, Arc<Statements>)>,
     method: Method,
     RawQuery(url_fields): RawQuery,
     body: Body,
@@ -57,7 +57,7 @@ async fn serve(
             let message = format!("Unsupported http method: {method}; use GET or POST");
             return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, 1010, message));
         }
-        let mut budget = Budget::new(engine.reserve());
+        let mut budget = Budget::new(database.engine.reserve());
         let body = receive(body, MAX_BODY, &mut budget).await;
         let body = body.inspect_err(|failure| statements.count_if_refused(failure))?;
         let parsed = tokio::task::spawn_blocking(move || {
@@ -72,7 +72,7 @@ async fn serve(
         let mut request = fields.request()?;
         request.read_only |= method == Method::GET;
         let encode = rows::encoder(envelope.style.pretty);
-        statements.start(&engine, request, budget, encode).await
+        statements.start(&database, request, budget, encode).await
     };
     match start.await {
         Ok(running) => envelope.answer(running).await,

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::failure::Failure;
-use crate::engine::Engine;
+use crate::cluster::Database;
 use crate::model::histogram::Histogram;
 use crate::query::{self, Budget, Error, Outcome, QueryRequest, Value};
 
@@ -121,7 +121,7 @@ impl Statements {
     /// Waits for a turn and starts the statement.
     pub async fn start<T: Send + 'static>(
         &self,
-        engine: &Arc<Engine>,
+        database: &Database,
         request: QueryRequest,
         budget: Budget,
         encode: impl Encoder<T>,
@@ -134,12 +134,12 @@ impl Statements {
         };
         let (started, cancelled) = (Instant::now(), request.cancelled.clone());
         let (produce, mut produced) = mpsc::channel(1);
-        let (engine, totals) = (engine.clone(), self.totals.clone());
+        let (database, totals) = (database.clone(), self.totals.clone());
         let threads = self.threads.as_ref().ok_or_else(Failure::stopping)?;
         let work = threads.spawn_blocking(move || {
             let _turn = turn;
             let is_long = request.statement.len() > LONGEST_ON_SHARED_THREAD;
-            let run = move || run(&engine, request, budget, encode, produce);
+            let run = move || run(&database, request, budget, encode, produce);
             if is_long {
                 on_own_thread(run)
             } else {
@@ -238,7 +238,7 @@ impl Drop for Statements {
 
 /// Also returns the pieces that were made after `produce` was closed.
 fn run<T>(
-    engine: &Arc<Engine>,
+    database: &Database,
     request: QueryRequest,
     budget: Budget,
     mut encode: impl Encoder<T>,
@@ -246,7 +246,7 @@ fn run<T>(
 ) -> (Outcome, Vec<T>) {
     let mut unsent = Vec::new();
     let outcome = query::run(
-        &query::Source::new(engine),
+        &query::Source::of(database),
         &request,
         &budget,
         &mut |rows| {

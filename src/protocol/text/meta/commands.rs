@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::flags::{Flags, LONG_OPAQUE};
 use super::reply::{Facts, Reply};
-use crate::engine::{Handle, Stat};
+use crate::cluster::Handle;
+use crate::engine::Stat;
 use crate::model::{
     Count, Fetch, Halt, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
     Ticket,
@@ -101,6 +102,7 @@ fn get(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outco
     let fetch = Fetch {
         touch: flags.ttl,
         peek: flags.has(b'u'),
+        ignores_value: !flags.has(b'v') && !flags.has(b's'),
         lease: Some(Lease {
             create: flags.ttl_if_created(),
             if_expiring_before: flags.recache,

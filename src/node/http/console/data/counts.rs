@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::reading::{Reading, Text};
-use crate::engine::{Scan, Scanned};
+use crate::cluster::Scan;
+use crate::engine::Scanned;
 use crate::events::reader::Extent;
 use crate::model::event_key::{Day, EventType, Series, split_counter_key};
 use crate::model::{Selection, parse_counter};

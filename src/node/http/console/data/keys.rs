@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::reading::{Reading, Text};
 use super::value::{Value, printable};
-use crate::engine::{FirstKeys, Grant};
+use crate::cluster::FirstKeys;
+use crate::engine::Grant;
 use crate::model::{MAX_KEY_LEN, Selection};
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;

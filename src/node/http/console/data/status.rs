@@ -77,7 +77,10 @@ impl Reading for Status {
     fn read(visit: &Visit) -> Result<Status, Problem> {
         let (service, engine) = (&visit.service, &visit.service.engine);
         let activity = measure(engine);
-        let (config, (bucket_usage, all)) = (engine.config(), BucketUsage::survey(engine));
+        let (config, (bucket_usage, all)) = (
+            engine.config(),
+            BucketUsage::survey(service.database.usage_here()),
+        );
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             mode: match config.mode {
@@ -98,7 +101,11 @@ impl Reading for Status {
             memory_bytes: all.memory(),
             memory_limit_bytes: config.memory_limit,
             disk: DiskUsage::new(engine, &all),
-            bucket: BucketUsage::new(visit.bucket.clone(), visit.handle().usage()),
+            bucket: (bucket_usage
+                .iter()
+                .find(|it| it.name == visit.bucket)
+                .cloned())
+            .unwrap_or_else(|| BucketUsage::new(visit.bucket.clone(), Default::default())),
             buckets: bucket_usage.iter().map(|it| it.name.clone()).collect(),
             bucket_usage,
             activity,

@@ -25,7 +25,7 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     pub fn draw(self, visit: &Visit) -> Markup {
-        let buckets = visit.service.engine.bucket_names();
+        let buckets = visit.service.database.bucket_names();
         let navigation = html! {
             a.brand href=(visit.link("/")) { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
             nav aria-label="Sections" {

@@ -1,0 +1,237 @@
+//! Commands on their way to a group, and outcomes on their way back.
+//!
+//! All of these are stored in the Raft log. A new kind goes at the end of its `enum`, and is used
+//! only once the cluster's [`Level`](super::catalog::Level) has it.
+
+use std::fmt;
+
+use bytes::{Buf, Bytes};
+use serde::{Deserialize, Serialize};
+
+use super::catalog::{BucketId, Change, NodeId, Schema};
+use crate::engine::subdoc::{Failure, Patched, Presence, Spec};
+use crate::model::{
+    Attributes, Changed, Count, Counted, Fetch, Fetched, Invalidate, Refusal, Store, Stored, Ttl,
+};
+
+/// A larger value is sent only for the first command of a connection's window. So a connection
+/// holds at most one, however many groups it has asked.
+pub const LARGE_VALUE: usize = 64 << 10;
+/// A part stops running once its outcomes take this much. The rest is sent again.
+pub const PART_OUTCOMES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub enum Command<'a> {
+    Get,
+    Inspect,
+    Fetch(Fetch),
+    Store(#[serde(borrow)] Store<'a>),
+    Count(Count),
+    Delete(Option<u64>),
+    Invalidate(Invalidate),
+    Lock(u32),
+    Unlock(u64),
+    Patch {
+        specs: Vec<Spec<'a>>,
+        presence: Presence,
+        ttl: Ttl,
+        keep_expiry: bool,
+        if_cas: Option<u64>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Keyed<'a> {
+    #[serde(with = "serde_bytes")]
+    pub key: &'a [u8],
+    pub command: Command<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Reads,
+    /// It goes through the log, even on a full disk.
+    Frees,
+    Writes,
+}
+
+impl Command<'_> {
+    pub fn effect(&self) -> Effect {
+        match self {
+            Command::Get | Command::Inspect => Effect::Reads,
+            Command::Fetch(Fetch {
+                touch: None, lease, ..
+            }) if lease.is_none_or(|it| it.create.or(it.if_expiring_before).is_none()) => {
+                Effect::Reads
+            }
+            Command::Delete(_) | Command::Unlock(_) => Effect::Frees,
+            _ => Effect::Writes,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Outcome<'a> {
+    Refused(Refusal),
+    Done,
+    Found(#[serde(borrow)] Found<'a>),
+    Stored(Stored),
+    Counted(Counted),
+    Deleted(Changed),
+    Patched(Result<Patched, Failure>),
+}
+
+/// An item, with all that a reply can tell of it.
+#[derive(Serialize, Deserialize)]
+pub struct Found<'a> {
+    #[serde(with = "serde_bytes")]
+    pub value: &'a [u8],
+    pub attributes: Attributes,
+    pub fetched: Fetched,
+    pub idle_seconds: u32,
+    pub was_fetched: bool,
+    pub is_leased: bool,
+}
+
+/// What one connection has for one group. It carries the limits of the node that took it, so that
+/// each copy comes to the same outcomes whatever its own settings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub bucket: BucketId,
+    pub max_value: usize,
+    /// What the bucket's quota has left, if it has one.
+    pub room: Option<i64>,
+    /// Its first command may be answered with a [`LARGE_VALUE`].
+    pub is_first: bool,
+    /// Each a [`Keyed`].
+    pub commands: Bytes,
+}
+
+/// The outcomes of the first commands of a part, or all of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcomes {
+    /// Each an [`Outcome`] after its length.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The length of the commands that have run.
+    pub consumed: usize,
+    /// What they added to the bucket.
+    pub gain: i64,
+    /// The next is a read that turned out to need the log.
+    pub next_needs_log: bool,
+}
+
+impl Outcomes {
+    pub fn push(&mut self, outcome: &Outcome) {
+        frame(outcome, &mut self.bytes);
+    }
+
+    /// Only for an outcome that no other can end like.
+    pub fn ends_with(&self, outcome: &Outcome) -> bool {
+        let mut framed = Vec::new();
+        frame(outcome, &mut framed);
+        self.bytes.ends_with(&framed)
+    }
+
+    pub fn split(self) -> impl Iterator<Item = Bytes> {
+        let mut bytes = Bytes::from(self.bytes);
+        std::iter::from_fn(move || {
+            let len = bytes.try_get_u32_le().ok()?;
+            Some(bytes.split_to(len as usize))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Commands(Part),
+    Change(Change),
+}
+
+/// A node has one batch at a time on its way to a group, and numbers them. The group remembers the
+/// last, so one that is sent again counts once, and a late one counts not at all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub node: NodeId,
+    /// The node's start, and the batch's number since then.
+    pub number: (u64, u64),
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Motion {
+    /// Only moves the group's time on.
+    Tick,
+    Schema(Schema),
+    Batch(Batch),
+}
+
+/// The content of an entry in a group's log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Proposal {
+    /// The leader's, in Unix nanoseconds.
+    pub time: u64,
+    pub motion: Motion,
+}
+
+impl Task {
+    pub fn size(&self) -> usize {
+        match self {
+            Task::Commands(part) => part.commands.len(),
+            Task::Change(_) => 0,
+        }
+    }
+}
+
+impl Proposal {
+    /// About how many bytes its commands take.
+    pub fn size(&self) -> usize {
+        match &self.motion {
+            Motion::Batch(batch) => batch.tasks.iter().map(Task::size).sum(),
+            Motion::Tick | Motion::Schema(_) => 0,
+        }
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "proposal at {}", self.time)
+    }
+}
+
+#[inline]
+pub fn append(value: &impl Serialize, out: &mut Vec<u8>) {
+    postcard::to_io(value, out).expect("a vector takes everything");
+}
+
+/// Appends the value after its length.
+#[inline]
+pub fn frame(value: &impl Serialize, out: &mut Vec<u8>) {
+    let start = out.len() + size_of::<u32>();
+    out.resize(start, 0);
+    append(value, out);
+    let len = (out.len() - start) as u32;
+    out[start - size_of::<u32>()..start].copy_from_slice(&len.to_le_bytes());
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(value, &mut bytes);
+    bytes
+}
+
+/// Takes the next value off `bytes`, which a node of this cluster has encoded and a checksum has
+/// covered since. `None` at their end.
+#[inline]
+pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    (!bytes.is_empty()).then(|| {
+        let value;
+        (value, *bytes) = postcard::take_from_bytes(bytes).expect("encoded at the cluster's level");
+        value
+    })
+}
+
+#[inline]
+pub fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> T {
+    take(&mut bytes).expect("not empty")
+}

@@ -1,0 +1,401 @@
+//! Applying a group's committed entries. Every copy comes to the same items and the same outcomes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrayvec::ArrayVec;
+use bytes::Bytes;
+
+use super::notes::{Mark, Note, Progress, Session};
+use super::run::{make_way, run};
+use super::shelf::{Set, Shelf};
+use super::view::View;
+use crate::cluster::catalog::{Catalog, CopyId, GroupId, NodeId, Schema};
+use crate::cluster::command::{
+    Batch, Command, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
+};
+use crate::engine::{ANY_ROOM, Handle, MAX_PREFETCH, Replica, Terms, lock_end};
+use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
+
+/// A batch starts no more tasks once its outcomes take this much, which bounds what is remembered.
+const BATCH_OUTCOMES: usize = 2 << 20;
+/// Far longer than a node goes on sending a batch again.
+const OUTCOMES_KEPT_SECONDS: u32 = 120;
+const LEASE_SECONDS: u32 = 60;
+
+/// Why an entry is not wholly applied. It is to be given again, and goes on where it stopped.
+#[derive(Debug)]
+pub enum Stop {
+    /// It needs a thread that may block.
+    MustWait,
+    Refused(Refusal),
+    Retired,
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Stop {
+        Stop::Refused(refusal)
+    }
+}
+
+pub struct Machine {
+    pub(super) shelf: Arc<Shelf>,
+    pub(super) set: Set,
+    pub(super) progress: Progress,
+    pub(super) schema: Schema,
+    pub view: Arc<View>,
+    sessions: BTreeMap<NodeId, Session>,
+    /// When each ends.
+    marks: BTreeMap<Stamp, u32>,
+    /// What the open section has still to write, by name.
+    unwritten: Vec<(String, Option<Note>)>,
+    commands: Handle,
+    notes: Handle,
+    is_retired: bool,
+}
+
+impl Machine {
+    /// One that has applied nothing, and is stored only once it does.
+    pub fn empty(shelf: &Arc<Shelf>, group: GroupId, owner: CopyId) -> Machine {
+        Machine {
+            set: shelf.new_set(group),
+            progress: Progress {
+                owner,
+                ..Progress::default()
+            },
+            schema: Schema::default(),
+            view: Arc::default(),
+            sessions: BTreeMap::new(),
+            marks: BTreeMap::new(),
+            unwritten: Vec::new(),
+            commands: shelf.handle(),
+            notes: shelf.handle(),
+            shelf: shelf.clone(),
+            is_retired: false,
+        }
+    }
+
+    /// Blocks. It takes the stored set in place of what it had.
+    pub fn load(&mut self, set: Set, notes: Vec<Note>) -> Result<(), Refusal> {
+        let mut marks = Vec::new();
+        (self.set, self.schema, self.sessions) = (set, Schema::default(), BTreeMap::new());
+        for note in notes {
+            match note {
+                Note::Progress(progress) => self.progress = progress,
+                Note::Schema(schema) => self.schema = schema,
+                Note::Catalog(catalog) => drop(self.view.catalog.send_replace(Arc::new(catalog))),
+                Note::Session(session) => drop(self.sessions.insert(session.node, session)),
+                Note::Mark(mark) => marks.push(mark),
+            }
+        }
+        let (mut keyspaces, now) = (BTreeMap::new(), self.progress.now());
+        for bucket in &self.schema.buckets {
+            let open = |handle: &mut Handle| self.shelf.keyspace(handle, set, bucket.id);
+            let keyspace = self.commands.blocking(open)?;
+            Replica(&mut self.commands).advance(&keyspace, now);
+            keyspaces.insert(bucket.id, keyspace);
+        }
+        self.marks = marks.iter().map(|mark| (mark.stamp, mark.end)).collect();
+        for mark in marks {
+            let found = keyspaces.get(&mark.bucket).zip(Key::new(&mark.key));
+            match found {
+                Some((keyspace, key)) if mark.is_lock => {
+                    keyspace.restore_lock(key, mark.cas, mark.end)
+                }
+                Some((keyspace, key)) => {
+                    Replica(&mut self.commands).enter(keyspace, now);
+                    (self.commands)
+                        .blocking(|handle| Replica(handle).restore_lease(key, mark.cas))?;
+                }
+                None => {}
+            }
+        }
+        *self.view.keyspaces.write() = keyspaces;
+        self.publish();
+        Ok(())
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn check_in_use(&self) -> Result<(), Stop> {
+        (!self.is_retired).then_some(()).ok_or(Stop::Retired)
+    }
+
+    /// It applies nothing more.
+    pub fn retire(&mut self) {
+        self.is_retired = true;
+    }
+
+    pub fn resume(&mut self) {
+        self.is_retired = false;
+    }
+
+    /// Its keyspaces and notes go with the shelf's garbage.
+    pub fn delete(&mut self) {
+        self.retire();
+        self.shelf.discard(self.set);
+    }
+
+    /// Blocks. Makes what it holds the first state of a new Raft group.
+    pub fn refound(
+        &mut self,
+        owner: CopyId,
+        position: Bytes,
+        catalog: Option<Catalog>,
+    ) -> Result<(), Refusal> {
+        let shelf = self.shelf.clone();
+        let section = shelf.log().section();
+        if let Some(catalog) = catalog {
+            self.set_catalog(catalog);
+        }
+        (self.progress.owner, self.progress.position) = (owner, position);
+        if let Err(cause) = self.write_notes() {
+            section.abandon(cause);
+            return Err(cause);
+        }
+        drop(section);
+        shelf.sync()
+    }
+
+    /// Returns a batch's outcomes, unless it came too late to be run or answered.
+    pub fn apply(
+        &mut self,
+        position: &Bytes,
+        proposal: Option<&Proposal>,
+        may_wait: bool,
+    ) -> Result<Option<Vec<Outcomes>>, Stop> {
+        let shelf = self.shelf.clone();
+        match may_wait {
+            true => self.commands.wait_on(Ticket::Disk),
+            false => self.commands.stop_waiting_for_disk(),
+        }
+        loop {
+            self.check_in_use()?;
+            let section = match may_wait {
+                true => shelf.log().section(),
+                false => shelf.log().try_section().ok_or(Stop::MustWait)?,
+            };
+            let outcome = proposal.map_or(Ok(None), |proposal| self.carry_out(proposal));
+            if outcome.is_ok() {
+                self.progress.position = position.clone();
+            }
+            if let Err(cause) = self.write_notes() {
+                section.abandon(cause);
+                return Err(Stop::Refused(cause));
+            }
+            drop(section);
+            shelf.log().write_if_much_is_queued();
+            self.publish();
+            match outcome {
+                Ok(outcomes) => return Ok(outcomes),
+                Err(Halt::Refused(refusal)) => return Err(Stop::Refused(refusal)),
+                Err(Halt::Waits(ticket)) if may_wait => self.commands.wait_on(ticket),
+                Err(Halt::Waits(_)) => return Err(Stop::MustWait),
+            }
+        }
+    }
+
+    fn carry_out(&mut self, proposal: &Proposal) -> Attempt<Option<Vec<Outcomes>>> {
+        let before = self.progress.now();
+        self.progress.time = self.progress.time.max(proposal.time);
+        if self.progress.now() > before {
+            self.pass_time();
+        }
+        match &proposal.motion {
+            Motion::Tick => Ok(None),
+            Motion::Schema(schema) => self.adopt(schema).map(|()| None),
+            Motion::Batch(batch) => self.run_batch(batch),
+        }
+    }
+
+    fn pass_time(&mut self) {
+        let now = self.progress.now();
+        for keyspace in self.view.keyspaces.read().values() {
+            Replica(&mut self.commands).advance(keyspace, now);
+        }
+        while let Some(mark) = self.marks.first_entry().filter(|mark| *mark.get() <= now) {
+            self.unwritten
+                .push((Mark::name(mark.remove_entry().0), None));
+        }
+        for session in self.sessions.values_mut() {
+            if now > session.time + OUTCOMES_KEPT_SECONDS && session.outcomes.take().is_some() {
+                let note = Note::Session(session.clone());
+                self.unwritten.push((note.name(), Some(note)));
+            }
+        }
+    }
+
+    /// Each step can be taken again, as nothing is written between them.
+    fn adopt(&mut self, schema: &Schema) -> Attempt<()> {
+        if schema.version <= self.schema.version {
+            return Ok(());
+        }
+        let (mut keyspaces, now) = (BTreeMap::new(), self.progress.now());
+        for new in &schema.buckets {
+            let keyspace = self.shelf.keyspace(&mut self.commands, self.set, new.id)?;
+            let (mut replica, old) = (Replica(&mut self.commands), self.schema.bucket(new.id));
+            if old.is_some_and(|old| old.flushed_in < new.flushed_in) {
+                replica.flush(&keyspace, None)?;
+            }
+            if let Some((_, due)) = new.delayed_flush
+                && old.is_none_or(|old| old.delayed_flush < new.delayed_flush)
+            {
+                replica.flush(&keyspace, Some(due))?;
+            }
+            replica.advance(&keyspace, now);
+            keyspaces.insert(new.id, keyspace);
+        }
+        for (bucket, keyspace) in self.view.keyspaces() {
+            if !keyspaces.contains_key(&bucket) {
+                Replica(&mut self.commands).drop_keyspace(&keyspace)?;
+            }
+        }
+        (*self.view.keyspaces.write(), self.schema) = (keyspaces, schema.clone());
+        self.note(Note::Schema(schema.clone()));
+        Ok(())
+    }
+
+    fn run_batch(&mut self, batch: &Batch) -> Attempt<Option<Vec<Outcomes>>> {
+        let last = self.sessions.entry(batch.node).or_default();
+        if batch.number < last.number || batch.number == last.number && last.outcomes.is_none() {
+            return Ok(None);
+        }
+        let (mut outcomes, mut ended) = match batch.number == last.number {
+            true => (last.outcomes.take().unwrap_or_default(), last.ended),
+            false => (Vec::new(), 0),
+        };
+        let size = |outcomes: &[Outcomes]| outcomes.iter().map(|it| it.bytes.len()).sum::<usize>();
+        let (mut halt, mut total) = (None, size(&outcomes[..ended]));
+        while let Some(task) = batch.tasks.get(ended).filter(|_| halt.is_none()) {
+            outcomes.resize_with(ended + 1, Outcomes::default);
+            match task {
+                _ if total >= BATCH_OUTCOMES => {}
+                Task::Commands(part) => halt = self.run_part(part, &mut outcomes[ended]).err(),
+                Task::Change(change) => {
+                    let mut catalog = Catalog::clone(&self.view.catalog.borrow());
+                    let changed = catalog.apply(change.clone(), self.progress.now());
+                    outcomes[ended]
+                        .push(&changed.map_or_else(Outcome::Refused, |()| Outcome::Done));
+                    self.set_catalog(catalog);
+                }
+            }
+            total += outcomes[ended].bytes.len();
+            ended += usize::from(halt.is_none());
+        }
+        let session = Session {
+            node: batch.node,
+            number: batch.number,
+            time: self.progress.now(),
+            outcomes: Some(outcomes.clone()),
+            ended,
+        };
+        self.note(Note::Session(session.clone()));
+        self.sessions.insert(batch.node, session);
+        halt.map_or(Ok(Some(outcomes)), Err)
+    }
+
+    fn run_part(&mut self, part: &Part, outcomes: &mut Outcomes) -> Attempt<()> {
+        let (keyspace, now) = (self.view.keyspace(part.bucket), self.progress.now());
+        if let Some(keyspace) = &keyspace {
+            Replica(&mut self.commands).enter(keyspace, now);
+        }
+        let mut rest = &part.commands[outcomes.consumed..];
+        while !rest.is_empty() {
+            let mut window = ArrayVec::<_, MAX_PREFETCH>::new();
+            while !window.is_full()
+                && let Some(Keyed { key, command }) = take(&mut rest)
+            {
+                window.push((Key::new(key).expect("a client's key"), command, rest.len()));
+            }
+            if window.len() > 1 {
+                self.commands.prefetch(window.iter().map(|(key, ..)| *key));
+            }
+            for (key, command, left) in &window {
+                if !make_way(&mut self.commands, part, outcomes) {
+                    return Ok(());
+                }
+                match keyspace
+                    .as_ref()
+                    .map(|_| self.run_command(part, *key, command, outcomes))
+                {
+                    None => outcomes.push(&Outcome::Refused(Refusal::NoSuchBucket)),
+                    Some(Err(Halt::Waits(Ticket::ReplyRoom(_)))) => return Ok(()),
+                    Some(ran) => ran?,
+                }
+                outcomes.consumed = part.commands.len() - left;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn run_command(
+        &mut self,
+        part: &Part,
+        key: Key,
+        command: &Command,
+        outcomes: &mut Outcomes,
+    ) -> Attempt<()> {
+        let stamp = self.progress.stamp.next().max(Stamp(self.progress.time));
+        let (room, now) = (
+            part.room.unwrap_or(ANY_ROOM) - outcomes.gain,
+            self.progress.now(),
+        );
+        Replica(&mut self.commands).set_terms(Terms {
+            stamp,
+            max_value: part.max_value,
+            room,
+        });
+        let seen = run(&mut self.commands, key, command, outcomes)?;
+        outcomes.gain += room - Replica(&mut self.commands).room();
+        self.progress.stamp = stamp;
+        let (cas, end, is_lock) = match (command, seen) {
+            (&Command::Lock(seconds), Some(seen)) => (seen.item_cas, lock_end(now, seconds), true),
+            (_, Some(seen)) if seen.fetched.won_lease => {
+                (seen.item_cas, now + LEASE_SECONDS, false)
+            }
+            (&Command::Unlock(cas), _) if outcomes.ends_with(&Outcome::Done) => {
+                self.marks.remove(&Stamp(cas));
+                self.unwritten.push((Mark::name(Stamp(cas)), None));
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        self.marks.insert(stamp, end);
+        let (bucket, key) = (part.bucket, key.bytes().to_vec());
+        self.note(Note::Mark(Mark {
+            stamp,
+            bucket,
+            key,
+            cas,
+            end,
+            is_lock,
+        }));
+        Ok(())
+    }
+
+    fn set_catalog(&mut self, catalog: Catalog) {
+        self.note(Note::Catalog(catalog.clone()));
+        self.view.catalog.send_replace(Arc::new(catalog));
+    }
+
+    fn note(&mut self, note: Note) {
+        self.unwritten.push((note.name(), Some(note)));
+    }
+
+    fn write_notes(&mut self) -> Result<(), Refusal> {
+        self.note(Note::Progress(self.progress.clone()));
+        (self.unwritten.drain(..)).try_for_each(|(name, note)| {
+            (self.shelf).write(&mut self.notes, self.set, &name, note.as_ref())
+        })
+    }
+
+    fn publish(&self) {
+        self.view.schema.store(self.schema.version, Relaxed);
+        self.view.now.store(self.progress.now(), Relaxed);
+        self.view.stamp.store(self.progress.stamp.0, Relaxed);
+    }
+}

@@ -1,0 +1,129 @@
+//! Running one command on a copy, whether it came through the log or not.
+
+use crate::cluster::command::{
+    Command, Found, LARGE_VALUE, Outcome, Outcomes, PART_OUTCOMES, Part,
+};
+use crate::engine::Handle;
+use crate::engine::subdoc::{Patch, PatchError};
+use crate::model::{Attempt, Fetched, Halt, Key, Refusal, Ticket};
+use crate::storage::memory::Item;
+
+/// What a command saw of the item that it read.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub item_cas: u64,
+    pub fetched: Fetched,
+    pub awaits_lease: bool,
+}
+
+/// Whether more of the part may run. If so, the handle is told how large a value it may return.
+pub fn make_way(handle: &mut Handle, part: &Part, outcomes: &Outcomes) -> bool {
+    let is_first = part.is_first && outcomes.consumed == 0;
+    handle.largest_reply = if is_first { usize::MAX } else { LARGE_VALUE };
+    outcomes.consumed < part.commands.len() && outcomes.bytes.len() < PART_OUTCOMES
+}
+
+/// Appends the outcome, unless the command has to wait or this node cannot carry it out.
+#[inline]
+pub fn run(
+    handle: &mut Handle,
+    key: Key,
+    command: &Command,
+    outcomes: &mut Outcomes,
+) -> Attempt<Option<Seen>> {
+    let (now, largest, start) = (handle.now(), handle.largest_reply, outcomes.bytes.len());
+    let mut seen = None;
+    let mut found = |item: &Item, fetched: Fetched, has_value: bool| {
+        let attributes = item.attributes();
+        outcomes.bytes.truncate(start);
+        outcomes.push(&Outcome::Found(Found {
+            value: if has_value { item.value() } else { b"" },
+            attributes,
+            fetched,
+            idle_seconds: item.idle_seconds(now),
+            was_fetched: item.was_fetched(),
+            is_leased: item.is_leased(),
+        }));
+        seen = Some(Seen {
+            item_cas: attributes.cas,
+            fetched,
+            awaits_lease: attributes.stale && !item.is_leased(),
+        });
+    };
+    let mut read = |item: &Item, cas| {
+        let fetched = Fetched {
+            cas,
+            old_expiry: Some(item.expiry()),
+            won_lease: false,
+        };
+        found(item, fetched, true)
+    };
+    let unless_absent = |hit: Option<()>| hit.ok_or(Halt::from(Refusal::NotFound));
+    let outcome = match *command {
+        Command::Get => handle.get(key, read).and_then(unless_absent).map(|()| None),
+        Command::Inspect => {
+            let look = |item: &Item, cas| match item.value().len() {
+                len if len > largest => Err(Halt::Waits(Ticket::ReplyRoom(len))),
+                _ => {
+                    read(item, cas);
+                    Ok(())
+                }
+            };
+            let hit = handle.inspect(key, look).and_then(Option::transpose);
+            hit.and_then(unless_absent).map(|()| None)
+        }
+        Command::Lock(seconds) => {
+            (handle.lock(key, seconds, |item| read(item, item.cas()))).map(|()| None)
+        }
+        Command::Fetch(fetch) => {
+            if fetch.ignores_value {
+                handle.largest_reply = usize::MAX;
+            }
+            let reply = |item: &Item, fetched| found(item, fetched, !fetch.ignores_value);
+            handle.fetch(key, fetch, reply).map(|()| None)
+        }
+        Command::Store(store) => handle.store(key, store).map(Outcome::Stored).map(Some),
+        Command::Count(count) => handle.count(key, count).map(Outcome::Counted).map(Some),
+        Command::Delete(if_cas) => handle.delete(key, if_cas).map(Outcome::Deleted).map(Some),
+        Command::Invalidate(how) => handle.invalidate(key, how).map(|()| Some(Outcome::Done)),
+        Command::Unlock(cas) => handle.unlock(key, cas).map(|()| Some(Outcome::Done)),
+        Command::Patch {
+            ref specs,
+            presence,
+            ttl,
+            keep_expiry,
+            if_cas,
+        } => {
+            let patch = Patch {
+                specs,
+                presence,
+                ttl,
+                keep_expiry,
+                if_cas,
+            };
+            handle.patch(key, patch).and_then(|patched| match patched {
+                Ok(patched) => Ok(Some(Outcome::Patched(Ok(patched)))),
+                Err(PatchError::Spec(failure)) => Ok(Some(Outcome::Patched(Err(failure)))),
+                Err(PatchError::NoRoom(_)) => Err(Refusal::ReserveExhausted.into()),
+            })
+        }
+    };
+    match outcome {
+        Ok(outcome) => outcome.iter().for_each(|outcome| outcomes.push(outcome)),
+        Err(Halt::Refused(refusal)) if !is_of_this_node(refusal) => {
+            outcomes.push(&Outcome::Refused(refusal))
+        }
+        Err(halt) => return Err(halt),
+    }
+    Ok(seen)
+}
+
+/// Whether another copy would not have met it.
+fn is_of_this_node(refusal: Refusal) -> bool {
+    use Refusal::*;
+    // A group knows its buckets before it runs anything, so one that is gone was on a replaced copy.
+    matches!(
+        refusal,
+        OutOfMemory | DiskFull | DiskFailed | ColdFiles(_) | ReserveExhausted | NoSuchBucket
+    )
+}

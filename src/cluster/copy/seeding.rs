@@ -1,0 +1,123 @@
+//! Making a single node's buckets the first copies of a cluster.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::machine::Machine;
+use super::notes::{Note, Progress};
+use super::shelf::Shelf;
+use super::transfer::Staging;
+use crate::cluster::catalog::{BucketSpec, Catalog, CopyId, GroupId, IndexSpec, Schema};
+use crate::cluster::command::{append, take};
+use crate::engine::{Admin, Engine, Handle, Keyspace, Replica, Scan};
+use crate::model::{DEFAULT_BUCKET, Expiry, ItemView, Key, Refusal, Selection, is_copy_name};
+
+/// The buckets that an engine has from its time as a single node.
+pub struct Founder {
+    handle: Handle,
+    buckets: Vec<Keyspace>,
+}
+
+impl Founder {
+    pub fn new(engine: &Arc<Engine>) -> Founder {
+        let mut handle = Handle::new(engine.clone());
+        let mut buckets = Replica(&mut handle).keyspaces();
+        buckets.retain(|bucket| !is_copy_name(&bucket.name()));
+        Founder { handle, buckets }
+    }
+
+    pub fn has_data(&self) -> bool {
+        self.buckets.iter().any(|bucket| {
+            let usage = bucket.usage();
+            *bucket.name() != *DEFAULT_BUCKET
+                || usage.items > 0
+                || usage.quota.is_some()
+                || !bucket.indexes().is_empty()
+        })
+    }
+
+    pub fn schema(&self) -> Schema {
+        let describe = |(id, bucket): (u64, &Keyspace)| BucketSpec {
+            id,
+            name: bucket.name().to_string(),
+            quota: bucket.usage().quota,
+            flushed_in: 0,
+            delayed_flush: Some((1, bucket.flush_time())).filter(|(_, due)| *due != Expiry::NEVER),
+            indexes: Vec::from_iter(bucket.indexes().iter().map(|index| IndexSpec {
+                name: index.name.clone(),
+                definition: index.definition.clone(),
+                defined_in: 1,
+            })),
+        };
+        let buckets = (0..).zip(&self.buckets).map(describe).collect();
+        Schema {
+            version: 1,
+            buckets,
+        }
+    }
+
+    /// Blocks. Deals the items out to new copies of `groups`, each with its owner and its first
+    /// position. After a crash it is done again for those that were not finished.
+    pub fn deal(
+        &mut self,
+        shelf: &Arc<Shelf>,
+        catalog: &Catalog,
+        groups: Vec<(GroupId, CopyId, Bytes)>,
+    ) -> Result<Vec<Machine>, Refusal> {
+        let mut stagings = Vec::from_iter(groups.iter().map(|it| Staging::new(shelf, it.0)));
+        for spec in &catalog.schema.buckets {
+            if self.handle.select(spec.name.as_bytes()).is_err() {
+                continue;
+            }
+            let (mut scan, mut found) = (Scan::items(Selection::All), Vec::new());
+            while !scan.is_done() {
+                found.clear();
+                (self.handle)
+                    .blocking(|handle| scan.step(handle, |it| append(&it.item, &mut found)))?;
+                let mut found = &found[..];
+                while let Some(item) = take::<ItemView>(&mut found) {
+                    let group =
+                        catalog.group_of(Key::new(item.key).expect("a stored key").partition());
+                    if let Ok(place) = groups.binary_search_by_key(&group, |it| it.0) {
+                        stagings[place].put(spec.id, item)?;
+                    }
+                }
+                shelf.log().write_if_much_is_queued();
+            }
+        }
+        let stamp = Replica(&mut self.handle).last_stamp();
+        let install = |((group, owner, position), mut staging): ((_, _, _), Staging)| {
+            let progress = Progress {
+                owner,
+                position,
+                time: 0,
+                stamp,
+            };
+            staging.notes = vec![
+                Note::Progress(progress),
+                Note::Schema(catalog.schema.clone()),
+            ];
+            let mut machine = Machine::empty(shelf, group, owner);
+            staging.install(&mut machine).map(|()| machine)
+        };
+        groups.into_iter().zip(stagings).map(install).collect()
+    }
+
+    /// Blocks. Once the copies hold everything, the buckets themselves go.
+    pub fn clear(mut self) -> Result<(), Refusal> {
+        for bucket in &self.buckets {
+            self.handle
+                .blocking(|handle| Replica(handle).drop_keyspace(bucket))?;
+        }
+        for index in self.handle_of_default().indexes() {
+            (self.handle).blocking(|handle| Admin(handle).drop_index(&index.name))?;
+        }
+        (self.handle).blocking(|handle| Admin(handle).set_quota(DEFAULT_BUCKET, None))
+    }
+
+    fn handle_of_default(&mut self) -> &Handle {
+        (self.handle.select(DEFAULT_BUCKET.as_bytes())).expect("it is never dropped");
+        &self.handle
+    }
+}

@@ -1,0 +1,188 @@
+//! The commands about whole buckets. On a cluster they change its catalog.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::database::by_bucket;
+use super::state::{Handle, Routing};
+use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
+use crate::engine::{Admin, Extractor, Index, Stat, Usage};
+use crate::model::{Attempt, DEFAULT_BUCKET, Refusal, Ttl, check_bucket_name};
+
+const BUILD_CHECK: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub struct IndexInfo {
+    pub name: String,
+    pub definition: String,
+    /// It is built, on every node that is up.
+    pub is_ready: bool,
+    /// Of what this node holds.
+    pub entries: usize,
+    pub memory: usize,
+    /// On a cluster, each copy has its own.
+    pub local: Option<Arc<Index>>,
+}
+
+impl IndexInfo {
+    fn of(index: Arc<Index>) -> IndexInfo {
+        IndexInfo {
+            name: index.name.clone(),
+            definition: index.definition.clone(),
+            is_ready: index.is_ready(),
+            entries: index.entry_count(),
+            memory: index.footprint(),
+            local: Some(index),
+        }
+    }
+}
+
+impl Handle {
+    pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
+        let Some(routing) = &self.routing else {
+            return self.local.flush(delay);
+        };
+        self.check_may_block()?;
+        self.note(Stat::CmdFlush);
+        match () {
+            () if delay.is_overlong_duration() => Err(Refusal::OverlongDuration.into()),
+            () if !self.engine().config().flush_enabled => Err(Refusal::FlushDisabled.into()),
+            () => {
+                self.await_catalog()?;
+                self.change(SchemaChange::Flush(routing.bucket_id()?, delay))
+            }
+        }
+    }
+
+    pub fn create_bucket(&mut self, name: &str) -> Attempt<()> {
+        if self.routing.is_none() {
+            return Admin(&mut self.local).create_bucket(name);
+        }
+        check_bucket_name(name)?;
+        self.change(SchemaChange::CreateBucket(name.into()))
+    }
+
+    pub fn drop_bucket(&mut self, name: &str) -> Attempt<()> {
+        match self.routing {
+            None => Admin(&mut self.local).drop_bucket(name),
+            Some(_) if name != DEFAULT_BUCKET && !self.engine().config().flush_enabled => {
+                Err(Refusal::DropDisabled.into())
+            }
+            Some(_) => self.change(SchemaChange::DropBucket(name.into())),
+        }
+    }
+
+    pub fn set_quota(&mut self, name: &str, bytes: Option<u64>) -> Attempt<()> {
+        match self.routing {
+            None => Admin(&mut self.local).set_quota(name, bytes),
+            Some(_) => self.change(SchemaChange::SetQuota(name.into(), bytes)),
+        }
+    }
+
+    /// Returns once it is built. If `may_go_on` fails first, it is dropped. Not for a network thread.
+    pub fn create_index<E: From<Refusal>>(
+        &mut self,
+        (name, definition): (&str, &str),
+        extractor: Box<dyn Extractor>,
+        mut may_go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(bucket) = self
+            .routing
+            .as_deref()
+            .map(Routing::bucket_id)
+            .transpose()?
+        else {
+            return Admin(&mut self.local).create_index((name, definition), extractor, may_go_on);
+        };
+        let change = SchemaChange::CreateIndex {
+            bucket,
+            name: name.into(),
+            definition: definition.into(),
+        };
+        self.blocking(|handle| handle.change(change.clone()))?;
+        loop {
+            let index = self.indexes().into_iter().find(|index| index.name == name);
+            if index.ok_or(Refusal::NoSuchIndex)?.is_ready {
+                return Ok(());
+            }
+            may_go_on().inspect_err(|_| _ = self.blocking(|handle| handle.drop_index(name)))?;
+            std::thread::sleep(BUILD_CHECK);
+        }
+    }
+
+    pub fn drop_index(&mut self, name: &str) -> Attempt<()> {
+        match &self.routing {
+            None => Admin(&mut self.local).drop_index(name),
+            Some(routing) => {
+                self.change(SchemaChange::DropIndex(routing.bucket_id()?, name.into()))
+            }
+        }
+    }
+
+    fn change(&self, change: SchemaChange) -> Attempt<()> {
+        let member = self.member().expect("only a cluster has a schema");
+        self.wait_for(member.change(Change::Schema(change)))
+    }
+
+    /// The bucket's indexes, including any that are not yet built.
+    pub fn indexes(&self) -> Vec<IndexInfo> {
+        let Some(Routing { member, chosen, .. }) = self.routing.as_deref() else {
+            return self
+                .local
+                .indexes()
+                .into_iter()
+                .map(IndexInfo::of)
+                .collect();
+        };
+        let catalog = member.catalog();
+        let Ok(bucket) = chosen.find(&catalog) else {
+            return Vec::new();
+        };
+        let keyspaces = member
+            .groups()
+            .into_iter()
+            .filter_map(|group| group.view.keyspace(bucket.id));
+        let here = Vec::from_iter(keyspaces.flat_map(|keyspace| keyspace.indexes()));
+        let describe = |spec: &IndexSpec| {
+            let parts = here.iter().filter(|index| index.name == spec.name);
+            IndexInfo {
+                name: spec.name.clone(),
+                definition: spec.definition.clone(),
+                is_ready: member.is_built(spec),
+                entries: parts.clone().map(|index| index.entry_count()).sum(),
+                memory: parts.map(|index| index.footprint()).sum(),
+                local: None,
+            }
+        };
+        bucket.indexes.iter().map(describe).collect()
+    }
+
+    /// Takes about `count` entries off one end of `span`, of an index on this node.
+    pub fn take_from_index(
+        &mut self,
+        index: &Index,
+        span: &mut Range<Vec<u8>>,
+        backwards: bool,
+        count: usize,
+    ) -> Result<Vec<Vec<u8>>, Refusal> {
+        self.local.take_from_index(index, span, backwards, count)
+    }
+
+    /// The most bytes of keys and values that the bucket may hold.
+    pub fn quota(&self) -> Option<u64> {
+        match &self.routing {
+            None => self.local.quota(),
+            Some(routing) => routing.chosen.find(&routing.member.catalog()).ok()?.quota,
+        }
+    }
+
+    /// Of every bucket, in alphabetical order. A cluster counts one copy of each item.
+    pub fn usage_by_bucket(&self) -> Attempt<Vec<(String, Usage)>> {
+        let Some(member) = self.member() else {
+            return Ok(self.engine().usage_by_bucket());
+        };
+        self.await_catalog()?;
+        Ok(by_bucket(member, self.wait_for(member.usage())?))
+    }
+}

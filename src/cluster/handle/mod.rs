@@ -1,0 +1,15 @@
+//! A client's way to the data. On a single node it is the engine's own handle and adds nothing. On a
+//! cluster each command goes to its group's leader.
+
+mod admin;
+mod database;
+mod items;
+mod scans;
+mod state;
+mod window;
+
+pub use admin::IndexInfo;
+pub use database::Database;
+pub use scans::{FirstKeys, Scan};
+pub use state::Handle;
+pub use window::{Chosen, Window};

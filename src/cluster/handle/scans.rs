@@ -1,0 +1,231 @@
+//! Going through a bucket. On a cluster that is one group after another, each on its leader.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+
+use super::state::Handle;
+use crate::cluster::catalog::{BucketId, GroupId, NodeId};
+use crate::cluster::command::{decode, take};
+use crate::cluster::member::{FirstPage, Member, WalkedItem};
+use crate::cluster::net::Walk;
+use crate::engine::{self, PartitionKeys, Scanned};
+use crate::model::{Attempt, Refusal, Selection};
+use crate::storage::memory::ItemHint;
+
+const STEP_ITEMS: usize = 256;
+const GROUPS_AT_ONCE: usize = 4;
+
+/// The pages of one walk through some groups.
+pub struct Pages {
+    member: Arc<Member>,
+    bucket: BucketId,
+    walk: Walk,
+    /// Those that have not been begun.
+    groups: Range<GroupId>,
+    cursor: Option<(NodeId, u64)>,
+}
+
+impl Pages {
+    /// `None` after the last. After a failure it must not be used again.
+    pub fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+        let member = &self.member;
+        let page = match self.cursor.take() {
+            Some(cursor) => member.block_on(member.walk_on(cursor))?,
+            None => match self.groups.next() {
+                Some(group) => {
+                    member.block_on(member.walk(group, self.bucket, self.walk.clone()))?
+                }
+                None => return Ok(None),
+            },
+        };
+        self.cursor = page.next;
+        Ok(Some(page.bytes))
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        self.cursor
+            .inspect(|&cursor| self.member.leave_walk(cursor));
+    }
+}
+
+impl Handle {
+    /// `None` on a single node. It asks for a thread that may block.
+    pub fn walk(&self, walk: impl FnOnce() -> Walk) -> Attempt<Option<Pages>> {
+        let Some(routing) = &self.routing else {
+            return Ok(None);
+        };
+        self.check_may_block()?;
+        self.await_catalog()?;
+        let (member, bucket) = (routing.member.clone(), routing.bucket_id()?);
+        let groups = member.catalog().data_groups();
+        Ok(Some(Pages {
+            member,
+            bucket,
+            walk: walk(),
+            groups,
+            cursor: None,
+        }))
+    }
+
+    pub fn keys_in_partition(
+        &mut self,
+        selection: &Selection,
+        partition: usize,
+    ) -> Attempt<PartitionKeys> {
+        let Some(mut pages) = self.walk(|| Walk::Partition {
+            selection: selection.clone(),
+            partition,
+        })?
+        else {
+            return self.local.keys_in_partition(selection, partition);
+        };
+        let group = pages.member.catalog().group_of(partition);
+        pages.groups = group..group + 1;
+        Ok(PartitionKeys::from_bytes(
+            &self.local,
+            pages.next()?.unwrap_or_default().into(),
+        )?)
+    }
+}
+
+/// As [`engine::Scan`]. On a cluster it leaves out long values, whose `value_len` then tells.
+pub struct Scan {
+    local: engine::Scan,
+    selection: Selection,
+    wants_values: bool,
+    /// With what is left of the page in hand.
+    remote: Option<(Pages, Bytes)>,
+    has_ended: bool,
+}
+
+impl Scan {
+    pub fn items(selection: Selection) -> Scan {
+        Scan::new(engine::Scan::items(selection.clone()), selection, true)
+    }
+
+    pub fn keys(selection: Selection) -> Scan {
+        Scan::new(engine::Scan::keys(selection.clone()), selection, false)
+    }
+
+    fn new(local: engine::Scan, selection: Selection, wants_values: bool) -> Scan {
+        Scan {
+            local,
+            selection,
+            wants_values,
+            remote: None,
+            has_ended: false,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.has_ended || self.local.is_done()
+    }
+
+    #[inline]
+    pub fn step(&mut self, handle: &mut Handle, mut visit: impl FnMut(Scanned)) -> Attempt<()> {
+        if self.remote.is_none() {
+            let walk = || Walk::Items {
+                selection: self.selection.clone(),
+                wants_values: self.wants_values,
+            };
+            self.remote = handle.walk(walk)?.map(|pages| (pages, Bytes::new()));
+        }
+        let Some((pages, page)) = &mut self.remote else {
+            return self.local.step(&mut handle.local, visit);
+        };
+        if page.is_empty() {
+            handle.check_may_block()?;
+            let next = pages.next()?;
+            (self.has_ended, *page) = (next.is_none(), next.unwrap_or_default());
+        }
+        let mut rest = &page[..];
+        for WalkedItem { item, value_len } in
+            std::iter::from_fn(|| take(&mut rest)).take(STEP_ITEMS)
+        {
+            visit(Scanned {
+                item,
+                value_len,
+                in_memory: None,
+            });
+        }
+        *page = page.slice(page.len() - rest.len()..);
+        Ok(())
+    }
+
+    pub fn foresee(&self, handle: &Handle, hints: &mut Vec<ItemHint>) {
+        if self.remote.is_none() {
+            self.local.foresee(&handle.local, hints);
+        }
+    }
+}
+
+type Keys = BTreeSet<Box<[u8]>>;
+
+/// As [`engine::FirstKeys`].
+pub struct FirstKeys {
+    local: engine::FirstKeys,
+    walk: Walk,
+    limit: usize,
+    /// Of all groups together.
+    remote: Option<(Keys, Option<usize>)>,
+}
+
+impl FirstKeys {
+    pub fn new(selection: Selection, limit: usize, counted: usize) -> FirstKeys {
+        FirstKeys {
+            local: engine::FirstKeys::new(selection.clone(), limit, counted),
+            walk: Walk::FirstKeys {
+                selection,
+                limit,
+                counted,
+            },
+            limit,
+            remote: None,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.remote.is_some() || self.local.is_done()
+    }
+
+    pub fn step(&mut self, handle: &mut Handle) -> Attempt<()> {
+        let Some(all) = handle.walk(|| self.walk.clone())? else {
+            return self.local.step(&mut handle.local);
+        };
+        let (mut keys, mut count) = (BTreeSet::new(), Some(0));
+        for groups in Vec::from_iter(all.groups.clone()).chunks(GROUPS_AT_ONCE) {
+            let walks = groups
+                .iter()
+                .map(|&group| all.member.walk(group, all.bucket, all.walk.clone()));
+            for page in handle.wait_for(try_join_all(walks))? {
+                let first: FirstPage = decode(&page.bytes);
+                count = count.zip(first.count).map(|(sum, more)| sum + more);
+                keys.extend(first.keys.iter().map(|key| Box::from(&key[..])));
+                while keys.len() > self.limit {
+                    keys.pop_last();
+                }
+            }
+        }
+        self.remote = Some((keys, count));
+        Ok(())
+    }
+
+    pub fn count(&self) -> Option<usize> {
+        self.remote
+            .as_ref()
+            .map_or(self.local.count(), |(_, count)| *count)
+    }
+
+    pub fn take_keys(&mut self) -> Keys {
+        match &mut self.remote {
+            Some((keys, _)) => std::mem::take(keys),
+            None => self.local.take_keys(),
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! One client's way into one bucket, and how it waits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::database::Database;
+use super::window::{Chosen, Window};
+use crate::cluster::catalog::BucketId;
+use crate::cluster::command::{Command, Effect};
+use crate::cluster::member::Member;
+use crate::engine::{self, Barrier, Engine, Stat};
+use crate::model::{Attempt, DEFAULT_BUCKET, Halt, Key, Refusal, Ticket};
+
+pub struct Handle {
+    /// On a cluster it holds no items, and only keeps the client's time, limits and statistics.
+    pub(super) local: engine::Handle,
+    pub(super) routing: Option<Box<Routing>>,
+}
+
+pub(super) struct Routing {
+    pub member: Arc<Member>,
+    pub chosen: Chosen,
+    max_value: usize,
+    window: Window,
+    mode: Mode,
+    /// The request that is running.
+    request: u64,
+    /// The outcomes of inspecting the keys that are expected next.
+    prefetched: VecDeque<(Box<[u8]>, Bytes)>,
+    /// The cluster has failed the request that is running.
+    pub setback: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Answering,
+    LookingAhead,
+    /// Each command waits for its outcome.
+    Blocking,
+}
+
+impl Handle {
+    /// In the default bucket.
+    pub fn new(database: &Database) -> Handle {
+        let routing = |member: &Arc<Member>| Routing {
+            member: member.clone(),
+            chosen: Chosen {
+                name: DEFAULT_BUCKET.into(),
+                id: None,
+            },
+            max_value: database.engine.config().max_value,
+            window: Window::default(),
+            mode: Mode::Answering,
+            request: 0,
+            prefetched: VecDeque::new(),
+            setback: None,
+        };
+        Handle {
+            local: engine::Handle::new(database.engine.clone()),
+            routing: database.cluster.as_ref().map(routing).map(Box::new),
+        }
+    }
+
+    /// Reads the clock. A client stays with its bucket's name, in case that is made again.
+    #[inline]
+    pub fn tick(&mut self) {
+        self.local.tick();
+        if let Some(routing) = &mut self.routing {
+            routing.chosen.id = None;
+        }
+    }
+
+    /// As [`Handle::tick`], but stays in a bucket that has been dropped.
+    pub fn read_clock(&mut self) {
+        self.local.read_clock();
+    }
+
+    /// Moves to another bucket, or stays if there is none of that name.
+    pub fn select(&mut self, name: &[u8]) -> Attempt<()> {
+        self.await_catalog()?;
+        let Some(routing) = &mut self.routing else {
+            return Ok(self.local.select(name)?);
+        };
+        let catalog = routing.member.catalog();
+        let bucket = catalog.schema.named(name).ok_or(Refusal::NoSuchBucket)?;
+        routing.chosen = Chosen {
+            name: bucket.name.as_str().into(),
+            id: Some(bucket.id),
+        };
+        Ok(())
+    }
+
+    /// Must come before anything is told of the buckets or their indexes.
+    pub fn await_catalog(&self) -> Attempt<()> {
+        match self.member().filter(|member| member.check_lease().is_err()) {
+            Some(member) => self.wait_for(member.await_lease()),
+            None => Ok(()),
+        }
+    }
+
+    /// For what is rare or slow: it asks for a thread that may block, and blocks there.
+    pub fn wait_for<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Attempt<T> {
+        self.check_may_block()?;
+        Ok(self
+            .member()
+            .expect("only a cluster is waited for")
+            .block_on(work)?)
+    }
+
+    /// On a cluster, asks for a thread that may block.
+    pub fn check_may_block(&self) -> Attempt<()> {
+        match self.routing.is_none() || self.local.may_wait() {
+            true => Ok(()),
+            false => Err(Halt::Waits(Ticket::Disk)),
+        }
+    }
+
+    /// Runs `command`, and again after each wait. Not for a network thread.
+    pub fn blocking<T>(
+        &mut self,
+        mut command: impl FnMut(&mut Handle) -> Attempt<T>,
+    ) -> Result<T, Refusal> {
+        loop {
+            match self.directly(&mut command) {
+                Ok(outcome) => return Ok(outcome),
+                Err(Halt::Refused(refusal)) => return Err(refusal),
+                Err(Halt::Waits(ticket)) => self.wait_on(ticket),
+            }
+        }
+    }
+
+    /// For work that is more than one command. On a cluster, each waits for its outcome.
+    #[inline]
+    pub fn directly<T>(&mut self, work: impl FnOnce(&mut Handle) -> Attempt<T>) -> Attempt<T> {
+        self.check_may_block()?;
+        let before = self.set_mode(Mode::Blocking);
+        let outcome = work(self);
+        self.set_mode(before);
+        outcome
+    }
+
+    /// Blocks until the command that was given `ticket` should run again.
+    pub fn wait_on(&mut self, ticket: Ticket) {
+        match (ticket, self.member().cloned()) {
+            (Ticket::Cluster, Some(member)) => member.block_on(self.exchange()),
+            _ => self.local.wait_on(ticket),
+        }
+    }
+
+    /// Waits out [`Ticket::Cluster`].
+    pub async fn exchange(&mut self) {
+        if let Some(Routing {
+            window,
+            member,
+            chosen,
+            max_value,
+            ..
+        }) = self.routing.as_deref_mut()
+        {
+            window.exchange(member, chosen, *max_value).await;
+        }
+    }
+
+    /// Says which request is about to run on a cluster. It has the same number each time it runs,
+    /// and a later one has a higher.
+    #[inline]
+    pub fn begin_request(&mut self, request: u64) {
+        if let Some(routing) = &mut self.routing {
+            (routing.request, routing.setback) = (request, None);
+            if routing.mode == Mode::Answering {
+                routing.window.advance_to(request);
+                routing.prefetched.clear();
+            }
+        }
+    }
+
+    /// While it looks ahead, requests only leave their commands to be sent with the one that waits.
+    pub fn look_ahead(&mut self, is_on: bool) {
+        self.set_mode(if is_on {
+            Mode::LookingAhead
+        } else {
+            Mode::Answering
+        });
+    }
+
+    pub fn has_room_ahead(&self) -> bool {
+        self.routing
+            .as_ref()
+            .is_some_and(|routing| routing.window.takes_more())
+    }
+
+    /// Why the cluster failed the request that has just run, if it did.
+    pub fn setback(&self) -> Option<Refusal> {
+        self.routing.as_ref()?.setback
+    }
+
+    #[inline]
+    fn set_mode(&mut self, mode: Mode) -> Mode {
+        (self.routing.as_mut()).map_or(mode, |routing| std::mem::replace(&mut routing.mode, mode))
+    }
+
+    /// Starts loading what commands on `keys` will need. On a cluster that takes a thread that may
+    /// block, and fetches them for [`Handle::inspect`] in one trip.
+    #[inline]
+    pub fn prefetch<'a>(&mut self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        match &mut self.routing {
+            None => self.local.prefetch(keys),
+            Some(routing) => routing.prefetch(keys),
+        }
+    }
+
+    #[inline]
+    pub fn member(&self) -> Option<&Arc<Member>> {
+        self.routing.as_ref().map(|routing| &routing.member)
+    }
+
+    /// Fails if the bucket has been dropped.
+    pub fn check_bucket(&self) -> Result<(), Refusal> {
+        match &self.routing {
+            None => self.local.check_bucket(),
+            Some(routing) => routing.bucket_id().map(drop),
+        }
+    }
+
+    pub fn bucket_name(&self) -> &str {
+        self.routing
+            .as_ref()
+            .map_or(self.local.bucket_name(), |routing| &routing.chosen.name)
+    }
+
+    #[inline]
+    pub fn stop_waiting_for_disk(&mut self) {
+        self.local.stop_waiting_for_disk();
+    }
+
+    /// What must be safe in the log before the outcomes so far are passed on. A cluster's outcomes
+    /// are safe when they come.
+    #[inline]
+    pub fn barrier(&mut self) -> &mut Barrier {
+        self.local.barrier()
+    }
+
+    /// A read of a larger value waits on [`Ticket::ReplyRoom`].
+    #[inline]
+    pub fn largest_reply(&self) -> usize {
+        self.local.largest_reply
+    }
+
+    pub fn limit_replies(&mut self, largest: usize) {
+        self.local.largest_reply = largest;
+    }
+
+    #[inline]
+    pub fn now(&self) -> u32 {
+        self.local.now()
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Engine {
+        self.local.engine()
+    }
+
+    /// The first half of a mutation token. A cluster's stamps never skip, so it has one for good.
+    #[inline]
+    pub fn run_id(&self) -> u64 {
+        self.member()
+            .map_or(self.engine().run_id(), |member| member.cluster_id())
+    }
+
+    #[inline]
+    pub fn note(&self, stat: Stat) {
+        self.note_amount(stat, 1);
+    }
+
+    #[inline]
+    pub fn note_amount(&self, stat: Stat, amount: usize) {
+        if !self.is_looking_ahead() {
+            self.local.note_amount(stat, amount);
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_looking_ahead(&self) -> bool {
+        self.routing
+            .as_ref()
+            .is_some_and(|routing| routing.mode == Mode::LookingAhead)
+    }
+}
+
+impl Routing {
+    pub fn bucket_id(&self) -> Result<BucketId, Refusal> {
+        Ok(self.chosen.find(&self.member.catalog())?.id)
+    }
+
+    /// Returns the encoded outcome.
+    #[inline]
+    pub fn ask(&mut self, key: Key, command: Command) -> Attempt<Bytes> {
+        match (self.mode, self.window.first()) {
+            (Mode::Blocking, _) => return Ok(self.ask_and_wait(key, command)),
+            (Mode::Answering, Some((request, outcome))) => {
+                debug_assert_eq!(
+                    request, self.request,
+                    "a request has the same command each time"
+                );
+                return outcome.cloned().ok_or(Halt::Waits(Ticket::Cluster));
+            }
+            _ => self.window.push(self.request, key, command),
+        }
+        Err(Halt::Waits(Ticket::Cluster))
+    }
+
+    fn ask_and_wait(&mut self, key: Key, command: Command) -> Bytes {
+        let place = self
+            .prefetched
+            .iter()
+            .position(|(other, _)| **other == *key.bytes());
+        match (&command, place) {
+            (Command::Inspect, Some(place)) => {
+                return self.prefetched.remove(place).expect("just found").1;
+            }
+            (_, Some(_)) if command.effect() != Effect::Reads => {
+                self.prefetched.retain(|it| *it.0 != *key.bytes())
+            }
+            _ => {}
+        }
+        let mut window = Window::default();
+        window.push(0, key, command);
+        self.member
+            .block_on(window.exchange(&self.member, &self.chosen, self.max_value));
+        window
+            .first()
+            .and_then(|(_, outcome)| outcome.cloned())
+            .expect("it has been answered")
+    }
+
+    fn prefetch<'a>(&mut self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        let mut window = Window::default();
+        (0..)
+            .zip(keys.clone())
+            .for_each(|(number, key)| window.push(number, key, Command::Inspect));
+        self.member
+            .block_on(window.exchange(&self.member, &self.chosen, self.max_value));
+        self.prefetched.clear();
+        for (number, key) in (0..).zip(keys) {
+            window.advance_to(number);
+            let outcome = window.first().and_then(|(_, outcome)| outcome.cloned());
+            self.prefetched
+                .extend(outcome.map(|outcome| (key.bytes().into(), outcome)));
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The commands that one client has on their way through a cluster.
+//!
+//! A connection's requests run twice. The first time, each only adds its command here. All are then
+//! sent at once, a part to each group, and the second time each finds its outcome.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+
+use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, GroupId};
+use crate::cluster::command::{Command, Effect, Keyed, Outcome, Outcomes, Part, append, encode};
+use crate::cluster::member::Member;
+use crate::model::{Key, PARTITIONS, Refusal};
+
+const MAX_COMMANDS: usize = 8192;
+const MAX_BYTES: usize = 1 << 20;
+/// No bucket has it, so each group answers as for one that has been dropped.
+const NO_BUCKET: BucketId = BucketId::MAX;
+
+/// The bucket that a client has chosen.
+#[derive(Clone)]
+pub struct Chosen {
+    pub name: Arc<str>,
+    /// Without it, the bucket is whichever has the name.
+    pub id: Option<BucketId>,
+}
+
+impl Chosen {
+    pub fn find<'a>(&self, catalog: &'a Catalog) -> Result<&'a BucketSpec, Refusal> {
+        let found = match self.id {
+            Some(id) => catalog.schema.bucket(id),
+            None => catalog.schema.named(self.name.as_bytes()),
+        };
+        found.ok_or(Refusal::NoSuchBucket)
+    }
+}
+
+#[derive(Default)]
+pub struct Window {
+    /// Each a [`Keyed`].
+    commands: Vec<u8>,
+    slots: VecDeque<Slot>,
+    was_sent: bool,
+}
+
+struct Slot {
+    /// Grows from one request to the next.
+    request: u64,
+    partition: usize,
+    effect: Effect,
+    command: Range<usize>,
+    outcome: Option<Bytes>,
+}
+
+/// Where a part goes, and whether through the log.
+type Route = (GroupId, bool);
+
+impl Window {
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn takes_more(&self) -> bool {
+        !self.was_sent && self.slots.len() < MAX_COMMANDS && self.commands.len() < MAX_BYTES
+    }
+
+    #[inline]
+    pub fn push(&mut self, request: u64, key: Key, command: Command) {
+        let (start, effect) = (self.commands.len(), command.effect());
+        append(
+            &Keyed {
+                key: key.bytes(),
+                command,
+            },
+            &mut self.commands,
+        );
+        let (partition, command) = (key.partition(), start..self.commands.len());
+        self.slots.push_back(Slot {
+            request,
+            partition,
+            effect,
+            command,
+            outcome: None,
+        });
+    }
+
+    /// Forgets the requests before this one.
+    #[inline]
+    pub fn advance_to(&mut self, request: u64) {
+        while self
+            .slots
+            .front()
+            .is_some_and(|slot| slot.request < request)
+        {
+            self.slots.pop_front();
+        }
+        if self.slots.is_empty() && self.was_sent {
+            *self = Window::default();
+        }
+    }
+
+    /// The first request, and its encoded [`Outcome`] if that has come.
+    #[inline]
+    pub fn first(&self) -> Option<(u64, Option<&Bytes>)> {
+        self.slots
+            .front()
+            .map(|slot| (slot.request, slot.outcome.as_ref()))
+    }
+
+    /// Returns once the first command has an outcome. Most others then have theirs too.
+    pub async fn exchange(&mut self, member: &Arc<Member>, chosen: &Chosen, max_value: usize) {
+        while self
+            .slots
+            .front()
+            .is_some_and(|first| first.outcome.is_none())
+        {
+            if let Err(refusal) = member.await_lease().await {
+                return self.refuse(0..self.slots.len(), refusal, member);
+            }
+            let catalog = member.catalog();
+            let bucket = chosen.find(&catalog).ok();
+            let routes = self.routes(&catalog, member);
+            let sending = routes.iter().map(|(&(group, is_logged), slots)| {
+                let part = Part {
+                    bucket: bucket.map_or(NO_BUCKET, |bucket| bucket.id),
+                    max_value,
+                    room: bucket.and_then(|bucket| member.room_in(bucket)),
+                    is_first: slots[0] == 0,
+                    commands: self.commands_of(slots),
+                };
+                let counters = &member.counters;
+                let counter = if member.leads(group) {
+                    &counters.commands_here
+                } else {
+                    &counters.commands_forwarded
+                };
+                counter.fetch_add(slots.len() as u64, Relaxed);
+                async move {
+                    match is_logged {
+                        true => member.write(group, part).await,
+                        false => member.read(group, part).await,
+                    }
+                }
+            });
+            let answers = join_all(Vec::from_iter(sending)).await;
+            for (slots, answer) in routes.into_values().zip(answers) {
+                match answer {
+                    Ok(outcomes) => self.fill(slots, outcomes),
+                    Err(refusal) => self.refuse(slots, refusal, member),
+                }
+            }
+        }
+    }
+
+    /// The first time, everything is sent. After that only the first command's part is, as
+    /// outcomes that nobody is ready for would pile up.
+    fn routes(&mut self, catalog: &Catalog, member: &Member) -> BTreeMap<Route, Vec<usize>> {
+        let is_again = std::mem::replace(&mut self.was_sent, true);
+        if !is_again {
+            self.order_reads_with_writes();
+        }
+        let route = |slot: &Slot| {
+            (
+                catalog.group_of(slot.partition),
+                slot.effect != Effect::Reads,
+            )
+        };
+        let (only, mut routes) = (
+            is_again.then(|| route(&self.slots[0])),
+            BTreeMap::<_, Vec<_>>::new(),
+        );
+        for (place, slot) in self.slots.iter().enumerate() {
+            if slot.outcome.is_none() && only.is_none_or(|only| only == route(slot)) {
+                routes.entry(route(slot)).or_default().push(place);
+            }
+        }
+        routes.retain(|&(group, _), slots| {
+            if let Err(refusal) = member.check_room(group) {
+                let writes = Vec::from_iter(
+                    slots.extract_if(.., |&mut it| self.slots[it].effect == Effect::Writes),
+                );
+                self.refuse(writes, refusal, member);
+            }
+            !slots.is_empty()
+        });
+        routes
+    }
+
+    /// A read keeps its place among the writes to its key by going through the log with them.
+    fn order_reads_with_writes(&mut self) {
+        let mut is_written = [false; PARTITIONS];
+        for slot in self
+            .slots
+            .iter()
+            .filter(|slot| slot.effect != Effect::Reads)
+        {
+            is_written[slot.partition] = true;
+        }
+        for slot in self
+            .slots
+            .iter_mut()
+            .filter(|slot| is_written[slot.partition])
+        {
+            slot.effect = slot.effect.max(Effect::Frees);
+        }
+    }
+
+    fn commands_of(&self, slots: &[usize]) -> Bytes {
+        let commands = slots
+            .iter()
+            .map(|&place| &self.commands[self.slots[place].command.clone()]);
+        let mut bytes = Vec::with_capacity(commands.clone().map(<[u8]>::len).sum());
+        commands.for_each(|command| bytes.extend_from_slice(command));
+        bytes.into()
+    }
+
+    fn fill(&mut self, slots: Vec<usize>, outcomes: Outcomes) {
+        let (mut slots, needs_log) = (slots.into_iter(), outcomes.next_needs_log);
+        for (outcome, place) in outcomes.split().zip(&mut slots) {
+            self.slots[place].outcome = Some(outcome);
+        }
+        // The reads after it go too, so that none of one key overtakes another.
+        for place in slots.filter(|_| needs_log) {
+            self.slots[place].effect = Effect::Frees;
+        }
+    }
+
+    fn refuse(
+        &mut self,
+        slots: impl IntoIterator<Item = usize>,
+        refusal: Refusal,
+        member: &Member,
+    ) {
+        let outcome = Bytes::from(encode(&Outcome::Refused(refusal)));
+        for place in slots {
+            self.slots[place].outcome.get_or_insert_with(|| {
+                match refusal {
+                    Refusal::OutcomeUnknown => {
+                        member.counters.unknown_outcomes.fetch_add(1, Relaxed)
+                    }
+                    Refusal::Unavailable(_) => member.counters.unavailable.fetch_add(1, Relaxed),
+                    _ => 0,
+                };
+                outcome.clone()
+            });
+        }
+    }
+}

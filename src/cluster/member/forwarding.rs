@@ -1,0 +1,128 @@
+//! Sending this node's writes to their groups.
+//!
+//! One batch at a time is on its way to each group, and what comes meanwhile makes the next. That
+//! keeps the entries full, keeps the writes in order, and leaves a group one batch to remember.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::state::{MAX_IN_FLIGHT, Member, Queued, no_majority};
+use crate::cluster::catalog::{BucketSpec, CATALOG_GROUP, Change, GroupId};
+use crate::cluster::command::{Batch, Outcome, Outcomes, Part, Task, decode};
+use crate::cluster::net::Question;
+use crate::engine::ANY_ROOM;
+use crate::model::Refusal;
+
+const BATCH_BYTES: usize = 1 << 20;
+
+impl Member {
+    /// Returns once a majority has synced the part and the leader has applied it.
+    pub async fn write(
+        self: &Arc<Member>,
+        group: GroupId,
+        part: Part,
+    ) -> Result<Outcomes, Refusal> {
+        let (bucket, has_quota) = (part.bucket, part.room.is_some());
+        let outcomes = self.submit(group, Task::Commands(part)).await?;
+        if has_quota {
+            *self.quota_use.lock().entry((bucket, group)).or_default() += outcomes.gain;
+        }
+        Ok(outcomes)
+    }
+
+    /// Returns once it is committed, which other nodes may not know yet.
+    pub(super) async fn submit_change(self: &Arc<Member>, change: Change) -> Result<(), Refusal> {
+        loop {
+            let outcomes = self
+                .submit(CATALOG_GROUP, Task::Change(change.clone()))
+                .await?;
+            match outcomes.split().next().as_deref().map(decode) {
+                Some(Outcome::Refused(refusal)) => return Err(refusal),
+                Some(_) => return Ok(()),
+                None => {}
+            }
+        }
+    }
+
+    /// What the bucket's quota has left, by the leaders' last reports and this node's writes since.
+    pub fn room_in(&self, bucket: &BucketSpec) -> Option<i64> {
+        let quota = i64::try_from(bucket.quota?)
+            .unwrap_or(i64::MAX)
+            .min(ANY_ROOM);
+        let figures = self.quota_use.lock();
+        let used = figures.range((bucket.id, 0)..=(bucket.id, GroupId::MAX));
+        Some(quota - used.map(|(_, bytes)| bytes).sum::<i64>())
+    }
+
+    /// Fails if too few of the group's voters have disk space for a write to be committed.
+    pub fn check_room(&self, group: GroupId) -> Result<(), Refusal> {
+        let is_full = self.full_groups.read().contains(&group);
+        (!is_full).then_some(()).ok_or(Refusal::DiskFull)
+    }
+
+    async fn submit(self: &Arc<Member>, group: GroupId, task: Task) -> Result<Outcomes, Refusal> {
+        let _room = self
+            .in_flight
+            .acquire_many(task.size().min(MAX_IN_FLIGHT) as u32)
+            .await;
+        let (done, outcomes) = oneshot::channel();
+        let start_forwarding = || {
+            // Each connection has one part in it at most.
+            let (queue, queued) = mpsc::unbounded_channel();
+            self.spawn(self.clone().forward(group, queued));
+            queue
+        };
+        let _ = self
+            .queues
+            .lock()
+            .entry(group)
+            .or_insert_with(start_forwarding)
+            .send((task, done));
+        outcomes.await.unwrap_or(Err(Refusal::OutcomeUnknown))
+    }
+
+    async fn forward(
+        self: Arc<Member>,
+        group: GroupId,
+        mut queued: mpsc::UnboundedReceiver<Queued>,
+    ) {
+        for number in 1.. {
+            let Some(first) = queued.recv().await else {
+                return;
+            };
+            let (mut size, mut taken) = (first.0.size(), vec![first]);
+            while size < BATCH_BYTES
+                && let Ok(next) = queued.try_recv()
+            {
+                size += next.0.size();
+                taken.push(next);
+            }
+            let (tasks, senders): (Vec<_>, Vec<_>) = taken.into_iter().unzip();
+            let batch = Batch {
+                node: self.id,
+                number: (self.incarnation, number),
+                tasks,
+            };
+            self.counters.batches.fetch_add(1, Relaxed);
+            match self.ask_for_outcomes(group, Question::Submit(batch)).await {
+                Ok(outcomes) => {
+                    senders
+                        .into_iter()
+                        .zip(outcomes)
+                        .for_each(|(to, it)| drop(to.send(Ok(it))));
+                }
+                Err(refusal) => {
+                    senders
+                        .into_iter()
+                        .for_each(|to| drop(to.send(Err(refusal))));
+                    // Those behind it would only wait as long again.
+                    while let Ok((_, to)) = queued.try_recv() {
+                        let _ = to.send(Err(no_majority(group)));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! One node's life in a cluster. [`Member`] is its state, and each other file adds one duty to it.
+//!
+//! It starts no thread and opens no socket. All its tasks run on the runtime that it is given.
+
+mod answering;
+mod asking;
+mod cursors;
+mod dialling;
+mod forwarding;
+mod founding;
+mod governing;
+mod identity;
+mod indexing;
+mod keeping;
+mod reporting;
+mod rescue;
+mod running;
+mod state;
+mod status;
+mod steering;
+mod upkeep;
+mod walking;
+
+pub use identity::Identity;
+pub use rescue::Rescue;
+pub use state::{ClusterConfig, Counters, Machinery, Member};
+pub use status::{CopyStatus, GroupStatus, NodeState, NodeStatus, Role, Status};
+pub use walking::{FirstPage, WalkedItem};

@@ -1,0 +1,170 @@
+//! Going through one group's part of a bucket, on its leader, for a reader on any node.
+//!
+//! A walk stays on the copy where it began. If that goes, the walk fails, and is never a silent part.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::cursors::Pages;
+use super::state::Member;
+use crate::cluster::catalog::{BucketId, GroupId, NodeId};
+use crate::cluster::command::append;
+use crate::cluster::copy::View;
+use crate::cluster::net::{Answer, Page, Question, Request, Response, Walk};
+use crate::engine::{FirstKeys, Handle, Replica, Scan};
+use crate::model::{ItemView, Refusal};
+
+/// A longer value is left out, and is read by its key if it is wanted.
+const LONGEST_WALKED_VALUE: usize = 16 << 10;
+/// A reader gives up on a node that has been out of reach for two of these.
+const PAGE_CHECK: Duration = Duration::from_secs(2);
+
+/// What a page of [`Walk::Items`] is a list of.
+#[derive(Serialize, Deserialize)]
+pub struct WalkedItem<'a> {
+    #[serde(borrow)]
+    pub item: ItemView<'a>,
+    pub value_len: usize,
+}
+
+/// The one page of [`Walk::FirstKeys`].
+#[derive(Default, Serialize, Deserialize)]
+pub struct FirstPage {
+    pub keys: Vec<Bytes>,
+    pub count: Option<usize>,
+}
+
+impl Member {
+    /// Returns the first page.
+    pub async fn walk(
+        self: &Arc<Member>,
+        group: GroupId,
+        bucket: BucketId,
+        walk: Walk,
+    ) -> Result<Page, Refusal> {
+        match self.ask(group, Question::Walk(bucket, walk)).await? {
+            Answer::Page(page) => page,
+            _ => unreachable!("a walk has pages"),
+        }
+    }
+
+    pub async fn walk_on(
+        self: &Arc<Member>,
+        (node, cursor): (NodeId, u64),
+    ) -> Result<Page, Refusal> {
+        let request = Request::NextPage(cursor);
+        let (mut call, mut misses) = (std::pin::pin!(self.call(Some(node), &request)), 0);
+        while misses < 2 {
+            match timeout(PAGE_CHECK, &mut call).await {
+                Ok(Ok(Response::Page(page))) => return page,
+                Ok(_) => break,
+                Err(_) if node == self.id || self.peers.route(node).is_some() => misses = 0,
+                Err(_) => misses += 1,
+            }
+        }
+        Err(Refusal::Interrupted)
+    }
+
+    pub fn leave_walk(self: &Arc<Member>, (node, cursor): (NodeId, u64)) {
+        let member = self.clone();
+        self.spawn(async move {
+            let _ = timeout(
+                PAGE_CHECK,
+                member.call(Some(node), &Request::CloseCursor(cursor)),
+            )
+            .await;
+        });
+    }
+
+    pub(super) async fn begin_walk(
+        &self,
+        reader: NodeId,
+        view: &View,
+        bucket: BucketId,
+        walk: Walk,
+    ) -> Result<Page, Refusal> {
+        let keyspace = view.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
+        let (cursor, mut pages) = self.cursors.open(reader)?;
+        let mut handle = Handle::new(self.on.engine.clone());
+        Replica(&mut handle).enter(&keyspace, view.now());
+        self.on.host.spawn_blocking(Box::new(move || {
+            let walked = walk_through(&mut handle, walk, &mut pages);
+            // A keyspace that went meanwhile has seemed to end early.
+            pages.finish(walked.and(handle.check_bucket().map_err(|_| Refusal::Interrupted)));
+        }));
+        self.next_page(cursor).await
+    }
+
+    pub(super) async fn next_page(&self, cursor: u64) -> Result<Page, Refusal> {
+        let (bytes, is_last) = self.cursors.next(cursor).await?;
+        Ok(Page {
+            bytes,
+            next: (!is_last).then_some((self.id, cursor)),
+        })
+    }
+}
+
+fn walk_through(handle: &mut Handle, walk: Walk, pages: &mut Pages) -> Result<(), Refusal> {
+    match walk {
+        Walk::Items {
+            selection,
+            wants_values,
+        } => {
+            let mut scan = if wants_values {
+                Scan::items(selection)
+            } else {
+                Scan::keys(selection)
+            };
+            while !scan.is_done() {
+                handle.blocking(|handle| {
+                    scan.step(handle, |found| {
+                        let is_sent = wants_values && found.value_len <= LONGEST_WALKED_VALUE;
+                        let item = ItemView {
+                            value: if is_sent { found.item.value } else { b"" },
+                            ..found.item
+                        };
+                        append(
+                            &WalkedItem {
+                                item,
+                                value_len: found.value_len,
+                            },
+                            &mut pages.bytes,
+                        );
+                    })
+                })?;
+                pages.turn_if_full()?;
+            }
+        }
+        Walk::FirstKeys {
+            selection,
+            limit,
+            counted,
+        } => {
+            let mut first = FirstKeys::new(selection, limit, counted);
+            while !first.is_done() {
+                handle.blocking(|handle| first.step(handle))?;
+                pages.turn_if_full()?;
+            }
+            let keys = first.take_keys().into_iter().map(Bytes::from).collect();
+            append(
+                &FirstPage {
+                    keys,
+                    count: first.count(),
+                },
+                &mut pages.bytes,
+            );
+        }
+        Walk::Partition {
+            selection,
+            partition,
+        } => {
+            let keys = handle.blocking(|handle| handle.keys_in_partition(&selection, partition))?;
+            pages.bytes.extend_from_slice(keys.as_bytes());
+        }
+    }
+    Ok(())
+}

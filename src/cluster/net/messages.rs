@@ -1,0 +1,88 @@
+//! All that one node can ask of another. A new kind goes at the end of its `enum`.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::report::Report;
+use crate::cluster::catalog::{BucketId, Catalog, CopyId, GroupId, NodeId};
+use crate::cluster::command::{Batch, Outcomes, Part};
+use crate::cluster::raft::{Letter, Receipt};
+use crate::engine::Usage;
+use crate::model::{Refusal, Selection};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Request {
+    /// It gets no response.
+    Report(Report),
+    Letter(GroupId, CopyId, Letter),
+    /// For a group's leader, once the group has at least this version of the schema.
+    Ask(GroupId, u64, Question),
+    /// For whatever catalog the node has. Any is committed, so a later one can be taken from anyone.
+    Catalog,
+    NextPage(u64),
+    CloseCursor(u64),
+    /// To be passed on to a node that the sender cannot reach.
+    Relay(NodeId, Box<Request>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Response {
+    Receipt(Option<Receipt>),
+    Answer(Answer),
+    Catalog(Catalog),
+    Page(Result<Page, Refusal>),
+    /// A relayed request got no response.
+    Lost,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Question {
+    Submit(Batch),
+    Read(Part),
+    /// With the version of the catalog that the asker has.
+    Renew(u64),
+    /// Only waits for the schema.
+    Nothing,
+    Usage,
+    Walk(BucketId, Walk),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// It does not lead, or not yet. It has done nothing.
+    NotNow,
+    /// It stopped leading, and the batch may still be committed.
+    Unsure,
+    /// With the group's version of the schema. `None` for a batch that came too late.
+    Outcomes(u64, Option<Vec<Outcomes>>),
+    /// With the catalog, if it is later than the asker's.
+    Renewed(Option<Catalog>),
+    Done,
+    Usage(Vec<(BucketId, Usage)>),
+    Page(Result<Page, Refusal>),
+}
+
+/// Work on one group's part of a bucket, whose result comes back a page at a time.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Walk {
+    Items {
+        selection: Selection,
+        wants_values: bool,
+    },
+    FirstKeys {
+        selection: Selection,
+        limit: usize,
+        counted: usize,
+    },
+    Partition {
+        selection: Selection,
+        partition: usize,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Page {
+    pub bytes: Bytes,
+    /// The node and the cursor that have the next.
+    pub next: Option<(NodeId, u64)>,
+}

@@ -1,0 +1,55 @@
+//! Running the text commands that are about the cluster. Each is answered with one line.
+
+use std::sync::Arc;
+
+use super::reply::{BAD_FORMAT, Failure};
+use crate::cluster::{Handle, Member};
+use crate::model::{Halt, Refusal};
+
+const NO_CLUSTER: &str = "CLIENT_ERROR this server is not a node of a cluster";
+const NO_SUCH_NODE: &str =
+    "CLIENT_ERROR no node has that address; give it as the cluster's status does";
+
+fn member(handle: &Handle) -> Result<&Arc<Member>, Failure> {
+    Ok(handle.member().ok_or(NO_CLUSTER)?)
+}
+
+fn json_line(word: &str, value: &impl serde::Serialize) -> String {
+    format!(
+        "{word} {}",
+        serde_json::to_string(value).expect("plain data")
+    )
+}
+
+pub fn status(handle: &Handle) -> Result<String, Failure> {
+    Ok(json_line("CLUSTER", &member(handle)?.status()))
+}
+
+pub fn remove(handle: &Handle, address: &[u8]) -> Result<&'static str, Failure> {
+    match handle.wait_for(member(handle)?.remove(&String::from_utf8_lossy(address))) {
+        Ok(()) => Ok("OK"),
+        Err(Halt::Refused(Refusal::NotFound)) => Err(NO_SUCH_NODE.into()),
+        Err(halt) => Err(halt.into()),
+    }
+}
+
+/// Without `confirm`, it only says what would be done.
+pub fn recover(handle: &Handle, word: &[u8]) -> Result<String, Failure> {
+    let (member, is_confirmed) = (member(handle)?, word == b"confirm");
+    if !is_confirmed && !word.is_empty() {
+        return Err(BAD_FORMAT.into());
+    }
+    Ok(
+        match handle.wait_for(async { Ok(member.rescue(is_confirmed).await) })? {
+            Ok(rescue) => json_line(
+                if is_confirmed {
+                    "RECOVERED"
+                } else {
+                    "WOULD_RECOVER"
+                },
+                &rescue,
+            ),
+            Err(cause) => format!("CLIENT_ERROR {cause}"),
+        },
+    )
+}
