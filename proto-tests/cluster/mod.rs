@@ -1,3 +1,4 @@
+mod couchbase;
 mod failover;
 mod journal;
 mod journal_model;

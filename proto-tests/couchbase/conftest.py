@@ -22,9 +22,10 @@ HOST = "127.0.0.1"
 class Server:
     """A tallyd with a folder of its own. Leaving it closes its clients and kills it."""
 
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, env=None):
         self.folder, self.flags = folder, [str(flag) for flag in flags]
         self.binary = os.path.abspath(os.environ["TALLYD_BINARY"])
+        self.env = env or {}
         self.clients = ExitStack()
         self.start()
 
@@ -42,7 +43,7 @@ class Server:
             if limit and "--cache" not in self.flags:
                 command += ["-m", limit]
             self.process = subprocess.Popen(
-                command, cwd=self.folder, stderr=stderr, env={}
+                command, cwd=self.folder, stderr=stderr, env=self.env
             )
         while not (
             data := re.search(r"listening on \S+:(\d+)\s", text := log.read_text())

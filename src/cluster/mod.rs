@@ -23,7 +23,7 @@ mod net;
 pub mod planner;
 pub mod raft;
 
-pub use handle::{Chosen, Database, FirstKeys, Handle, IndexInfo, Scan, Window};
+pub use handle::{Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, Window};
 pub use host::{Host, Stream};
 pub use member::{
     ClusterConfig, CopyStatus, Counters, GroupStatus, Identity, Machinery, Member, NodeState,

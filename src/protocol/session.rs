@@ -1,6 +1,7 @@
 //! One connection's conversation. Its first byte picks the dialect.
 
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::access::Admission;
 use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
@@ -60,6 +61,17 @@ impl Session {
     /// Waits out [`Ticket::Cluster`].
     pub async fn exchange(&mut self) {
         self.client.handle.exchange().await;
+    }
+
+    /// Ready with what the server has to say unasked, which must be sent between two replies.
+    #[inline]
+    pub fn poll_push(&mut self, context: &mut Context) -> Poll<Vec<u8>> {
+        let Speaking::Binary(binary) = &mut self.speaking else {
+            return Poll::Pending;
+        };
+        let packet = std::task::ready!(binary.poll_push(&self.client, context));
+        (self.client.handle).note_amount(Stat::BytesWritten, packet.len());
+        Poll::Ready(packet)
     }
 
     /// With a limit, running pauses at that much output, and a request for a larger value is put

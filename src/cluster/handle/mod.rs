@@ -4,12 +4,14 @@
 mod admin;
 mod database;
 mod items;
+mod replicas;
 mod scans;
 mod state;
 mod window;
 
 pub use admin::IndexInfo;
 pub use database::Database;
+pub use replicas::Observed;
 pub use scans::{FirstKeys, Scan};
 pub use state::Handle;
 pub use window::{Chosen, Window};

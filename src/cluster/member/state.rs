@@ -204,6 +204,12 @@ impl Member {
         self.catalog.borrow().clone()
     }
 
+    /// Ready once the node has a later catalog than it has now.
+    pub fn next_catalog(&self) -> impl Future<Output = ()> + use<> {
+        let mut catalogs = self.catalog.subscribe();
+        async move { drop(catalogs.changed().await) }
+    }
+
     pub fn cluster_id(&self) -> u64 {
         self.catalog.borrow().cluster
     }

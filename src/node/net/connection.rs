@@ -52,6 +52,8 @@ enum Read {
     },
     /// Nothing more can be read until the connection's allowance is this many bytes.
     NeedsMemory(usize),
+    /// This is to be sent first, though nobody has asked for it.
+    Push(Vec<u8>),
     End,
 }
 
@@ -88,6 +90,10 @@ pub async fn serve(
                 connection.raise_allowance(bytes).await;
                 continue;
             }
+            Read::Push(packet) => {
+                connection.send(packet).await?;
+                continue;
+            }
             Read::End => return Ok(()),
         };
         let start = Instant::now();
@@ -113,6 +119,9 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
     }
 
     fn poll_read(&mut self, context: &mut Context) -> Poll<io::Result<Read>> {
+        if let Poll::Ready(packet) = self.session().poll_push(context) {
+            return Poll::Ready(Ok(Read::Push(packet)));
+        }
         let unfinished = self.input.len();
         let most = if unfinished <= UNCHARGED {
             self.allowance.piece(buffers::LARGEST_SHARED)

@@ -1,13 +1,16 @@
 //! Running binary requests. Those about one item go on to `items.rs`.
 
+use std::task::{Context, Poll};
+
 use bytes::Buf;
 
 use super::decode::{self, BinaryRequest, Rejection, ServerPacket};
+use super::push::Subscription;
 use super::reply::Reply;
 use super::scan::Scans;
 use super::table::ServerCommand;
 use super::wire::{Header, Status};
-use super::{cluster, items, sasl};
+use super::{hello, items, map, replicas, sasl};
 use crate::engine::Stat;
 use crate::model::{Key, Refusal, Ttl};
 use crate::protocol::client_state::ClientState;
@@ -23,6 +26,9 @@ pub struct Binary {
     /// A login that is between its two steps.
     pending_login: Option<Box<Scram>>,
     scans: Scans,
+    has_selected_bucket: bool,
+    /// It starts when the client asks for the map, and so never before a login.
+    subscription: Option<Subscription>,
 }
 
 impl Dialect for Binary {
@@ -79,6 +85,14 @@ impl Dialect for Binary {
 }
 
 impl Binary {
+    #[inline]
+    pub fn poll_push(&mut self, client: &ClientState, context: &mut Context) -> Poll<Vec<u8>> {
+        match &mut self.subscription {
+            Some(subscription) => subscription.poll(client, self.has_selected_bucket, context),
+            None => Poll::Pending,
+        }
+    }
+
     fn on_server(
         &mut self,
         packet: ServerPacket,
@@ -134,12 +148,13 @@ impl Binary {
             }
             Hello => {
                 let agreed;
-                (client.features, agreed) = cluster::hello(value, client);
+                (client.features, agreed) = hello::agree(value, client);
+                self.subscription.take_if(|_| !client.features.map_push);
                 reply.success(0, &agreed);
             }
             SelectBucket => match client.handle.select(key) {
                 Ok(()) => {
-                    self.scans = Scans::default();
+                    (self.scans, self.has_selected_bucket) = (Scans::default(), true);
                     reply.done();
                 }
                 Err(halt) => match halt.refusal()? {
@@ -147,10 +162,24 @@ impl Binary {
                     absent @ Refusal::NoSuchBucket => {
                         reply.error(Status::NoAccess, &absent.to_string())
                     }
+                    // On this one they try another node, and on most others they give up.
+                    outage @ Refusal::Unavailable(_) if client.features.said_hello => {
+                        reply.error(Status::NotFound, &outage.to_string())
+                    }
                     refusal => reply.refusal(refusal),
                 },
             },
-            ClusterConfig => reply.success(0, cluster::config(client).as_bytes()),
+            ClusterConfig => {
+                if self.subscription.is_none() {
+                    self.subscription = Subscription::new(client);
+                }
+                reply.success(0, map::current(client).to_string().as_bytes());
+            }
+            Observe => {
+                if let Err(halt) = replicas::observe(packet, &client.handle, &mut reply) {
+                    reply.refusal(halt.refusal()?);
+                }
+            }
             CollectionId => match value {
                 b"_default._default" | b"." => reply.packet(Status::Success, 0, &[0; 12], b""),
                 _ => reply.error(Status::NotSupported, "named collections are not supported"),

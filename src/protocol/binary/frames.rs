@@ -7,7 +7,7 @@ const KEEP_EXPIRY: u8 = 5;
 
 #[derive(Clone, Copy, Default)]
 pub struct Frames {
-    /// On one node, every level means synced.
+    /// Every level means synced: on a cluster, by a majority of the copies.
     pub durable: bool,
     pub keeps_expiry: bool,
 }

@@ -4,9 +4,9 @@ use bytes::{Buf, BufMut};
 
 use super::decode::ItemPacket;
 use super::reply::Reply;
-use super::subdoc;
 use super::table::ItemCommand;
 use super::wire::{DO_NOT_CREATE, Status};
+use super::{replicas, subdoc};
 use crate::cluster::Handle;
 use crate::model::{
     Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket, Ttl,
@@ -39,6 +39,10 @@ fn run_any(
 ) -> Result<(), Ticket> {
     let handle = &mut client.handle;
     let mut reply = Reply::to(&packet, out).with(client.features, handle.run_id());
+    if packet.is_durable() && handle.lacks_copies(key) {
+        reply.error(Status::DurabilityImpossible, "the key has too few copies");
+        return Ok(());
+    }
     match attempt(packet, key, handle, &mut reply) {
         Err(halt) => reply.refusal(halt.refusal()?),
         Ok(()) if packet.is_durable() => handle.barrier().require_sync(),
@@ -50,8 +54,8 @@ fn run_any(
 #[inline]
 fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     use ItemCommand::{
-        Decrement, Delete, Get, GetAndLock, GetAndTouch, GetAndTouchWithKey, GetMeta, GetWithKey,
-        Increment, SubdocLookup, SubdocMutate, Touch, Unlock,
+        Decrement, Delete, Get, GetAndLock, GetAndTouch, GetAndTouchWithKey, GetMeta, GetReplica,
+        GetWithKey, Increment, SubdocLookup, SubdocMutate, Touch, Unlock,
     };
     let cas = packet.header().cas;
     let (mut extras, _, value) = packet.parts();
@@ -117,6 +121,7 @@ fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply)
             handle.unlock(key, cas)?;
             reply.done();
         }
+        GetReplica => replicas::get(key, handle, reply)?,
         GetMeta => get_meta(extras == [2], key, handle, reply)?,
         SubdocLookup => subdoc::look_up(packet, key, handle, reply)?,
         SubdocMutate => subdoc::mutate(packet, key, handle, reply)?,

@@ -1,10 +1,13 @@
 //! The binary dialect: memcached's, and Couchbase's additions to it.
 
-mod cluster;
 mod decode;
 mod dialect;
 mod frames;
+mod hello;
 mod items;
+mod map;
+mod push;
+mod replicas;
 mod reply;
 mod sasl;
 mod scan;

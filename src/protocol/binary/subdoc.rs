@@ -20,6 +20,7 @@ use crate::model::{Attempt, Attributes, Halt, Key, Ticket, Ttl};
 // Flags of a request.
 const CREATE_IF_ABSENT: u8 = 0x01;
 const CREATE_ONLY: u8 = 0x02;
+const FROM_REPLICA: u8 = 0x20;
 
 // Flags of a spec.
 const CREATE_PARENTS: u8 = 0x01;
@@ -44,7 +45,7 @@ const BAD_SPECS: Error = Error::Request(
 );
 const UNSUPPORTED: Error = Error::Request(
     Status::NotSupported,
-    "stored extended attributes, macros, replicas and deleted items are not supported",
+    "stored extended attributes, macros and deleted items are not supported",
 );
 
 impl From<PatchError> for Error {
@@ -99,13 +100,13 @@ fn try_look_up(
     reply: &mut Reply,
 ) -> Result<(), Error> {
     let (extras, _, body) = packet.parts();
-    if !matches!(extras, [] | [0]) {
+    if !matches!(extras, [] | [0 | FROM_REPLICA]) {
         return Err(UNSUPPORTED);
     }
     let specs = decode_list(body, decode_lookup)?;
     let is_parsed = specs.iter().any(LookupSpec::needs_json);
     let (max_value, room) = (handle.engine().config().max_value, handle.largest_reply());
-    let outcome = handle.read_document(key, is_parsed, |value, attributes| {
+    let read = |value: &[u8], attributes: Attributes| {
         // The answers borrow from the value, so their size is known before any is copied.
         let document = Document::new(value);
         let answer = |spec: &LookupSpec| match spec.is_virtual {
@@ -139,7 +140,11 @@ fn try_look_up(
             put_answer(answer.as_ref().err().copied(), text, out);
         }
         Ok(())
-    })?;
+    };
+    let outcome = match extras {
+        [FROM_REPLICA] => handle.read_replica(key, is_parsed, read)?,
+        _ => handle.read_document(key, is_parsed, read)?,
+    };
     outcome.map_err(Error::NoRoom)
 }
 

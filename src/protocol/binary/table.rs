@@ -24,6 +24,7 @@ const fn row(opcode: Opcode) -> Row {
         Op::GetQ         => item(Get,                  &[0],          NoValue,  QUIET, Read),
         Op::GetK         => item(GetWithKey,           &[0],          NoValue,  LOUD,  Read),
         Op::GetKQ        => item(GetWithKey,           &[0],          NoValue,  QUIET, Read),
+        Op::GetReplica   => item(GetReplica,           &[0],          NoValue,  LOUD,  Read),
         Op::GetMeta      => item(GetMeta,              &[0, 1],       NoValue,  LOUD,  Read),
         Op::SubdocLookup => item(SubdocLookup,         &[0, 1],       AnyValue, LOUD,  Read),
         Op::SubdocMutate => item(SubdocMutate,         &[0, 1, 4, 5], AnyValue, LOUD,  Write),
@@ -65,6 +66,7 @@ const fn row(opcode: Opcode) -> Row {
         Op::SelectBucket  => server(SelectBucket,  &[0],     Key,      NoValue,     LOUD,  Read),
         Op::ClusterConfig => server(ClusterConfig, &[0, 16], NoKey,    NoValue,     LOUD,  Read),
         Op::CollectionId  => server(CollectionId,  &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
+        Op::Observe       => server(Observe,       &[0],     NoKey,    Bytes(8, 8), LOUD,  Read),
         Op::ScanCreate    => server(SCAN_CREATE,   &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
         Op::ScanContinue  => server(SCAN_CONTINUE, &[28],    NoKey,    NoValue,     LOUD,  Read),
         Op::ScanCancel    => server(SCAN_CANCEL,   &[16],    NoKey,    NoValue,     LOUD,  Read),
@@ -97,6 +99,7 @@ pub enum Command {
 pub enum ItemCommand {
     Get,
     GetWithKey,
+    GetReplica,
     GetMeta,
     Store(StoreMode),
     Increment,
@@ -125,6 +128,7 @@ pub enum ServerCommand {
     SelectBucket,
     ClusterConfig,
     CollectionId,
+    Observe,
     Scan(ScanCommand),
     Flush,
 }

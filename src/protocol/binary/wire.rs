@@ -7,6 +7,9 @@ pub const REQUEST_MAGIC: u8 = 0x80;
 /// A request whose key length is one byte, after one for the length of its framing extras.
 pub const FRAMED_REQUEST_MAGIC: u8 = 0x08;
 pub const REPLY_MAGIC: u8 = 0x81;
+/// A packet that the server sends unasked, and its one opcode.
+pub const SERVER_REQUEST_MAGIC: u8 = 0x82;
+pub const MAP_CHANGED: u8 = 0x01;
 
 /// As a counter's expiry: fail on an absent key instead of creating it.
 pub const DO_NOT_CREATE: u32 = u32::MAX;
@@ -50,7 +53,9 @@ pub enum Opcode {
     SaslStep = 0x22,
     GatK = 0x23,
     GatKQ = 0x24,
+    GetReplica = 0x83,
     SelectBucket = 0x89,
+    Observe = 0x91,
     GetAndLock = 0x94,
     Unlock = 0x95,
     GetMeta = 0xa0,
@@ -101,7 +106,7 @@ pub struct Header {
     pub opcode: u8,
     pub key_len: u16,
     pub extras_len: u8,
-    /// A request has a partition here instead. Only a range scan uses it.
+    /// A request has a partition here instead. Only a range scan and an observation use it.
     pub status: u16,
     pub body_len: u32,
     pub opaque: u32,
