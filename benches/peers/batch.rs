@@ -82,6 +82,7 @@ impl Batch {
                 self.missed.extend(&self.events[self.answered..]);
                 self.complete = true;
             }
+            (_, Reply::End) if self.answered == self.events.len() => self.complete = true,
             (Verb::Incr, Reply::Number(number)) => {
                 let event = self.next_event()?;
                 ensure!(

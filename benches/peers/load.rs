@@ -15,7 +15,7 @@ use nix::time::ClockId;
 use crate::batch::Batch;
 use crate::dialect::{Dialect, Verb};
 use crate::events::Event;
-use crate::server::Server;
+use crate::server::Target;
 
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Holds the replies to the largest multiget, so that one `read` can take them all.
@@ -72,7 +72,7 @@ impl Load {
     /// operation. A connection stops when it is given none.
     pub fn run(
         &self,
-        server: &Server,
+        server: &dyn Target,
         mut choose: impl FnMut(usize, &mut Vec<Event>),
     ) -> Result<Sample> {
         let mut poll = Poll::new()?;
@@ -83,7 +83,7 @@ impl Load {
         let mut latency_nanos = Histogram::new(3)?;
         let (mut events, mut misses) = (0, 0);
 
-        let (server_cpu, load_cpu) = (server.cpu_time()?, own_cpu_time()?);
+        let (server_cpu, load_cpu) = (server.total_cpu_time()?, own_cpu_time()?);
         let started = Instant::now();
         let mut begin = |index, connection: &mut Connection| -> Result<bool> {
             connection.batch.events.clear();
@@ -131,7 +131,7 @@ impl Load {
             events,
             misses,
             elapsed: started.elapsed(),
-            server_cpu: server.cpu_time()? - server_cpu,
+            server_cpu: server.total_cpu_time()? - server_cpu,
             load_cpu: own_cpu_time()? - load_cpu,
             latency_nanos,
         })
@@ -176,8 +176,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(server: &Server, dialect: Dialect, poll: &Poll, token: Token) -> Result<Self> {
-        let socket = std::net::TcpStream::connect(server.address)?;
+    pub fn open(server: &dyn Target, dialect: Dialect, poll: &Poll, token: Token) -> Result<Self> {
+        let socket = std::net::TcpStream::connect(server.address_for(token.0))?;
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
         let mut socket = TcpStream::from_std(socket);

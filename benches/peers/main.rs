@@ -3,6 +3,7 @@
 //! Tables go to stdout as Markdown, and progress to stderr.
 
 mod batch;
+mod cluster;
 mod cold;
 mod console;
 mod contenders;
@@ -49,6 +50,7 @@ fn main() -> Result<()> {
         footprint::measure_growth,
         recovery::measure,
         cold::measure,
+        cluster::measure,
     ] {
         outcome = outcome.and_then(|()| measure(&contenders, cores, &options, &mut results));
     }

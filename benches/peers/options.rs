@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+use crate::cluster;
 use crate::cold::{COLD, COLD_START, LOG_FILES};
 use crate::console::CONSOLE;
 use crate::contenders::CONTENDERS;
@@ -58,6 +59,10 @@ pub struct Options {
     /// Events to store under -m 256, rounded up to a multiple of 16,000
     #[arg(long, default_value = "100000000")]
     pub cold_events: NonZeroUsize,
+
+    /// How long a cluster is kept at full load while its elections are counted
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
+    pub soak_seconds: Duration,
 
     /// JSON Lines files, with `level` and `time` fields, whose size on disk is measured
     #[arg(long, value_delimiter = ',')]
@@ -138,6 +143,9 @@ fn workload_names() -> PossibleValuesParser {
         LOG_FILES,
         CONSOLE,
     ];
+    let others = others
+        .into_iter()
+        .chain(cluster::WORK.map(|(name, _)| name));
     PossibleValuesParser::new(events.chain(queries).chain(others).chain(mixes))
 }
 

@@ -117,7 +117,7 @@ pub fn print_singles(results: &Results) {
         vec![work.into(), what.clone(), shown, target]
     };
     print_table(
-        "Beyond memory",
+        "Figures with no peer",
         &["Work", "Measure"],
         &["Figure", "Target"],
         results.singles.iter().map(row),

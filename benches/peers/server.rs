@@ -64,6 +64,18 @@ pub struct Server {
 impl Server {
     /// Returns once the server answers, with the caller pinned to the load's core.
     pub fn start(contender: &Installed, megabytes: u64, cores: Cores) -> Result<Self> {
+        let mut server = Self::launch(contender, megabytes, cores, |_| ())?;
+        server.wait_until_answering()?;
+        Ok(server)
+    }
+
+    /// Returns at once, as a node of a cluster answers only once its peers are there.
+    pub fn launch(
+        contender: &Installed,
+        megabytes: u64,
+        cores: Cores,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
         let (address, http_address) = free_addresses()?;
         // Under `target`, because the system's temporary folder may be in memory.
         fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
@@ -82,8 +94,9 @@ impl Server {
         let mut command = Command::new(&contender.program);
         command.args(arguments).stdin(Stdio::null());
         command.stdout(log.try_clone()?).stderr(log);
+        adjust(&mut command);
 
-        let mut server = Self {
+        let server = Self {
             address,
             http_address,
             dialect: contender.spec.dialect,
@@ -92,7 +105,6 @@ impl Server {
             command,
             scratch,
         };
-        server.wait_until_answering()?;
         eprintln!("  {}: pid {} on {address}", contender.name(), server.pid());
         Ok(server)
     }
@@ -104,6 +116,10 @@ impl Server {
         self.process = spawn(&mut self.command, self.cores)?;
         self.wait_until_answering()?;
         Ok(started.elapsed())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(self.pid(), signal)?)
     }
 
     fn kill(&mut self) -> Result<()> {
@@ -119,7 +135,7 @@ impl Server {
         Ok(())
     }
 
-    fn wait_until_answering(&mut self) -> Result<()> {
+    pub fn wait_until_answering(&mut self) -> Result<()> {
         let started = Instant::now();
         while !self.answers().unwrap_or(false) {
             ensure!(
@@ -135,12 +151,17 @@ impl Server {
     /// An open port is not enough: Valkey listens while it loads, and refuses commands.
     fn answers(&self) -> io::Result<bool> {
         let (request, expected) = self.dialect.probe();
+        Ok(self.ask(request)? == expected)
+    }
+
+    /// The first line of the reply.
+    pub fn ask(&self, request: &str) -> io::Result<String> {
         let mut socket = TcpStream::connect(self.address)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.write_all(request.as_bytes())?;
         let mut reply = String::new();
         BufReader::new(socket).read_line(&mut reply)?;
-        Ok(reply == expected)
+        Ok(reply)
     }
 
     /// Lets a forked rewrite of the log finish, so that it does not slow what is measured next.
@@ -210,6 +231,23 @@ impl Server {
     }
 }
 
+/// What a load is sent to: one server, or several.
+pub trait Target {
+    fn address_for(&self, connection: usize) -> SocketAddr;
+
+    fn total_cpu_time(&self) -> Result<Duration>;
+}
+
+impl Target for Server {
+    fn address_for(&self, _: usize) -> SocketAddr {
+        self.address
+    }
+
+    fn total_cpu_time(&self) -> Result<Duration> {
+        self.cpu_time()
+    }
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
         // This fails only if the server is already gone.
@@ -217,7 +255,7 @@ impl Drop for Server {
     }
 }
 
-fn free_addresses() -> Result<(SocketAddr, SocketAddr)> {
+pub fn free_addresses() -> Result<(SocketAddr, SocketAddr)> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let (first, second) = (bind()?, bind()?);
     Ok((first.local_addr()?, second.local_addr()?))

@@ -1,5 +1,6 @@
 //! The ratios that the report prints, and what each should reach.
 
+use crate::cluster::{TALLYD_CLUSTER, VALKEY_REPLICATED};
 use crate::contenders::{
     EARLIER, EARLIER_CACHE, MEMCACHED, TALLYD, TALLYD_CACHE, TALLYD_EVERYSEC, VALKEY_ALWAYS,
     VALKEY_EVERYSEC,
@@ -46,6 +47,8 @@ pub const RATIOS: &[Ratio] = &[
     Ratio::new("cold-neighbours",    CPU,          TALLYD,          MEMCACHED,          Some(1.0)),
     Ratio::new("cold-last-ten",      CPU,          TALLYD,          MEMCACHED,          Some(0.5)),
     Ratio::new("cold-random",        CPU,          TALLYD,          MEMCACHED,          None),
+    Ratio::new("cluster-ingest",     THROUGHPUT,   TALLYD_CLUSTER,  VALKEY_REPLICATED,  Some(2.0)),
+    Ratio::new("cluster-ingest",     THROUGHPUT,   TALLYD_CLUSTER,  VALKEY_ALWAYS,      Some(0.7)),
     Ratio::new("scan",               QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("group-by",           QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("top-ten",            QUERY_TIME,   TALLYD,          SQLITE,             None),

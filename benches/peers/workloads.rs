@@ -10,7 +10,7 @@ use fastrand::Rng;
 use crate::dialect::{Dialect, Verb};
 use crate::events::{EVENTS_PER_HOUR, Event, Events, WRITERS};
 use crate::load::{Load, Operation, Sample};
-use crate::server::Server;
+use crate::server::Target;
 
 pub const INGEST: Workload = Workload::new("ingest", Pattern::Fill, 32);
 
@@ -78,13 +78,13 @@ impl Workload {
 
 /// A server whose counters are set, ready for the workloads.
 pub struct Session<'a> {
-    server: &'a Server,
+    server: &'a dyn Target,
     dialect: Dialect,
     events: &'a Events,
 }
 
 impl<'a> Session<'a> {
-    pub fn open(server: &'a Server, dialect: Dialect, events: &'a Events) -> Result<Self> {
+    pub fn open(server: &'a dyn Target, dialect: Dialect, events: &'a Events) -> Result<Self> {
         let load = Load {
             dialect,
             connections: WRITERS,
@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
     }
 
     /// For a server that was opened before.
-    pub fn resume(server: &'a Server, dialect: Dialect, events: &'a Events) -> Self {
+    pub fn resume(server: &'a dyn Target, dialect: Dialect, events: &'a Events) -> Self {
         Self {
             server,
             dialect,

@@ -15,6 +15,8 @@ pub enum Dialect {
     Binary,
     Text,
     Resp,
+    /// Each batch of writes ends with a wait until the primary and a replica have synced it.
+    RespWithMajority,
 }
 
 /// What a batch does with each of its events.
@@ -50,6 +52,7 @@ impl Dialect {
             Self::Binary => binary::encode(verb, events, out),
             Self::Text => text::encode(verb, events, out),
             Self::Resp => resp::encode(verb, events, out),
+            Self::RespWithMajority => resp::encode_with_wait(verb, events, out),
         }
     }
 
@@ -60,6 +63,7 @@ impl Dialect {
             Self::Binary => binary::decode(input),
             Self::Text => text::decode(input),
             Self::Resp => resp::decode(input),
+            Self::RespWithMajority => resp::decode_with_wait(input),
         }
     }
 
@@ -67,13 +71,17 @@ impl Dialect {
     pub fn probe(self) -> (&'static str, &'static str) {
         match self {
             Self::Binary | Self::Text => ("get probe\r\n", "END\r\n"),
-            Self::Resp => ("GET probe\r\n", "$-1\r\n"),
+            Self::Resp | Self::RespWithMajority => ("GET probe\r\n", "$-1\r\n"),
         }
     }
 
     /// Whether the replies finish with [`Reply::End`] rather than with one for the last event.
     pub fn marks_end(self, verb: Verb) -> bool {
-        verb == Verb::MultiGet && self != Self::Resp
+        match self {
+            Self::Binary | Self::Text => verb == Verb::MultiGet,
+            Self::Resp => false,
+            Self::RespWithMajority => true,
+        }
     }
 }
 

@@ -41,6 +41,24 @@ pub fn encode(verb: Verb, events: &[Event], out: &mut Vec<u8>) {
     }
 }
 
+/// For writes only.
+pub fn encode_with_wait(verb: Verb, events: &[Event], out: &mut Vec<u8>) {
+    encode(verb, events, out);
+    out.extend_from_slice(b"*4\r\n$7\r\nWAITAOF\r\n$1\r\n1\r\n$1\r\n1\r\n$1\r\n0\r\n");
+}
+
+/// `WAITAOF` answers with how many logs have the writes: its own, and those of replicas.
+#[inline(always)]
+pub fn decode_with_wait(input: &[u8]) -> Decoded<'_> {
+    const LEN: usize = b"*2\r\n:1\r\n:1\r\n".len();
+    match input.first_chunk::<LEN>() {
+        _ if !input.starts_with(b"*") => decode(input),
+        None => Ok(None),
+        Some(b"*2\r\n:1\r\n:1\r\n" | b"*2\r\n:1\r\n:2\r\n") => Ok(Some((Reply::End, LEN))),
+        Some(reply) => bail!("unexpected reply `{}`", reply.escape_ascii()),
+    }
+}
+
 fn write_length(marker: u8, len: usize, out: &mut Vec<u8>) {
     out.push(marker);
     write_decimal(len, out);
