@@ -4,7 +4,7 @@ use tallyd::engine::{Admin, Handle};
 use tallyd::model::{
     Attributes, Fetch, ItemChange, ItemView, Key, Mutation, Stamp, Store, StoreMode, Ttl,
 };
-use tallyd::storage::log::{Burden, Fsync, Origin, Priority, Record, survey};
+use tallyd::storage::log::{Burden, Fsync, Priority, Record, survey};
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::workload::{START, Workload, items_in, recover};
@@ -81,7 +81,7 @@ fn a_touch_or_an_append_logs_only_what_changed() {
 }
 
 #[test]
-fn extended_attributes_tombstones_origins_and_groups_come_back() {
+fn extended_attributes_and_tombstones_come_back() {
     let workload = Workload::new(0, Fsync::Always, Faults::default());
     let put = |key, value, deleted| {
         let attributes = Attributes {
@@ -96,14 +96,7 @@ fn extended_attributes_tombstones_origins_and_groups_come_back() {
             xattrs: b"attributes",
             attributes,
         };
-        Record {
-            continues: !deleted,
-            origin: Some(Origin {
-                group: 255,
-                index: 1 << 40,
-            }),
-            ..Record::new(0, Stamp(1), Mutation::Item(ItemChange::Put(content)))
-        }
+        Record::new(0, Stamp(1), Mutation::Item(ItemChange::Put(content)))
     };
     let records = [put(b"k", b"value", false), put(b"gone", b"", true)];
     let encoded = records.map(|record| record.encode());

@@ -126,11 +126,9 @@ impl Outcomes {
         frame(outcome, &mut self.bytes);
     }
 
-    /// Only for an outcome that no other can end like.
-    pub fn ends_with(&self, outcome: &Outcome) -> bool {
-        let mut framed = Vec::new();
-        frame(outcome, &mut framed);
-        self.bytes.ends_with(&framed)
+    /// The one that was pushed when the bytes had this length.
+    pub fn at(&self, start: usize) -> Outcome<'_> {
+        decode(&self.bytes[start + size_of::<u32>()..])
     }
 
     pub fn split(self) -> impl Iterator<Item = Bytes> {

@@ -349,6 +349,7 @@ impl Machine {
             max_value: part.max_value,
             room,
         });
+        let start = outcomes.bytes.len();
         let seen = run(&mut self.commands, key, command, outcomes)?;
         outcomes.gain += room - Replica(&mut self.commands).room();
         self.progress.stamp = stamp;
@@ -357,7 +358,7 @@ impl Machine {
             (_, Some(seen)) if seen.fetched.won_lease => {
                 (seen.item_cas, now + LEASE_SECONDS, false)
             }
-            (&Command::Unlock(cas), _) if outcomes.ends_with(&Outcome::Done) => {
+            (&Command::Unlock(cas), _) if matches!(outcomes.at(start), Outcome::Done) => {
                 self.marks.remove(&Stamp(cas));
                 self.unwritten.push((Mark::name(Stamp(cas)), None));
                 return Ok(());

@@ -28,7 +28,7 @@ pub use disk::{Disk, File, is_out_of_space};
 pub use error::OpenError;
 pub use folder::Folder;
 pub use queue::Lsn;
-pub use record::{Encoded, Origin, RECORD_HEADER_LEN, Record, Records};
+pub use record::{Encoded, RECORD_HEADER_LEN, Record, Records};
 pub use recovery::{Place, Survey, commit_to_format, survey};
 pub use repair::{Loss, REPAIR_MARK, Repair, is_marked_repaired, mark_repaired, repair};
 pub use signal::Signal;

@@ -14,10 +14,9 @@ pub const RECORD_HEADER_LEN: usize = 23;
 const CHECKSUM_LEN: usize = 4;
 const SIZE_END: usize = CHECKSUM_LEN + 4;
 /// With every optional field of a fixed length.
-pub(super) const LONGEST_HEADER: usize = RECORD_HEADER_LEN + 38;
+pub(super) const LONGEST_HEADER: usize = RECORD_HEADER_LEN + 28;
 
 // Set in the kind's byte.
-const CONTINUES: u8 = 0x20;
 const DELETED: u8 = 0x40;
 const STALE: u8 = 0x80;
 
@@ -26,9 +25,8 @@ const CAS: u8 = 1 << 0;
 const FLAGS: u8 = 1 << 1;
 const EXPIRY: u8 = 1 << 2;
 const BASE: u8 = 1 << 3;
-const ORIGIN: u8 = 1 << 4;
 const XATTRS: u8 = 1 << 5;
-const KNOWN_FIELDS: u8 = (1 << 6) - 1;
+const KNOWN_FIELDS: u8 = CAS | FLAGS | EXPIRY | BASE | XATTRS;
 
 #[derive(Clone, Copy, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
@@ -53,16 +51,6 @@ pub struct Record<'a> {
     pub keyspace: u32,
     pub stamp: Stamp,
     pub mutation: Mutation<'a>,
-    /// It and the next record are one change, to be kept or lost together.
-    pub continues: bool,
-    pub origin: Option<Origin>,
-}
-
-/// The replicated entry that a record came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Origin {
-    pub group: u16,
-    pub index: u64,
 }
 
 /// A mutation spread over the fields that all kinds share.
@@ -236,8 +224,6 @@ impl<'a> Record<'a> {
             keyspace,
             stamp,
             mutation,
-            continues: false,
-            origin: None,
         }
     }
 
@@ -274,10 +260,6 @@ impl<'a> Record<'a> {
             &attributes.expiry.0.to_le_bytes(),
         );
         put(BASE, base.is_some(), &base.unwrap_or(0).to_le_bytes());
-        if let Some(Origin { group, index }) = self.origin {
-            put(ORIGIN, true, &group.to_le_bytes());
-            put(ORIGIN, true, &index.to_le_bytes());
-        }
         put(
             XATTRS,
             !content.xattrs.is_empty(),
@@ -285,9 +267,7 @@ impl<'a> Record<'a> {
         );
         let header_len = LONGEST_HEADER - optional.len();
         let size = header_len + content.xattrs.len() + content.key.len() + content.value.len();
-        let marks = (u8::from(attributes.stale) * STALE)
-            | (u8::from(attributes.deleted) * DELETED)
-            | (u8::from(self.continues) * CONTINUES);
+        let marks = (u8::from(attributes.stale) * STALE) | (u8::from(attributes.deleted) * DELETED);
         fixed.put_u32_le(0);
         fixed.put_u32_le(size as u32);
         fixed.put_slice(&[kind as u8 | marks, present, content.key.len() as u8]);
@@ -322,12 +302,11 @@ impl<'a> Record<'a> {
             deleted: kind & DELETED != 0,
         };
         let base = take(BASE, 8)?;
-        let origin = take(ORIGIN, 2)?.zip(take(ORIGIN, 8)?);
         let xattrs_len = take(XATTRS, 4)?.unwrap_or(0);
         let (xattrs, rest) = rest.split_at_checked(xattrs_len as usize)?;
         let (key, value) = rest.split_at_checked(key_len.into())?;
         let fields = Fields {
-            kind: Kind::from_repr(kind & !(STALE | DELETED | CONTINUES))?,
+            kind: Kind::from_repr(kind & !(STALE | DELETED))?,
             content: ItemView {
                 key,
                 value,
@@ -340,11 +319,6 @@ impl<'a> Record<'a> {
             keyspace,
             stamp,
             mutation: fields.mutation()?,
-            continues: kind & CONTINUES != 0,
-            origin: origin.map(|(group, index)| Origin {
-                group: group as u16,
-                index,
-            }),
         };
         (present & !KNOWN_FIELDS == 0 && record.is_understood()).then_some((record, size))
     }

@@ -277,7 +277,7 @@ impl Rewrite {
     fn push(&mut self, record: Record) -> Result<(), OpenError> {
         self.history.note(record);
         record.encode().write(&mut self.records);
-        if self.records.len() >= BLOCK && !record.continues {
+        if self.records.len() >= BLOCK {
             self.write_batch(false)?;
         }
         Ok(())
