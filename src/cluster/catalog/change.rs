@@ -1,5 +1,7 @@
 //! The commands of the catalog's group.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::map::{Catalog, CopyId, GroupId, NodeId, NodeInfo, Seat};
@@ -44,7 +46,9 @@ impl Catalog {
             }
             Change::Remove(node) => {
                 let stays = |(id, seat): &(&NodeId, &Seat)| **id != node && !seat.is_leaving;
-                let staying = self.nodes.iter().filter(stays).count();
+                // A node that has come back empty has two seats, until the old one is given up.
+                let staying = self.nodes.iter().filter(stays);
+                let staying = BTreeSet::from_iter(staying.map(|(_, it)| &it.info.address)).len();
                 let seat = self.nodes.get_mut(&node).ok_or(Refusal::NotFound)?;
                 if staying < COPIES {
                     return Err(Refusal::TooFewNodes);
