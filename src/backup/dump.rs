@@ -53,7 +53,7 @@ impl Dumper {
 
     /// Roughly how many items a dump will hold.
     pub fn expected_items(&mut self) -> Result<u64, Error> {
-        Ok(self.reader.stat("curr_items")?)
+        Ok(self.reader.item_count()?)
     }
 
     /// Writes a whole dump, and returns the number of items. `progress` gets the number so far.

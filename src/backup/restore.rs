@@ -74,8 +74,8 @@ impl Restorer {
     pub fn has_items(&mut self, bucket: &str) -> Result<bool, Error> {
         let options = self.options.in_bucket(bucket);
         let first_keys = || Listing::start(&options)?.next_keys();
-        // The stat counts every bucket, and items that have expired but are not yet removed.
-        Ok(self.reader.stat("curr_items")? > 0 && with_failover(&options, first_keys)?.is_some())
+        // The count covers every bucket, and items that have expired but are not yet removed.
+        Ok(self.reader.item_count()? > 0 && with_failover(&options, first_keys)?.is_some())
     }
 
     /// How many items the server has evicted. A cache reports no error when it evicts.

@@ -6,6 +6,7 @@ mod options;
 mod program;
 mod signals;
 mod streams;
+mod table;
 
 use std::env;
 use std::ffi::OsString;
@@ -19,7 +20,8 @@ use clap_complete::Shell;
 
 use commands::memcached::{self, Memcached};
 use commands::{
-    bucket, check, compact, counts, demo, dump, health, ingest, last, query, restore, serve,
+    bucket, check, cluster, compact, counts, demo, dump, health, ingest, last, query, restore,
+    serve,
 };
 use options::connect::ConnectArgs;
 use options::{Options, environment};
@@ -31,6 +33,8 @@ Examples:
     tallyd
   Serve the network, with a login:
     tallyd -l 0.0.0.0 -Y users.txt --data-dir /var/lib/tallyd -m 8g
+  Found a cluster, with the same TALLYD_CLUSTER_SECRET on a, b and c:
+    tallyd -l 0.0.0.0 -Y users.txt --cluster-port 7000 --peers a:7000,b:7000,c:7000
   Stand in for memcached:
     tallyd memcached -m 512 -c 4096 -I 5m
   Store events and count them:
@@ -72,7 +76,10 @@ enum Command {
     /// List, create, limit or drop buckets
     #[command(subcommand)]
     Bucket(bucket::Command),
-    /// Shrink a running server's data to its smallest form on disk
+    /// Show a cluster, wait for it, remove a node, or recover from a lost majority
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Shrink a running server's data to its smallest form on disk; in a cluster, one node's
     Compact(ConnectArgs),
     /// Show the console on a throwaway server with made-up events
     Demo(demo::Args),
@@ -140,6 +147,7 @@ impl Invocation {
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
                 Command::Bucket(command) => bucket::run(command),
+                Command::Cluster(command) => cluster::run(command),
                 Command::Compact(connect) => compact::run(connect),
                 Command::Demo(args) => demo::run(args),
                 Command::Check(args) => check::run(args),

@@ -19,6 +19,11 @@ pub fn note(message: impl Display) {
     let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
+/// Writes a line to stdout.
+pub fn say(message: impl Display) -> anyhow::Result<()> {
+    check_output(writeln!(io::stdout(), "{message}"))
+}
+
 /// Reports a failure to print. It is none if the reader has left, as `head` does.
 pub fn check_output(written: io::Result<()>) -> anyhow::Result<()> {
     match written {

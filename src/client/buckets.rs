@@ -101,7 +101,7 @@ fn list(connection: &mut Connection) -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-fn usage(connection: &mut Connection) -> Result<Vec<BucketUsage>, Error> {
+pub(super) fn usage(connection: &mut Connection) -> Result<Vec<BucketUsage>, Error> {
     let mut buckets = BTreeMap::<String, Value>::new();
     connection.exchange(b"stats buckets\r\n", |input| {
         while let Some(line) = take_line(input)? {

@@ -5,7 +5,7 @@ use super::display::printable;
 use super::error::{Error, Fault};
 use super::options::ConnectOptions;
 use super::replies::UNKNOWN_COMMAND;
-use super::{failover, login};
+use super::{cluster, failover, login};
 
 /// It stays with the first server that answers, since no other knows of the run.
 pub struct Compaction {
@@ -30,6 +30,15 @@ impl Compaction {
                 bytes_before: numbers[1],
             }),
             _ => Err(connection.error(fault_in(&line))),
+        }
+    }
+
+    /// The server's address in its cluster, if it is in one.
+    pub fn node(&mut self) -> Result<Option<String>, Error> {
+        match cluster::status(&mut self.connection) {
+            Ok(status) => Ok(Some(printable(&status.this_node))),
+            Err(error) if error.fault.is_server_failure() => Err(error),
+            Err(_) => Ok(None),
         }
     }
 

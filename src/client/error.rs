@@ -87,6 +87,8 @@ pub enum Fault {
     Lacks(&'static str),
     #[error("cannot compact: {0}")]
     Compaction(String),
+    #[error("{0}")]
+    Cluster(String),
     #[error("the server's catalog holds what this tallyd does not know, so use a newer one: {0}")]
     UnknownInCatalog(String),
     #[error("the server takes no queries: it is not tallyd, or needs --http-port")]

@@ -82,6 +82,16 @@ impl ItemReader {
         number.ok_or_else(|| self.link.options.error(Fault::NoStat(name)))
     }
 
+    /// In all buckets, with those that have expired but are not yet removed.
+    pub fn item_count(&mut self) -> Result<u64, Error> {
+        // On a cluster, `curr_items` counts only the copies of one node.
+        match self.link.run(buckets::usage) {
+            Ok(buckets) => Ok(buckets.iter().map(|bucket| bucket.items).sum()),
+            Err(error) if matches!(error.fault, Fault::Lacks(_)) => self.stat("curr_items"),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Hands over each item that exists, with its index, as it arrives.
     ///
     /// A meta reply gives only the seconds left, so the listing's exact expiry is used if the two

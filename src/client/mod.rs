@@ -5,6 +5,7 @@
 
 mod binary;
 mod buckets;
+mod cluster;
 mod compaction;
 mod connection;
 pub mod display;
@@ -23,6 +24,7 @@ pub(crate) mod tls;
 
 pub use binary::BinaryClient;
 pub use buckets::Buckets;
+pub use cluster::{ClusterClient, Recovery};
 pub use compaction::{Compaction, Progress};
 pub use error::{Error, Fault};
 pub use failover::with_failover;

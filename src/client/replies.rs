@@ -8,14 +8,14 @@ use crate::protocol::binary::wire::{HEADER_LEN, Header, REPLY_MAGIC, Status};
 
 /// The largest reply accepted: memcached's ceiling for `-I`, and room for a key.
 pub(super) const MAX_BODY_LEN: u32 = (1 << 30) + 1024;
-/// The longest line accepted: room for an index's definition with every byte escaped.
-const MAX_LINE_LEN: usize = 32 * 1024;
+/// The longest line accepted: room for the status of a cluster with 256 groups and long names.
+const MAX_LINE_LEN: usize = 1 << 20;
 /// A TLS server answers plain text with an alert, which starts with these bytes.
 const TLS_ALERT: &[u8] = b"\x15\x03";
 /// memcached's answer to a text command that it does not know.
 pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
-/// A cluster's node cannot tell whether a write was made: the binary status, and the words in text.
-const OUTCOME_UNKNOWN: (u16, &str) = (0xa3, "the outcome is unknown");
+/// How the message of a node that cannot tell whether a write was made begins.
+const OUTCOME_UNKNOWN: &str = "the outcome is unknown";
 /// How the message of a node that is cut off from its cluster begins.
 pub(super) const NO_MAJORITY: &str = "no majority";
 
@@ -42,7 +42,7 @@ impl Reply {
     /// Fails if the reply says that the server has. With no other to turn to, a temporary failure
     /// is only this request's refusal.
     pub(super) fn check_server(&self, has_others: bool) -> Result<(), Fault> {
-        if self.status == OUTCOME_UNKNOWN.0 {
+        if self.is(Status::OutcomeUnknown) {
             return Err(Fault::OutcomeUnknown);
         }
         if has_others && self.is(Status::TemporaryFailure) {
@@ -122,7 +122,7 @@ pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
             let line = input.split_to(end + 1);
             let line = String::from_utf8_lossy(line.trim_ascii());
             match line.strip_prefix("SERVER_ERROR ") {
-                Some(cause) if cause.starts_with(OUTCOME_UNKNOWN.1) => Err(Fault::OutcomeUnknown),
+                Some(cause) if cause.starts_with(OUTCOME_UNKNOWN) => Err(Fault::OutcomeUnknown),
                 Some(cause) if cause.starts_with(NO_MAJORITY) => {
                     Err(Fault::Unavailable(printable(cause)))
                 }

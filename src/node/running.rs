@@ -39,11 +39,7 @@ impl Node {
     pub fn start(config: NodeConfig) -> Result<Node> {
         let (database, cluster_port) = match config.storage {
             Some(storage) => {
-                let folder = storage.disk.path("");
-                startup::open_folder(config.engine, config.clock, storage, config.cluster)
-                    .with_context(|| {
-                        format!("data folder {}", folder.components().as_path().display())
-                    })?
+                startup::open_folder(config.engine, config.clock, storage, config.cluster)?
             }
             None => (Engine::new(config.engine, config.clock).into(), None),
         };

@@ -13,7 +13,7 @@ use super::config::{ClusterSetup, HttpConfig, WhenPortTaken};
 use super::http::HttpPort;
 use super::net::{ClusterPort, ClusterRuntime};
 use crate::cluster::copy::Shelf;
-use crate::cluster::{Database, Identity, Machinery, Member};
+use crate::cluster::{ClusterConfig, Database, Identity, Machinery, Member};
 use crate::engine::{Admin, Clock, Config, Engine, Handle, Storage};
 use crate::model::Refusal;
 use crate::protocol::Service;
@@ -25,19 +25,39 @@ use crate::storage::log::Fsync;
 pub fn open_folder(
     config: Config,
     clock: Arc<dyn Clock>,
-    mut storage: Storage,
+    storage: Storage,
     cluster: Option<ClusterSetup>,
 ) -> Result<(Database, Option<ClusterPort>)> {
-    const IN_CLUSTER: &str =
-        "it belongs to a cluster, so it cannot start alone: give --cluster-port and --peers";
-    let disk = storage.disk.clone();
+    let folder = storage.disk.path("");
+    let in_folder = || format!("data folder {}", folder.components().as_path().display());
     let Some(setup) = cluster else {
-        ensure!(!Identity::is_in_cluster(&*disk)?, IN_CLUSTER);
-        let engine = recover(config, clock, storage)?;
-        ensure!(!Shelf::exists_in(&engine), IN_CLUSTER);
+        let engine = open_alone(config, clock, storage).with_context(in_folder)?;
         return Ok((engine.into(), None));
     };
     let runtime = ClusterRuntime::bind(&setup.addresses, setup.tls)?;
+    let database =
+        open_as_member(config, clock, storage, setup.config, &runtime).with_context(in_folder)?;
+    let member = database.cluster.clone().expect("it was opened as one");
+    Ok((database, Some(runtime.run(member, setup.on_fault)?)))
+}
+
+fn open_alone(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {
+    const IN_CLUSTER: &str =
+        "it belongs to a cluster, so it cannot start alone: give --cluster-port and --peers";
+    ensure!(!Identity::is_in_cluster(&*storage.disk)?, IN_CLUSTER);
+    let engine = recover(config, clock, storage)?;
+    ensure!(!Shelf::exists_in(&engine), IN_CLUSTER);
+    Ok(engine)
+}
+
+fn open_as_member(
+    config: Config,
+    clock: Arc<dyn Clock>,
+    mut storage: Storage,
+    cluster: ClusterConfig,
+    runtime: &ClusterRuntime,
+) -> Result<Database> {
+    let disk = storage.disk.clone();
     let identity = Identity::begin(&*disk)?;
     let journal = Journal::open(disk.clone()).map_err(|error| {
         anyhow!("{error}. If the other nodes are up, empty this folder, and it is refilled")
@@ -53,15 +73,8 @@ pub fn open_folder(
         runtime: runtime.host.runtime.clone(),
         compile: query::compile_index,
     };
-    let member = Member::open(setup.config, identity, machinery)?;
-    let port = runtime.run(member.clone(), setup.on_fault)?;
-    Ok((
-        Database {
-            engine,
-            cluster: Some(member),
-        },
-        Some(port),
-    ))
+    let cluster = Some(Member::open(cluster, identity, machinery)?);
+    Ok(Database { engine, cluster })
 }
 
 fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {

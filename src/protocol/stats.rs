@@ -13,7 +13,7 @@ use super::access::Right;
 use super::printable::printable;
 use super::service::{MEMCACHED_VERSION, Service};
 use super::usage::{BucketUsage, DiskUsage};
-use crate::cluster::Handle;
+use crate::cluster::{Handle, Member};
 use crate::engine::{Stat, WhenFull};
 use crate::model::Attempt;
 
@@ -73,7 +73,7 @@ fn general(service: &Service, report: &mut Report) {
     report.add("accepting_conns", u8::from(is_accepting));
     report.add(
         "accepting_writes",
-        u8::from(engine.check_writable().is_ok()),
+        u8::from(service.database.check_writable().is_ok()),
     );
     report.add("limit_maxbytes", engine.config().memory_limit);
     report.add("bytes", usage.item_bytes);
@@ -81,8 +81,11 @@ fn general(service: &Service, report: &mut Report) {
     report.add("curr_items", usage.items);
     report.add("items_in_memory", usage.items_in_memory);
     report.add("data_bytes", usage.data_bytes);
-    if let Some(usage) = DiskUsage::new(engine, &usage) {
+    if let Some(usage) = DiskUsage::new(&service.database, &usage) {
         disk(usage, report);
+    }
+    if let Some(member) = &service.database.cluster {
+        cluster(member, report);
     }
     report.add("cmd_get", totals[Stat::GetHits] + totals[Stat::GetMisses]);
     let touches = totals[Stat::TouchHits] + totals[Stat::TouchMisses];
@@ -97,6 +100,9 @@ fn disk(disk: DiskUsage, report: &mut Report) {
     report.add("log_bytes", disk.log_bytes);
     report.add("log_reserved_bytes", disk.reserved_bytes);
     report.add("log_segments", disk.segments);
+    if let Some(bytes) = disk.journal_bytes {
+        report.add("journal_bytes", bytes);
+    }
     report.add("cold_bytes", disk.cold_bytes);
     report.add("cold_data_bytes", disk.cold_data_bytes);
     report.add("cold_cache_bytes", disk.cold_cache_bytes);
@@ -107,6 +113,24 @@ fn disk(disk: DiskUsage, report: &mut Report) {
     report.add("checkpoint_lag_seconds", disk.checkpoint_lag_seconds);
     report.add("checkpoint_lag_bytes", disk.checkpoint_lag_bytes);
     report.add("write_waits", disk.write_waits);
+}
+
+fn cluster(member: &Member, report: &mut Report) {
+    let (status, counters) = (member.status(), &member.counters);
+    let own = status.own_node();
+    report.add("cluster_nodes", status.nodes.len());
+    report.add("cluster_nodes_up", status.nodes_up());
+    report.add("cluster_settled", u8::from(status.is_settled));
+    report.add("cluster_copies", own.map_or(0, |it| it.copies));
+    report.add("cluster_leads", own.map_or(0, |it| it.leads));
+    report.add("cluster_lag", own.and_then(|it| it.lag).unwrap_or(0));
+    for (name, count) in [
+        ("cluster_commands_local", &counters.commands_here),
+        ("cluster_commands_forwarded", &counters.commands_forwarded),
+        ("cluster_leader_changes", &counters.leader_changes),
+    ] {
+        report.add(name, count.load(Relaxed));
+    }
 }
 
 fn buckets(handle: &Handle, report: &mut Report) -> Attempt<()> {

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, Usage};
+use crate::cluster::Database;
+use crate::engine::Usage;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BucketUsage {
@@ -40,11 +41,14 @@ impl BucketUsage {
 
 #[derive(Serialize)]
 pub struct DiskUsage {
-    /// The log and the cold files together.
+    /// The log, the cold files and the journal together.
     pub used_bytes: u64,
     pub reserved_bytes: u64,
     pub segments: u64,
     pub log_bytes: u64,
+    /// Only a node of a cluster has a journal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_bytes: Option<u64>,
     pub cold_bytes: u64,
     /// The length of the keys and values in the cold files.
     pub cold_data_bytes: u64,
@@ -60,10 +64,13 @@ pub struct DiskUsage {
 
 impl DiskUsage {
     /// `usage` is that of all buckets. `None` if there is no disk.
-    pub fn new(engine: &Engine, usage: &Usage) -> Option<DiskUsage> {
+    pub fn new(database: &Database, usage: &Usage) -> Option<DiskUsage> {
+        let Database { engine, cluster } = database;
+        let journal_bytes = cluster.as_ref().map(|it| it.journal().disk_bytes());
         let (space, cold) = (engine.log()?.space(), engine.cold_status()?);
         Some(DiskUsage {
-            used_bytes: space.used() + usage.cold_bytes,
+            used_bytes: space.used() + usage.cold_bytes + journal_bytes.unwrap_or(0),
+            journal_bytes,
             reserved_bytes: space.room,
             segments: space.segments,
             log_bytes: space.used(),

@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU64;
 use std::process::ExitCode;
 
-use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::options::{bucket_name, size};
 use crate::cli::streams::check_output;
+use crate::cli::table::table;
 use crate::client::{Buckets, Fault};
 use crate::protocol::usage::BucketUsage;
 
@@ -66,7 +66,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::List { long, connect } => {
             let mut buckets = buckets(connect)?;
             let text = match (long || io::stdout().is_terminal()).then(|| buckets.usage()) {
-                Some(Ok(usage)) => table(&usage),
+                Some(Ok(usage)) => describe(&usage),
                 Some(Err(error)) if long || !matches!(error.fault, Fault::Lacks(_)) => {
                     return Err(error.into());
                 }
@@ -83,7 +83,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn table(buckets: &[BucketUsage]) -> String {
+fn describe(buckets: &[BucketUsage]) -> String {
     let size = |bytes| HumanBytes(bytes).to_string();
     let row = |bucket: &BucketUsage| {
         [
@@ -95,16 +95,6 @@ fn table(buckets: &[BucketUsage]) -> String {
             size(bucket.disk_bytes),
         ]
     };
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(["BUCKET", "ITEMS", "USED", "QUOTA", "MEMORY", "DISK"])
-        .add_rows(buckets.iter().map(row));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index > 0 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
+    let heading = ["BUCKET", "ITEMS", "USED", "QUOTA", "MEMORY", "DISK"];
+    table(heading, 1..heading.len(), buckets.iter().map(row))
 }

@@ -1,18 +1,21 @@
 //! `tallyd check`: verifying and repairing a data folder.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::cli::logging::{self, LogFormat};
 use crate::cli::options::DEFAULT_DATA_DIR;
+use crate::cluster::Identity;
 use crate::engine::{Config, Engine, Inspection, Repairs, Storage, SystemClock};
 use crate::query;
 use crate::storage::cold::LsmTrees;
-use crate::storage::log::{Disk, Folder, Fsync, Loss, OpenError};
+use crate::storage::journal::Journal;
+use crate::storage::log::{self, Disk, Folder, Fsync, Loss, OpenError};
 
 /// Any folder opens under any limit, so this one suits a small machine.
 const MEMORY_LIMIT: usize = 64 << 20;
@@ -36,13 +39,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let path = args.folder.unwrap_or(args.data_dir);
     let in_folder = || format!("data folder {}", path.display());
     let mut found = inspect(&path, args.repair).with_context(in_folder)?;
-    if args.repair && found.is_being_repaired && found.faults.is_empty() {
+    let membership = check_membership(&path, args.repair);
+    // Finishing would take away the mark by which a member knows to start as a new node.
+    let is_single = matches!(membership, Ok(Membership::None));
+    if args.repair && is_single && found.is_being_repaired && found.faults.is_empty() {
         finish_repair(&path).with_context(in_folder)?;
         found = inspect(&path, false).with_context(in_folder)?;
     }
     for fault in &found.faults {
         eprintln!("tallyd: {}: {fault}", in_folder());
     }
+    let membership = membership.with_context(in_folder)?;
     let Some(survey) = found.survey.filter(|_| found.faults.is_empty()) else {
         return Ok(ExitCode::FAILURE);
     };
@@ -52,8 +59,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         println!("{file} has a torn tail of {len} bytes at offset {start}, as a crash can leave.");
         println!("The next start sets it aside.");
     }
-    if found.is_being_repaired {
-        println!("A repair is unfinished. The next start finishes it.");
+    match membership {
+        Membership::None if found.is_being_repaired => {
+            println!("A repair is unfinished. The next start finishes it.");
+        }
+        Membership::None => {}
+        Membership::Kept { entries } => {
+            println!(
+                "It belongs to a cluster. Entries in its journal: {}.",
+                HumanCount(entries)
+            );
+        }
+        Membership::Ended => println!(
+            "It belongs to a cluster and has been repaired, so it starts as a new node and is \
+             refilled from the others."
+        ),
     }
     let sizes = survey.segment_sizes();
     println!(
@@ -65,6 +85,43 @@ pub fn run(args: Args) -> Result<ExitCode> {
         HumanBytes(found.cold_bytes),
     );
     Ok(ExitCode::SUCCESS)
+}
+
+enum Membership {
+    None,
+    Kept {
+        entries: u64,
+    },
+    /// The folder may have lost what it voted for, so its next start discards the journal.
+    Ended,
+}
+
+/// Verifies the files that only a node of a cluster has.
+fn check_membership(path: &Path, may_repair: bool) -> Result<Membership> {
+    const REFILL: &str = "If the other nodes are up, empty this folder, and it is refilled";
+    let folder = Folder::open(path, may_repair)?;
+    let journal = Journal::check(&folder);
+    match Identity::is_in_cluster(&folder) {
+        Ok(true) => {}
+        Ok(false) if matches!(journal, Ok(None)) => return Ok(Membership::None),
+        Ok(false) => bail!("it has a journal, but has lost the file `cluster`. {REFILL}"),
+        Err(fault) => bail!("{fault}. {REFILL}"),
+    }
+    match journal {
+        _ if log::is_marked_repaired(&folder)? => Ok(Membership::Ended),
+        Ok(entries) => Ok(Membership::Kept {
+            entries: entries.unwrap_or(0),
+        }),
+        Err(fault) if !matches!(fault.kind(), ErrorKind::InvalidData | ErrorKind::NotFound) => {
+            Err(fault.into())
+        }
+        Err(fault) if may_repair => {
+            log::mark_repaired(&folder)?;
+            println!("Lost: the journal, as {fault}.");
+            Ok(Membership::Ended)
+        }
+        Err(fault) => bail!("{fault}. Run `tallyd check --repair`, and it starts as a new node"),
+    }
 }
 
 fn config() -> Config {
@@ -85,7 +142,8 @@ fn inspect(path: &Path, may_repair: bool) -> Result<Inspection, OpenError> {
     }
     let repairs = found.repair(&folder, &trees)?;
     let found = Inspection::of(&folder, &trees)?;
-    report(&repairs, &found.lost_files);
+    let is_refilled = Identity::is_in_cluster(&folder).unwrap_or(false);
+    report(&repairs, &found.lost_files, is_refilled);
     Ok(found)
 }
 
@@ -100,7 +158,7 @@ fn finish_repair(path: &Path) -> Result<()> {
     Ok(engine.log().map_or(Ok(()), |log| log.seal())?)
 }
 
-fn report(Repairs { log, cold }: &Repairs, lost_files: &[OpenError]) {
+fn report(Repairs { log, cold }: &Repairs, lost_files: &[OpenError], is_refilled: bool) {
     log.losses.iter().for_each(report_loss);
     let cold_losses: Vec<_> = cold.iter().flat_map(|repair| &repair.losses).collect();
     cold_losses.iter().for_each(|loss| println!("{loss}."));
@@ -115,7 +173,7 @@ fn report(Repairs { log, cold }: &Repairs, lost_files: &[OpenError]) {
     }
     if log.losses.is_empty() && cold_losses.is_empty() && lost_files.is_empty() {
         println!("Repaired. No record was lost.");
-    } else {
+    } else if !is_refilled {
         println!(
             "A key whose last write was lost is absent or has an older value, and one whose \
              delete was lost is back. Each counter is raised to its highest event."

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::options::connect::ConnectArgs;
-use crate::cli::streams::check_output;
+use crate::cli::streams::{check_output, note};
 use crate::client::{Compaction, Progress};
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -16,6 +16,11 @@ const ASK_EVERY: Duration = Duration::from_millis(100);
 pub fn run(connect: ConnectArgs) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let mut compaction = Compaction::start(&connect.options()?)?;
+    if let Some(node) = compaction.node()? {
+        note(format_args!(
+            "compacting only the copies on {node}; run this for each node"
+        ));
+    }
     let style = ProgressStyle::with_template("compacting {wide_bar} {pos}% {elapsed}")?;
     let bar = (ProgressBar::new(100).with_style(style)).with_finish(ProgressFinish::AndClear);
     let after = loop {

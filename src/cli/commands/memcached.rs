@@ -8,13 +8,14 @@ use std::path::PathBuf;
 use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::Resettable;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use nix::unistd::{Uid, User, setgid, setuid};
 
 use super::serve;
 use crate::cli::logging;
-use crate::cli::options::{EVERY_ADDRESS, Options};
+use crate::cli::options::{EVERY_ADDRESS, Options, cluster};
 use crate::cli::program::MEMCACHED;
 
 /// The letter, the long name, and whether a value follows.
@@ -106,6 +107,11 @@ pub fn command() -> Command {
         .mut_arg("cache", |arg| arg.hide(true))
         .mut_arg("data_dir", |arg| arg.hide(true))
         .mut_arg("fsync", |arg| arg.hide(true))
+        // A cluster is refused, so nobody should first be asked to complete its options.
+        .mut_args(|arg| match arg.get_help_heading() {
+            Some(cluster::HEADING) => arg.hide(true).requires(Resettable::Reset),
+            _ => arg,
+        })
 }
 
 pub struct Memcached {

@@ -2,6 +2,7 @@
 
 pub mod bucket;
 pub mod check;
+pub mod cluster;
 pub mod compact;
 pub mod counts;
 pub mod demo;

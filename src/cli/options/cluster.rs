@@ -11,12 +11,13 @@ use super::duration::parse_duration;
 use crate::cluster::ClusterConfig;
 use crate::node::{ClusterSetup, ClusterTls, Endpoint};
 
+pub const HEADING: &str = "Cluster";
 const SECRET: &str = "TALLYD_CLUSTER_SECRET";
 /// Whoever can reach the cluster port can try guesses at the secret at leisure.
 const SHORTEST_SECRET: usize = 16;
 
 #[derive(Args)]
-#[command(next_help_heading = "Cluster")]
+#[command(next_help_heading = HEADING)]
 pub struct ClusterOptions {
     /// Be a node of a cluster, which the other nodes reach on this port. All need the same
     /// TALLYD_CLUSTER_SECRET or TALLYD_CLUSTER_SECRET_FILE
@@ -43,7 +44,7 @@ pub struct ClusterOptions {
 
 impl ClusterOptions {
     pub fn is_on(&self) -> bool {
-        self.cluster_port.is_some()
+        self.cluster_port.is_some() || !self.peers.is_empty() || self.advertise_host.is_some()
     }
 
     /// `None` for a single node. The cluster port listens on the data port's addresses.
@@ -67,7 +68,7 @@ impl ClusterOptions {
             "the cluster port listens where -l says, so a cluster cannot use -s"
         );
         let secret = secret_variable(SECRET)?.with_context(|| {
-            format!("a cluster needs {SECRET} or {SECRET}_FILE, the same on each node. `openssl rand -hex 32` makes a good one")
+            format!("a cluster needs {SECRET} or {SECRET}_FILE, the same on each node. `tallyd cluster secret FILE` makes one")
         })?;
         ensure!(
             secret.len() >= SHORTEST_SECRET,

@@ -60,6 +60,15 @@ impl Database {
         self.usage_here().into_iter().map(|(_, usage)| usage).sum()
     }
 
+    /// Fails while some writes through this node are refused, and says why.
+    pub fn check_writable(&self) -> Result<(), String> {
+        match &self.cluster {
+            // Its own full disk refuses nothing while the other copies have room.
+            Some(member) => member.check_health(),
+            None => self.engine.check_writable().map_err(|it| it.to_string()),
+        }
+    }
+
     /// Fails while writes are refused or some keys cannot be served, and says why.
     pub fn check_health(&self) -> Result<(), String> {
         self.cluster

@@ -18,6 +18,7 @@ mod running;
 mod state;
 mod status;
 mod steering;
+mod summary;
 mod upkeep;
 mod walking;
 

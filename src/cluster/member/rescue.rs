@@ -13,7 +13,7 @@ use crate::cluster::catalog::{CATALOG_GROUP, Catalog, CopyId, GroupId, Placement
 
 const VERSION_LEAP: u64 = 1 << 40;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rescue {
     /// The nodes that do not answer, and are given up.
     pub lost_nodes: Vec<String>,

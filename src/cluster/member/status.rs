@@ -18,6 +18,10 @@ pub struct Status {
     /// In hexadecimal. `None` until the node has a cluster.
     pub cluster: Option<String>,
     pub this_node: String,
+    /// In hexadecimal.
+    pub this_id: String,
+    /// It was a member, and has been removed.
+    pub is_removed: bool,
     /// Why this node cannot serve every key.
     pub problem: Option<String>,
     /// Every group has all its copies, and copies and leaders are balanced.
@@ -40,6 +44,8 @@ pub struct NodeStatus {
     /// Of the groups that hold data.
     pub copies: usize,
     pub leads: usize,
+    /// The largest of its copies'.
+    pub lag: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +59,8 @@ pub enum NodeState {
 pub struct GroupStatus {
     pub group: GroupId,
     pub leader: Option<String>,
+    /// The last entry that any copy has applied.
+    pub applied: u64,
     pub is_moving: bool,
     pub copies: Vec<CopyStatus>,
 }
@@ -114,15 +122,16 @@ impl Member {
                 .map(|(group, it)| self.group_status(&catalog, group, it)),
         );
         let describe = |(&node, seat): (&NodeId, &Seat)| {
+            let id = hex(node);
             let all = groups.iter().skip(1).flat_map(|group| &group.copies);
-            let copies = all.filter(|copy| copy.node_id == hex(node));
+            let copies = all.filter(|copy| copy.node_id == id);
             let report = reports.get(&node).map(|(_, report)| report);
             let lacks_room = report
                 .filter(|it| !it.has_room)
                 .map(|_| "its disk is nearly full".to_owned());
             NodeStatus {
                 address: seat.info.address.clone(),
-                id: hex(node),
+                id: id.clone(),
                 state: if is_up(node) {
                     NodeState::Up
                 } else {
@@ -137,6 +146,7 @@ impl Member {
                     .clone()
                     .filter(|copy| copy.role == Role::Leader)
                     .count(),
+                lag: copies.clone().filter_map(|copy| copy.lag).max(),
                 copies: copies.count(),
             }
         };
@@ -152,6 +162,8 @@ impl Member {
         Status {
             cluster: catalog.is_formed().then(|| hex(catalog.cluster)),
             this_node: self.info.lock().address.clone(),
+            this_id: hex(self.id),
+            is_removed: self.is_removed(),
             is_settled: problem.is_none()
                 && groups.iter().all(is_whole)
                 && catalog.nodes.values().all(is_recorded)
@@ -214,6 +226,7 @@ impl Member {
         GroupStatus {
             group,
             leader: leader.and_then(address),
+            applied: furthest,
             is_moving: placement.moving_to.is_some(),
             copies: placement.copies.iter().map(describe).collect(),
         }

@@ -10,7 +10,6 @@ use crate::engine::Engine;
 use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::service::MEMCACHED_VERSION;
-use crate::protocol::usage::DiskUsage;
 use crate::protocol::{catalog, stats};
 
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
@@ -194,9 +193,9 @@ fn compaction_status(engine: &Engine, run: &[u8]) -> Result<String, Failure> {
     })
 }
 
+/// Of what a compaction works on, which leaves out a cluster's journal.
 fn disk_bytes(engine: &Engine) -> Result<u64, Failure> {
-    let disk = DiskUsage::new(engine, &engine.usage()).ok_or(NO_DISK)?;
-    Ok(disk.used_bytes)
+    Ok(engine.log().ok_or(NO_DISK)?.space().used() + engine.usage().cold_bytes)
 }
 
 /// Whether a list of memcached's slab classes includes class 1, where every item is said to be.

@@ -24,46 +24,26 @@ type Streams = BTreeMap<StreamId, Stream>;
 
 pub fn recover(disk: Arc<dyn Disk>, streams: &mut Streams) -> io::Result<Files> {
     let present = segment::list(&*disk)?;
-    let mut manifest = match read_manifest(&*disk) {
-        Ok(manifest) if manifest.last > 0 => manifest,
+    let mut manifest = match find_manifest(&*disk, &present)? {
+        Some(manifest) if manifest.last > 0 => manifest,
         // The first flush did not get as far as a batch, and the next starts over.
-        Ok(manifest) => {
-            delete_leftovers(&*disk, &manifest, &present)?;
+        unused => {
+            unused.map_or(Ok(()), |it| delete_leftovers(&*disk, &it, &present))?;
             return Files::new(disk, Manifest::fresh(), Vec::new(), Head::default());
         }
-        Err(error) => match error.kind() {
-            ErrorKind::NotFound | ErrorKind::InvalidData if present.is_empty() => {
-                return Files::new(disk, Manifest::fresh(), Vec::new(), Head::default());
-            }
-            _ => return Err(error),
-        },
     };
-    let mut segments: Vec<Arc<Segment>> = Vec::new();
-    for number in manifest.first..=manifest.last {
-        if !present.contains(&number) {
-            return Err(missing(&*disk, &segment::name(number)));
-        }
-        let previous = segments.last().map(Arc::as_ref);
-        segments.push(Segment::open(&*disk, manifest.segment(number), previous)?.into());
-    }
-    for pair in segments.windows(2) {
-        let len = pair[1].base - pair[0].base;
-        let mut replay = Replay::new(&*disk, &pair[0])?;
-        while replay.offset < len && replay.next_batch(streams)? {}
-        replay.check_reached(len)?;
-    }
-    let newest = &segments[segments.len() - 1];
-    let mut replay = Replay::new(&*disk, newest)?;
-    while replay.next_batch(streams)? {}
-    let synced = replay.known_synced()?.max(manifest.synced);
-    replay.check_reached(synced)?;
-    let (len, entries) = (replay.offset, replay.entries);
+    let Replayed {
+        segments,
+        synced,
+        len,
+        entries,
+    } = replay(&*disk, &manifest, &present, streams)?;
 
     // A process that was killed may have left any of this in the system's cache alone.
     disk.open(MANIFEST)?.sync()?;
     disk.sync()?;
     delete_leftovers(&*disk, &manifest, &present)?;
-    let file = &*newest.file;
+    let file = &*segments[segments.len() - 1].file;
     file.truncate(len)?;
     // After a failed sync the system's cache can hold pages that it will never write by itself.
     for_each_block(file, synced..len, |offset, block| file.write(offset, block))?;
@@ -73,6 +53,74 @@ pub fn recover(disk: Arc<dyn Disk>, streams: &mut Streams) -> io::Result<Files> 
     files.refill_reserve()?;
     files.store_manifest()?;
     Ok(files)
+}
+
+pub fn check(disk: &dyn Disk) -> io::Result<Option<u64>> {
+    let (present, mut streams) = (segment::list(disk)?, Streams::new());
+    let Some(manifest) = find_manifest(disk, &present)? else {
+        return Ok(None);
+    };
+    if manifest.last > 0 {
+        replay(disk, &manifest, &present, &mut streams)?;
+    }
+    check_leftovers(disk, &manifest, &present)?;
+    let held = streams.values().map(|stream| stream.state().entries);
+    Ok(Some(held.map(|entries| entries.end - entries.start).sum()))
+}
+
+/// The segments, and these figures of the newest.
+struct Replayed {
+    segments: Vec<Arc<Segment>>,
+    synced: u64,
+    len: u64,
+    entries: usize,
+}
+
+fn replay(
+    disk: &dyn Disk,
+    manifest: &Manifest,
+    present: &[u64],
+    streams: &mut Streams,
+) -> io::Result<Replayed> {
+    let mut segments: Vec<Arc<Segment>> = Vec::new();
+    for number in manifest.first..=manifest.last {
+        if !present.contains(&number) {
+            return Err(missing(disk, &segment::name(number)));
+        }
+        let previous = segments.last().map(Arc::as_ref);
+        segments.push(Segment::open(disk, manifest.segment(number), previous)?.into());
+    }
+    for pair in segments.windows(2) {
+        let len = pair[1].base - pair[0].base;
+        let mut replay = Replay::new(disk, &pair[0])?;
+        while replay.offset < len && replay.next_batch(streams)? {}
+        replay.check_reached(len)?;
+    }
+    let newest = &segments[segments.len() - 1];
+    let mut replay = Replay::new(disk, newest)?;
+    while replay.next_batch(streams)? {}
+    let synced = replay.known_synced()?.max(manifest.synced);
+    replay.check_reached(synced)?;
+    let (len, entries) = (replay.offset, replay.entries);
+    Ok(Replayed {
+        segments,
+        synced,
+        len,
+        entries,
+    })
+}
+
+/// With no segments, a manifest that is absent or torn does not count.
+fn find_manifest(disk: &dyn Disk, present: &[u64]) -> io::Result<Option<Manifest>> {
+    match read_manifest(disk) {
+        Err(error)
+            if present.is_empty()
+                && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) =>
+        {
+            Ok(None)
+        }
+        found => found.map(Some),
+    }
 }
 
 fn missing(disk: &dyn Disk, name: &str) -> io::Error {
@@ -88,7 +136,7 @@ fn read_manifest(disk: &dyn Disk) -> io::Result<Manifest> {
     Manifest::read(&*file)?.map_err(|problem| bad_header(&disk.path(MANIFEST), problem))
 }
 
-fn delete_leftovers(disk: &dyn Disk, manifest: &Manifest, present: &[u64]) -> io::Result<()> {
+fn check_leftovers(disk: &dyn Disk, manifest: &Manifest, present: &[u64]) -> io::Result<()> {
     for &number in present.iter().filter(|&&number| number > manifest.last) {
         let name = segment::name(number);
         let file = disk.open(&name)?;
@@ -97,6 +145,11 @@ fn delete_leftovers(disk: &dyn Disk, manifest: &Manifest, present: &[u64]) -> io
             return Err(damage(&disk.path(&name), 0, what));
         }
     }
+    Ok(())
+}
+
+fn delete_leftovers(disk: &dyn Disk, manifest: &Manifest, present: &[u64]) -> io::Result<()> {
+    check_leftovers(disk, manifest, present)?;
     for &number in present {
         if !(manifest.first..=manifest.last).contains(&number) {
             // The manifest that disowns it must last, even if its last sync failed.

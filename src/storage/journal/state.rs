@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::files::Files;
 use super::memory::{Memory, Synced};
 use super::record::MAX_PAYLOAD;
-use super::recovery::recover;
+use super::recovery::{check, recover};
 use super::stream::{Source, Stream, StreamId, StreamState};
 use crate::storage::log::Disk;
 
@@ -38,6 +38,12 @@ impl Journal {
             wake_thread: Condvar::new(),
             wake_task: Notify::new(),
         })
+    }
+
+    /// Reads all that [`Journal::open`] would, fails where that would, and changes nothing.
+    /// Returns how many entries it holds, or `None` if there is no journal.
+    pub fn check(disk: &dyn Disk) -> io::Result<Option<u64>> {
+        check(disk)
     }
 
     /// Deletes all its files, intact or not.

@@ -40,6 +40,10 @@ impl Problem {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
 
+    pub fn internal(cause: impl Display) -> Problem {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
+    }
+
     pub fn out_of_reserve(cause: Exhausted) -> Problem {
         Problem::unavailable(format!("the server is busy: {cause}; try again"))
     }

@@ -55,7 +55,10 @@ async fn serve(
         let form = String::from_utf8(form)
             .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
         let fields = format!("{}&{form}", query.unwrap_or_default());
-        let visit = Visit::new(site.service.clone(), &fields, PARAMETERS)?;
+        let service = site.service.clone();
+        // Entering a bucket can wait for a cluster.
+        let visit = spawn_blocking(move || Visit::new(service, &fields, PARAMETERS));
+        let visit = visit.await.map_err(Problem::internal)??;
         let statement: String = visit.parse("statement")?.unwrap_or_default();
         let asked = Asked {
             // Browsers send a text area's line breaks as CRLF.
@@ -84,13 +87,16 @@ async fn serve(
             ),
         };
         let page = spawn_blocking(move || pages::query(&visit, &asked, answer.as_ref()));
-        let page =
-            (page.await).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+        let page = page.await.map_err(Problem::internal)?;
         Ok::<_, Problem>(Html(paid_for(page.into_string().into(), grants)))
     };
     match page.await {
         Ok(page) => page.into_response(),
-        Err(problem) => (problem.status, pages::problem(&problem)).into_response(),
+        Err(problem) => (
+            problem.status,
+            pages::problem(&problem, &site.service.database),
+        )
+            .into_response(),
     }
 }
 

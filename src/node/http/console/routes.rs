@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use axum::body::{HttpBody, to_bytes};
 use axum::extract::{RawQuery, State};
-use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
@@ -20,6 +19,7 @@ use super::data::{Counts, Document, Events, Listing, Reading, Status, Whole};
 use super::problem::Problem;
 use super::visit::Visit;
 use super::{pages, query};
+use crate::cluster::{self, Database};
 use crate::engine::Reserve;
 use crate::node::http::query::paid_for;
 use crate::node::http::site::Site;
@@ -52,12 +52,14 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/key", page(pages::document))
         .route("/query", query::route())
         .route("/status", page(pages::status))
+        .route("/cluster", page(pages::cluster))
         .route("/api/counts", json::<Counts>())
         .route("/api/events", json::<Events>())
         .route("/api/keys", json::<Listing>())
         .route("/api/key", json::<Document>())
         .route("/api/status", json::<Status>())
-        .route("/api/value", route(download, Problem::into_json))
+        .route("/api/cluster", json::<cluster::Status>())
+        .route("/api/value", route(download, |it, _| it.into_json()))
         .route("/console.css", asset("text/css; charset=utf-8", style))
         .route(
             "/console.js",
@@ -77,12 +79,15 @@ fn asset(content_type: &'static str, text: &'static str) -> Route {
 fn page<T: Reading>(draw: fn(&Visit, &T) -> Markup) -> Route {
     route(
         move |visit, data| draw(visit, &data).into_response(),
-        |problem| (problem.status, pages::problem(&problem)).into_response(),
+        |problem, database| (problem.status, pages::problem(&problem, database)).into_response(),
     )
 }
 
 fn json<T: Reading + Serialize>() -> Route {
-    route(|_, data: T| Json(data).into_response(), Problem::into_json)
+    route(
+        |_, data: T| Json(data).into_response(),
+        |it, _| it.into_json(),
+    )
 }
 
 /// The value goes as an attachment, so that a browser never takes stored bytes for a page of ours.
@@ -96,7 +101,7 @@ fn download(_: &Visit, whole: Whole) -> Response {
 
 fn route<T: Reading>(
     present: impl Fn(&Visit, T) -> Response + Copy + Send + Sync + 'static,
-    complain: fn(Problem) -> Response,
+    complain: fn(Problem, &Database) -> Response,
 ) -> Route {
     let serve = move |State(site): State<Arc<Site>>,
                       Extension(turns): Extension<Turns>,
@@ -121,7 +126,9 @@ fn route<T: Reading>(
                 false => charge(response, site.service.engine.reserve()).await,
             }
         };
-        answer.await.unwrap_or_else(complain)
+        answer
+            .await
+            .unwrap_or_else(|problem| complain(problem, &site.service.database))
     };
     get(serve)
 }
@@ -138,7 +145,7 @@ async fn in_turn(
         let _turn = turn;
         work()
     });
-    (outcome.await).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
+    (outcome.await).map_err(Problem::internal)?
 }
 
 /// The turns bound the replies that are being made. The reserve bounds those that wait to be read.

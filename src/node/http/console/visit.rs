@@ -19,6 +19,8 @@ use crate::protocol::Service;
 use crate::storage::memory::Item;
 
 const DEFAULT_LIMIT: usize = 50;
+/// The most keys that one trip through a cluster fetches.
+pub const MAX_PREFETCHED: usize = 1000;
 
 pub struct Visit {
     pub service: Arc<Service>,
@@ -126,6 +128,14 @@ impl Visit {
             .handle()
             .blocking(|handle| handle.inspect(key, &mut look));
         found.map_err(Problem::unavailable)
+    }
+
+    /// On a cluster, fetches the keys in one trip, for one [`Visit::inspect`] of each.
+    pub fn prefetch(&self, keys: impl Iterator<Item = impl AsRef<[u8]>>) {
+        if self.service.database.cluster.is_some() {
+            let keys = Vec::from_iter(keys.take(MAX_PREFETCHED));
+            (self.handle()).prefetch(keys.iter().filter_map(|key| Key::new(key.as_ref())));
+        }
     }
 
     pub fn step(&self, scan: &mut Scan, mut visit: impl FnMut(Scanned)) -> Result<(), Problem> {

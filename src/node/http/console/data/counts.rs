@@ -14,7 +14,7 @@ use crate::events::reader::Extent;
 use crate::model::event_key::{Day, EventType, Series, split_counter_key};
 use crate::model::{Selection, parse_counter};
 use crate::node::http::console::problem::Problem;
-use crate::node::http::console::visit::Visit;
+use crate::node::http::console::visit::{MAX_PREFETCHED, Visit};
 
 const MAX_ROWS: usize = 1000;
 
@@ -82,11 +82,18 @@ impl Reading for Counts {
         let day = survey.day.unwrap_or(visit.this_hour().day());
 
         let wanted = filter.trim().to_lowercase();
-        let mut rows: Vec<Row> = (survey.counters.iter())
-            .filter_map(|(spelling, counters)| {
-                Row::read(visit, spelling, day, counters, &wanted).transpose()
-            })
-            .collect::<Result<_, _>>()?;
+        let tallies: Vec<Tally> = (survey.counters.iter())
+            .map(|(spelling, counters)| Tally::new(spelling, counters))
+            .filter(|tally| tally.name.to_lowercase().contains(&wanted))
+            .collect();
+        let mut rows = Vec::new();
+        for batch in tallies.chunks(MAX_PREFETCHED / 24) {
+            let hours = batch.iter().flat_map(|tally| tally.hours(day));
+            visit.prefetch(hours.map(|(.., event_zero)| event_zero));
+            for tally in batch {
+                rows.extend(Row::read(visit, tally, day)?);
+            }
+        }
         rows.sort_by(|a, b| a.rank(order).cmp(&b.rank(order)));
         let hours = std::array::from_fn(|hour| sum(rows.iter().map(|row| row.hours[hour])));
         Ok(Counts {
@@ -149,15 +156,16 @@ impl Survey {
     }
 }
 
-impl Row {
-    /// `None` if it has no events, or its name in lower case does not contain `wanted`.
-    fn read(
-        visit: &Visit,
-        spelling: &str,
-        day: Day,
-        counters: &Counters,
-        wanted: &str,
-    ) -> Result<Option<Row>, Problem> {
+/// One type's counters for a day.
+struct Tally<'a> {
+    name: String,
+    verbatim: bool,
+    event_type: EventType,
+    counters: &'a Counters,
+}
+
+impl<'a> Tally<'a> {
+    fn new(spelling: &str, counters: &'a Counters) -> Tally<'a> {
         let event_type = EventType::verbatim(spelling);
         let verbatim = !event_type.follows_escape();
         let name = if verbatim {
@@ -165,25 +173,40 @@ impl Row {
         } else {
             event_type.name()
         };
-        if !name.to_lowercase().contains(wanted) {
-            return Ok(None);
-        }
-        let series = Series::of_day(&event_type, day);
-        let mut hours = [0; 24];
-        for (hour, counter) in counters.iter().enumerate() {
-            if let Some(counter) = *counter {
-                let has_event_zero = visit.has(series[hour].keys().event(0))?;
-                hours[hour] = Extent {
-                    counter,
-                    has_event_zero,
-                }
-                .count();
-            }
-        }
-        let total = sum(hours);
-        Ok((total > 0).then_some(Row {
+        Tally {
             name,
             verbatim,
+            event_type,
+            counters,
+        }
+    }
+
+    /// Each hour that has a counter, with that and the key of its event 0.
+    fn hours(&self, day: Day) -> impl Iterator<Item = (usize, u64, String)> {
+        let series = Series::of_day(&self.event_type, day);
+        let counters = self.counters.iter().enumerate();
+        counters.filter_map(move |(hour, &counter)| {
+            Some((hour, counter?, series[hour].keys().event(0)))
+        })
+    }
+}
+
+impl Row {
+    /// `None` if it has no events.
+    fn read(visit: &Visit, tally: &Tally, day: Day) -> Result<Option<Row>, Problem> {
+        let mut hours = [0; 24];
+        for (hour, counter, event_zero) in tally.hours(day) {
+            let has_event_zero = visit.has(event_zero)?;
+            hours[hour] = Extent {
+                counter,
+                has_event_zero,
+            }
+            .count();
+        }
+        let total = sum(hours);
+        Ok((total > 0).then(|| Row {
+            name: tally.name.clone(),
+            verbatim: tally.verbatim,
             total,
             hours,
         }))

@@ -9,7 +9,7 @@ use crate::events::reader::Extent;
 use crate::model::event_key::{EventType, Hour, Keys, Series};
 use crate::model::parse_counter;
 use crate::node::http::console::problem::Problem;
-use crate::node::http::console::visit::Visit;
+use crate::node::http::console::visit::{MAX_PREFETCHED, Visit};
 
 const MAX_EVENTS: usize = 200;
 /// The most numbers that one page tries. A counter can be far above its events.
@@ -119,11 +119,17 @@ fn find_keys(visit: &Visit, name: &str, hour: Hour) -> Result<Keys, Problem> {
 fn walk(
     visit: &Visit,
     keys: &Keys,
-    numbers: impl Iterator<Item = u64>,
+    numbers: impl Iterator<Item = u64> + Clone,
     mut wanted: usize,
 ) -> Result<Vec<Entry>, Problem> {
-    let mut entries = Vec::new();
-    for number in numbers.take(MAX_TRIED) {
+    let (mut entries, mut ahead, mut fetched) = (Vec::new(), numbers.clone(), 0);
+    for (tried, number) in numbers.take(MAX_TRIED).enumerate() {
+        if tried == fetched {
+            // Batches double, so that a long gap takes few trips.
+            let batch = wanted.max(tried).min(MAX_PREFETCHED);
+            visit.prefetch(ahead.by_ref().take(batch).map(|it| keys.event(it)));
+            fetched += batch;
+        }
         let key = keys.event(number);
         match (
             Value::read(visit, key.as_bytes(), MAX_SHOWN_BYTES)?,

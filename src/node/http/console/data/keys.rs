@@ -162,6 +162,7 @@ impl Reading for Listing {
         let (mut keys, matches) = (first.take_keys(), first.count().unwrap_or(counted));
         let has_more = keys.len() > limit && keys.pop_last().is_some();
         let next_after = keys.last().filter(|_| has_more).cloned();
+        visit.prefetch(keys.iter());
         Ok(Listing {
             matches,
             searched: matches,

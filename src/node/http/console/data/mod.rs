@@ -1,5 +1,6 @@
 //! What each page and its JSON route show. A struct's serialised form is the documented reply.
 
+mod cluster;
 mod counts;
 mod events;
 mod keys;

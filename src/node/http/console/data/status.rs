@@ -76,7 +76,7 @@ impl Reading for Status {
 
     fn read(visit: &Visit) -> Result<Status, Problem> {
         let (service, engine) = (&visit.service, &visit.service.engine);
-        let activity = measure(engine);
+        let (activity, is_cluster) = (measure(engine), service.database.cluster.is_some());
         let (config, (bucket_usage, all)) = (
             engine.config(),
             BucketUsage::survey(service.database.usage_here()),
@@ -84,15 +84,18 @@ impl Reading for Status {
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             mode: match config.mode {
+                _ if is_cluster => "cluster",
                 Mode::Store => "store",
                 Mode::Cache => "cache",
             },
             fsync: engine.log().map(|log| match log.fsync() {
+                // A cluster syncs each write in its journals, however this log is synced.
+                _ if is_cluster => "always",
                 Fsync::Always => "always",
                 Fsync::EverySecond => "everysec",
             }),
             evicts: config.when_full == WhenFull::Evict,
-            refusing: engine.check_writable().err().map(|cause| cause.to_string()),
+            refusing: service.database.check_writable().err(),
             uptime_seconds: engine.now().saturating_sub(service.started),
             connections: service.connections(),
             connection_limit: service.settings.max_connections,
@@ -100,7 +103,7 @@ impl Reading for Status {
             items_in_memory: all.items_in_memory,
             memory_bytes: all.memory(),
             memory_limit_bytes: config.memory_limit,
-            disk: DiskUsage::new(engine, &all),
+            disk: DiskUsage::new(&service.database, &all),
             bucket: (bucket_usage
                 .iter()
                 .find(|it| it.name == visit.bucket)

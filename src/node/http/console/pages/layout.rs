@@ -2,6 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
+use crate::cluster::Database;
 use crate::node::http::console::link::Link;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
@@ -13,6 +14,11 @@ const SECTIONS: [(&str, &str); 4] = [
     ("Query", "/query"),
     ("Status", "/status"),
 ];
+
+fn sections(database: &Database) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let cluster = database.cluster.as_ref().map(|_| ("Cluster", "/cluster"));
+    SECTIONS.into_iter().chain(cluster)
+}
 
 pub struct Page<'a> {
     pub title: &'a str,
@@ -29,7 +35,7 @@ impl Page<'_> {
         let navigation = html! {
             a.brand href=(visit.link("/")) { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
             nav aria-label="Sections" {
-                @for (name, path) in SECTIONS {
+                @for (name, path) in sections(&visit.service.database) {
                     a href=(visit.link(path)) aria-current=[(path == self.section).then_some("page")] { (name) }
                 }
             }
@@ -55,11 +61,11 @@ impl Page<'_> {
     }
 }
 
-pub fn problem(problem: &Problem) -> Markup {
+pub fn problem(problem: &Problem, database: &Database) -> Markup {
     let title = problem.status.canonical_reason().unwrap_or_default();
     let navigation = html! {
         a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
-        nav aria-label="Sections" { @for (name, path) in SECTIONS { a href=(path) { (name) } } }
+        nav aria-label="Sections" { @for (name, path) in sections(database) { a href=(path) { (name) } } }
     };
     let content = html! { section.card.empty { h1 { (title) } p #problem { (problem.message) } } };
     frame(title, navigation, content)

@@ -1,5 +1,6 @@
 //! The HTML. maud escapes all that is spliced in, and nothing here opts out of that.
 
+mod cluster;
 mod counts;
 mod events;
 mod keys;
@@ -9,6 +10,7 @@ mod status;
 mod value;
 mod widgets;
 
+pub use cluster::cluster;
 pub use counts::counts;
 pub use events::events;
 pub use keys::{document, listing};

@@ -13,12 +13,14 @@ use crate::protocol::usage::{BucketUsage, DiskUsage};
 
 pub fn status(visit: &Visit, status: &Status) -> Markup {
     let uptime = HumanDuration(Duration::from_secs(status.uptime_seconds.into()));
-    let mode = if status.mode == "cache" {
-        "Cache"
-    } else {
-        "Data store"
+    let mode = match status.mode {
+        "cache" => "Cache",
+        "cluster" => "Cluster node",
+        _ => "Data store",
     };
+    let is_cluster = status.mode == "cluster";
     let answered = match status.fsync {
+        _ if is_cluster => "Answers a write once most of its copies have synced it.",
         Some("always") => "Answers a write once it is synced to disk.",
         Some(_) => "Syncs to disk every second.",
         None => "Loses everything when it stops.",
@@ -35,6 +37,7 @@ pub fn status(visit: &Visit, status: &Status) -> Markup {
                 p.quiet {
                     @if status.refusing.is_none() { strong.good { "Taking writes" } " · " }
                     "tallyd " (status.version) " · up " (uptime)
+                    @if is_cluster { " · figures are of this node and the copies that it holds" }
                 }
             }
             div.controls { (live(2, true, "Live")) }
@@ -90,6 +93,7 @@ fn disk_tiles(disk: &DiskUsage) -> Markup {
     html! {
         dl.tiles #disk {
             (tile("Disk", &bytes(disk.used_bytes), html! {
+                @if let Some(journal) = disk.journal_bytes { (bytes(journal)) " is journal and " }
                 (bytes(disk.log_bytes)) " is log, with " (bytes(disk.reserved_bytes)) " more set aside"
             }))
             (tile("Compression", &ratio, html! {

@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format. It only reads what the hot path counts anyway.
+//! The route, and the metrics that every server has.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,16 +8,14 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{
-    DescriptorEncoder, EncodeGaugeValue, MetricEncoder, NoLabelSet, text,
-};
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::query::Statements;
-use super::site::Site;
+use super::page::Page;
 use crate::engine::{Stat, Totals, Usage};
-use crate::model::histogram::Histogram;
+use crate::node::http::query::Statements;
+use crate::node::http::site::Site;
 use crate::protocol::Service;
 use crate::protocol::usage::{BucketUsage, DiskUsage};
 use crate::storage::log::Log;
@@ -98,20 +96,15 @@ impl Collector for Metrics {
         page.statements(&self.0.statements)?;
         page.resources(service, &usage)?;
         page.buckets(&buckets)?;
-        match engine.log().zip(DiskUsage::new(engine, &usage)) {
+        if let Some(member) = &service.database.cluster {
+            page.cluster(member)?;
+        }
+        match engine.log().zip(DiskUsage::new(&service.database, &usage)) {
             Some((log, disk)) => page.disk(log, &disk, &totals),
             None => Ok(()),
         }
     }
 }
-
-/// A metric's type, name and help text.
-type Descriptor<'a> = (MetricType, &'a str, &'a str);
-
-/// Counters are named here with their `_total`, and their samples are encoded as a gauge's are.
-/// `encode_counter` would add the suffix to the samples alone, as OpenMetrics has it, and readers
-/// of Prometheus's own format would then find them without a type or help.
-struct Page<'a>(DescriptorEncoder<'a>);
 
 impl Page<'_> {
     fn operations(&mut self, service: &Service, totals: &Totals) -> fmt::Result {
@@ -198,7 +191,7 @@ impl Page<'_> {
         #[rustfmt::skip]
         let gauges = [
             ("start_time_seconds", "When it started, as a Unix time.", service.started as usize),
-            ("writable", "1 while writes can be stored.", engine.check_writable().is_ok().into()),
+            ("writable", "1 while writes can be stored.", service.database.check_writable().is_ok().into()),
             ("connections", "Open connections to the data port.", service.connections()),
             ("connections_limit", "The limit set by -c.", service.settings.max_connections),
             ("items", "Items held, in memory or on disk.", usage.items),
@@ -238,7 +231,7 @@ impl Page<'_> {
         let lag_seconds = disk.checkpoint_lag_seconds.into();
         #[rustfmt::skip]
         let figures = [
-            (Gauge, "disk_used_bytes", "The size of the log and the cold files.", disk.used_bytes),
+            (Gauge, "disk_used_bytes", "The size of the log, the cold files and any journal.", disk.used_bytes),
             (Gauge, "disk_reserved_bytes", "Space set aside for what is to come.", disk.reserved_bytes),
             (Gauge, "disk_segments", "Files in the log.", disk.segments),
             (Gauge, "log_bytes", "The size of the log.", disk.log_bytes),
@@ -260,47 +253,5 @@ impl Page<'_> {
         self.gauge("compression_ratio", help, disk.compression_ratio)?;
         let syncs = slice::from_ref(&log.sync_latency);
         self.histogram("sync_duration_seconds", "Syncs of the log.", syncs)
-    }
-
-    fn describe<'a>(
-        &'a mut self,
-        (kind, name, help): Descriptor<'a>,
-    ) -> Result<MetricEncoder<'a>, fmt::Error> {
-        self.0.encode_descriptor(name, help, None, kind)
-    }
-
-    fn single(&mut self, metric: Descriptor, value: impl EncodeGaugeValue) -> fmt::Result {
-        self.describe(metric)?.encode_gauge(&value)
-    }
-
-    fn gauge(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
-        self.single((Gauge, name, help), value)
-    }
-
-    fn labelled<'a>(
-        &mut self,
-        metric: Descriptor,
-        label: &str,
-        samples: impl IntoIterator<Item = (&'a str, impl EncodeGaugeValue)>,
-    ) -> fmt::Result {
-        let mut family = self.describe(metric)?;
-        for (name, value) in samples {
-            family
-                .encode_family(&[(label, name)])?
-                .encode_gauge(&value)?;
-        }
-        Ok(())
-    }
-
-    fn histogram(&mut self, name: &str, help: &str, parts: &[Histogram]) -> fmt::Result {
-        let (mut buckets, mut count) = (Vec::new(), 0);
-        for (bound, within) in Histogram::cumulative(parts) {
-            let bound = bound.map_or(f64::INFINITY, |bound| bound.as_secs_f64());
-            buckets.push((bound, within - count));
-            count = within;
-        }
-        let sum = parts.iter().map(|part| part.total().as_secs_f64()).sum();
-        self.describe((MetricType::Histogram, name, help))?
-            .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
     }
 }

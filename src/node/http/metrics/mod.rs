@@ -1,0 +1,7 @@
+//! `/metrics`, in Prometheus's text format. It only reads what the hot path counts anyway.
+
+mod cluster;
+mod page;
+mod server;
+
+pub use server::serve;
