@@ -56,3 +56,23 @@ with_server() (
     cat "$scratch/log" >&2
     exit 1
 )
+
+# expect PATTERN COMMAND...: the command's output must match.
+expect() {
+    local output
+    output=$("${@:2}" 2>&1) || true
+    grep -qE -- "$1" <<<"$output" && return
+    printf 'Expected %s from %s, but got:\n%s\n' "$1" "${*:2}" "$output" >&2
+    return 1
+}
+
+# await_health CONTAINER: waits until Docker finds it healthy.
+await_health() {
+    for _ in {1..300}; do
+        [[ $(docker inspect -f '{{.State.Health.Status}}' "$1") == healthy ]] && return
+        sleep 0.2
+    done
+    docker inspect -f '{{json .State}}' "$1" >&2
+    docker logs "$1" >&2
+    return 1
+}

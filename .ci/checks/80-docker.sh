@@ -1,5 +1,5 @@
 #!/bin/bash
-# The real Dockerfile and compose file. Set RUST_IMAGE to use a builder image that you have.
+# The real Dockerfile and compose files. Set RUST_IMAGE to use a builder image that you have.
 source .ci/lib.sh
 
 project=tallyd-ci-$$
@@ -16,25 +16,6 @@ clean_up() {
     compose down --volumes --rmi local
     docker rmi "$image" "$project-rust" 2>/dev/null || true
     rm -r "$scratch"
-}
-
-# expect PATTERN COMMAND...: the command's output must match.
-expect() {
-    local output
-    output=$("${@:2}" 2>&1) || true
-    grep -qE -- "$1" <<<"$output" && return
-    printf 'Expected %s from %s, but got:\n%s\n' "$1" "${*:2}" "$output" >&2
-    return 1
-}
-
-await_health() {
-    for _ in {1..300}; do
-        [[ $(docker inspect -f '{{.State.Health.Status}}' "$1") == healthy ]] && return
-        sleep 0.2
-    done
-    docker inspect -f '{{json .State}}' "$1" >&2
-    docker logs "$1" >&2
-    return 1
 }
 
 up() {
@@ -119,3 +100,5 @@ serves 'on /tmp/socket' "$image" -s /tmp/socket
 serves '11300 as a data store' "${login[@]}" "$image" -p 11300 --tls-cert /tls/cert.pem --tls-key /tls/key.pem
 serves '0.0.0.0:11211 as a cache.* 512.00 MiB' "$image" memcached -m 512 -c 4096 -I 5m
 serves '11300 as a cache' --user 0 --entrypoint memcached "$image" -u memcache -p 11300
+
+bash .ci/compose-cluster.sh "$image"
