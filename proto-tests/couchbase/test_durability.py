@@ -5,7 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from couchbase import exceptions as errors
-from couchbase.durability import DurabilityLevel, ServerDurability
+from couchbase.durability import (
+    ClientDurability,
+    DurabilityLevel,
+    PersistToExtended,
+    ReplicateTo,
+    ServerDurability,
+)
 from couchbase.options import SignedInt64
 
 LEVELS = [
@@ -14,6 +20,11 @@ LEVELS = [
     DurabilityLevel.PERSIST_TO_MAJORITY,
 ]
 HOUR = "RouterError::2015062216"
+
+
+def count_syncs(server):
+    metrics = server.request("GET", "/metrics")[1]
+    return int(re.search(r"sync_duration_seconds_count (\d+)", metrics)[1])
 
 
 @pytest.mark.parametrize("fsync", ["always", "everysec"])
@@ -28,10 +39,16 @@ def test_every_level_is_honoured(start, fsync):
         collection.binary().append("k", b"0", **durably)
         assert collection.binary().increment("k", **durably).content == 31
         collection.remove("k", **durably)
-    syncs = re.search(
-        r"sync_duration_seconds_count (\d+)", server.request("GET", "/metrics")[1]
-    )
-    assert int(syncs[1]) >= 6 * len(LEVELS)
+    assert count_syncs(server) >= 6 * len(LEVELS)
+
+
+def test_persisting_to_the_active_copy_waits_for_a_sync(start):
+    server = start("--fsync", "everysec")
+    collection = server.collection()
+    durability = ClientDurability(ReplicateTo.NONE, PersistToExtended.ACTIVE)
+    for number in range(20):
+        collection.upsert("k", number, durability=durability)
+    assert count_syncs(server) >= 20
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -176,7 +176,7 @@ impl Binary {
                 reply.success(0, map::current(client).to_string().as_bytes());
             }
             Observe => {
-                if let Err(halt) = replicas::observe(packet, &client.handle, &mut reply) {
+                if let Err(halt) = replicas::observe(packet, &mut client.handle, &mut reply) {
                     reply.refusal(halt.refusal()?);
                 }
             }

@@ -25,17 +25,19 @@ pub fn get(key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
 }
 
 /// The client compares the answer with a mutation token, whose first half it has sent.
-pub fn observe(packet: ServerPacket, handle: &Handle, reply: &mut Reply) -> Attempt<()> {
+pub fn observe(packet: ServerPacket, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     let (partition, history) = (packet.header().status, packet.parts().2.get_u64());
     if usize::from(partition) >= PARTITIONS {
         reply.error(Status::Invalid, "there is no such partition");
         return Ok(());
     }
     match handle.observe(partition.into())? {
-        None => reply.error(
-            Status::NotSupported,
-            "a single node has no replicas to observe; ask for a durability level",
-        ),
+        None => {
+            // The SDK takes any answer, even this one, to mean that the active copy has persisted.
+            handle.barrier().depend_on_everything();
+            handle.barrier().require_sync();
+            reply.error(Status::NotSupported, "a single node has no replicas");
+        }
         Some(_) if history != handle.run_id() => reply.refusal(Refusal::NotFound),
         Some(observed) => {
             let mut value = vec![SAME_HISTORY];
