@@ -19,10 +19,10 @@ const EVENT_DISK_SIZE: usize = 4 * MIB;
 const EVENT_PAD_LEN: usize = 250;
 const VALUE_LENS: [usize; 2] = [10_000, 3 * MIB];
 
-struct SmallDisk(TempDir);
+pub struct SmallDisk(pub TempDir);
 
 impl SmallDisk {
-    fn mount(size: usize) -> SmallDisk {
+    pub fn mount(size: usize) -> SmallDisk {
         let place = TempDir::new().unwrap();
         let mut mount = Command::new("mount");
         mount.args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"]);
@@ -31,7 +31,7 @@ impl SmallDisk {
     }
 
     /// Takes every free byte, as another program might.
-    fn add_filler(&self) -> PathBuf {
+    pub fn add_filler(&self) -> PathBuf {
         let path = self.0.path().join("filler");
         let mut file = File::options()
             .create(true)

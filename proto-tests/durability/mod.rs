@@ -1,14 +1,14 @@
 //! The data folder under the real binary: kills, restarts, damage and a full disk.
 
-mod client;
+pub mod client;
 mod cold_damage;
 mod compaction;
 mod damage;
 mod fixture;
 mod folder;
 #[cfg(target_os = "linux")]
-mod full_disk;
-mod indexes;
+pub mod full_disk;
+pub mod indexes;
 mod kill;
 mod kill_cold;
 mod restart;
@@ -20,7 +20,7 @@ const MIB: usize = 1 << 20;
 const MODES: [&[&str]; 2] = [&[], &["--fsync", "everysec"]];
 
 /// Bytes that differ for each seed, so that one value cannot pass for another.
-fn noise(seed: usize, len: usize) -> Vec<u8> {
+pub fn noise(seed: usize, len: usize) -> Vec<u8> {
     // Repeating a block is quick in a debug build, and an odd length shows a shifted copy. It
     // is longer than LZ4 looks back, so a value takes its full size on the disk.
     let mut block = vec![0; len.clamp(1, 65_537)];

@@ -1,12 +1,11 @@
 //! Clients race on a few keys while the server is killed and restarted. What they were told must
 //! fit some order of their operations that agrees with real time.
 
-mod checker;
+pub mod register;
 
 use std::collections::HashSet;
 use std::io::{BufReader, Write};
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
@@ -14,7 +13,7 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use crate::support::{Packet, Tallyd};
-use checker::{Operation, Reply, Request, check};
+use register::{Operation, Reply, Request, decode, encode, is_linearizable, now};
 
 const CLIENTS: usize = 5;
 const KEYS: usize = 3;
@@ -22,12 +21,6 @@ const KEYS: usize = 3;
 const COUNTER: usize = 0;
 const KILLS: usize = 8;
 const MAX_PIPELINE: usize = 3;
-
-/// Orders what happens on different threads.
-fn now() -> u64 {
-    static CLOCK: AtomicU64 = AtomicU64::new(0);
-    CLOCK.fetch_add(1, SeqCst)
-}
 
 struct Client {
     random: Rng,
@@ -76,7 +69,7 @@ impl Client {
             let packets = self
                 .unanswered
                 .iter()
-                .flat_map(|(key, op)| encode(*key, op.request));
+                .flat_map(|(key, op)| encode(&format!("k{key}"), op.request));
             stream.get_mut().write_all(&packets.collect::<Vec<_>>())?;
             for _ in 0..count {
                 let packet = Packet::read_reply(&mut stream)?;
@@ -100,35 +93,6 @@ impl Client {
                 ..operation
             });
         }
-    }
-}
-
-fn encode(key: usize, request: Request) -> Vec<u8> {
-    let packet = |name| Packet::request(name, format!("k{key}"));
-    let store = |name, value: u64| packet(name).extra(0).extra(0).value(value.to_string());
-    let packet = match request {
-        Request::Get => packet("get"),
-        Request::Add(value) => store("add", value),
-        Request::Cas { value, cas } => store("set", value).cas(cas),
-        Request::Incr => packet("incr").wide_extra(1).wide_extra(1).extra(0),
-        Request::Delete => packet("delete"),
-    };
-    packet.encode()
-}
-
-fn decode(request: Request, packet: &Packet) -> Reply {
-    let holds = |value| Reply::Holds {
-        value,
-        cas: packet.cas,
-    };
-    match (packet.status, request) {
-        (0, Request::Get) => holds(str::from_utf8(&packet.value).unwrap().parse().unwrap()),
-        (0, Request::Add(value) | Request::Cas { value, .. }) => holds(value),
-        (0, Request::Incr) => holds(packet.number()),
-        (0, Request::Delete) => Reply::Deleted,
-        (1, _) => Reply::NotFound,
-        (2, _) => Reply::Exists,
-        _ => panic!("{request:?} got {packet:?}"),
     }
 }
 
@@ -160,9 +124,10 @@ fn record(mode: &[&str], kills: usize) -> [Vec<Vec<Operation>>; KEYS] {
 fn assert_linearizable(mode: &[&str], kills: usize) {
     let histories = record(mode, kills);
     for (key, history) in histories.iter().enumerate() {
-        if let Err(stuck) = check(history) {
-            panic!("k{key} has no order that goes on with any of {stuck:#?}");
-        }
+        assert!(
+            is_linearizable(history),
+            "no order fits k{key}: {history:?}"
+        );
     }
     let kind = |operation: &Operation| {
         let reply = operation.reply.as_ref().map(std::mem::discriminant)?;
@@ -192,7 +157,7 @@ fn histories_are_linearizable_when_items_are_on_disk() {
 #[test]
 fn a_cache_is_linearizable_only_until_it_is_killed() {
     for history in record(&["--cache"], 0) {
-        check(&history).unwrap();
+        assert!(is_linearizable(&history));
     }
-    assert!(check(&record(&["--cache"], 2)[COUNTER]).is_err());
+    assert!(!is_linearizable(&record(&["--cache"], 2)[COUNTER]));
 }

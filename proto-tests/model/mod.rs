@@ -11,7 +11,7 @@ use fastrand::Rng;
 use tallyd::engine::{Config, Engine, Maintenance, ManualClock};
 use tallyd::protocol::{Service, Settings};
 
-use crate::support::Pipe;
+use crate::support::{Pipe, Trio};
 use reference::{Command, Mode, Model};
 
 const SEEDS: u64 = 24;
@@ -20,12 +20,23 @@ const START: u32 = 1_735_689_600;
 
 #[test]
 fn a_store_agrees_with_the_model() {
-    seeds().for_each(|seed| Trial::new(seed, Config::store()).run());
+    seeds().for_each(|seed| Trial::alone(seed, Config::store()).run(STEPS));
 }
 
 #[test]
 fn a_cache_with_room_agrees_with_the_model() {
-    seeds().for_each(|seed| Trial::new(seed, Config::cache()).run());
+    seeds().for_each(|seed| Trial::alone(seed, Config::cache()).run(STEPS));
+}
+
+#[test]
+fn a_cluster_agrees_with_the_model() {
+    let (seed, clock) = (
+        seeds().take(2).last().unwrap(),
+        Arc::new(ManualClock::new(START)),
+    );
+    let trio = Trio::found(&Config::store(), &clock);
+    let services = [0, 1].map(|node| trio.nodes[node].service());
+    Trial::new(seed, clock, services).run(STEPS / 5);
 }
 
 fn seeds() -> impl Iterator<Item = u64> {
@@ -47,14 +58,17 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(seed: u64, config: Config) -> Trial {
+    fn alone(seed: u64, config: Config) -> Trial {
+        let clock = Arc::new(ManualClock::new(START));
+        let service = Service::new(Engine::new(config, clock.clone()), Settings::default());
+        Trial::new(seed, clock, [&service; 2])
+    }
+
+    fn new(seed: u64, clock: Arc<ManualClock>, [binary, text]: [&Arc<Service>; 2]) -> Trial {
         let mut rng = Rng::with_seed(seed);
         // Few keys make commands meet; many make keys share a table.
         let key_count = [2, 16, 400][(seed % 3) as usize];
         let key = |index| format!("{index}{}", "k".repeat(rng.usize(..=247)));
-        let clock = Arc::new(ManualClock::new(START));
-        let engine = Engine::new(config, clock.clone());
-        let service = Service::new(engine.clone(), Settings::default());
         Trial {
             seed,
             keys: (0..key_count).map(key).collect(),
@@ -65,16 +79,16 @@ impl Trial {
             },
             last_cas: HashMap::new(),
             clock,
-            engine,
-            binary: Pipe::new(&service),
-            text: Pipe::new(&service),
+            engine: text.engine.clone(),
+            binary: Pipe::new(binary),
+            text: Pipe::new(text),
         }
     }
 
-    fn run(mut self) {
+    fn run(mut self, steps: usize) {
         // The harness shows this only on a failure.
         println!("seed {}", self.seed);
-        for step in 0..STEPS {
+        for step in 0..steps {
             match self.rng.u8(..200) {
                 0..10 => {
                     let seconds = self.rng.u32(1..=3);

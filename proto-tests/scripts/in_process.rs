@@ -10,7 +10,7 @@ use super::target::{Options, Target, exchange_over_tcp};
 use crate::support::{Pipe, page_out, storage_in};
 
 /// 2025-01-01T00:00:00Z.
-const START: u32 = 1_735_689_600;
+pub const START: u32 = 1_735_689_600;
 /// memcached's default, so that both refuse the same values.
 const MAX_VALUE: usize = 1 << 20;
 /// A huge block goes byte by byte only this close to its ends, and in pieces this long between.
@@ -38,19 +38,9 @@ impl InProcess {
         InProcess::with(delivery, Options::default())
     }
 
-    fn with(delivery: Delivery, options: Options) -> InProcess {
-        let mut config = if options.cache {
-            Config::cache()
-        } else {
-            Config::store()
-        };
-        config.max_value = MAX_VALUE;
-        config.memory_limit = options.megabytes << 20;
-        config.flush_enabled = options.flush_enabled;
-        // A script that sets the memory limit is about a server with no disk.
-        let has_disk = matches!(delivery, Delivery::Cold)
-            && !options.cache
-            && options.megabytes == Options::default().megabytes;
+    pub fn with(delivery: Delivery, options: Options) -> InProcess {
+        let config = config_for(&options);
+        let has_disk = matches!(delivery, Delivery::Cold) && options.allow_a_disk();
         let folder = has_disk.then(|| TempDir::new().unwrap());
         let clock = Arc::new(ManualClock::new(START));
         let node = Node::start(NodeConfig {
@@ -111,6 +101,18 @@ impl Target for InProcess {
         self.now += seconds;
         self.clock.advance(seconds);
     }
+}
+
+pub fn config_for(options: &Options) -> Config {
+    let mut config = if options.cache {
+        Config::cache()
+    } else {
+        Config::store()
+    };
+    config.max_value = MAX_VALUE;
+    config.memory_limit = options.megabytes << 20;
+    config.flush_enabled = options.flush_enabled;
+    config
 }
 
 fn pieces(requests: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -4,6 +4,7 @@
 mod in_process;
 mod memcached;
 mod notation;
+mod on_cluster;
 mod packets;
 mod runner;
 mod target;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::Memcached;
 use in_process::{Delivery, InProcess};
+use on_cluster::OnCluster;
 use runner::Runner;
 use target::Target;
 
@@ -38,6 +40,12 @@ fn delivered_over_tcp() {
 #[test]
 fn with_every_item_on_disk() {
     replay(&ALL, || InProcess::new(Delivery::Cold));
+}
+
+#[test]
+#[ignore = "slow: it founds a cluster for each script"]
+fn through_a_node_of_a_cluster() {
+    replay(&ALL, OnCluster::default);
 }
 
 #[test]

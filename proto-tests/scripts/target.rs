@@ -45,6 +45,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// A script that sets the memory limit is about a server with no disk.
+    pub fn allow_a_disk(&self) -> bool {
+        !self.cache && self.megabytes == Options::default().megabytes
+    }
+
     pub fn parse(command: &Command) -> Result<Options, Box<dyn Error>> {
         let mut options = Options::default();
         let mut args = command.consume_args();

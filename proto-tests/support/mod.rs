@@ -7,15 +7,17 @@ mod packet;
 mod pipe;
 mod process;
 mod telnet;
+mod trio;
 mod wait;
 mod web;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, SECRET, refusal_of};
 pub use cold::{page_out, storage_in};
 pub use memcached::Memcached;
 pub use packet::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};
 pub use pipe::Pipe;
 pub use process::{Tallyd, connect, tallyd};
 pub use telnet::Telnet;
+pub use trio::Trio;
 pub use wait::eventually;
 pub use web::Response;
