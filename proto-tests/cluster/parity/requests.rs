@@ -8,6 +8,8 @@ use fastrand::Rng;
 use crate::durability::client::store;
 use crate::support::Packet;
 
+const LOCKABLE: &str = "k0";
+
 /// The last CAS that a server showed for each key.
 pub type CasByKey = HashMap<String, u64>;
 
@@ -61,7 +63,11 @@ impl Requests<'_> {
                 .pick(&["mn", "version", "bogus", "get", "incr k0 x", "mg k0 !"])
                 .into(),
             20..120 => format!("{} {keys}", self.pick(&["get", "gets"])),
-            120..150 => format!("{} {expiry} {keys}", self.pick(&["gat", "gats"])),
+            120..150 => {
+                // A single node stops at a locked key, and a cluster has touched the rest by then.
+                let unlocked = keys.replace(LOCKABLE, "");
+                format!("{} {expiry} {unlocked} {key}", self.pick(&["gat", "gats"]))
+            }
             150..330 => {
                 let verb = self.pick(&["set", "set", "add", "replace", "append", "prepend"]);
                 format!(
@@ -119,8 +125,8 @@ impl Requests<'_> {
                 packet.extra(self.pick(&[expiry, u32::MAX]))
             }
             660..710 => request("delete").cas(some_cas),
-            710..725 => Packet::request("lock", &*key).extra(2),
-            725..770 => Packet::request("unlock", &*key).cas(cas),
+            710..725 => Packet::request("lock", LOCKABLE).extra(2),
+            725..770 => Packet::request("unlock", LOCKABLE).cas(self.cas_of(LOCKABLE)),
             770..800 => Packet::request("exists", &*key),
             800..880 => {
                 Packet::request("0xd0", &*key).value(self.specs(&[0xc5, 0xc6, 0xd2], false))
