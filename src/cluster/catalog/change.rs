@@ -11,8 +11,9 @@ use crate::model::Refusal;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
-    /// Adds a node, or updates what it says of itself.
     Admit(NodeInfo),
+    /// Updates what a member says of itself. It may have been removed since, and then stays out.
+    Restate(NodeInfo),
     Remove(NodeId),
     /// Refused unless the catalog still has the version that they were made for.
     Decide(u64, Vec<Decision>),
@@ -38,8 +39,13 @@ impl Catalog {
     pub fn apply(&mut self, change: Change, now: u32) -> Result<(), Refusal> {
         let version = self.version + 1;
         match change {
-            Change::Admit(info) if info.level < self.level => return Err(Refusal::TooOld),
-            Change::Admit(info) => {
+            Change::Admit(info) | Change::Restate(info) if info.level < self.level => {
+                return Err(Refusal::TooOld);
+            }
+            Change::Restate(info) if !self.nodes.contains_key(&info.id) => {
+                return Err(Refusal::NotFound);
+            }
+            Change::Admit(info) | Change::Restate(info) => {
                 let seat = self.nodes.entry(info.id);
                 seat.or_insert_with(|| Seat::new(info.clone(), version))
                     .info = info.clone();

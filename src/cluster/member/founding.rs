@@ -113,9 +113,11 @@ impl Member {
             return Ok(self.check_lease().is_ok());
         }
         self.wait_for("a majority of the cluster to admit it".into());
-        match self.is_removed()
-            || self.submit_change(Change::Admit(info)).await != Err(Refusal::TooOld)
-        {
+        let change = match catalog.nodes.contains_key(&self.id) {
+            true => Change::Restate(info),
+            false => Change::Admit(info),
+        };
+        match self.is_removed() || self.submit_change(change).await != Err(Refusal::TooOld) {
             true => Ok(false),
             false => Err(Refusal::TooOld.to_string()),
         }
