@@ -108,6 +108,9 @@ impl Node {
     /// Cancels statements, finishes the other requests in hand, and seals the log.
     pub fn stop(self) -> Result<()> {
         let engine = self.service.engine.clone();
+        if let Some(member) = &self.service.database.cluster {
+            member.block_on(member.step_down());
+        }
         drop(self);
         let sealed = engine.log().map_or(Ok(()), Log::seal);
         sealed.context("the log could not be sealed")

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::identity::Identity;
-use super::state::{ClusterConfig, Lead, Machinery, Member};
+use super::state::{ClusterConfig, Machinery, Member};
 use crate::cluster::copy::{Founder, Shelf};
 
 /// How long a node that is stopping waits for others to take its groups over.
 const HAND_OVER: Duration = Duration::from_millis(1500);
+/// For a new map to reach the clients, and for what they had sent by the old one to arrive.
+const REROUTING: Duration = Duration::from_millis(250);
 
 impl Member {
     pub fn open(
@@ -68,17 +70,30 @@ impl Member {
         fault.clone().unwrap_or_default()
     }
 
-    /// Hands its groups over, so that no client waits for an election.
-    pub async fn stop(&self) {
-        self.is_stopping.store(true, Relaxed);
+    /// Hands its groups over, so that no client waits for an election. It goes on serving until
+    /// the clients that route by the catalog have turned to the new leaders.
+    pub async fn step_down(&self) {
+        if self.is_stopping.swap(true, Relaxed) {
+            return;
+        }
         self.report_wanted.notify_one();
+        let leads_any = || {
+            let is_us = |node| node == Some(self.id);
+            self.leads.borrow().iter().any(|it| is_us(it.node))
+                || self.catalog().groups.iter().any(|it| is_us(it.leader))
+        };
         let handed_over = async {
-            let is_ours = |lead: &Lead| lead.node == Some(self.id);
-            while self.leads.borrow().iter().any(is_ours) && !self.peers.audible().is_empty() {
+            while leads_any() && !self.peers.audible().is_empty() {
                 self.pulse.notified().await;
             }
         };
-        let _ = timeout(HAND_OVER, handed_over).await;
+        if timeout(HAND_OVER, handed_over).await.is_ok() && !self.peers.audible().is_empty() {
+            sleep(REROUTING).await;
+        }
+    }
+
+    pub async fn stop(&self) {
+        self.step_down().await;
         let groups = std::mem::take(&mut *self.groups.write());
         futures_util::future::join_all(groups.values().map(|group| group.stop())).await;
     }
