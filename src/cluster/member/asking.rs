@@ -54,16 +54,24 @@ impl Member {
         while Instant::now() < deadline() {
             leads.mark_unchanged();
             let leader = self.lead(group).node;
-            let mut call = pin!(self.call(leader, &request));
+            // No response comes over a link that has been cut, though another way may be open.
+            let route = || {
+                Some(
+                    self.peers
+                        .route(leader.filter(|&it| it != self.id)?)?
+                        .0
+                        .rank,
+                )
+            };
+            let (sent_by, mut call) = (route(), pin!(self.call(leader, &request)));
             let response = loop {
                 tokio::select! {
                     biased;
                     response = &mut call => break response,
                     _ = timeout_at(deadline().min(Instant::now() + RENEW_EVERY), leads.changed()) => {}
                 }
-                let is_reachable = |node| node == self.id || self.peers.route(node).is_some();
                 if self.lead(group).node != leader
-                    || !leader.is_some_and(is_reachable)
+                    || route() != sent_by
                     || Instant::now() >= deadline()
                 {
                     break Err(Lost::Unanswered);
