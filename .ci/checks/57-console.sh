@@ -16,3 +16,4 @@ cargo build --locked
 with_server tallyd /usr/bin/python3 proto-tests/browser/console.py
 # Again with most of the items on disk.
 TALLYD_MEMORY_LIMIT=4k with_server tallyd /usr/bin/python3 proto-tests/browser/console.py
+/usr/bin/python3 proto-tests/browser/cluster.py "$target/debug/tallyd"

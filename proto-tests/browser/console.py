@@ -6,12 +6,9 @@ import unittest
 from datetime import UTC, datetime
 from urllib.parse import quote
 
+from browser import InBrowser
 from pymemcache.client.base import Client
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.ui import WebDriverWait
 
 SITE = f"http://127.0.0.1:{os.environ['HTTP_PORT']}"
 MARKUP = "\"'><img/src=x/onerror=document.title=1><script>document.title=1</script>"
@@ -37,42 +34,8 @@ def tearDownModule():
     CLIENT.close()
 
 
-class Browsing:
+class Browsing(InBrowser):
     """What works with or without scripts."""
-
-    scripts = True
-
-    @classmethod
-    def setUpClass(cls):
-        options = webdriver.ChromeOptions()
-        for flag in (
-            "--headless=new",
-            "--no-sandbox",
-            "--disable-dev-shm-usage",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            "--window-size=1300,900",
-        ):
-            options.add_argument(flag)
-        if not cls.scripts:
-            blocked = {"profile.managed_default_content_settings.javascript": 2}
-            options.add_experimental_option("prefs", blocked)
-        service = Service("/usr/bin/chromedriver")
-        cls.browser = webdriver.Chrome(service=service, options=options)
-        cls.addClassCleanup(cls.browser.quit)
-
-    def tearDown(self):
-        # Script errors and breaches of the content security policy end up here.
-        self.assertEqual(self.browser.get_log("browser"), [])
-
-    def all(self, selector):
-        return self.browser.find_elements(By.CSS_SELECTOR, selector)
-
-    def find(self, selector):
-        return WebDriverWait(self.browser, 60).until(lambda _: self.all(selector))[0]
-
-    def follow(self, label):
-        self.browser.find_element(By.LINK_TEXT, label).click()
 
     def test_a_cell_leads_to_its_events(self):
         self.browser.get(f"{SITE}/?day=2015-06-22")
