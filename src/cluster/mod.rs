@@ -23,9 +23,10 @@ mod net;
 pub mod planner;
 pub mod raft;
 
-pub use handle::{Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, Window};
+pub use handle::{Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, Window, Write};
 pub use host::{Host, Stream};
 pub use member::{
-    ClusterConfig, CopyStatus, Counters, GroupStatus, Identity, Machinery, Member, NodeState,
-    NodeStatus, Rescue, Role, Status,
+    ClusterConfig, CopyStatus, Counters, Gathering, GroupStatus, Identity, IndexSize, Job,
+    MAX_CURSORS, Machinery, Member, NodeState, NodeStatus, Piece, Records, Rescue, Role, StartJob,
+    Status,
 };

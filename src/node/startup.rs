@@ -12,6 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use super::config::{ClusterSetup, HttpConfig, WhenPortTaken};
 use super::http::HttpPort;
 use super::net::{ClusterPort, ClusterRuntime};
+use super::threads::QueryThreads;
 use crate::cluster::copy::Shelf;
 use crate::cluster::{ClusterConfig, Database, Identity, Machinery, Member};
 use crate::engine::{Admin, Clock, Config, Engine, Handle, Storage};
@@ -72,6 +73,7 @@ fn open_as_member(
         host: runtime.host.clone(),
         runtime: runtime.host.runtime.clone(),
         compile: query::compile_index,
+        start_job: QueryThreads::for_jobs()?,
     };
     let cluster = Some(Member::open(cluster, identity, machinery)?);
     Ok(Database { engine, cluster })

@@ -1,11 +1,12 @@
 //! The aggregate functions.
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use super::budget::table_entry;
 use super::{Account, Result, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Aggregate {
     Count,
     CountNumbers,
@@ -19,7 +20,7 @@ pub enum Aggregate {
     Deviation(Spread),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Spread {
     Population,
     Sample,
@@ -58,7 +59,7 @@ impl Aggregate {
 }
 
 /// One aggregate's progress through one group.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Accumulator {
     count: usize,
     /// Integers are summed apart, so that the order of the rows cannot make a sum inexact.
@@ -109,6 +110,26 @@ impl Accumulator {
             }
             (_, value) => value.clone().push_onto(&mut self.kept, memory)?,
         }
+        Ok(())
+    }
+
+    /// As if the values that `other` was given had been added here. `memory` is as for `add`.
+    pub fn merge(
+        &mut self,
+        aggregate: Aggregate,
+        other: Accumulator,
+        memory: &mut Account,
+    ) -> Result<()> {
+        if let Some(distinct) = other.seen {
+            return (distinct.iter()).try_for_each(|it| self.add(aggregate, true, it, memory));
+        }
+        let count = self.count + other.count;
+        for value in other.extreme.iter().chain(&other.kept) {
+            self.add(aggregate, false, value, memory)?;
+        }
+        self.count = count;
+        self.integers += other.integers;
+        self.fractions += other.fractions;
         Ok(())
     }
 

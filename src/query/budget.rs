@@ -99,6 +99,14 @@ impl Budget {
         }
     }
 
+    /// Until the time limit.
+    pub fn time_left(&self) -> Duration {
+        self.supply.as_ref().map_or(Duration::MAX, |supply| {
+            let supply = supply.borrow();
+            supply.timeout.saturating_sub(supply.started.elapsed())
+        })
+    }
+
     #[inline]
     pub fn work(&self, units: usize) -> Result<()> {
         match self.work_left.get().checked_sub(units) {

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(u16)]
 pub enum Code {
     ReadOnly = 1000,
@@ -30,6 +30,7 @@ pub enum Code {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
+#[derive(Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
     pub message: String,
@@ -37,10 +38,12 @@ pub struct Error {
     pub reason: Option<u16>,
     /// Where a syntax error is in the statement.
     pub position: Option<Position>,
+    /// The cluster failed it before it changed anything, so it can be sent again.
+    pub is_outage: bool,
 }
 
 /// A place in a text. Lines and characters are counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub line: usize,
     pub column: usize,
@@ -77,6 +80,7 @@ impl Error {
             message: message.into(),
             reason: None,
             position: None,
+            is_outage: false,
         }
     }
 
@@ -86,6 +90,16 @@ impl Error {
 
     pub fn cancelled() -> Error {
         Error::new(Code::Internal, "the statement was cancelled")
+    }
+
+    /// Once a statement has changed something, its error must not invite sending it again.
+    pub fn after_writes(self, mutations: u64) -> Error {
+        if mutations == 0 || !self.is_outage {
+            return self;
+        }
+        let cause = self.message.trim_end_matches("; try again");
+        let message = format!("the statement stopped after some of its writes: {cause}");
+        Error::new(Code::WriteFailed, message)
     }
 
     pub fn semantic(message: impl Into<String>) -> Error {
@@ -100,6 +114,9 @@ impl From<Refusal> for Error {
             Refusal::NoSuchIndex => Code::NoSuchIndex,
             _ => Code::Internal,
         };
-        Error::new(code, refusal.to_string())
+        Error {
+            is_outage: matches!(refusal, Refusal::Unavailable(_) | Refusal::Interrupted),
+            ..Error::new(code, refusal.to_string())
+        }
     }
 }

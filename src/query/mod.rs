@@ -21,6 +21,7 @@ pub mod value;
 
 pub use budget::{Account, Budget, table_entry};
 pub use error::{Code, Error, Position, Result};
+pub use execute::run_job;
 pub use indexes::compile_index;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};
 pub use run::{Outcome, STACK_SIZE, run};

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::functions::{self, memory_to_transpose, transpose};
 use super::value::{COLLECTION_OVERHEAD, Object, Text, members_of, total_weight};
 use super::{Budget, Error, Result, Value};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     Member(Text),
     MemberIgnoringCase(Text),

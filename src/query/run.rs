@@ -60,7 +60,7 @@ pub fn run(
         );
         Ok(Outcome {
             mutations: machine.mutations,
-            result,
+            result: result.map_err(|error| error.after_writes(machine.mutations)),
         })
     });
     ran.unwrap_or_else(|error| Outcome {
@@ -163,7 +163,7 @@ fn execute<'p>(
 }
 
 fn explain(plan: &Plan, binder: &Binder, text: &str, budget: &Budget) -> Result<Value> {
-    let (layout, explainer) = (&binder.layout, Explainer(&binder.buckets));
+    let (layout, explainer) = (&binder.layout, Explainer::new(&binder.buckets));
     let steps = layout.slots + layout.documents.len() + layout.subqueries + layout.sort_keys;
     // The text is escaped and copied on its way through JSON.
     budget.charge(steps * EXPLAINED_STEP + 8 * text.len())?;

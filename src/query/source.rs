@@ -6,20 +6,25 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use bytes::Bytes;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::error::Result;
-pub use crate::cluster::IndexInfo;
-use crate::cluster::{self, Database, Handle};
+use super::error::{Error, Result};
+pub use crate::cluster::command::encode;
+use crate::cluster::{self, Database, Gathering, Handle};
+pub use crate::cluster::{IndexInfo, IndexSize, Job, Piece, Records, Write};
 use crate::engine::{self, Engine};
 pub use crate::engine::{Extractor, Index, MAX_PREFETCH};
-use crate::model::{Attributes, Expiry, Key, Refusal, Selection, Store};
+use crate::model::{Attributes, Key, Refusal, Selection};
 use crate::storage::memory::{Item, ItemHint};
 
 /// A scan leaves out a longer value, to be fetched by itself, so that a piece stays small.
 const MAX_VALUE_IN_PIECE: usize = 16 << 10;
 /// It also leaves out every value that would take a piece past this.
 const MAX_PIECE: usize = 256 << 10;
+/// On a cluster, this many keys are fetched in one trip.
+const KEYS_PER_TRIP: usize = 512;
 
 /// All the buckets.
 #[derive(Clone)]
@@ -95,7 +100,25 @@ impl Source {
     }
 }
 
+/// One copy's part of a bucket.
+impl From<engine::Handle> for Bucket {
+    fn from(handle: engine::Handle) -> Bucket {
+        Bucket(handle.into())
+    }
+}
+
 impl Bucket {
+    /// Whether its documents are in parts, on a cluster's nodes.
+    pub fn is_spread(&self) -> bool {
+        self.0.member().is_some()
+    }
+
+    /// Has each part of a bucket that is spread run `order`.
+    pub fn gather(&mut self, order: Vec<u8>) -> Result<Gathering> {
+        let order = Bytes::from(order);
+        Ok(self.0.blocking(|handle| handle.gather(&order))?)
+    }
+
     pub fn name(&self) -> &str {
         self.0.bucket_name()
     }
@@ -127,7 +150,15 @@ impl Bucket {
         Ok(self.0.blocking(|handle| handle.inspect(key, &mut look))?)
     }
 
-    /// Hints that these keys, of which there are [`MAX_PREFETCH`] at most, will be read next.
+    /// The most keys that [`Bucket::prefetch`] takes.
+    pub fn prefetch_len(&self) -> usize {
+        match self.is_spread() {
+            true => KEYS_PER_TRIP,
+            false => MAX_PREFETCH,
+        }
+    }
+
+    /// Hints that these keys will be read next.
     pub fn prefetch(&mut self, keys: &[impl AsRef<[u8]>]) {
         let keys = Vec::from_iter(keys.iter().filter_map(|key| Key::new(key.as_ref())));
         self.0.prefetch(keys.into_iter());
@@ -182,16 +213,23 @@ impl Bucket {
         Ok(self.0.take_from_index(index, span, backwards, count)?)
     }
 
-    /// Returns the new CAS, and the expiry unless the old one was kept.
-    pub fn store(&mut self, key: Key, store: Store) -> Result<(u64, Option<Expiry>), Refusal> {
+    /// Appends each write's new CAS, or its refusal, to `outcomes`.
+    pub fn write_all<'a>(
+        &mut self,
+        writes: impl Iterator<Item = (Key<'a>, Write<'a>)> + Clone,
+        outcomes: &mut Vec<Result<u64, Refusal>>,
+    ) {
         self.0.read_clock();
-        let stored = self.0.blocking(|handle| handle.store(key, store))?;
-        let expiry = (!store.keep_expiry).then(|| store.ttl.expiry(self.0.now()));
-        Ok((stored.change.cas, expiry))
+        self.0.write_all(writes, outcomes);
     }
 
-    pub fn delete(&mut self, key: Key, if_cas: Option<u64>) -> Result<(), Refusal> {
-        (self.0.blocking(|handle| handle.delete(key, if_cas))).map(drop)
+    /// When it last wrote, in Unix seconds.
+    pub fn now(&self) -> u32 {
+        self.0.now()
+    }
+
+    pub fn indexes_with_sizes(&mut self) -> Result<Vec<(IndexInfo, IndexSize)>> {
+        Ok(self.0.blocking(|handle| handle.indexes_with_sizes())?)
     }
 
     /// Including any that are not yet built.
@@ -244,6 +282,19 @@ impl Scan {
             }
         })
     }
+}
+
+/// Blocks while the job's reader is behind, and fails if that has gone.
+pub fn send(record: &impl Serialize, records: &mut Records) -> Result<()> {
+    postcard::to_io(record, &mut *records).map_err(|_| Error::cancelled())?;
+    records.end_record().map_err(|_| Error::cancelled())
+}
+
+/// Takes the next value off what another node has encoded, which may be of a later release.
+pub fn decode_next<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T> {
+    let value;
+    (value, *bytes) = postcard::take_from_bytes(bytes).map_err(|_| Refusal::TooOld)?;
+    Ok(value)
 }
 
 /// `cas` is the one that a reader may see, which is not the item's own while it is locked.

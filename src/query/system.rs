@@ -1,6 +1,6 @@
 //! The `system:` keyspaces.
 
-use super::source::{IndexInfo, Source};
+use super::source::{IndexInfo, IndexSize, Source};
 use super::value::Object;
 use super::{Code, Error, Result, Value, syntax};
 
@@ -14,9 +14,9 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
         "dual" => Ok(vec![Value::Null].into()),
         "indexes" | "all_indexes" => {
             let mut rows = Vec::new();
-            for bucket in source.buckets()? {
-                for index in bucket.indexes() {
-                    rows.push(index_row(bucket.name(), &index)?);
+            for mut bucket in source.buckets()? {
+                for (index, size) in bucket.indexes_with_sizes()? {
+                    rows.push(index_row(bucket.name(), &index, size)?);
                 }
             }
             source.wait_until_safe()?;
@@ -41,7 +41,7 @@ fn bucket_row(name: &str) -> Value {
     Object::from_iter(members.map(|(name, text)| (name, text.into()))).into()
 }
 
-fn index_row(bucket: &str, index: &IndexInfo) -> Result<Value> {
+fn index_row(bucket: &str, index: &IndexInfo, size: IndexSize) -> Result<Value> {
     let create = syntax::parse_index(&index.definition)?;
     let keys = create
         .keys
@@ -70,10 +70,10 @@ fn index_row(bucket: &str, index: &IndexInfo) -> Result<Value> {
         ),
         (
             "state",
-            if index.is_ready { "online" } else { "building" }.into(),
+            if size.is_built { "online" } else { "building" }.into(),
         ),
         ("using", "gsi".into()),
-        ("entries", index.entries.into()),
-        ("memory_bytes", index.memory.into()),
+        ("entries", size.entries.into()),
+        ("memory_bytes", size.memory.into()),
     ])))
 }

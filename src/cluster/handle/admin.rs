@@ -1,27 +1,31 @@
 //! The commands about whole buckets. On a cluster they change its catalog.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::database::by_bucket;
 use super::state::{Handle, Routing};
 use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
+use crate::cluster::command::decode;
+use crate::cluster::member::IndexSize;
+use crate::cluster::net::Walk;
 use crate::engine::{Admin, Extractor, Index, Stat, Usage};
 use crate::model::{Attempt, DEFAULT_BUCKET, Refusal, Ttl, check_bucket_name};
 
 const BUILD_CHECK: Duration = Duration::from_millis(20);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct IndexInfo {
     pub name: String,
     pub definition: String,
     /// It is built, on every node that is up.
     pub is_ready: bool,
-    /// Of what this node holds.
-    pub entries: usize,
-    pub memory: usize,
     /// On a cluster, each copy has its own.
+    #[serde(skip)]
     pub local: Option<Arc<Index>>,
 }
 
@@ -31,8 +35,6 @@ impl IndexInfo {
             name: index.name.clone(),
             definition: index.definition.clone(),
             is_ready: index.is_ready(),
-            entries: index.entry_count(),
-            memory: index.footprint(),
             local: Some(index),
         }
     }
@@ -139,23 +141,41 @@ impl Handle {
         let Ok(bucket) = chosen.find(&catalog) else {
             return Vec::new();
         };
-        let keyspaces = member
-            .groups()
-            .into_iter()
-            .filter_map(|group| group.view.keyspace(bucket.id));
-        let here = Vec::from_iter(keyspaces.flat_map(|keyspace| keyspace.indexes()));
-        let describe = |spec: &IndexSpec| {
-            let parts = here.iter().filter(|index| index.name == spec.name);
-            IndexInfo {
-                name: spec.name.clone(),
-                definition: spec.definition.clone(),
-                is_ready: member.is_built(spec),
-                entries: parts.clone().map(|index| index.entry_count()).sum(),
-                memory: parts.map(|index| index.footprint()).sum(),
-                local: None,
-            }
+        let describe = |spec: &IndexSpec| IndexInfo {
+            name: spec.name.clone(),
+            definition: spec.definition.clone(),
+            is_ready: member.is_built(spec),
+            local: None,
         };
         bucket.indexes.iter().map(describe).collect()
+    }
+
+    /// As [`Handle::indexes`]. A cluster adds up the copies that lead.
+    pub fn indexes_with_sizes(&self) -> Attempt<Vec<(IndexInfo, IndexSize)>> {
+        let nothing = |index: IndexInfo| {
+            let size = IndexSize {
+                is_built: index.is_ready,
+                ..IndexSize::default()
+            };
+            (index, size)
+        };
+        let mut sums = Vec::from_iter(self.indexes().into_iter().map(nothing));
+        if sums.is_empty() {
+            return Ok(sums);
+        }
+        let mut add = |mut parts: BTreeMap<String, IndexSize>| {
+            for (index, sum) in &mut sums {
+                let part = parts.remove(&index.name).unwrap_or_default();
+                sum.entries += part.entries;
+                sum.memory += part.memory;
+                sum.is_built &= part.is_built;
+            }
+        };
+        match self.walk(|| Walk::IndexSizes)? {
+            Some(pages) => pages.one_of_each(|page| add(decode(page)))?,
+            None => add(IndexSize::of_each(&self.local)),
+        }
+        Ok(sums)
     }
 
     /// Takes about `count` entries off one end of `span`, of an index on this node.

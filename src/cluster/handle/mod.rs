@@ -2,6 +2,7 @@
 //! cluster each command goes to its group's leader.
 
 mod admin;
+mod batch;
 mod database;
 mod items;
 mod replicas;
@@ -10,6 +11,7 @@ mod state;
 mod window;
 
 pub use admin::IndexInfo;
+pub use batch::Write;
 pub use database::Database;
 pub use replicas::Observed;
 pub use scans::{FirstKeys, Scan};

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use super::state::Handle;
 use crate::cluster::catalog::{BucketId, GroupId, NodeId};
 use crate::cluster::command::{decode, take};
-use crate::cluster::member::{FirstPage, Member, WalkedItem};
+use crate::cluster::member::{FirstPage, Gathering, Member, WalkedItem};
 use crate::cluster::net::Walk;
 use crate::engine::{self, PartitionKeys, Scanned};
 use crate::model::{Attempt, Refusal, Selection};
@@ -45,6 +45,17 @@ impl Pages {
         self.cursor = page.next;
         Ok(Some(page.bytes))
     }
+
+    /// For a walk that has one page in each group.
+    pub(super) fn one_of_each(self, mut visit: impl FnMut(&[u8])) -> Result<(), Refusal> {
+        let member = &self.member;
+        for groups in Vec::from_iter(self.groups.clone()).chunks(GROUPS_AT_ONCE) {
+            let walks = (groups.iter()).map(|&it| member.walk(it, self.bucket, self.walk.clone()));
+            let pages = member.block_on(try_join_all(walks))?;
+            pages.iter().for_each(|page| visit(&page.bytes));
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Pages {
@@ -71,6 +82,14 @@ impl Handle {
             groups,
             cursor: None,
         }))
+    }
+
+    /// Has each group's leader run a [`Job`](crate::cluster::Job) on its part of the bucket.
+    pub fn gather(&self, order: &Bytes) -> Attempt<Gathering> {
+        let routing = self.routing.as_ref().expect("only a cluster has jobs");
+        self.await_catalog()?;
+        let bucket = routing.bucket_id()?;
+        Ok(Gathering::start(&routing.member, bucket, order.clone()))
     }
 
     pub fn keys_in_partition(
@@ -199,19 +218,14 @@ impl FirstKeys {
             return self.local.step(&mut handle.local);
         };
         let (mut keys, mut count) = (BTreeSet::new(), Some(0));
-        for groups in Vec::from_iter(all.groups.clone()).chunks(GROUPS_AT_ONCE) {
-            let walks = groups
-                .iter()
-                .map(|&group| all.member.walk(group, all.bucket, all.walk.clone()));
-            for page in handle.wait_for(try_join_all(walks))? {
-                let first: FirstPage = decode(&page.bytes);
-                count = count.zip(first.count).map(|(sum, more)| sum + more);
-                keys.extend(first.keys.iter().map(|key| Box::from(&key[..])));
-                while keys.len() > self.limit {
-                    keys.pop_last();
-                }
+        all.one_of_each(|page| {
+            let first: FirstPage = decode(page);
+            count = count.zip(first.count).map(|(sum, more)| sum + more);
+            keys.extend(first.keys.iter().map(|key| Box::from(&key[..])));
+            while keys.len() > self.limit {
+                keys.pop_last();
             }
-        }
+        })?;
         self.remote = Some((keys, count));
         Ok(())
     }

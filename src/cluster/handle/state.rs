@@ -1,6 +1,6 @@
 //! One client's way into one bucket, and how it waits.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -39,6 +39,14 @@ enum Mode {
     LookingAhead,
     /// Each command waits for its outcome.
     Blocking,
+}
+
+/// For a [`Job`](crate::cluster::Job), which reads one copy as a single node reads a bucket.
+impl From<engine::Handle> for Handle {
+    fn from(local: engine::Handle) -> Handle {
+        let routing = None;
+        Handle { local, routing }
+    }
 }
 
 impl Handle {
@@ -327,12 +335,24 @@ impl Routing {
         }
         let mut window = Window::default();
         window.push(0, key, command);
-        self.member
-            .block_on(window.exchange(&self.member, &self.chosen, self.max_value));
-        window
-            .first()
-            .and_then(|(_, outcome)| outcome.cloned())
-            .expect("it has been answered")
+        self.await_first(&mut window)
+    }
+
+    /// Blocks until the window's first command has its outcome.
+    pub fn await_first(&self, window: &mut Window) -> Bytes {
+        let outcome = |window: &Window| window.first().and_then(|(_, outcome)| outcome.cloned());
+        outcome(window).unwrap_or_else(|| {
+            (self.member).block_on(window.exchange(&self.member, &self.chosen, self.max_value));
+            outcome(window).expect("it has been answered")
+        })
+    }
+
+    /// For keys that are about to be written.
+    pub fn forget_prefetched<'a>(&mut self, keys: impl Iterator<Item = Key<'a>>) {
+        if !self.prefetched.is_empty() {
+            let keys = BTreeSet::from_iter(keys.map(|key| key.bytes()));
+            self.prefetched.retain(|(key, _)| !keys.contains(&key[..]));
+        }
     }
 
     fn prefetch<'a>(&mut self, keys: impl Iterator<Item = Key<'a>> + Clone) {

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::cursors::Cursors;
 use super::identity::Identity;
+use super::job::StartJob;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
 use crate::cluster::command::{Outcomes, Task};
 use crate::cluster::host::Host;
@@ -65,6 +66,7 @@ pub struct Machinery {
     pub host: Arc<dyn Host>,
     pub runtime: runtime::Handle,
     pub compile: Compile,
+    pub start_job: StartJob,
 }
 
 /// Since the start.
@@ -80,6 +82,8 @@ pub struct Counters {
     pub unknown_outcomes: AtomicU64,
     /// How often a group has been seen to get another leader.
     pub leader_changes: AtomicU64,
+    /// What the groups have sent back for this node's statements.
+    pub gathered_bytes: AtomicU64,
 }
 
 /// A group's leader, as far as this node knows.

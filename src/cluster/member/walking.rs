@@ -2,6 +2,7 @@
 //!
 //! A walk stays on the copy where it began. If that goes, the walk fails, and is never a silent part.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::cursors::Pages;
+use super::job::{Job, Records};
 use super::state::Member;
 use crate::cluster::catalog::{BucketId, GroupId, NodeId};
 use crate::cluster::command::append;
@@ -36,6 +38,29 @@ pub struct WalkedItem<'a> {
 pub struct FirstPage {
     pub keys: Vec<Bytes>,
     pub count: Option<usize>,
+}
+
+/// The one page of [`Walk::IndexSizes`] has these by name.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct IndexSize {
+    pub entries: usize,
+    pub memory: usize,
+    /// Without this, the figures are of a part.
+    pub is_built: bool,
+}
+
+impl IndexSize {
+    pub fn of_each(handle: &Handle) -> BTreeMap<String, IndexSize> {
+        let sizes = handle.indexes().into_iter().map(|index| {
+            let size = IndexSize {
+                entries: index.entry_count(),
+                memory: index.footprint(),
+                is_built: index.is_ready(),
+            };
+            (index.name.clone(), size)
+        });
+        sizes.collect()
+    }
 }
 
 impl Member {
@@ -88,9 +113,18 @@ impl Member {
         walk: Walk,
     ) -> Result<Page, Refusal> {
         let keyspace = view.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
-        let (cursor, mut pages) = self.cursors.open(reader)?;
+        let (cursor, mut pages) = self.cursors.open(reader, matches!(walk, Walk::Job(_)))?;
         let mut handle = Handle::new(self.on.engine.clone());
         Replica(&mut handle).enter(&keyspace, view.now());
+        if let Walk::Job(order) = walk {
+            (self.on.start_job)(Job {
+                order,
+                engine: self.on.engine.clone(),
+                handle,
+                records: Records::new(pages, keyspace),
+            });
+            return self.next_page(cursor).await;
+        }
         self.on.host.spawn_blocking(Box::new(move || {
             let walked = walk_through(&mut handle, walk, &mut pages);
             // A keyspace that went meanwhile has seemed to end early.
@@ -165,6 +199,8 @@ fn walk_through(handle: &mut Handle, walk: Walk, pages: &mut Pages) -> Result<()
             let keys = handle.blocking(|handle| handle.keys_in_partition(&selection, partition))?;
             pages.bytes.extend_from_slice(keys.as_bytes());
         }
+        Walk::IndexSizes => append(&IndexSize::of_each(handle), &mut pages.bytes),
+        Walk::Job(_) => unreachable!("a job has a runner of its own"),
     }
     Ok(())
 }

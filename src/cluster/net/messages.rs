@@ -78,6 +78,9 @@ pub enum Walk {
         selection: Selection,
         partition: usize,
     },
+    /// An order for the layer above.
+    Job(Bytes),
+    IndexSizes,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,8 +2,10 @@
 
 mod episode;
 mod housekeeper;
+mod query;
 mod refusals;
 mod storage;
 
 pub use housekeeper::Housekeeper;
+pub use query::QueryThreads;
 pub use storage::StorageThreads;

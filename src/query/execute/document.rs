@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Attributes, json};
 use crate::query::plan::Part;
 use crate::query::value::{Object, Text, read_fields, total_weight};
@@ -28,13 +30,32 @@ pub struct Document<'p> {
 }
 
 /// A document that is kept to be put back.
+#[derive(Serialize, Deserialize)]
 pub struct SavedDocument {
+    #[serde(with = "serde_bytes")]
     key_and_bytes: Box<[u8]>,
     key_len: usize,
     attributes: Attributes,
     fields: Box<[Value]>,
     unparsed: Box<[(Part, Range<usize>)]>,
     whole: Option<Value>,
+}
+
+impl SavedDocument {
+    pub fn weight(&self) -> usize {
+        saved_weight(self.key_and_bytes.len(), &self.fields, &self.whole)
+    }
+
+    /// Once it is put back, only its fields and its id are to be asked for.
+    pub fn forget_text(&mut self) {
+        if self.unparsed.is_empty() {
+            (self.key_and_bytes, self.whole) = (self.key_and_bytes[..self.key_len].into(), None);
+        }
+    }
+}
+
+fn saved_weight(len: usize, fields: &[Value], whole: &Option<Value>) -> usize {
+    size_of::<SavedDocument>() + len + total_weight(fields.iter().chain(whole))
 }
 
 impl<'p> Document<'p> {
@@ -205,8 +226,8 @@ impl<'p> Document<'p> {
     }
 
     pub fn save(&self, memory: &mut Account) -> Result<Box<SavedDocument>> {
-        let values = total_weight(self.fields.iter().chain(&self.whole));
-        memory.charge(size_of::<SavedDocument>() + self.key.len() + self.bytes.len() + values)?;
+        let len = self.key.len() + self.bytes.len();
+        memory.charge(saved_weight(len, &self.fields, &self.whole))?;
         Ok(Box::new(SavedDocument {
             key_and_bytes: [&self.key[..], &self.bytes].concat().into(),
             key_len: self.key.len(),

@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
+use super::gather::Record;
 use super::read::Reading;
-use super::{Flow, Machine, Next, Saved, each};
+use super::{Flow, Machine, Next, Saved, SetAside, each};
 use crate::query::budget::table_entry;
-use crate::query::plan::{Access, Expr, Hash, Join, RowSource, Step, Var};
+use crate::query::plan::{Access, Expr, Hash, Join, RowSource, Share, Step, Var};
 use crate::query::value::total_weight;
 use crate::query::{Account, Result, Value};
 
@@ -19,11 +20,13 @@ struct Table<'p> {
 
 /// One run of a list of steps.
 pub struct Run<'a, 'p> {
-    steps: &'a [Step],
+    pub steps: &'a [Step],
     /// How many rows are enough, if they come in the query's order.
     rows_wanted: Option<usize>,
     /// For each step that is a hash join, once a row has reached it.
     tables: Vec<OnceCell<Table<'p>>>,
+    /// Once a share has run these steps, all that is left to read of their one bucket.
+    pub set_aside: Option<SetAside<'p>>,
 }
 
 impl<'a> Run<'a, '_> {
@@ -33,6 +36,7 @@ impl<'a> Run<'a, '_> {
             steps,
             rows_wanted,
             tables,
+            set_aside: None,
         }
     }
 }
@@ -99,7 +103,14 @@ impl<'p> Machine<'p> {
             Ok(Flow::Go)
         };
         let flow = match &join.hash {
-            None => self.source(join, run.rows_wanted, &mut on_row)?,
+            None => match (&run.set_aside, reading(join)) {
+                (Some(set_aside), Some(reading)) => {
+                    let flow = self.visit_each(reading, &set_aside.keys, &mut on_row)?;
+                    self.clear(join.target);
+                    flow
+                }
+                _ => self.source(join, &join.conditions, run.rows_wanted, &mut on_row)?,
+            },
             Some(hash) => {
                 let table = match run.tables[number].get() {
                     Some(table) => table,
@@ -142,7 +153,7 @@ impl<'p> Machine<'p> {
     fn build(&mut self, join: &Join, hash: &Hash) -> Result<Table<'p>> {
         let (rows, memory) = (HashMap::default(), self.budget.account());
         let mut table = Table { rows, memory };
-        self.source(join, None, &mut |machine| {
+        self.source(join, &hash.conditions, None, &mut |machine| {
             if !machine.all_hold(&hash.conditions)? {
                 return Ok(Flow::Go);
             }
@@ -160,10 +171,12 @@ impl<'p> Machine<'p> {
         Ok(table)
     }
 
-    /// Puts each of the source's rows in the join's target, whatever its conditions.
+    /// Puts each of the source's rows in the join's target. It may leave out those that fail
+    /// `conditions`, but `next` must still check them.
     pub(super) fn source(
         &mut self,
         join: &Join,
+        conditions: &[Expr],
         rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
@@ -176,18 +189,43 @@ impl<'p> Machine<'p> {
         let flow = match &join.source {
             RowSource::Rows(query) => self.query(query, &mut on_value),
             RowSource::Elements { of, wraps } => self.each_element(of, *wraps, on_value),
-            RowSource::Bucket(bucket, access) => self.read(
-                Reading {
-                    bucket: *bucket,
+            &RowSource::Bucket(bucket, ref access) => {
+                let reading = Reading {
+                    bucket,
                     document: target,
-                },
-                access,
-                rows_wanted,
-                next,
-            ),
+                };
+                match self.share(|sharer| sharer.documents(join, conditions))? {
+                    Some(share) => self.gather_documents(reading, share, next),
+                    None => self.read(reading, access, rows_wanted, next),
+                }
+            }
         };
         self.clear(join.target);
         flow
+    }
+
+    fn gather_documents(
+        &mut self,
+        reading: Reading,
+        share: Share,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let set_aside = self.gather(share, &mut |machine, record| {
+            let Record::Document {
+                key,
+                value,
+                attributes,
+            } = record
+            else {
+                unreachable!("each kind of work has its own records");
+            };
+            machine.budget.work(1)?;
+            machine.documents[reading.document].load(key, value, attributes)?;
+            next(machine)
+        })?;
+        set_aside.map_or(Ok(Flow::Stop), |it| {
+            self.visit_each(reading, &it.keys, next)
+        })
     }
 
     fn each_element(
@@ -210,5 +248,12 @@ impl<'p> Machine<'p> {
             value if wraps && !value.is_missing() => visit(self, value),
             _ => Ok(Flow::Go),
         }
+    }
+}
+
+fn reading(join: &Join) -> Option<Reading> {
+    match (&join.source, join.target) {
+        (&RowSource::Bucket(bucket, _), Var::Of(document, _)) => Some(Reading { bucket, document }),
+        _ => None,
     }
 }

@@ -1,13 +1,14 @@
 //! The state of a running statement: its variables, its buckets and its limits.
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::document::{Document, SavedDocument};
 use crate::query::functions::Moment;
 use crate::query::plan::{Layout, Part, Var};
 use crate::query::source::Bucket;
 use crate::query::value::Identity;
-use crate::query::{Account, Budget, Result, Value};
+use crate::query::{Account, Budget, Code, Error, Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
@@ -26,6 +27,11 @@ pub struct Machine<'p> {
     pub budget: &'p Budget,
     /// How many documents have been written or deleted.
     pub mutations: u64,
+    /// Whether the buckets' documents are elsewhere, so that shares of the work go to them.
+    pub(super) is_spread: bool,
+    /// Only while it runs such a share.
+    pub(super) set_aside: Option<SetAside<'p>>,
+    pub(super) layout: &'p Layout,
     /// A bucket that must not be read, since it would show the statement its own writes.
     pub(super) half_written: Option<usize>,
     pub(super) moment: Moment<'p>,
@@ -47,16 +53,48 @@ pub(super) struct KnownArray<'p> {
     pub memory: Account<'p>,
 }
 
+/// The keys of the documents that a share has left for the statement itself to read.
+pub(super) struct SetAside<'p> {
+    pub keys: Vec<Vec<u8>>,
+    memory: Account<'p>,
+}
+
+impl<'p> SetAside<'p> {
+    pub fn new(memory: Account<'p>) -> SetAside<'p> {
+        let keys = Vec::new();
+        SetAside { keys, memory }
+    }
+
+    pub fn add(&mut self, key: &[u8]) -> Result<()> {
+        self.memory.charge(key.len())?;
+        self.memory.push(&mut self.keys, key.to_vec())
+    }
+}
+
 /// The value of a variable, kept to be put back.
+#[derive(Serialize, Deserialize)]
 pub(super) enum Saved {
     Value(Value),
     Document(Box<SavedDocument>),
+}
+
+impl Saved {
+    pub fn weight(&self) -> usize {
+        size_of::<Saved>()
+            + match self {
+                Saved::Value(value) => value.weight(),
+                Saved::Document(document) => document.weight(),
+            }
+    }
 }
 
 impl<'p> Machine<'p> {
     pub fn new(layout: &'p Layout, buckets: Vec<Bucket>, moment: Moment<'p>) -> Machine<'p> {
         let budget = moment.budget;
         Machine {
+            is_spread: buckets.iter().any(Bucket::is_spread),
+            set_aside: None,
+            layout,
             buckets,
             budget,
             mutations: 0,
@@ -78,6 +116,14 @@ impl<'p> Machine<'p> {
     /// Blocks until all that the statement has read or written is safe in the log.
     pub fn wait_until_safe(&mut self, must_sync: bool) -> Result<()> {
         (self.buckets.iter_mut()).try_for_each(|bucket| bucket.wait_until_safe(must_sync))
+    }
+
+    pub(super) fn check_readable(&self, bucket: usize) -> Result<()> {
+        if self.half_written == Some(bucket) {
+            let message = "another client changed a document, and working it out again would read this statement's own writes";
+            return Err(Error::new(Code::WriteFailed, message));
+        }
+        Ok(())
     }
 
     #[inline]

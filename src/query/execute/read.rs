@@ -13,6 +13,8 @@ use crate::query::{Code, Error, Result, Value};
 /// Each piece of an index costs a seek in every layer of the cold files. The first is small, for a
 /// query that wants few rows, and they double up to this many entries.
 const LARGEST_INDEX_PIECE: usize = 1024;
+/// A share sets a longer document aside, so that only the statement's own node ever holds it.
+const LONGEST_IN_SHARE: usize = 1 << 20;
 
 /// A bucket, and the variable that its documents go in.
 #[derive(Clone, Copy)]
@@ -29,10 +31,7 @@ impl<'p> Machine<'p> {
         rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        if self.half_written == Some(reading.bucket) {
-            let message = "another client changed a document, and working it out again would read this statement's own writes";
-            return Err(Error::new(Code::WriteFailed, message));
-        }
+        self.check_readable(reading.bucket)?;
         let flow = match access {
             Access::Scan => self.scan(reading, Selection::All, next),
             Access::KeyRange(tests) => {
@@ -64,10 +63,22 @@ impl<'p> Machine<'p> {
             self.budget.sort(&mut keys, Ord::cmp)?;
             keys.dedup();
         }
-        each(keys.chunks(MAX_PREFETCH), |keys| {
-            self.buckets[reading.bucket].prefetch(keys);
-            each(keys, |key| self.visit(reading, key.as_bytes(), next))
-        })
+        each(
+            keys.chunks(self.buckets[reading.bucket].prefetch_len()),
+            |keys| {
+                self.buckets[reading.bucket].prefetch(keys);
+                self.visit_each(reading, keys, next)
+            },
+        )
+    }
+
+    pub(super) fn visit_each(
+        &mut self,
+        reading: Reading,
+        keys: &[impl AsRef<[u8]>],
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        each(keys, |key| self.visit(reading, key.as_ref(), next))
     }
 
     /// Loads a document as it is now, and returns whether there is one.
@@ -91,7 +102,12 @@ impl<'p> Machine<'p> {
             match found {
                 None => return Ok(false),
                 Some(len) if document.has_room_for(len) => break,
-                Some(len) => document.make_room(len)?,
+                Some(len) => match &mut self.set_aside {
+                    Some(set_aside) if len > LONGEST_IN_SHARE => {
+                        return set_aside.add(key.bytes()).map(|()| false);
+                    }
+                    _ => document.make_room(len)?,
+                },
             }
         }
         self.budget.work_on(document.bytes.len())?;

@@ -2,13 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::gather::Record;
+use super::group::Groups;
 use super::join::Run;
-use crate::query::budget::table_entry;
-
 use super::sort::Sorter;
 use super::{Flow, Machine, Next, Sink, each};
-use crate::query::plan::{Expr, Query, Select, Var};
+use crate::query::budget::table_entry;
+use crate::query::plan::{Expr, Grouping, Query, Select, Var};
 use crate::query::syntax::ast::SetOp;
+use crate::query::value::total_weight;
 use crate::query::{Account, Error, Result, Value};
 
 /// The results that have been seen.
@@ -75,7 +77,7 @@ impl<'p> Machine<'p> {
     }
 
     fn select(&mut self, select: &Select, sink: Sink<'_, 'p>) -> Result<Flow> {
-        let (mut distinct, mut for_with) = (Distinct::new(self), self.budget.account());
+        let mut for_with = self.budget.account();
         for (slot, value) in &select.with {
             self.slots[*slot] = self.eval_held(value, &mut for_with)?;
         }
@@ -84,7 +86,7 @@ impl<'p> Machine<'p> {
             .count(select.limit.as_ref(), "LIMIT")?
             .map(|limit| offset.saturating_add(limit));
         let (mut position, mut flow) = (0, Flow::Go);
-        let mut deliver = |machine: &mut Machine<'p>, row| {
+        let deliver = |machine: &mut Machine<'p>, _: &[Value], row| {
             position += 1;
             if position > offset {
                 flow = sink(machine, row)?;
@@ -95,6 +97,42 @@ impl<'p> Machine<'p> {
                 flow
             })
         };
+        if end != Some(offset) {
+            self.results(select, end, deliver)?;
+        }
+        self.clear_all(select.with.iter().map(|(slot, _)| Var::Slot(*slot)));
+        Ok(flow)
+    }
+
+    /// Passes `deliver` each result after its sort keys, in order. It must stop at `end` of them.
+    pub(super) fn results(
+        &mut self,
+        select: &Select,
+        end: Option<usize>,
+        mut deliver: impl FnMut(&mut Self, &[Value], Value) -> Result<Flow>,
+    ) -> Result<()> {
+        let (mut distinct, mut run) = (Distinct::new(self), Run::new(&select.steps, end));
+        let mut sorter = Sorter::new(&select.order, end.unwrap_or(usize::MAX), self.budget);
+        if let Some(share) = self.share(|sharer| sharer.results(select, end))? {
+            run.set_aside = self.gather(share, &mut |machine, record| {
+                let Record::Result(keys, row) = record else {
+                    unreachable!("each kind of work has its own records");
+                };
+                let mut held = machine.budget.account();
+                held.charge(total_weight(&*keys) + row.weight())?;
+                if !sorter.wants(&keys) || select.distinct && !distinct.is_new(&row)? {
+                    return Ok(Flow::Go);
+                }
+                if select.order.is_empty() {
+                    return deliver(machine, &[], row);
+                }
+                drop(held);
+                sorter.add(&keys, row).map(|()| Flow::Go)
+            })?;
+            if run.set_aside.is_none() {
+                return Ok(());
+            }
+        }
         let mut result =
             |machine: &mut Machine<'p>, held: &mut Account<'p>| -> Result<Option<Value>> {
                 let row = match select.is_outermost && !select.distinct {
@@ -103,44 +141,39 @@ impl<'p> Machine<'p> {
                 };
                 Ok((!select.distinct || distinct.is_new(&row)?).then_some(row))
             };
-        let run = Run::new(&select.steps, end);
-        if end == Some(offset) {
-            // No row is wanted.
-        } else if select.order.is_empty() {
-            self.rows(select, &run, &mut |machine| {
+        if select.order.is_empty() {
+            let flow = self.rows(select, &mut run, &mut |machine| {
                 let mut held = machine.budget.account();
-                result(machine, &mut held)?.map_or(Ok(Flow::Go), |row| deliver(machine, row))
-            })?;
-        } else {
-            let mut sorter = Sorter::new(&select.order, end.unwrap_or(usize::MAX), self.budget);
-            let (mut keys, sorted_outside) = (Vec::new(), self.rows_sorted);
-            self.rows(select, &run, &mut |machine| {
-                let mut held = machine.budget.account();
-                machine.eval_into(
-                    &mut keys,
-                    select.order.iter().map(|term| &term.key),
-                    &mut held,
-                )?;
-                machine.rows_sorted += 1;
-                if sorter.wants(&keys)
-                    && let Some(row) = result(machine, &mut held)?
-                {
-                    drop(held);
-                    sorter.add(&keys, row)?;
-                }
-                Ok(Flow::Go)
-            })?;
-            self.rows_sorted = sorted_outside;
-            each(sorter.finish()?, |row| {
-                self.budget.work(1).and_then(|()| deliver(self, row))
-            })?;
+                result(machine, &mut held)?.map_or(Ok(Flow::Go), |row| deliver(machine, &[], row))
+            });
+            return flow.map(drop);
         }
-        self.clear_all(select.with.iter().map(|(slot, _)| Var::Slot(*slot)));
-        Ok(flow)
+        let (mut keys, sorted_outside) = (Vec::new(), self.rows_sorted);
+        self.rows(select, &mut run, &mut |machine| {
+            let mut held = machine.budget.account();
+            machine.eval_into(
+                &mut keys,
+                select.order.iter().map(|term| &term.key),
+                &mut held,
+            )?;
+            machine.rows_sorted += 1;
+            if sorter.wants(&keys)
+                && let Some(row) = result(machine, &mut held)?
+            {
+                drop(held);
+                sorter.add(&keys, row)?;
+            }
+            Ok(Flow::Go)
+        })?;
+        self.rows_sorted = sorted_outside;
+        let flow = each(sorter.finish()?, |(keys, row)| {
+            self.budget.work(1).and_then(|()| deliver(self, &keys, row))
+        });
+        flow.map(drop)
     }
 
     /// Calls `next` for each row or group that gets as far as having a result.
-    fn rows(&mut self, select: &Select, run: &Run<'_, 'p>, next: Next<'_, 'p>) -> Result<Flow> {
+    fn rows(&mut self, select: &Select, run: &mut Run<'_, 'p>, next: Next<'_, 'p>) -> Result<Flow> {
         match &select.windowing {
             Some(windowing) => self.windows(
                 windowing,
@@ -154,7 +187,7 @@ impl<'p> Machine<'p> {
     fn rows_before_windows(
         &mut self,
         select: &Select,
-        run: &Run<'_, 'p>,
+        run: &mut Run<'_, 'p>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         let last = Run::new(&select.final_steps, None);
@@ -163,6 +196,28 @@ impl<'p> Machine<'p> {
             Some(grouping) => self.group(run, grouping, &mut finish),
             None => self.run_steps(run, 0, &mut finish),
         }
+    }
+
+    /// Calls `next` for each group of the rows that `run` makes.
+    fn group(
+        &mut self,
+        run: &mut Run<'_, 'p>,
+        grouping: &Grouping,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let mut groups = Groups::new(grouping, self.budget);
+        if let Some(share) = self.share(|sharer| sharer.groups(run.steps, grouping))? {
+            run.set_aside = self.gather(share, &mut |_, record| {
+                let Record::Group(partial) = record else {
+                    unreachable!("each kind of work has its own records");
+                };
+                groups.merge(partial).map(|()| Flow::Go)
+            })?;
+        }
+        self.run_steps(run, 0, &mut |machine| {
+            groups.add_row(machine).map(|()| Flow::Go)
+        })?;
+        groups.finish(self, next)
     }
 
     /// A LIMIT or OFFSET. A negative one is 0.

@@ -48,9 +48,9 @@ impl<'a> Sorter<'a> {
     }
 
     /// The results stay charged until the sorter is dropped.
-    pub fn finish(&mut self) -> Result<impl Iterator<Item = Value>> {
+    pub fn finish(&mut self) -> Result<impl Iterator<Item = Row>> {
         self.cut()?;
-        Ok(self.rows.drain(..).map(|(_, result)| result))
+        Ok(self.rows.drain(..))
     }
 
     fn cut(&mut self) -> Result<()> {

@@ -24,7 +24,7 @@ impl<'p> Machine<'p> {
     ) -> Result<Value> {
         let mut edits = Vec::new();
         for assignment in assignments {
-            self.gather(assignment, 0, &mut edits, memory)?;
+            self.gather_edits(assignment, 0, &mut edits, memory)?;
         }
 
         apply(
@@ -37,7 +37,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Runs the assignment's loops from number `depth` on.
-    fn gather(
+    fn gather_edits(
         &mut self,
         assignment: &Assignment,
         depth: usize,
@@ -47,7 +47,7 @@ impl<'p> Machine<'p> {
         if let Some((bindings, sources)) = assignment.loops.get(depth) {
             // A source that is not a collection has nothing to change, so how it ended is ignored.
             self.for_each_binding(bindings, sources, &mut |machine| {
-                machine.gather(assignment, depth + 1, edits, memory)
+                machine.gather_edits(assignment, depth + 1, edits, memory)
             })?;
         } else if self.all_hold(assignment.condition.as_slice())? {
             let path = self.eval_all(&assignment.path, &mut self.budget.account())?;

@@ -6,30 +6,36 @@
 
 use foldhash::HashSet;
 
+use super::batch::{Batch, Pending};
 use super::read::Reading;
-use super::{Flow, Machine, Sink, each};
-use crate::model::{Attributes, Expiry, Key, Refusal, Store, StoreMode, Ttl};
+use super::{Flow, Machine, Sink};
+use crate::model::{Attributes, Key, Store, StoreMode, Ttl};
 use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Change, Expr, Insert, RowSource};
 use crate::query::value::{MAX_NESTING, rewrite};
-use crate::query::{Account, Code, Error, Result, Value};
-
-const DUPLICATE_KEY: u16 = 17012;
-
-/// What is to become of one version of a document.
-struct Intent<'p> {
-    cas: u64,
-    /// The new value, and its expiry if that changes. `None` to delete.
-    replacement: Option<(Vec<u8>, Option<Ttl>)>,
-    /// Pays for the new value.
-    _memory: Account<'p>,
-}
+use crate::query::{Error, Result, Value};
 
 impl<'p> Machine<'p> {
     pub fn insert(&mut self, insert: &Insert, sink: Sink<'_, 'p>) -> Result<()> {
+        let reading = Reading {
+            bucket: insert.bucket,
+            document: insert.document,
+        };
+        let mut batch = Batch::new(reading, insert.returning.as_ref());
+        let ended = self.insert_all(insert, &mut batch, sink);
+        self.send_last(&mut batch, ended, sink)
+    }
+
+    fn insert_all(
+        &mut self,
+        insert: &Insert,
+        batch: &mut Batch<'_, 'p>,
+        sink: Sink<'_, 'p>,
+    ) -> Result<()> {
         if let (Expr::Subquery(select), false) = (&insert.rows, insert.reads_own_bucket) {
             let mut insert_row = |machine: &mut Machine<'p>, row: Value| {
-                machine.insert_one(insert, row_to_insert(&row)?, sink)
+                machine.insert_one(insert, row_to_insert(&row)?, batch, sink)?;
+                Ok(Flow::Go)
             };
             return self.query(&select.query, &mut insert_row).map(drop);
         }
@@ -38,23 +44,25 @@ impl<'p> Machine<'p> {
         let rows = rows.as_array().unwrap_or_default().iter();
         held.charge(2 * rows.len() * size_of::<(Key, &Value, Ttl)>())?;
         let rows = rows.map(row_to_insert).collect::<Result<Vec<_>>>()?;
-        each(rows, |row| self.insert_one(insert, row, sink)).map(drop)
+        (rows.into_iter()).try_for_each(|row| self.insert_one(insert, row, batch, sink))
     }
 
     fn insert_one(
         &mut self,
         insert: &Insert,
         (key, value, ttl): (Key, &Value, Option<Ttl>),
+        batch: &mut Batch<'_, 'p>,
         sink: Sink<'_, 'p>,
-    ) -> Result<Flow> {
+    ) -> Result<()> {
         self.budget.work_on(value.weight() + 64)?;
-        let (mut json, mut memory) = (Vec::new(), self.budget.account());
-        let bytes = match value {
-            Value::Binary(bytes) => bytes,
-            _ => value
-                .append_json(&mut json, &mut memory)
-                .map(|()| &json[..])?,
-        };
+        let (mut bytes, mut memory) = (Vec::new(), self.budget.account());
+        match value {
+            Value::Binary(binary) => {
+                memory.charge(binary.len())?;
+                bytes = binary.to_vec();
+            }
+            _ => value.append_json(&mut bytes, &mut memory)?,
+        }
         let mode = if insert.overwrites {
             StoreMode::Set
         } else {
@@ -62,84 +70,132 @@ impl<'p> Machine<'p> {
         };
         let store = Store {
             mode,
-            value: bytes,
             ttl: ttl.unwrap_or_default(),
             keep_expiry: insert.preserves_expiry && ttl.is_none(),
             ..Store::default()
         };
-        let reading = Reading {
-            bucket: insert.bucket,
-            document: insert.document,
-        };
+        let mut old = Attributes::default();
         // RETURNING may ask for the expiry that is kept, which only the old document has.
-        if store.keep_expiry && insert.returning.is_some() && !self.fetch(reading, key.bytes())? {
-            self.documents[insert.document].attributes.expiry = Expiry::NEVER;
+        if store.keep_expiry && insert.returning.is_some() {
+            self.send(batch, sink)?;
+            if self.fetch(batch.reading, key.bytes())? {
+                old = self.documents[insert.document].attributes;
+            }
         }
-        let stored = self
-            .store(reading, key, store)
-            .map_err(|refusal| failure(key, refusal))?;
-        self.done(
-            reading,
-            Some((key, bytes, stored)),
-            insert.returning.as_ref(),
-            sink,
-        )
+        let write = Pending {
+            key: key.bytes().to_vec(),
+            value: bytes,
+            store: Some(store),
+            old,
+            memory,
+        };
+        self.queue(batch, write, sink)
     }
 
     pub fn change(&mut self, change: &Change, sink: Sink<'_, 'p>) -> Result<()> {
-        let limit = self
-            .count(change.limit.as_ref(), "LIMIT")?
-            .unwrap_or(usize::MAX) as u64;
+        let mut batch = Batch::new(reading(change), change.returning.as_ref());
+        let ended = self.change_all(change, &mut batch, sink);
+        self.send_last(&mut batch, ended, sink)
+    }
+
+    fn change_all(
+        &mut self,
+        change: &Change,
+        batch: &mut Batch<'_, 'p>,
+        sink: Sink<'_, 'p>,
+    ) -> Result<()> {
+        let limit = self.count(change.limit.as_ref(), "LIMIT")?;
+        let is_enough = |machine: &Machine, waiting: usize| {
+            limit.is_some_and(|limit| machine.mutations as usize + waiting >= limit)
+        };
+        if is_enough(self, 0) {
+            return Ok(());
+        }
         let may_repeat = matches!(change.join.source, RowSource::Bucket(_, Access::Keys(_)));
         let (mut seen, mut put_off) = (HashSet::default(), Vec::new());
         let mut memory = self.budget.account();
-        self.source(&change.join, None, &mut |machine| {
-            if machine.mutations + put_off.len() as u64 >= limit {
-                return Ok(Flow::Stop);
-            }
-            let key = &machine.documents[change.document].key;
-            if may_repeat {
-                memory.charge(key.len() + table_entry::<Vec<u8>>())?;
-                if !seen.insert(key.clone()) {
+        self.source(
+            &change.join,
+            &change.join.conditions,
+            None,
+            &mut |machine| {
+                let key = &machine.documents[change.document].key;
+                if may_repeat {
+                    memory.charge(key.len() + table_entry::<Vec<u8>>())?;
+                    if !seen.insert(key.clone()) {
+                        return Ok(Flow::Go);
+                    }
+                }
+                let Some(write) = machine.intend(change)? else {
                     return Ok(Flow::Go);
+                };
+                if change.reads_own_bucket {
+                    memory.charge(write.key.len())?;
+                    memory.push(&mut put_off, write)?;
+                } else {
+                    machine.queue(batch, write, sink)?;
+                    // Only their outcomes tell whether the writes that wait will reach the limit.
+                    if !batch.overtaken.is_empty() || is_enough(machine, batch.len()) {
+                        machine.settle(change, batch, sink)?;
+                    }
+                }
+                Ok(match is_enough(machine, put_off.len()) {
+                    true => Flow::Stop,
+                    false => Flow::Go,
+                })
+            },
+        )?;
+        self.carry_out(change, put_off, batch, sink)
+    }
+
+    /// Makes the writes that were put off, and any that still wait.
+    fn carry_out(
+        &mut self,
+        change: &Change,
+        put_off: Vec<Pending<'p>>,
+        batch: &mut Batch<'_, 'p>,
+        sink: Sink<'_, 'p>,
+    ) -> Result<()> {
+        let returns_old = change.assignments.is_none() && change.returning.is_some();
+        let (mut put_off, at_once) = (
+            put_off.into_iter(),
+            self.buckets[change.bucket].prefetch_len(),
+        );
+        while put_off.len() > 0 {
+            if returns_old {
+                let next = put_off.as_slice().iter().take(at_once);
+                self.buckets[change.bucket].prefetch(&Vec::from_iter(next.map(|it| &it.key)));
+            }
+            for write in put_off.by_ref().take(at_once) {
+                self.budget.work(1)?;
+                if !returns_old || self.fetch(reading(change), &write.key)? {
+                    self.queue(batch, write, sink)?;
+                }
+                if !batch.overtaken.is_empty() {
+                    self.settle(change, batch, sink)?;
                 }
             }
-            let Some(intent) = machine.intend(change)? else {
-                return Ok(Flow::Go);
-            };
-            let key = machine.documents[change.document].key.clone();
-            if !change.reads_own_bucket {
-                return machine.carry_out(change, &key, intent, sink);
-            }
-            memory.charge(key.len())?;
-            memory.push(&mut put_off, (key, intent))?;
-            Ok(Flow::Go)
-        })?;
-        each(put_off, |(key, intent)| {
-            match self.fetch(reading(change), &key)? {
-                true => self.carry_out(change, &key, intent, sink),
-                false => Ok(Flow::Go),
-            }
-        })
-        .map(drop)
+        }
+        self.settle(change, batch, sink)
     }
 
     /// For the document that is loaded. `None` if it is to be left alone.
-    fn intend(&mut self, change: &Change) -> Result<Option<Intent<'p>>> {
+    fn intend(&mut self, change: &Change) -> Result<Option<Pending<'p>>> {
         if !self.all_hold(&change.join.conditions)? {
             return Ok(None);
         }
-        let cas = self.documents[change.document].attributes.cas;
-        let mut memory = self.budget.account();
-        let Some(assignments) = &change.assignments else {
-            let replacement = None;
-            return Ok(Some(Intent {
-                cas,
-                replacement,
-                _memory: memory,
-            }));
+        let document = &mut self.documents[change.document];
+        let mut write = Pending {
+            key: document.key.clone(),
+            value: Vec::new(),
+            store: None,
+            old: document.attributes,
+            memory: self.budget.account(),
         };
-        let old = self.documents[change.document].whole()?;
+        let Some(assignments) = &change.assignments else {
+            return Ok(Some(write));
+        };
+        let old = document.whole()?;
         let mut for_new = self.budget.account();
         let new = self.updated(&old, assignments, &mut for_new)?;
         check_storable(&new)?;
@@ -151,104 +207,43 @@ impl<'p> Machine<'p> {
         if old.as_object().is_none() && new == old && expiration.is_none() {
             return Ok(None);
         }
-        let bytes = rewrite(
-            &self.documents[change.document].bytes,
-            &old,
-            &new,
-            &mut memory,
-        )?;
-        let replacement = Some((bytes, expiration));
-        Ok(Some(Intent {
-            cas,
-            replacement,
-            _memory: memory,
-        }))
-    }
-
-    /// The document must be loaded. If someone else writes first, this starts again from what
-    /// they wrote.
-    fn carry_out(
-        &mut self,
-        change: &Change,
-        key: &[u8],
-        intent: Intent<'p>,
-        sink: Sink<'_, 'p>,
-    ) -> Result<Flow> {
-        let (key, mut next) = (Key::new(key).expect("a stored key"), Some(intent));
-        while let Some(intent) = next {
-            next = match self.attempt(reading(change), key, &intent) {
-                Ok(stored) => {
-                    let new = intent.replacement.as_ref().zip(stored);
-                    let new = new.map(|((value, _), stored)| (key, &value[..], stored));
-                    return self.done(reading(change), new, change.returning.as_ref(), sink);
-                }
-                Err(Refusal::CasMismatch) if self.fetch(reading(change), key.bytes())? => {
-                    self.half_written = (self.mutations > 0).then_some(change.bucket);
-                    let intent = self.intend(change)?;
-                    self.half_written = None;
-                    intent
-                }
-                Err(Refusal::CasMismatch | Refusal::NotFound) => None,
-                Err(refusal) => return Err(failure(key, refusal)),
-            };
-        }
-        Ok(Flow::Go)
-    }
-
-    /// Returns the attributes of what was stored, if anything was.
-    fn attempt(
-        &mut self,
-        reading: Reading,
-        key: Key,
-        intent: &Intent,
-    ) -> Result<Option<Attributes>, Refusal> {
-        let if_cas = Some(intent.cas);
-        let Some((value, expiration)) = &intent.replacement else {
-            return self.buckets[reading.bucket]
-                .delete(key, if_cas)
-                .map(|()| None);
-        };
-        let store = Store {
+        let text = &self.documents[change.document].bytes;
+        write.value = rewrite(text, &old, &new, &mut write.memory)?;
+        write.store = Some(Store {
             mode: StoreMode::Replace,
-            value,
-            flags: self.documents[reading.document].attributes.flags,
+            flags: write.old.flags,
             ttl: expiration.unwrap_or_default(),
             keep_expiry: expiration.is_none(),
-            if_cas,
+            if_cas: Some(write.old.cas),
             ..Store::default()
-        };
-        self.store(reading, key, store).map(Some)
+        });
+        Ok(Some(write))
     }
 
-    fn store(&mut self, reading: Reading, key: Key, store: Store) -> Result<Attributes, Refusal> {
-        let old = self.documents[reading.document].attributes;
-        let (cas, expiry) = self.buckets[reading.bucket].store(key, store)?;
-        Ok(Attributes {
-            cas,
-            flags: store.flags,
-            expiry: expiry.unwrap_or(old.expiry),
-            ..old
-        })
-    }
-
-    /// RETURNING reads the `new` key, value and attributes, or the old document if it was deleted.
-    fn done(
+    /// Sends what waits. Where someone else wrote first, it starts again from what they wrote.
+    fn settle(
         &mut self,
-        reading: Reading,
-        new: Option<(Key, &[u8], Attributes)>,
-        returning: Option<&Expr>,
+        change: &Change,
+        batch: &mut Batch<'_, 'p>,
         sink: Sink<'_, 'p>,
-    ) -> Result<Flow> {
-        self.mutations += 1;
-        let Some(returning) = returning else {
-            return Ok(Flow::Go);
-        };
-        if let Some((key, value, attributes)) = new {
-            self.documents[reading.document].load(key.bytes(), value, attributes)?;
+    ) -> Result<()> {
+        loop {
+            self.send(batch, sink)?;
+            let overtaken = std::mem::take(&mut batch.overtaken);
+            if overtaken.is_empty() {
+                return Ok(());
+            }
+            for keys in overtaken.chunks(self.buckets[change.bucket].prefetch_len()) {
+                self.buckets[change.bucket].prefetch(keys);
+                self.visit_each(reading(change), keys, &mut |machine| {
+                    machine.half_written = (machine.mutations > 0).then_some(change.bucket);
+                    let write = machine.intend(change);
+                    machine.half_written = None;
+                    write?.map_or(Ok(()), |write| machine.queue(batch, write, sink))?;
+                    Ok(Flow::Go)
+                })?;
+            }
         }
-        let mut held = self.budget.account();
-        let row = self.eval_result(returning, &mut held)?;
-        sink(self, row)
     }
 }
 
@@ -303,16 +298,5 @@ fn ttl(value: &Value) -> Result<Ttl> {
         _ => Err(Error::evaluation(
             "an expiration must be 0, seconds up to 30 days, or a Unix time",
         )),
-    }
-}
-
-fn failure(key: Key, refusal: Refusal) -> Error {
-    let key = String::from_utf8_lossy(key.bytes());
-    match refusal {
-        Refusal::Exists => Error {
-            reason: Some(DUPLICATE_KEY),
-            ..Error::new(Code::WriteFailed, format!("Duplicate Key: {key}"))
-        },
-        other => Error::new(Code::WriteFailed, format!("cannot write {key}: {other}")),
     }
 }

@@ -31,6 +31,9 @@ mod types;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use serde::de::{Deserialize, Deserializer, Error};
+use serde::{Serialize, Serializer};
+
 pub use array::{memory_to_transpose, transpose};
 pub use date::parse_duration;
 pub use function::{Function, MANY, Moment};
@@ -62,6 +65,20 @@ impl Function {
             functions.flat_map(named).collect()
         });
         BY_NAME.get(name).copied()
+    }
+}
+
+/// By name, so that nodes whose tables differ never take one function for another.
+impl Serialize for Function {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.name().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Function {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Function::named(<&str>::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("an unknown function"))
     }
 }
 

@@ -84,6 +84,14 @@ impl Test {
     }
 }
 
+impl IndexScan {
+    /// If so it may be run for each of many rows, which must not each read the whole bucket.
+    fn has_variable_bound(&self) -> bool {
+        let mut tests = self.keys.iter().flat_map(|(_, tests)| tests);
+        tests.any(|test| test.any_bound(&|bound| bound.uses(&|_| true)))
+    }
+}
+
 /// Finds what conditions say of one document's keys.
 struct Analysis {
     document: Var,
@@ -323,11 +331,10 @@ impl Binder<'_> {
             for_best.charge(Test::footprint(&on_id))?;
             *access = Access::KeyRange(on_id);
         }
-        for index in self.buckets[*bucket]
-            .indexes()
-            .into_iter()
-            .filter(|index| index.is_ready)
-        {
+        // A cluster's copy that has yet to build an index is read whole.
+        let is_spread = self.buckets[*bucket].is_spread();
+        let indexes = self.buckets[*bucket].indexes().into_iter();
+        for index in indexes.filter(|index| index.is_ready || is_spread) {
             // The query need not read the fields that only the index uses.
             let (fields, read) = (self.layout.documents[document].len(), self.read.len());
             let (shape, mut memory) = self
@@ -338,6 +345,7 @@ impl Binder<'_> {
             if let Some((score, scan)) =
                 analysis.scan(index, &shape, &join.conditions, order, &mut memory)?
                 && score > best
+                && (scan.index.is_ready || !scan.has_variable_bound())
             {
                 (best, *access, for_best) = (score, Access::Index(scan), memory);
             }

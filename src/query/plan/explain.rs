@@ -2,11 +2,18 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Access, Change, Expr, Insert, Join, Query, RowSource, Select, Step};
+use super::{
+    Access, Change, Expr, Grouping, Insert, Join, Query, RowSource, Select, Share, Sharer, Step,
+    Work,
+};
+use crate::query::Value;
 use crate::query::source::Bucket;
 
-/// Knows the statement's buckets.
-pub struct Explainer<'a>(pub &'a [Bucket]);
+pub struct Explainer<'a> {
+    buckets: &'a [Bucket],
+    /// Whether it describes what the node that was asked does, with the data elsewhere.
+    is_spread: bool,
+}
 
 pub fn sequence(children: Vec<Json>) -> Json {
     let mut sequence = operator("Sequence");
@@ -18,7 +25,16 @@ pub fn operator(name: &str) -> Json {
     json!({ "#operator": name })
 }
 
+fn group(name: &str, grouping: &Grouping) -> Json {
+    json!({ "#operator": name, "keys": grouping.keys.len(), "aggregates": grouping.aggregates.len() })
+}
+
 impl Explainer<'_> {
+    pub fn new(buckets: &[Bucket]) -> Explainer<'_> {
+        let is_spread = buckets.iter().any(Bucket::is_spread);
+        Explainer { buckets, is_spread }
+    }
+
     /// Each set operation follows its left side, so that a long chain of them is not deep.
     pub fn query(&self, mut query: &Query) -> Json {
         let mut children = Vec::new();
@@ -46,7 +62,7 @@ impl Explainer<'_> {
         } else {
             "Insert"
         };
-        children.push(json!({ "#operator": name, "keyspace": self.0[insert.bucket].name() }));
+        children.push(json!({ "#operator": name, "keyspace": self.buckets[insert.bucket].name() }));
         sequence(children)
     }
 
@@ -61,15 +77,31 @@ impl Explainer<'_> {
     }
 
     fn select(&self, select: &Select) -> Json {
+        sequence(self.select_steps(select))
+    }
+
+    fn select_steps(&self, select: &Select) -> Vec<Json> {
         let mut children = self.subqueries(select.with.iter().map(|(_, value)| value));
-        children.extend(self.steps(&select.steps));
-        children.extend(select.grouping.as_ref().map(|grouping| {
-            json!({ "#operator": "Group", "keys": grouping.keys.len(), "aggregates": grouping.aggregates.len() })
-        }));
-        children.extend(self.steps(&select.final_steps));
-        children.extend(select.windowing.as_ref().map(|_| operator("Window")));
-        children.extend(self.subqueries([&select.output]));
-        children.push(operator("Project"));
+        // Only whether there is a limit shows.
+        let end = select.limit.as_ref().map(|_| 0);
+        if let Some(shared) = self.shared(|sharer| sharer.results(select, end)) {
+            children.extend(shared);
+        } else {
+            let grouping = select.grouping.as_ref();
+            let shared =
+                grouping.and_then(|it| self.shared(|sharer| sharer.groups(&select.steps, it)));
+            let name = if shared.is_some() {
+                "MergeGroups"
+            } else {
+                "Group"
+            };
+            children.extend(shared.unwrap_or_else(|| self.steps(&select.steps)));
+            children.extend(grouping.map(|grouping| group(name, grouping)));
+            children.extend(self.steps(&select.final_steps));
+            children.extend(select.windowing.as_ref().map(|_| operator("Window")));
+            children.extend(self.subqueries([&select.output]));
+            children.push(operator("Project"));
+        }
         children.extend(select.distinct.then(|| operator("Distinct")));
         if !select.order.is_empty() {
             let terms = select
@@ -80,7 +112,38 @@ impl Explainer<'_> {
         }
         children.extend(select.offset.as_ref().map(|_| operator("Offset")));
         children.extend(select.limit.as_ref().map(|_| operator("Limit")));
-        sequence(children)
+        children
+    }
+
+    /// What each group's leader runs, after the subqueries whose results it is sent.
+    fn shared(&self, choose: impl FnOnce(Sharer) -> Option<Share>) -> Option<Vec<Json>> {
+        let mut given = Vec::new();
+        let mut resolve = |expr: &Expr| {
+            if matches!(expr, Expr::Subquery(_)) && !given.contains(expr) {
+                given.push(expr.clone());
+            }
+            Some(Value::Null)
+        };
+        let share = self
+            .is_spread
+            .then(|| choose(Sharer::new(&mut resolve)))??;
+        let there = Explainer {
+            buckets: &self.buckets[share.bucket..],
+            is_spread: false,
+        };
+        let (sends, children) = match &share.work {
+            Work::Documents(join) => ("documents", there.join(join, true)),
+            Work::Results(select, end) => {
+                let limit = Vec::from_iter(end.map(|_| operator("Limit")));
+                ("results", [there.select_steps(select), limit].concat())
+            }
+            Work::Groups(steps, grouping) => {
+                let partial = vec![group("PartialGroup", grouping)];
+                ("groups", [there.steps(steps), partial].concat())
+            }
+        };
+        let gather = json!({ "#operator": "OnEachLeader", "sends": sends, "~children": children });
+        Some([self.subqueries(&given), vec![gather]].concat())
     }
 
     fn steps(&self, steps: &[Step]) -> Vec<Json> {
@@ -102,10 +165,21 @@ impl Explainer<'_> {
     }
 
     fn join(&self, join: &Join, is_first: bool) -> Vec<Json> {
-        let mut source = self.source(&join.source);
-        if !join.alias.is_empty() {
-            source["as"] = join.alias.as_str().into();
-        }
+        let own_conditions = join
+            .hash
+            .as_ref()
+            .map_or(&join.conditions, |it| &it.conditions);
+        let source = match self.shared(|sharer| sharer.documents(join, own_conditions)) {
+            // Its subqueries are shown with the filter that checks the conditions again.
+            Some(mut shared) => shared.pop().expect("the share comes last"),
+            None => {
+                let mut source = self.source(&join.source);
+                if !join.alias.is_empty() {
+                    source["as"] = join.alias.as_str().into();
+                }
+                source
+            }
+        };
         let way = match (&join.hash, &join.source) {
             _ if is_first => return [vec![source], self.filter(&join.conditions)].concat(),
             (_, RowSource::Elements { wraps: false, .. }) => "Unnest",
@@ -143,7 +217,7 @@ impl Explainer<'_> {
                 "stops_at_limit": scan.ordered.is_some(),
             }),
         };
-        scan["keyspace"] = self.0[*bucket].name().into();
+        scan["keyspace"] = self.buckets[*bucket].name().into();
         scan
     }
 

@@ -8,10 +8,12 @@ mod from;
 mod index;
 mod order;
 mod select;
+mod share;
 mod tree;
 mod window;
 mod write;
 
 pub use binder::Binder;
 pub use index::IndexPlan;
+pub use share::{Share, Sharer, Work};
 pub use tree::*;

@@ -1,6 +1,11 @@
 //! What a plan is made of. The other files here build it, and `execute` runs it.
+//!
+//! Nodes send each other the parts that can be serialized, so a new kind goes after the others
+//! that can, and before those that are skipped.
 
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::query::Value;
 use crate::query::aggregate::Aggregate;
@@ -11,7 +16,7 @@ use crate::query::syntax::ast::{Direction, Edge, Exclusion, Frame, LoopKind, Set
 use crate::query::value::Text;
 
 /// How many variables of each kind the plan uses.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub slots: usize,
     pub locals: usize,
@@ -22,7 +27,7 @@ pub struct Layout {
     pub documents: Vec<Vec<Text>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Var {
     Slot(usize),
     /// A loop's variable, numbered by depth so that equal loops have equal trees.
@@ -31,7 +36,7 @@ pub enum Var {
 }
 
 /// A part of a document variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Part {
     Whole,
     Field(usize),
@@ -50,20 +55,24 @@ impl Var {
     }
 }
 
+/// Under this name, `serde` does not take it for a borrow from its input.
+type Callee = &'static Function;
+
 /// Operands are shared, so that the planner can copy an expression at no cost.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Expr {
     Constant(Value),
     Var(Var),
     Apply(Op, Arc<[Expr]>),
-    Call(&'static Function, Arc<[Expr]>),
+    Call(Callee, Arc<[Expr]>),
     /// Its operands are what each binding ranges over, then the condition, then the outputs.
     Loop(LoopKind, Arc<[Binding]>, Arc<[Expr]>),
+    #[serde(skip)]
     Subquery(Arc<Subquery>),
 }
 
 /// Sets `Local(level)` to each position or name, and the next local to the value there.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub level: usize,
     pub has_position: bool,
@@ -143,6 +152,7 @@ pub enum Query {
     },
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Select {
     /// Run once, first.
     pub with: Vec<(usize, Expr)>,
@@ -150,6 +160,7 @@ pub struct Select {
     pub grouping: Option<Grouping>,
     /// Run on each group, or on each row if there are none.
     pub final_steps: Vec<Step>,
+    #[serde(skip)]
     pub windowing: Option<Windowing>,
     pub output: Expr,
     pub distinct: bool,
@@ -161,6 +172,7 @@ pub struct Select {
 }
 
 /// Each step runs the rest once for each row that it makes.
+#[derive(Serialize, Deserialize)]
 pub enum Step {
     Let(usize, Expr),
     Filter(Vec<Expr>),
@@ -168,6 +180,7 @@ pub enum Step {
 }
 
 /// One FROM term. The first is joined to a single empty row.
+#[derive(Serialize, Deserialize)]
 pub struct Join {
     pub alias: Text,
     pub source: RowSource,
@@ -181,6 +194,7 @@ pub struct Join {
 }
 
 /// The source is read once into a table.
+#[derive(Serialize, Deserialize)]
 pub struct Hash {
     /// Which of its rows go in.
     pub conditions: Vec<Expr>,
@@ -188,17 +202,17 @@ pub struct Hash {
     pub probe: Vec<Expr>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum RowSource {
     /// A bucket, by its place among the statement's.
     Bucket(usize, Access),
     /// An array's elements. If `wraps`, anything else but MISSING is one row.
-    Elements {
-        of: Expr,
-        wraps: bool,
-    },
+    Elements { of: Expr, wraps: bool },
+    #[serde(skip)]
     Rows(Query),
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Access {
     Scan,
     Keys(Expr),
@@ -210,6 +224,7 @@ pub enum Access {
 }
 
 /// It may give more documents than match, so the conditions are still checked.
+#[derive(Serialize, Deserialize)]
 pub struct IndexScan {
     pub index: IndexInfo,
     /// For each leading key: whether it is descending, and the tests that must all hold.
@@ -220,7 +235,7 @@ pub struct IndexScan {
 }
 
 /// A condition on an index key. Its expression does not depend on the document.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Test {
     Equal(Expr),
     OneOf(Expr),
@@ -242,6 +257,7 @@ pub enum Test {
     Either(Vec<Vec<Test>>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Grouping {
     pub keys: Vec<Expr>,
     pub aggregates: Vec<AggregateCall>,
@@ -249,6 +265,7 @@ pub struct Grouping {
     pub row: Vec<Var>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct AggregateCall {
     pub slot: usize,
     pub aggregate: Aggregate,
@@ -257,6 +274,7 @@ pub struct AggregateCall {
     pub filter: Option<Expr>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct SortKey {
     pub key: Expr,
     pub direction: Direction,

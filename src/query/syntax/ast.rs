@@ -1,5 +1,7 @@
 //! Statements as they were written.
 
+use serde::{Deserialize, Serialize};
+
 use crate::query::Value;
 use crate::query::op::Op;
 use crate::query::value::Text;
@@ -141,7 +143,7 @@ pub enum Exclusion {
     Ties,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LoopKind {
     Any,
     Every,
@@ -193,7 +195,7 @@ pub struct SortTerm {
     pub direction: Direction,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Direction {
     pub descending: bool,
     pub unknowns_last: bool,

@@ -5,6 +5,7 @@ use std::{fmt, io};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::exact::Exact;
 use super::{COLLECTION_OVERHEAD, Object, TEXT_OVERHEAD, Text, Value};
 use crate::model::json::{Quoted, Reader};
 use crate::query::{Account, Budget, Error, Result};
@@ -262,9 +263,12 @@ impl<'a, 'b> Builder<'a, 'b> {
     }
 }
 
-/// What JSON has no form for is written as Couchbase writes it.
+/// What JSON has no form for is written as Couchbase writes it. A binary format gets [`Exact`].
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return Exact::of(self).serialize(serializer);
+        }
         match self {
             Value::Missing | Value::Null => serializer.serialize_unit(),
             Value::Bool(truth) => truth.serialize(serializer),

@@ -1,5 +1,6 @@
 //! SQL++ values: JSON's, plus MISSING and binary. They are immutable and cheap to clone.
 
+mod exact;
 mod fields;
 mod json;
 mod order;

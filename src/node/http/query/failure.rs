@@ -49,6 +49,7 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         let status = match error.code {
+            _ if error.is_outage => StatusCode::SERVICE_UNAVAILABLE,
             Code::ReadOnly => StatusCode::FORBIDDEN,
             Code::BadRequest | Code::Syntax | Code::Semantic | Code::NotGrouped => {
                 StatusCode::BAD_REQUEST

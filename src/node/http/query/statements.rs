@@ -6,11 +6,9 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use tokio::runtime::{self, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -18,14 +16,12 @@ use tokio::time::{sleep, timeout};
 use super::failure::Failure;
 use crate::cluster::Database;
 use crate::model::histogram::Histogram;
+use crate::node::threads::QueryThreads;
 use crate::query::{self, Budget, Error, Outcome, QueryRequest, Value};
 
 const MAX_RUNNING: usize = 16;
 const MAX_WAITING: usize = 256;
 const MAX_WAIT: Duration = Duration::from_secs(10);
-/// A longer statement can recurse megabytes deep. It gets a thread of its own, because a stack that
-/// has been used stays in memory until its thread ends.
-const LONGEST_ON_SHARED_THREAD: usize = 2048;
 /// How long a client may go without taking any rows.
 const MAX_STALL: Duration = Duration::from_secs(30);
 
@@ -41,8 +37,7 @@ impl<T, F> Encoder<T> for F where
 }
 
 pub struct Statements {
-    /// Only its pool of blocking threads is used. `None` once dropped.
-    threads: Option<Runtime>,
+    threads: QueryThreads,
     turns: Arc<Semaphore>,
     queue: Semaphore,
 
@@ -89,14 +84,8 @@ impl<T> Running<T> {
 
 impl Statements {
     pub fn new() -> io::Result<Statements> {
-        let threads = runtime::Builder::new_current_thread()
-            .max_blocking_threads(MAX_RUNNING)
-            .thread_name("query")
-            .thread_stack_size(query::STACK_SIZE)
-            .on_thread_start(give_way_to_other_threads)
-            .build()?;
         Ok(Statements {
-            threads: Some(threads),
+            threads: QueryThreads::new(MAX_RUNNING)?,
             turns: Arc::new(Semaphore::new(MAX_RUNNING)),
             queue: Semaphore::new(MAX_WAITING),
 
@@ -135,16 +124,9 @@ impl Statements {
         let (started, cancelled) = (Instant::now(), request.cancelled.clone());
         let (produce, mut produced) = mpsc::channel(1);
         let (database, totals) = (database.clone(), self.totals.clone());
-        let threads = self.threads.as_ref().ok_or_else(Failure::stopping)?;
-        let work = threads.spawn_blocking(move || {
+        let work = self.threads.spawn(request.statement.len(), move || {
             let _turn = turn;
-            let is_long = request.statement.len() > LONGEST_ON_SHARED_THREAD;
-            let run = move || run(&database, request, budget, encode, produce);
-            if is_long {
-                on_own_thread(run)
-            } else {
-                Ok(run())
-            }
+            run(&database, request, budget, encode, produce)
         });
         let (reader, batches) = mpsc::channel(1);
         let ending = tokio::spawn(async move {
@@ -227,15 +209,6 @@ impl Statements {
     }
 }
 
-impl Drop for Statements {
-    fn drop(&mut self) {
-        // Simply dropping a runtime would block, which is not allowed inside another.
-        if let Some(threads) = self.threads.take() {
-            threads.shutdown_background();
-        }
-    }
-}
-
 /// Also returns the pieces that were made after `produce` was closed.
 fn run<T>(
     database: &Database,
@@ -261,12 +234,6 @@ fn run<T>(
     (outcome, unsent)
 }
 
-fn on_own_thread<R: Send + 'static>(run: impl FnOnce() -> R + Send + 'static) -> io::Result<R> {
-    let builder = thread::Builder::new().name("query".into());
-    let thread = builder.stack_size(query::STACK_SIZE).spawn(run)?;
-    (thread.join()).map_err(|_| io::Error::other("the statement's thread panicked"))
-}
-
 async fn carry<T>(from: &mut mpsc::Receiver<T>, to: &mpsc::Sender<T>) -> Result<(), Failure> {
     loop {
         // Room comes first, so that being interrupted here never drops a batch unnoticed.
@@ -283,10 +250,4 @@ async fn carry<T>(from: &mut mpsc::Receiver<T>, to: &mpsc::Sender<T>) -> Result<
 
 fn reader_left() -> Failure {
     Failure::unavailable("The client left")
-}
-
-/// Elsewhere than on Linux, this call would slow the whole process.
-fn give_way_to_other_threads() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(5);
 }

@@ -1,0 +1,121 @@
+//! Sending a share of a query to each part of a bucket, and taking what comes back.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::group::Partial;
+use super::{Flow, Machine, SetAside};
+use crate::model::Attributes;
+use crate::query::plan::{Expr, Layout, Share, Sharer, Work};
+use crate::query::source::{Piece, decode_next, encode};
+use crate::query::{Code, Error, Result, Value};
+
+/// All that a part needs to run a share.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order<'a> {
+    /// When the statement began, in Unix nanoseconds.
+    pub started: i128,
+    pub time_left: Duration,
+    /// Of the work's constants.
+    pub weight: usize,
+    pub layout: Cow<'a, Layout>,
+    pub work: Work,
+}
+
+/// What a part sends back. A new kind goes at the end.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Record<'a> {
+    Failed(Error),
+    /// The key of a document that was too large to work on there.
+    SetAside(#[serde(with = "serde_bytes")] &'a [u8]),
+    Document {
+        #[serde(with = "serde_bytes")]
+        key: &'a [u8],
+        #[serde(with = "serde_bytes")]
+        value: &'a [u8],
+        attributes: Attributes,
+    },
+    /// After its sort keys.
+    Result(Cow<'a, [Value]>, Value),
+    Group(Partial),
+}
+
+impl<'p> Machine<'p> {
+    /// What `choose` makes of the plan, with the values that the variables have now. `None` unless
+    /// the data is elsewhere.
+    #[inline]
+    pub(super) fn share(
+        &mut self,
+        choose: impl Fn(Sharer) -> Option<Share>,
+    ) -> Result<Option<Share>> {
+        // No subquery is run for a share that could not be made whatever its results.
+        if !self.is_spread || choose(Sharer::new(&mut |_| Some(Value::Null))).is_none() {
+            return Ok(None);
+        }
+        let mut failure = None;
+        let mut resolve = |expr: &Expr| match failure.is_none().then(|| self.eval(expr))? {
+            // No row may need it. If one does, the statement meets this error by itself.
+            Err(error) if matches!(error.code, Code::Evaluation | Code::MemoryLimit) => None,
+            outcome => outcome.map_err(|error| failure = Some(error)).ok(),
+        };
+        let share = choose(Sharer::new(&mut resolve));
+        failure.map_or(Ok(share), Err)
+    }
+
+    /// Passes `take` the records of every part, in no order. `None` if `take` said to stop.
+    pub(super) fn gather(
+        &mut self,
+        share: Share,
+        take: &mut dyn FnMut(&mut Self, Record) -> Result<Flow>,
+    ) -> Result<Option<SetAside<'p>>> {
+        self.check_readable(share.bucket)?;
+        let order = encode(&Order {
+            started: self.moment.started.as_nanosecond(),
+            time_left: self.budget.time_left(),
+            weight: share.weight,
+            layout: Cow::Borrowed(self.layout),
+            work: share.work,
+        });
+        let (mut for_pages, mut for_joined) = (self.budget.account(), self.budget.account());
+        let mut set_aside = SetAside::new(self.budget.account());
+        let (mut largest, mut joined) = (order.len(), Vec::new());
+        let mut gathering = self.buckets[share.bucket].gather(order)?;
+        let width = 1 + gathering.width();
+        while !gathering.is_done() {
+            self.budget.check_clock()?;
+            // A page has a small fixed limit, so it can be charged once it is here.
+            for_pages.charge(width * largest - for_pages.bytes())?;
+            let Some(Piece { bytes, is_cut }) = gathering.next_piece()? else {
+                continue;
+            };
+            largest = largest.max(bytes.len());
+            let mut records = &bytes[..];
+            if is_cut || !joined.is_empty() {
+                for_joined.reserve(&mut joined, bytes.len())?;
+                joined.extend_from_slice(&bytes);
+                if is_cut {
+                    continue;
+                }
+                self.budget.make_room(joined.len())?;
+                records = &joined;
+            }
+            while !records.is_empty() {
+                match decode_next(&mut records)? {
+                    Record::Failed(error) => return Err(error),
+                    Record::SetAside(key) => set_aside.add(key)?,
+                    record => {
+                        if take(self, record)? == Flow::Stop {
+                            return Ok(None);
+                        }
+                    }
+                }
+            }
+            joined = Vec::new();
+            for_joined.shrink_to(0);
+        }
+        self.buckets[share.bucket].check_not_dropped()?;
+        Ok(Some(set_aside))
+    }
+}
