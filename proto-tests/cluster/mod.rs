@@ -16,6 +16,7 @@ mod operating;
 mod overheard;
 mod parity;
 mod planner;
+mod queries;
 mod replacing;
 mod scans;
 mod secret;

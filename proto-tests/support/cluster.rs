@@ -177,6 +177,11 @@ impl Cluster {
         eventually(words, || self.node(node).log().contains(words));
     }
 
+    /// Leaves the node running, for another thread to use while the others come and go.
+    pub fn take(&mut self, node: usize) -> Tallyd {
+        self.nodes[node].take().expect("it is running")
+    }
+
     pub fn node(&self, node: usize) -> &Tallyd {
         self.nodes[node].as_ref().expect("it is running")
     }
