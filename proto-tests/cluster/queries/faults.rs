@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{fill, mutations, rows, run};
@@ -81,10 +80,7 @@ fn without_a_majority_an_error_says_whether_anything_may_have_changed() {
     let cluster = Cluster::founded(&["--groups", "3"]);
     let node = cluster.node(0);
     fill(node, "default", 30, "i");
-    for other in [1, 2] {
-        let process = Pid::from_raw(cluster.node(other).child.id() as i32);
-        kill(process, Signal::SIGSTOP).unwrap();
-    }
+    (1..3).for_each(|other| cluster.signal(other, Signal::SIGSTOP));
     let insert = "INSERT INTO default (KEY TO_STRING(i)) SELECT i FROM ARRAY_RANGE(0, 30) i";
     let failure = |statement: &str| {
         let (status, reply) = post(node, json!({ "statement": statement }));

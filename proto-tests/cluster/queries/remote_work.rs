@@ -13,7 +13,7 @@ const GROUPS: u64 = 12;
 
 #[test]
 fn work_goes_to_the_data_within_its_limits() {
-    let cluster = Cluster::founded(&[]);
+    let cluster = Cluster::founded(&["-m", "128"]);
     let node = cluster.node(0);
     let batches = growth(node, "cluster_batches_total", || {
         fill(

@@ -67,6 +67,7 @@ impl Page<'_> {
             ("cluster_unavailable_total", "Commands refused for lack of a majority.", &counters.unavailable),
             ("cluster_unknown_outcomes_total", "Writes that may or may not have been made.", &counters.unknown_outcomes),
             ("cluster_leader_changes_total", "Times that a group got another leader.", &counters.leader_changes),
+            ("cluster_gathered_bytes_total", "What leaders sent back for this node's statements.", &counters.gathered_bytes),
         ];
         for (name, help, count) in totals {
             self.single((Counter, name, help), count.load(Relaxed))?;
