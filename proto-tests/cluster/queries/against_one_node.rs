@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{ask, fill, metric, mutations, rows, run};
-use crate::support::{Cluster, Tallyd, eventually};
+use super::{ask, metric, mutations};
+use crate::support::{Cluster, Tallyd};
 
 const KEYS: u32 = 150;
 /// The fractions add up exactly, in any order.
@@ -134,7 +134,7 @@ impl Pair {
 fn with_and_without_indexes_on_warm_and_cold_data() {
     let mut pair = Pair {
         single: Tallyd::start(&[]),
-        cluster: Cluster::founded(&["-m", "4", "--groups", "8"]),
+        cluster: Cluster::founded(&["--groups", "8"]),
         random: Rng::with_seed(13),
     };
     pair.write_then_read();
@@ -144,16 +144,18 @@ fn with_and_without_indexes_on_warm_and_cold_data() {
     pair.write_then_read();
     pair.compare("SELECT name, state, entries FROM system:indexes");
 
-    let node = pair.cluster.node(0);
-    assert_eq!(pair.cluster.telnet(0).ask("bucket create ballast"), "OK");
-    let cold_reads = || (0..3).map(|it| metric(pair.cluster.node(it), "cold_reads_total"));
-    let before: u64 = cold_reads().sum();
-    fill(node, "ballast", 1500, "BASE64_DECODE(REPEAT('/w+A', 1300))");
-    eventually("documents are read from the cold files", || {
-        rows(node, "SELECT a FROM default WHERE a >= 0");
-        cold_reads().sum::<u64>() > before
-    });
-    run(node, "SELECT RAW COUNT(*) FROM ballast");
+    // With no memory for items, a start leaves them all in the cold files.
+    for node in 0..3 {
+        assert_eq!(pair.cluster.telnet(node).ask("compact"), "OK");
+    }
+    (0..3).for_each(|node| pair.cluster.kill(node));
+    for node in 0..3 {
+        let mut command = pair.cluster.command(node);
+        pair.cluster.start_with(node, command.args(["-m", "1b"]));
+    }
     pair.read();
-    pair.write_then_read();
+    WRITES.iter().for_each(|write| pair.compare(write));
+    pair.compare("SELECT META().id, d FROM default d");
+    let cold_reads = (0..3).map(|node| metric(pair.cluster.node(node), "cold_reads_total"));
+    assert!(cold_reads.sum::<u64>() > 0);
 }
