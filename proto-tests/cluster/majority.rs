@@ -72,6 +72,10 @@ fn rule_5_a_write_whose_outcome_is_unknown_gets_no_status_that_invites_resending
             health.status == 503 && health.body.contains("cannot reach most copies"),
             "{health:?}"
         );
+        // A later reply would vouch for a quiet write, even one that was never sent on.
+        let mut quiet = cluster.telnet(0);
+        quiet.send("set refused 0 0 1 noreply\r\nx\r\nmn\r\nquit\r\n");
+        assert!(!quiet.rest().contains("MN"));
         (1..3).for_each(|node| cluster.signal(node, SIGCONT));
         cluster.settle();
         for (key, told) in keys.iter().zip(&told) {

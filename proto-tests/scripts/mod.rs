@@ -72,11 +72,15 @@ fn replay<T: Target>(folders: &[&str], target: impl Fn() -> T) {
     for path in scripts(folders) {
         let expected = as_answered_by(T::NAME, &fs::read_to_string(&path).unwrap());
         let target = target();
-        let keeps_history = target.keeps_history();
+        let (keeps_history, counts_all) = (target.keeps_history(), target.counts_all_commands());
+        let is_compared = |block: &str| {
+            (keeps_history || !block.contains("[history]"))
+                && (counts_all || !block.contains("\nonly cmd_get"))
+        };
         let actual = run(&path, &expected, target);
         assert_eq!(blocks(&expected).count(), blocks(&actual).count());
         for (expected, actual) in blocks(&expected).zip(blocks(&actual)) {
-            if expected != actual && (keeps_history || !expected.contains("[history]")) {
+            if expected != actual && is_compared(expected) {
                 let (_, reply) = actual.split_once("\n---\n").unwrap();
                 let (path, name) = (path.display(), T::NAME);
                 report += &format!("\n{path}:\n{expected}\n--- but {name} answered:\n{reply}\n");

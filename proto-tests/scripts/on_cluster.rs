@@ -51,6 +51,16 @@ impl Target for OnCluster {
         }
     }
 
+    /// A read takes its group's time, which lags on an idle group.
+    fn keeps_history(&self) -> bool {
+        false
+    }
+
+    /// A command counts on the nodes that run it.
+    fn counts_all_commands(&self) -> bool {
+        false
+    }
+
     fn now(&self) -> u32 {
         self.now
     }

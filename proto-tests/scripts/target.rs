@@ -22,6 +22,11 @@ pub trait Target {
         true
     }
 
+    /// Whether its `stats` count every command that it is sent.
+    fn counts_all_commands(&self) -> bool {
+        true
+    }
+
     fn now(&self) -> u32;
 
     fn advance(&mut self, seconds: u32);
