@@ -17,6 +17,8 @@ mod overheard;
 mod parity;
 mod planner;
 mod queries;
+mod raft_storage;
 mod replacing;
 mod scans;
 mod secret;
+mod simulation;

@@ -114,6 +114,8 @@ impl Image {
 
 #[derive(Clone, Copy, Default)]
 pub struct Faults {
+    /// In place of [`FakeDisk::CAPACITY`].
+    pub capacity: Option<usize>,
     /// Space that other programs have taken.
     pub taken: usize,
     /// How many syncs of a file succeed before one fails.
@@ -134,8 +136,13 @@ pub struct State {
 }
 
 impl State {
+    fn capacity(&self) -> usize {
+        self.faults.capacity.unwrap_or(FakeDisk::CAPACITY)
+    }
+
     fn free(&self) -> usize {
-        FakeDisk::CAPACITY.saturating_sub(self.image.used() + self.faults.taken)
+        self.capacity()
+            .saturating_sub(self.image.used() + self.faults.taken)
     }
 
     /// The state before one operation on the cold files is also that after the last.
@@ -226,7 +233,7 @@ impl Disk for FakeDisk {
     }
 
     fn capacity(&self) -> io::Result<u64> {
-        Ok(FakeDisk::CAPACITY as u64)
+        Ok(self.state().capacity() as u64)
     }
 
     fn free_space(&self) -> io::Result<u64> {
@@ -286,7 +293,7 @@ impl FakeFile {
     fn change(&self, end: usize, change: Change) -> io::Result<()> {
         // What changes nothing is no step, since each step costs two recoveries.
         let size = self.size()? as usize;
-        if end > size + self.disk.state().free() {
+        if end > size && end > size + self.disk.state().free() {
             return Err(ErrorKind::StorageFull.into());
         }
         if matches!(change, Change::Resize(len) if len == size) {

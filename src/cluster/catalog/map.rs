@@ -29,6 +29,13 @@ pub struct CopyId {
     pub born: u64,
 }
 
+/// `openraft`'s storage suite makes its members from numbers.
+impl From<NodeId> for CopyId {
+    fn from(node: NodeId) -> CopyId {
+        CopyId { node, born: 0 }
+    }
+}
+
 impl fmt::Display for CopyId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:016x}/{}", self.node, self.born)
