@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{ask, metric, mutations};
-use crate::support::{Cluster, Tallyd};
+use crate::support::{Cluster, Tallyd, eventually};
 
 const KEYS: u32 = 150;
 /// The fractions add up exactly, in any order.
@@ -146,7 +146,11 @@ fn with_and_without_indexes_on_warm_and_cold_data() {
 
     // With no memory for items, a start leaves them all in the cold files.
     for node in 0..3 {
-        assert_eq!(pair.cluster.telnet(node).ask("compact"), "OK");
+        let mut telnet = pair.cluster.telnet(node);
+        telnet.ask("compact");
+        eventually("it is compacted", || {
+            telnet.ask("compact status").starts_with("DONE")
+        });
     }
     (0..3).for_each(|node| pair.cluster.kill(node));
     for node in 0..3 {
