@@ -248,12 +248,15 @@ fn a_repaired_folder_starts_as_a_new_node_whichever_file_was_damaged() {
         command.arg("check").arg(&folder).args(flags);
         command
     };
-    for file in ["raft-0000000001", "manifest"] {
+    for kind in ["raft-0", "segment-"] {
         let old_id = cluster.status(2).this_id;
         cluster.kill(2);
         passes(&mut check(&[]), "Entries in its journal");
-        damage(&folder.join(file), 16);
-        fails(&mut check(&[]), file);
+        let names = fs::read_dir(&folder).unwrap();
+        let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let file = names.filter(|name| name.starts_with(kind)).min().unwrap();
+        damage(&folder.join(&file), 16);
+        fails(&mut check(&[]), &file);
         passes(&mut check(&["--repair"]), "starts as a new node");
         passes(&mut check(&[]), "starts as a new node");
         cluster.start(2);

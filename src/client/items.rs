@@ -85,11 +85,14 @@ impl ItemReader {
     /// In all buckets, with those that have expired but are not yet removed.
     pub fn item_count(&mut self) -> Result<u64, Error> {
         // On a cluster, `curr_items` counts only the copies of one node.
-        match self.link.run(buckets::usage) {
-            Ok(buckets) => Ok(buckets.iter().map(|bucket| bucket.items).sum()),
-            Err(error) if matches!(error.fault, Fault::Lacks(_)) => self.stat("curr_items"),
-            Err(error) => Err(error),
-        }
+        match self.stat("cluster_nodes") {
+            Err(error) if matches!(error.fault, Fault::NoStat(_)) => {
+                return self.stat("curr_items");
+            }
+            outcome => outcome?,
+        };
+        let buckets = self.link.run(buckets::usage)?;
+        Ok(buckets.iter().map(|bucket| bucket.items).sum())
     }
 
     /// Hands over each item that exists, with its index, as it arrives.
