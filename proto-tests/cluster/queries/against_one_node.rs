@@ -134,7 +134,7 @@ impl Pair {
 fn with_and_without_indexes_on_warm_and_cold_data() {
     let mut pair = Pair {
         single: Tallyd::start(&[]),
-        cluster: Cluster::founded(&["--groups", "8"]),
+        cluster: Cluster::founded(&["--groups", "3"]),
         random: Rng::with_seed(13),
     };
     pair.write_then_read();
