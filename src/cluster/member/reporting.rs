@@ -27,9 +27,9 @@ impl Member {
             let groups = self.groups();
             let unfit = self.unfitness(&groups, last_flush.1.elapsed() > STALL);
             // Every copy may be stuck, and one must still lead for any of them to be freed.
-            groups
-                .iter()
-                .for_each(|it| it.allow_standing(matches!(unfit, None | Some(Unfit::Stuck))));
+            // One with a wrong clock may have the only log that can win, and then hands over.
+            let may_stand = matches!(unfit, None | Some(Unfit::Stuck | Unfit::Clock));
+            groups.iter().for_each(|it| it.allow_standing(may_stand));
             match (std::mem::replace(&mut *self.unfit.lock(), unfit), unfit) {
                 (None, Some(cause)) if cause != Unfit::Stopping => {
                     tracing::warn!("this node gives way as a leader: {cause}")
