@@ -163,7 +163,6 @@ fn waiters_wake_for_work_and_only_then() {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
     std::thread::scope(|scope| {
         scope.spawn(|| runtime.unwrap().block_on(journal.has_work()));
-        scope.spawn(|| journal.wait_for_work(Duration::from_secs(3600)));
         std::thread::sleep(Duration::from_millis(20));
         journal.set_vote(STREAM, "vote".into());
     });

@@ -6,6 +6,7 @@
 use std::fmt;
 
 use bytes::{Buf, Bytes};
+use postcard::experimental::serialized_size;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{BucketId, Change, NodeId, Schema};
@@ -56,6 +57,12 @@ pub enum Effect {
 }
 
 impl Command<'_> {
+    /// Whether it can give an item another CAS and leave it leased.
+    pub fn keeps_lease(&self) -> bool {
+        matches!(self, Command::Count(_))
+            || matches!(self, Command::Store(store) if store.accept_older_cas)
+    }
+
     pub fn effect(&self) -> Effect {
         match self {
             Command::Get | Command::Inspect => Effect::Reads,
@@ -213,7 +220,8 @@ pub fn frame(value: &impl Serialize, out: &mut Vec<u8>) {
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    // Counting is cheaper than growing, and the journal keeps entries for a while.
+    let mut bytes = Vec::with_capacity(serialized_size(value).unwrap_or_default());
     append(value, &mut bytes);
     bytes
 }

@@ -20,6 +20,7 @@ use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
 
 /// A batch starts no more tasks once its outcomes take this much, which bounds what is remembered.
 const BATCH_OUTCOMES: usize = 2 << 20;
+const USUAL_OUTCOMES: usize = 512;
 /// Far longer than a node goes on sending a batch again.
 const OUTCOMES_KEPT_SECONDS: u32 = 120;
 const LEASE_SECONDS: u32 = 60;
@@ -271,6 +272,9 @@ impl Machine {
         let (mut halt, mut total) = (None, size(&outcomes[..ended]));
         while let Some(task) = batch.tasks.get(ended).filter(|_| halt.is_none()) {
             outcomes.resize_with(ended + 1, Outcomes::default);
+            outcomes[ended]
+                .bytes
+                .reserve(task.size().min(USUAL_OUTCOMES));
             match task {
                 _ if total >= BATCH_OUTCOMES => {}
                 Task::Commands(part) => halt = self.run_part(part, &mut outcomes[ended]).err(),
@@ -357,6 +361,14 @@ impl Machine {
             (&Command::Lock(seconds), Some(seen)) => (seen.item_cas, lock_end(now, seconds), true),
             (_, Some(seen)) if seen.fetched.won_lease => {
                 (seen.item_cas, now + LEASE_SECONDS, false)
+            }
+            _ if !self.marks.is_empty() && command.keeps_lease() => {
+                // A leased item is in memory, so one that needs the disk is not.
+                let leased = (self.commands).inspect(key, |it, _| it.is_leased().then(|| it.cas()));
+                let Ok(Some(Some(cas))) = leased else {
+                    return Ok(());
+                };
+                (cas, now + LEASE_SECONDS, false)
             }
             (&Command::Unlock(cas), _) if matches!(outcomes.at(start), Outcome::Done) => {
                 self.marks.remove(&Stamp(cas));

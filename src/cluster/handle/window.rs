@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 
 use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, GroupId};
 use crate::cluster::command::{Command, Effect, Keyed, Outcome, Outcomes, Part, append, encode};
@@ -56,8 +56,8 @@ struct Slot {
     outcome: Option<Bytes>,
 }
 
-/// Where a part goes, and whether through the log.
-type Route = (GroupId, bool);
+/// Whether a part goes through the log, and to which group. So reads sort first.
+type Route = (bool, GroupId);
 
 impl Window {
     pub fn is_empty(&self) -> bool {
@@ -124,7 +124,8 @@ impl Window {
             let catalog = member.catalog();
             let bucket = chosen.find(&catalog).ok();
             let routes = self.routes(&catalog, member);
-            let sending = routes.iter().map(|(&(group, is_logged), slots)| {
+            let (mut reads, mut writes) = (Vec::new(), Vec::new());
+            for (&(is_logged, group), slots) in &routes {
                 let part = Part {
                     bucket: bucket.map_or(NO_BUCKET, |bucket| bucket.id),
                     max_value,
@@ -139,15 +140,13 @@ impl Window {
                     &counters.commands_forwarded
                 };
                 counter.fetch_add(slots.len() as u64, Relaxed);
-                async move {
-                    match is_logged {
-                        true => member.write(group, part).await,
-                        false => member.read(group, part).await,
-                    }
+                match is_logged {
+                    true => writes.push((group, part)),
+                    false => reads.push(member.read(group, part)),
                 }
-            });
-            let answers = join_all(Vec::from_iter(sending)).await;
-            for (slots, answer) in routes.into_values().zip(answers) {
+            }
+            let (read, written) = join(join_all(reads), member.write(writes)).await;
+            for (slots, answer) in routes.into_values().zip(read.into_iter().chain(written)) {
                 match answer {
                     Ok(outcomes) => self.fill(slots, outcomes),
                     Err(refusal) => self.refuse(slots, refusal, member),
@@ -165,8 +164,8 @@ impl Window {
         }
         let route = |slot: &Slot| {
             (
-                catalog.group_of(slot.partition),
                 slot.effect != Effect::Reads,
+                catalog.group_of(slot.partition),
             )
         };
         let (only, mut routes) = (
@@ -178,7 +177,7 @@ impl Window {
                 routes.entry(route(slot)).or_default().push(place);
             }
         }
-        routes.retain(|&(group, _), slots| {
+        routes.retain(|&(_, group), slots| {
             if let Err(refusal) = member.check_room(group) {
                 let writes = Vec::from_iter(
                     slots.extract_if(.., |&mut it| self.slots[it].effect == Effect::Writes),

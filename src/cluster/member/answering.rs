@@ -32,10 +32,13 @@ impl Member {
             return Answer::NotNow;
         }
         match question {
-            Question::Submit(batch) => match self.propose(&group, Motion::Batch(batch)).await {
-                Ok(outcomes) => Answer::Outcomes(group.view.schema(), outcomes),
-                Err(answer) => answer,
-            },
+            Question::Submit(batch) => {
+                let _seat = self.proposals.join(Some(from)).await;
+                match self.propose(&group, Motion::Batch(batch)).await {
+                    Ok(outcomes) => Answer::Outcomes(group.view.schema(), outcomes),
+                    Err(answer) => answer,
+                }
+            }
             Question::Read(part) => match self.read_copy(&group.view, part).await {
                 Some(outcomes) => Answer::Outcomes(group.view.schema(), Some(vec![outcomes])),
                 None => Answer::NotNow,

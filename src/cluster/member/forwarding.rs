@@ -18,18 +18,38 @@ use crate::model::Refusal;
 const BATCH_BYTES: usize = 1 << 20;
 
 impl Member {
-    /// Returns once a majority has synced the part and the leader has applied it.
+    /// Returns once a majority has synced each part and its leader has applied it.
     pub async fn write(
         self: &Arc<Member>,
-        group: GroupId,
-        part: Part,
-    ) -> Result<Outcomes, Refusal> {
-        let (bucket, has_quota) = (part.bucket, part.room.is_some());
-        let outcomes = self.submit(group, Task::Commands(part)).await?;
-        if has_quota {
-            *self.quota_use.lock().entry((bucket, group)).or_default() += outcomes.gain;
+        parts: Vec<(GroupId, Part)>,
+    ) -> Vec<Result<Outcomes, Refusal>> {
+        if parts.is_empty() {
+            return Vec::new();
         }
-        Ok(outcomes)
+        let (member, count, (done, outcomes)) = (self.clone(), parts.len(), oneshot::channel());
+        // On the cluster's own thread, so that all the parts of a wave are queued in one turn.
+        self.spawn(async move {
+            let size: usize = parts.iter().map(|(_, part)| part.commands.len()).sum();
+            let _room = member
+                .in_flight
+                .acquire_many(size.min(MAX_IN_FLIGHT) as u32)
+                .await;
+            let _seat = member.departures.join(None).await;
+            let writing = Vec::from_iter(parts.into_iter().map(|(group, part)| {
+                let quota = part.room.map(|_| (part.bucket, group));
+                (quota, member.submit(group, Task::Commands(part)))
+            }));
+            let mut all = Vec::with_capacity(count);
+            for (quota, outcomes) in writing {
+                let outcomes = outcomes.await;
+                if let (Some(quota), Ok(outcomes)) = (quota, &outcomes) {
+                    *member.quota_use.lock().entry(quota).or_default() += outcomes.gain;
+                }
+                all.push(outcomes);
+            }
+            let _ = done.send(all);
+        });
+        (outcomes.await).unwrap_or_else(|_| vec![Err(Refusal::OutcomeUnknown); count])
     }
 
     /// Returns once it is committed, which other nodes may not know yet.
@@ -62,11 +82,12 @@ impl Member {
         (!is_full).then_some(()).ok_or(Refusal::DiskFull)
     }
 
-    async fn submit(self: &Arc<Member>, group: GroupId, task: Task) -> Result<Outcomes, Refusal> {
-        let _room = self
-            .in_flight
-            .acquire_many(task.size().min(MAX_IN_FLIGHT) as u32)
-            .await;
+    /// Queues the task at once.
+    fn submit(
+        self: &Arc<Member>,
+        group: GroupId,
+        task: Task,
+    ) -> impl Future<Output = Result<Outcomes, Refusal>> + use<> {
         let (done, outcomes) = oneshot::channel();
         let start_forwarding = || {
             // Each connection has one part in it at most.
@@ -80,7 +101,7 @@ impl Member {
             .entry(group)
             .or_insert_with(start_forwarding)
             .send((task, done));
-        outcomes.await.unwrap_or(Err(Refusal::OutcomeUnknown))
+        async { outcomes.await.unwrap_or(Err(Refusal::OutcomeUnknown)) }
     }
 
     async fn forward(

@@ -23,6 +23,7 @@ mod steering;
 mod summary;
 mod upkeep;
 mod walking;
+mod waves;
 
 pub use cursors::MAX_CURSORS;
 pub use gathering::Gathering;

@@ -50,6 +50,9 @@ impl Member {
         self.spawn(self.clone().govern());
         self.spawn(self.clone().keep_up());
         self.spawn(self.clone().keep_indexes());
+        let (sender, leader) = (self.clone(), self.clone());
+        self.spawn(async move { sender.departures.run().await });
+        self.spawn(async move { leader.proposals.run().await });
     }
 
     async fn or_fault(self: Arc<Member>, duty: impl Future<Output = Result<(), String>>) {

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::cursors::Cursors;
 use super::identity::Identity;
 use super::job::StartJob;
+use super::waves::Waves;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
 use crate::cluster::command::{Outcomes, Task};
 use crate::cluster::host::Host;
@@ -151,6 +152,9 @@ pub struct Member {
     pub(super) groups: RwLock<BTreeMap<GroupId, Arc<Group>>>,
     pub(super) queues: Mutex<BTreeMap<GroupId, mpsc::UnboundedSender<Queued>>>,
     pub(super) in_flight: Semaphore,
+    /// Of its own clients' writes, and of the batches for the groups that it leads.
+    pub(super) departures: Waves,
+    pub(super) proposals: Waves,
     pub(super) cursors: Cursors,
     pub(super) spare_handles: Mutex<Vec<Handle>>,
 }
@@ -196,6 +200,8 @@ impl Member {
             groups: RwLock::default(),
             queues: Mutex::default(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            departures: Waves::default(),
+            proposals: Waves::default(),
             cursors: Cursors::default(),
             spare_handles: Mutex::default(),
             identity: identity.into(),

@@ -1,18 +1,20 @@
 //! One connection to another node. Either end sends requests, and responses come in any order.
 //!
 //! Senders only add to a buffer. So all that the groups have for a peer in one turn of the event
-//! loop goes out in one write.
+//! loop goes out in one write. A large message goes in pieces, between which heartbeats can pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Notify, oneshot};
+use tokio::task::yield_now;
 use tokio::time::Instant;
 
 use super::messages::{Request, Response};
@@ -20,9 +22,10 @@ use crate::cluster::command::frame;
 use crate::cluster::host::Stream;
 
 /// Above the largest value that `-I` allows, with a batch around it.
-const MAX_FRAME: u32 = (1 << 30) + (64 << 20);
+const MAX_MESSAGE: usize = (1 << 30) + (64 << 20);
 /// Nothing is added while this much is unsent, and the sender is told so.
 const MAX_UNSENT: usize = 64 << 20;
+const PIECE: usize = 128 << 10;
 const KEPT_BUFFER: usize = 256 << 10;
 /// The number of a request that gets no response.
 const ONE_WAY: u64 = 0;
@@ -31,6 +34,8 @@ const ONE_WAY: u64 = 0;
 enum Frame<Q, A> {
     Request(u64, Q),
     Response(u64, A),
+    /// Of a large frame, and whether it is the last.
+    Piece(Bytes, bool),
 }
 
 /// Why a request has no response.
@@ -50,6 +55,8 @@ pub struct Link {
 
 struct State {
     output: Vec<u8>,
+    /// What is unsent of each large frame.
+    large: VecDeque<Bytes>,
     waiting: BTreeMap<u64, oneshot::Sender<Response>>,
     last_number: u64,
     heard: Instant,
@@ -69,6 +76,7 @@ impl Link {
     pub fn new(rank: u64) -> Arc<Link> {
         let state = State {
             output: Vec::new(),
+            large: VecDeque::new(),
             waiting: BTreeMap::new(),
             last_number: ONE_WAY,
             heard: Instant::now(),
@@ -97,6 +105,7 @@ impl Link {
         }
         let mut state = self.state.lock();
         (state.is_closed, state.output, state.waiting) = (true, Vec::new(), BTreeMap::new());
+        state.large.clear();
     }
 
     pub fn close(&self) {
@@ -136,13 +145,21 @@ impl Link {
     }
 
     fn push(&self, state: &mut State, sent: Frame<&Request, &Response>) -> Result<(), Lost> {
-        if state.is_closed || state.output.len() >= MAX_UNSENT {
+        let start = state.output.len();
+        if state.is_closed
+            || start + state.large.iter().map(Bytes::len).sum::<usize>() >= MAX_UNSENT
+        {
             return Err(Lost::Unsent);
         }
-        if state.output.is_empty() {
+        if start == 0 {
             self.has_output.notify_one();
         }
         frame(&sent, &mut state.output);
+        if state.output.len() - start > PIECE {
+            let earlier = state.output[..start].to_vec();
+            let all = Bytes::from(std::mem::replace(&mut state.output, earlier));
+            state.large.push_back(all.slice(start + size_of::<u32>()..));
+        }
         Ok(())
     }
 
@@ -150,11 +167,24 @@ impl Link {
         let mut sending = Vec::new();
         loop {
             self.has_output.notified().await;
-            std::mem::swap(&mut sending, &mut self.state.lock().output);
+            // The other groups may have something in this turn too.
+            yield_now().await;
+            self.take_output(&mut sending);
             writer.write_all(&sending).await?;
             writer.flush().await?;
             sending.clear();
             sending.shrink_to(KEPT_BUFFER);
+        }
+    }
+
+    fn take_output(&self, sending: &mut Vec<u8>) {
+        let mut state = self.state.lock();
+        std::mem::swap(sending, &mut state.output);
+        if let Some(rest) = state.large.front_mut() {
+            let (piece, is_last) = (rest.split_to(PIECE.min(rest.len())), rest.is_empty());
+            frame(&Frame::<(), ()>::Piece(piece, is_last), sending);
+            state.large.pop_front_if(|_| is_last);
+            self.has_output.notify_one();
         }
     }
 
@@ -163,9 +193,17 @@ impl Link {
         mut reader: impl AsyncRead + Unpin,
         serve: impl Fn(Request, Option<u64>),
     ) -> io::Result<()> {
-        let mut buffer = Vec::new();
+        let (mut buffer, mut large) = (Vec::new(), Vec::new());
         loop {
-            let received = read_frame(&mut reader, &mut buffer).await?;
+            let mut received = read_frame(&mut reader, &mut buffer).await?;
+            if let Frame::Piece(piece, is_last) = &received {
+                check_size(large.len() + piece.len())?;
+                large.extend_from_slice(piece);
+                if *is_last {
+                    let whole = std::mem::take(&mut large);
+                    received = postcard::from_bytes(&whole).map_err(io::Error::other)?;
+                }
+            }
             let mut state = self.state.lock();
             state.heard = Instant::now();
             match received {
@@ -179,6 +217,7 @@ impl Link {
                         .remove(&number)
                         .map(|caller| caller.send(response));
                 }
+                Frame::Piece(..) => {}
             }
         }
     }
@@ -189,13 +228,16 @@ pub async fn read_frame<T: DeserializeOwned>(
     buffer: &mut Vec<u8>,
 ) -> io::Result<T> {
     let len = reader.read_u32_le().await?;
-    if len > MAX_FRAME {
-        return Err(io::Error::other("a peer sent a message over the limit"));
-    }
+    check_size(len as usize)?;
     buffer.reserve(len as usize);
     reader.take(len.into()).read_to_end(buffer).await?;
     let value = postcard::from_bytes(buffer).map_err(io::Error::other);
     buffer.clear();
     buffer.shrink_to(KEPT_BUFFER);
     value
+}
+
+fn check_size(len: usize) -> io::Result<()> {
+    let too_large = || io::Error::other("a peer sent a message over the limit");
+    (len <= MAX_MESSAGE).then_some(()).ok_or_else(too_large)
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, Stream, StreamExt, unfold};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::impls::EmptyNode;
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::applier::Cargo;
 use super::letters::{Letter, Post, Receipt, SnapshotStep};
@@ -23,6 +25,9 @@ use crate::cluster::host::Host;
 
 /// A node that has gone quiet is noticed much sooner. This is for one whose disk has stalled.
 const LONGEST_CALL: Duration = Duration::from_secs(10);
+const NOTICE_HELD: Duration = Duration::from_millis(10);
+
+type Appended = Result<AppendResult<Types>, RPCError<Types>>;
 
 #[derive(Clone)]
 pub struct Network {
@@ -34,6 +39,28 @@ pub struct Network {
 
 fn unreachable<E: From<Unreachable<Types>>>() -> E {
     Unreachable::from_string("no answer").into()
+}
+
+/// Raft follows each commit with a request that only tells of it. Under load the next entries do so
+/// soon enough, which halves the messages.
+fn without_needless_notices(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+    // The first may be a heartbeat or a probe.
+    unfold(
+        (requests.fuse(), false),
+        |(mut requests, may_hold)| async move {
+            let mut request = requests.next().await?;
+            let deadline = Instant::now() + NOTICE_HELD;
+            while may_hold
+                && request.entries.is_empty()
+                && let Ok(Some(later)) = timeout_at(deadline, requests.next()).await
+            {
+                request = later;
+            }
+            Some((request, (requests, true)))
+        },
+    )
 }
 
 impl Network {
@@ -97,11 +124,22 @@ impl RaftNetworkV2<Types> for Network {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+    ) -> Appended {
         match self.call(Letter::Append(request)).await {
             Some(Receipt::Appended(outcome)) => Ok(outcome.map_err(Into::into)),
             _ => Err(unreachable()),
         }
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Appended>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(without_needless_notices(requests)), option)
     }
 
     async fn vote(

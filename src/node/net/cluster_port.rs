@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -11,16 +10,18 @@ use futures_util::future::BoxFuture;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::{Semaphore, oneshot};
+use tokio::task::{spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 
 use super::cluster_tls::ClusterTls;
 use super::listener::{ACCEPT_PAUSE, bind_tcp};
 use crate::cluster::{Host, Member, Stream};
-use crate::storage::journal::Journal;
 
 /// Until they have proved the secret, only this many connections are held, for this long.
 const MAX_STRANGERS: usize = 64;
 const LONGEST_HANDSHAKE: Duration = Duration::from_secs(2);
+/// Enough for every group to take its step before anything is sent or synced.
+const TASKS_IN_A_TURN: u32 = 512;
 const REST_ON_FULL_DISK: Duration = Duration::from_millis(100);
 /// For work that is still blocked when the node stops.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -60,6 +61,7 @@ impl ClusterRuntime {
     pub fn bind(addresses: &[SocketAddr], tls: ClusterTls) -> io::Result<ClusterRuntime> {
         let runtime = runtime::Builder::new_current_thread()
             .thread_name("cluster-work")
+            .event_interval(TASKS_IN_A_TURN)
             .enable_all()
             .build()?;
         let bind = |&address: &SocketAddr| {
@@ -100,13 +102,7 @@ impl ClusterRuntime {
         }
         let watched = member.clone();
         runtime.spawn(async move { on_fault(watched.fault().await) });
-        let has_stopped = Arc::new(AtomicBool::new(false));
-        let flusher = {
-            let (member, has_stopped) = (member.clone(), has_stopped.clone());
-            thread::Builder::new()
-                .name("journal".into())
-                .spawn(move || flush(member.journal(), &has_stopped))?
-        };
+        runtime.spawn(flush(member.clone()));
         let (stop, stopping) = oneshot::channel();
         let thread = thread::Builder::new()
             .name("cluster".into())
@@ -116,8 +112,6 @@ impl ClusterRuntime {
                     let _ = timeout(STOP_GRACE, member.stop()).await;
                 });
                 runtime.shutdown_timeout(STOP_GRACE);
-                has_stopped.store(true, Relaxed);
-                let _ = flusher.join();
             })?;
         Ok(ClusterPort(Some((stop, thread))))
     }
@@ -135,11 +129,17 @@ impl Drop for ClusterPort {
     }
 }
 
-fn flush(journal: &Journal, has_stopped: &AtomicBool) {
-    while !has_stopped.load(Relaxed) && !journal.has_failed() {
-        journal.wait_for_work(REST_ON_FULL_DISK);
-        if journal.is_waiting() && journal.flush().is_err() {
-            thread::sleep(REST_ON_FULL_DISK);
+async fn flush(member: Arc<Member>) {
+    let journal = member.journal();
+    while !journal.has_failed() {
+        journal.has_work().await;
+        // One sync then serves all the groups that write in this turn, and they go on in one turn.
+        yield_now().await;
+        let member = member.clone();
+        let synced = spawn_blocking(move || member.journal().sync()).await;
+        journal.call_back();
+        if !matches!(synced, Ok(Ok(()))) {
+            sleep(REST_ON_FULL_DISK).await;
         }
     }
 }

@@ -13,6 +13,19 @@ impl Journal {
     /// After an error for want of space all is still queued, so pause before trying again. Any
     /// other error is final.
     pub fn flush(&self) -> io::Result<()> {
+        let outcome = self.sync();
+        self.call_back();
+        outcome
+    }
+
+    /// Runs the callbacks that [`Journal::sync`] has left.
+    pub fn call_back(&self) {
+        let ready = std::mem::take(&mut self.memory.lock().ready);
+        ready.into_iter().for_each(|callback| callback(Ok(())));
+    }
+
+    /// The part of [`Journal::flush`] that blocks.
+    pub fn sync(&self) -> io::Result<()> {
         let files = &mut *self.files.lock();
         let mut memory = self.memory.lock();
         let (has_work, failure) = (memory.has_work, memory.failure.clone());
@@ -61,9 +74,12 @@ impl Journal {
         drop(memory);
 
         self.store(files, &records, files.reserve())?;
-        let callbacks: Vec<_> = self.memory.lock().callbacks.drain(..waiting).collect();
-        callbacks.into_iter().for_each(|callback| callback(Ok(())));
-        if !self.memory.lock().has_work {
+        let is_quiet = {
+            let memory = &mut *self.memory.lock();
+            memory.ready.extend(memory.callbacks.drain(..waiting));
+            !memory.has_work
+        };
+        if is_quiet {
             files.record_sync()?;
         }
         files.delete_before(first_needed)

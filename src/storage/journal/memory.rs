@@ -21,6 +21,8 @@ pub struct Memory {
     /// The streams that have had more done to them than appends.
     pub changed: BTreeSet<StreamId>,
     pub callbacks: Vec<Synced>,
+    /// Those whose changes are synced.
+    pub ready: Vec<Synced>,
     pub has_work: bool,
     pub is_flushing: bool,
     pub flushes: u64,

@@ -3,10 +3,9 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::files::Files;
@@ -22,7 +21,6 @@ pub struct Journal {
     pub(super) memory: Mutex<Memory>,
     /// Held for a whole flush, and taken first.
     pub(super) files: Mutex<Files>,
-    wake_thread: Condvar,
     wake_task: Notify,
 }
 
@@ -35,7 +33,6 @@ impl Journal {
         Ok(Journal {
             memory: Mutex::new(memory),
             files: Mutex::new(files),
-            wake_thread: Condvar::new(),
             wake_task: Notify::new(),
         })
     }
@@ -71,7 +68,6 @@ impl Journal {
         change(&mut memory);
         if !std::mem::replace(&mut memory.has_work, true) {
             drop(memory);
-            self.wake_thread.notify_all();
             self.wake_task.notify_waiters();
         }
     }
@@ -132,11 +128,6 @@ impl Journal {
             }
             woken.await;
         }
-    }
-
-    pub fn wait_for_work(&self, longest: Duration) {
-        let is_idle = |memory: &mut Memory| !memory.has_work;
-        (self.wake_thread).wait_while_for(&mut self.memory.lock(), is_idle, longest);
     }
 
     /// As [`Journal::read`], but `None` if that needs the disk.
