@@ -99,6 +99,8 @@ fn sample(engine: &Engine, buckets: &[Arc<Bucket>], now: u32) -> (Vec<Candidate>
 }
 
 fn sample_shard(bucket: &Bucket, place: (usize, usize), now: u32, candidates: &mut Vec<Candidate>) {
+    // A copy's leases last by its group's time, whatever this node's clock shows.
+    let now = bucket.time(now);
     for item in bucket.lock(place.1).items.sample(SLOTS_PER_PARTITION) {
         if item.changed_in().is_some() {
             continue;
