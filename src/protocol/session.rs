@@ -58,6 +58,10 @@ impl Session {
         self.client.handle.wait_on(ticket);
     }
 
+    pub fn is_on_cluster(&self) -> bool {
+        self.client.handle.member().is_some()
+    }
+
     /// Waits out [`Ticket::Cluster`].
     pub async fn exchange(&mut self) {
         self.client.handle.exchange().await;

@@ -25,6 +25,7 @@ const LINGER: Duration = Duration::from_millis(500);
 const SHARED_REPLY: usize = buffers::LARGEST_SHARED - buffers::SIZE;
 /// A large request is charged ahead by its length so far, but by no more than this.
 const LARGEST_READ: usize = 1 << 20;
+const READ_AHEAD: usize = 512 << 10;
 
 /// What a connection gets from the worker that it runs on.
 pub struct Worker<'a> {
@@ -96,6 +97,9 @@ pub async fn serve(
             }
             Read::End => return Ok(()),
         };
+        if may_have_more && connection.session().is_on_cluster() {
+            connection.read_ahead().await?;
+        }
         let start = Instant::now();
         let next = connection.answer().await?;
         worker.latency.record(start.elapsed());
@@ -143,6 +147,18 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             }
             Poll::Pending => self.poll_stalled(0, context).map(Err),
         }
+    }
+
+    /// Takes more of what has arrived, as a trip through a cluster costs the same whatever it carries.
+    async fn read_ahead(&mut self) -> io::Result<()> {
+        while self.input.len() < READ_AHEAD {
+            match poll_fn(|context| Poll::Ready(self.poll_read(context))).await? {
+                Poll::Ready(Read::Some { .. }) => {}
+                Poll::Ready(Read::Push(packet)) => self.send(packet).await?,
+                Poll::Ready(Read::NeedsMemory(_) | Read::End) | Poll::Pending => break,
+            }
+        }
+        Ok(())
     }
 
     /// Answers every complete request in the input, and leaves only the incomplete rest there.
