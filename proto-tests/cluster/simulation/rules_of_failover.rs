@@ -141,6 +141,19 @@ fn a_node_that_returns_disturbs_no_one() {
     assert_eq!(terms(&world), before);
 }
 
+#[test]
+fn a_majority_elects_a_leader_though_its_longest_log_is_beside_a_wrong_clock() {
+    let (mut world, [leader, wrong, behind]) = cluster(0);
+    world.machines[wrong].condition.lock().clock_error_millis = 3_600_000;
+    world.pass(millis(500));
+    world.kill(behind);
+    assert_eq!(world.text(leader, "incr k 1\n"), "1\n");
+    world.kill(leader);
+    world.start(behind);
+    world.pass(LONGEST_PAUSE);
+    assert_eq!(world.text(behind, "incr k 1\n"), "2\n");
+}
+
 /// `fault` is given the group's leader and the node that is asked.
 fn check_that_writes_resume(fault: impl Fn(&mut World, usize, usize)) {
     for seed in 0..2 {

@@ -100,6 +100,29 @@ fn a_leader_whose_clock_is_wrong_gives_way_and_expires_nothing() {
 }
 
 #[test]
+fn a_wrong_clock_does_not_end_a_lease_on_one_copy() {
+    let mut world = World::settled(Setup::default());
+    assert_eq!(world.text(0, "mg leased N100\n"), "HD W\n");
+    world.compare_copies();
+    world.machines[0].condition.lock().clock_error_millis = 3_600_000;
+    store_everything(&world.node(0).service.engine);
+    world.compare_copies();
+}
+
+#[test]
+fn a_lease_that_outlives_an_increment_survives_a_restart() {
+    let mut world = World::settled(Setup::default());
+    let lines = "ms n 1 T100\n1\nmg n R200\nincr n 1\nmg n\n";
+    assert_eq!(world.text(0, lines), "HD\nHD W\n2\nHD Z\n");
+    world.compare_copies();
+    store_everything(&world.node(0).service.engine);
+    world.kill(0);
+    world.start(0);
+    world.settle();
+    world.compare_copies();
+}
+
+#[test]
 fn a_copy_that_cannot_apply_stops_and_never_skips() {
     let mut world = World::settled(Setup::default());
     assert_eq!(world.text(0, "set k 0 0 1\n0\n"), "STORED\n");
