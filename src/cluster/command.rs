@@ -20,6 +20,8 @@ use crate::model::{
 pub const LARGE_VALUE: usize = 64 << 10;
 /// A part stops running once its outcomes take this much. The rest is sent again.
 pub const PART_OUTCOMES: usize = 256 << 10;
+/// A larger entry would hold up the heartbeats of the thread that all groups share.
+pub const SMALL_ENTRY: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub enum Command<'a> {
@@ -168,8 +170,11 @@ pub enum Motion {
     /// Only moves the group's time on.
     Tick,
     Schema(Schema),
-    Batch(Batch),
+    Batches(Vec<Batch>),
 }
+
+/// The outcomes of each batch of an entry, unless it came too late to be run or answered.
+pub type Applied = Vec<Option<Vec<Outcomes>>>;
 
 /// The content of an entry in a group's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,11 +193,17 @@ impl Task {
     }
 }
 
+impl Batch {
+    pub fn size(&self) -> usize {
+        self.tasks.iter().map(Task::size).sum()
+    }
+}
+
 impl Proposal {
     /// About how many bytes its commands take.
     pub fn size(&self) -> usize {
         match &self.motion {
-            Motion::Batch(batch) => batch.tasks.iter().map(Task::size).sum(),
+            Motion::Batches(batches) => batches.iter().map(Batch::size).sum(),
             Motion::Tick | Motion::Schema(_) => 0,
         }
     }

@@ -13,7 +13,7 @@ use super::shelf::{Set, Shelf};
 use super::view::View;
 use crate::cluster::catalog::{Catalog, CopyId, GroupId, NodeId, Schema};
 use crate::cluster::command::{
-    Batch, Command, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
+    Applied, Batch, Command, Effect, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
 };
 use crate::engine::{ANY_ROOM, Handle, MAX_PREFETCH, Replica, Terms, lock_end};
 use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
@@ -161,13 +161,12 @@ impl Machine {
         shelf.sync()
     }
 
-    /// Returns a batch's outcomes, unless it came too late to be run or answered.
     pub fn apply(
         &mut self,
         position: &Bytes,
         proposal: Option<&Proposal>,
         may_wait: bool,
-    ) -> Result<Option<Vec<Outcomes>>, Stop> {
+    ) -> Result<Applied, Stop> {
         let shelf = self.shelf.clone();
         match may_wait {
             true => self.commands.wait_on(Ticket::Disk),
@@ -179,7 +178,7 @@ impl Machine {
                 true => shelf.log().section(),
                 false => shelf.log().try_section().ok_or(Stop::MustWait)?,
             };
-            let outcome = proposal.map_or(Ok(None), |proposal| self.carry_out(proposal));
+            let outcome = proposal.map_or(Ok(Vec::new()), |proposal| self.carry_out(proposal));
             if outcome.is_ok() {
                 self.progress.position = position.clone();
             }
@@ -199,16 +198,16 @@ impl Machine {
         }
     }
 
-    fn carry_out(&mut self, proposal: &Proposal) -> Attempt<Option<Vec<Outcomes>>> {
+    fn carry_out(&mut self, proposal: &Proposal) -> Attempt<Applied> {
         let before = self.progress.now();
         self.progress.time = self.progress.time.max(proposal.time);
         if self.progress.now() > before {
             self.pass_time();
         }
         match &proposal.motion {
-            Motion::Tick => Ok(None),
-            Motion::Schema(schema) => self.adopt(schema).map(|()| None),
-            Motion::Batch(batch) => self.run_batch(batch),
+            Motion::Tick => Ok(Vec::new()),
+            Motion::Schema(schema) => self.adopt(schema).map(|()| Vec::new()),
+            Motion::Batches(batches) => batches.iter().map(|it| self.run_batch(it)).collect(),
         }
     }
 
@@ -325,6 +324,10 @@ impl Machine {
                     .as_ref()
                     .map(|_| self.run_command(part, *key, command, outcomes))
                 {
+                    // A read finds a dropped bucket empty, as it does outside the log.
+                    None if command.effect() == Effect::Reads => {
+                        outcomes.push(&Outcome::Refused(Refusal::NotFound))
+                    }
                     None => outcomes.push(&Outcome::Refused(Refusal::NoSuchBucket)),
                     Some(Err(Halt::Waits(Ticket::ReplyRoom(_)))) => return Ok(()),
                     Some(ran) => ran?,

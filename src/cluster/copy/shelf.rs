@@ -1,6 +1,7 @@
 //! Where a node's copies lie in its engine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -24,7 +25,9 @@ pub struct Set {
 
 impl Set {
     pub(super) fn name(self, last: impl std::fmt::Display) -> String {
-        format!("{}/{}/{last}", self.group, self.number)
+        let mut name = String::with_capacity(64);
+        let _ = write!(name, "{}/{}/{last}", self.group, self.number);
+        name
     }
 
     fn of(name: &[u8]) -> Option<Set> {

@@ -45,6 +45,8 @@ pub struct Window {
     commands: Vec<u8>,
     slots: VecDeque<Slot>,
     was_sent: bool,
+    /// Tells its writes from those of other connections.
+    writer: Option<u64>,
 }
 
 struct Slot {
@@ -99,7 +101,10 @@ impl Window {
             self.slots.pop_front();
         }
         if self.slots.is_empty() && self.was_sent {
-            *self = Window::default();
+            *self = Window {
+                writer: self.writer,
+                ..Window::default()
+            };
         }
     }
 
@@ -145,7 +150,8 @@ impl Window {
                     false => reads.push(member.read(group, part)),
                 }
             }
-            let (read, written) = join(join_all(reads), member.write(writes)).await;
+            let writer = *self.writer.get_or_insert_with(|| fastrand::u64(..));
+            let (read, written) = join(join_all(reads), member.write(writer, writes)).await;
             for (slots, answer) in routes.into_values().zip(read.into_iter().chain(written)) {
                 match answer {
                     Ok(outcomes) => self.fill(slots, outcomes),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::state::Member;
 use crate::cluster::catalog::{Catalog, GroupId, NodeId};
-use crate::cluster::command::{Motion, Outcomes, Part, Proposal};
+use crate::cluster::command::{Applied, Motion, Outcomes, Part, Proposal};
 use crate::cluster::copy::View;
 use crate::cluster::net::{Answer, Question};
 use crate::cluster::raft::Group;
@@ -32,13 +32,7 @@ impl Member {
             return Answer::NotNow;
         }
         match question {
-            Question::Submit(batch) => {
-                let _seat = self.proposals.join(Some(from)).await;
-                match self.propose(&group, Motion::Batch(batch)).await {
-                    Ok(outcomes) => Answer::Outcomes(group.view.schema(), outcomes),
-                    Err(answer) => answer,
-                }
-            }
+            Question::Submit(batch) => self.take_batch(group, batch).await,
             Question::Read(part) => match self.read_copy(&group.view, part).await {
                 Some(outcomes) => Answer::Outcomes(group.view.schema(), Some(vec![outcomes])),
                 None => Answer::NotNow,
@@ -60,11 +54,7 @@ impl Member {
         }
     }
 
-    pub(super) async fn propose(
-        &self,
-        group: &Group,
-        motion: Motion,
-    ) -> Result<Option<Vec<Outcomes>>, Answer> {
+    pub(super) async fn propose(&self, group: &Group, motion: Motion) -> Result<Applied, Answer> {
         let time = self.trusted_clock().ok_or(Answer::NotNow)?;
         group
             .propose(Proposal { time, motion })

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
 use super::state::{MAX_IN_FLIGHT, Member, Queued, no_majority};
@@ -17,39 +18,58 @@ use crate::model::Refusal;
 
 const BATCH_BYTES: usize = 1 << 20;
 
+/// What one connection writes at once.
+pub struct Departure {
+    parts: Vec<(GroupId, Part)>,
+    done: oneshot::Sender<Vec<Result<Outcomes, Refusal>>>,
+}
+
 impl Member {
     /// Returns once a majority has synced each part and its leader has applied it.
     pub async fn write(
-        self: &Arc<Member>,
+        &self,
+        writer: u64,
         parts: Vec<(GroupId, Part)>,
     ) -> Vec<Result<Outcomes, Refusal>> {
         if parts.is_empty() {
             return Vec::new();
         }
-        let (member, count, (done, outcomes)) = (self.clone(), parts.len(), oneshot::channel());
-        // On the cluster's own thread, so that all the parts of a wave are queued in one turn.
-        self.spawn(async move {
-            let size: usize = parts.iter().map(|(_, part)| part.commands.len()).sum();
-            let _room = member
-                .in_flight
-                .acquire_many(size.min(MAX_IN_FLIGHT) as u32)
-                .await;
-            let _seat = member.departures.join(None).await;
-            let writing = Vec::from_iter(parts.into_iter().map(|(group, part)| {
-                let quota = part.room.map(|_| (part.bucket, group));
-                (quota, member.submit(group, Task::Commands(part)))
-            }));
-            let mut all = Vec::with_capacity(count);
+        let (count, (done, outcomes)) = (parts.len(), oneshot::channel());
+        let size: usize = parts.iter().map(|(_, part)| part.commands.len()).sum();
+        let _room = self
+            .in_flight
+            .acquire_many(size.min(MAX_IN_FLIGHT) as u32)
+            .await;
+        self.departures.add(writer, size, Departure { parts, done });
+        (outcomes.await).unwrap_or_else(|_| vec![Err(Refusal::OutcomeUnknown); count])
+    }
+
+    pub(super) async fn send_waves(self: Arc<Member>) {
+        let send = |wave: Vec<Departure>| {
+            let sending =
+                FuturesUnordered::from_iter(wave.into_iter().map(|it| self.clone().send(it)));
+            sending.collect::<()>()
+        };
+        self.departures.run(send).await;
+    }
+
+    /// Queues the parts at once, so that all those of a wave for one group make one batch.
+    fn send(self: Arc<Member>, Departure { parts, done }: Departure) -> impl Future<Output = ()> {
+        let writing = Vec::from_iter(parts.into_iter().map(|(group, part)| {
+            let quota = part.room.map(|_| (part.bucket, group));
+            (quota, self.submit(group, Task::Commands(part)))
+        }));
+        async move {
+            let mut all = Vec::with_capacity(writing.len());
             for (quota, outcomes) in writing {
                 let outcomes = outcomes.await;
                 if let (Some(quota), Ok(outcomes)) = (quota, &outcomes) {
-                    *member.quota_use.lock().entry(quota).or_default() += outcomes.gain;
+                    *self.quota_use.lock().entry(quota).or_default() += outcomes.gain;
                 }
                 all.push(outcomes);
             }
             let _ = done.send(all);
-        });
-        (outcomes.await).unwrap_or_else(|_| vec![Err(Refusal::OutcomeUnknown); count])
+        }
     }
 
     /// Returns once it is committed, which other nodes may not know yet.

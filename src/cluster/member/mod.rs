@@ -14,6 +14,7 @@ mod identity;
 mod indexing;
 mod job;
 mod keeping;
+mod proposing;
 mod reporting;
 mod rescue;
 mod running;

@@ -50,9 +50,8 @@ impl Member {
         self.spawn(self.clone().govern());
         self.spawn(self.clone().keep_up());
         self.spawn(self.clone().keep_indexes());
-        let (sender, leader) = (self.clone(), self.clone());
-        self.spawn(async move { sender.departures.run().await });
-        self.spawn(async move { leader.proposals.run().await });
+        self.spawn(self.clone().send_waves());
+        self.spawn(self.clone().propose_waves());
     }
 
     async fn or_fault(self: Arc<Member>, duty: impl Future<Output = Result<(), String>>) {

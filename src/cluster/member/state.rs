@@ -13,8 +13,10 @@ use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::cursors::Cursors;
+use super::forwarding::Departure;
 use super::identity::Identity;
 use super::job::StartJob;
+use super::proposing::Submission;
 use super::waves::Waves;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
 use crate::cluster::command::{Outcomes, Task};
@@ -152,9 +154,8 @@ pub struct Member {
     pub(super) groups: RwLock<BTreeMap<GroupId, Arc<Group>>>,
     pub(super) queues: Mutex<BTreeMap<GroupId, mpsc::UnboundedSender<Queued>>>,
     pub(super) in_flight: Semaphore,
-    /// Of its own clients' writes, and of the batches for the groups that it leads.
-    pub(super) departures: Waves,
-    pub(super) proposals: Waves,
+    pub(super) departures: Waves<Departure>,
+    pub(super) submissions: Waves<Submission>,
     pub(super) cursors: Cursors,
     pub(super) spare_handles: Mutex<Vec<Handle>>,
 }
@@ -201,7 +202,7 @@ impl Member {
             queues: Mutex::default(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             departures: Waves::default(),
-            proposals: Waves::default(),
+            submissions: Waves::default(),
             cursors: Cursors::default(),
             spare_handles: Mutex::default(),
             identity: identity.into(),

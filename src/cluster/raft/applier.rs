@@ -13,13 +13,11 @@ use parking_lot::Mutex;
 
 use super::types::{Position, Types, read_position, write_position};
 use crate::cluster::catalog::GroupId;
-use crate::cluster::command::{Outcomes, Proposal};
+use crate::cluster::command::{Applied, Proposal, SMALL_ENTRY};
 use crate::cluster::copy::{Machine, Shelf, Source, Staging, Stop, View};
 use crate::cluster::host::Host;
 use crate::model::Refusal;
 
-/// A larger entry would hold up the heartbeats of the thread that all groups share.
-const APPLIED_IN_PLACE: usize = 64 << 10;
 const REST_WHEN_STUCK: Duration = Duration::from_millis(500);
 
 /// A snapshot costs nothing until it is sent. The store is then read as it is by that time, which
@@ -67,11 +65,9 @@ impl Applier {
         }
     }
 
-    async fn apply_one(&mut self, proposal: Option<Proposal>) -> io::Result<Option<Vec<Outcomes>>> {
+    async fn apply_one(&mut self, proposal: Option<Proposal>) -> io::Result<Applied> {
         let position = write_position(&self.position);
-        if proposal
-            .as_ref()
-            .is_none_or(|it| it.size() <= APPLIED_IN_PLACE)
+        if proposal.as_ref().is_none_or(|it| it.size() <= SMALL_ENTRY)
             && let Some(mut machine) = self.machine.try_lock()
             && let Ok(outcomes) = machine.apply(&position, proposal.as_ref(), false)
         {

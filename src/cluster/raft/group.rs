@@ -21,7 +21,7 @@ use super::log::GroupLog;
 use super::network::Network;
 use super::types::{Runtime, Types, first_position, read_position, write_position};
 use crate::cluster::catalog::{Catalog, CopyId, GroupId};
-use crate::cluster::command::{Outcomes, Proposal};
+use crate::cluster::command::{Applied, Proposal};
 use crate::cluster::copy::{Machine, Shelf, Staging, View};
 use crate::cluster::host::Host;
 use crate::storage::journal::Journal;
@@ -213,7 +213,7 @@ impl Group {
     }
 
     /// Returns once it is applied here. `None` if that cannot be told.
-    pub async fn propose(&self, proposal: Proposal) -> Option<Option<Vec<Outcomes>>> {
+    pub async fn propose(&self, proposal: Proposal) -> Option<Applied> {
         Some(self.raft.client_write(proposal).await.ok()?.data)
     }
 

@@ -8,7 +8,7 @@ use openraft::{LogId, Membership, StoredMembership};
 use openraft_rt::deterministic_rng::DeterministicRng;
 
 use crate::cluster::catalog::CopyId;
-use crate::cluster::command::{Outcomes, Proposal, decode, encode};
+use crate::cluster::command::{Applied, Proposal, decode, encode};
 
 /// Its timeouts are drawn from a seed, so that a simulation can be repeated.
 pub type Runtime = DeterministicRng<TokioRuntime>;
@@ -16,7 +16,7 @@ pub type Runtime = DeterministicRng<TokioRuntime>;
 openraft::declare_raft_types!(
     pub Types:
         D = Proposal,
-        R = Option<Vec<Outcomes>>,
+        R = Applied,
         NodeId = CopyId,
         Node = EmptyNode,
         AsyncRuntime = Runtime,
