@@ -264,6 +264,15 @@ fn a_repaired_folder_starts_as_a_new_node_whichever_file_was_damaged() {
         cluster.settle();
         assert_filled(&cluster, 2);
     }
+    let old_id = cluster.status(2).this_id;
+    cluster.kill(2);
+    for entry in fs::read_dir(&folder).unwrap().map(Result::unwrap) {
+        if entry.file_name().to_string_lossy().starts_with("raft-") {
+            fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    cluster.start(2);
+    assert_ne!(cluster.status(2).this_id, old_id, "it has lost its votes");
     cluster.kill(2);
     damage(&folder.join("cluster"), 20);
     damage(&folder.join("cluster.spare"), 20);

@@ -27,8 +27,8 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// For a node that is starting, before its engine recovers. A folder that has been repaired may
-    /// have lost what it voted for or held, so it becomes a new node.
+    /// For a node that is starting, before its engine recovers. A folder that has been repaired, or
+    /// has no journal, may have lost what it voted for or held. So it becomes a new node.
     pub fn begin(disk: &dyn Disk) -> io::Result<Identity> {
         let fresh = |catalog| Identity {
             node: fastrand::u64(1..),
@@ -37,8 +37,9 @@ impl Identity {
             catalog,
         };
         let is_repaired = log::is_marked_repaired(disk)?;
+        let has_journal = Journal::exists(disk)?;
         let mut identity = match Identity::read(disk)? {
-            Some(old) if is_repaired => fresh(old.catalog),
+            Some(old) if is_repaired || old.was_admitted && !has_journal => fresh(old.catalog),
             old => old.unwrap_or_else(|| fresh(Catalog::default())),
         };
         identity.incarnation += 1;

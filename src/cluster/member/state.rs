@@ -285,6 +285,10 @@ impl Member {
                     catalog: Catalog::clone(&catalog),
                     ..stored.clone()
                 };
+                if identity.was_admitted && !stored.was_admitted {
+                    // From here on, a start that finds no journal knows it to be lost.
+                    member.on.journal.establish()?;
+                }
                 identity.write(&*member.on.disk)?;
                 *stored = identity;
             }

@@ -56,10 +56,9 @@ impl<T> Waves<T> {
         F: Future<Output = ()> + Send + 'static,
     {
         let mut regulars = BTreeMap::<u64, Instant>::new();
-        let (linger, lately) = (knob("LINGER", LINGER), knob("LATELY", LATELY));
         loop {
             self.wait_until(|next| !next.writes.is_empty()).await;
-            regulars.retain(|_, left| left.elapsed() < lately);
+            regulars.retain(|_, left| left.elapsed() < LATELY);
             let mut awaited = BTreeSet::from_iter(regulars.keys().copied());
             let all_have_come = self.wait_until(|next| {
                 while awaited
@@ -70,7 +69,7 @@ impl<T> Waves<T> {
                 }
                 awaited.is_empty()
             });
-            let _ = timeout(linger, all_have_come).await;
+            let _ = timeout(LINGER, all_have_come).await;
             // Those that arrive in the same turn of the event loop come too.
             yield_now().await;
             let (writes, writers) = {
@@ -91,8 +90,4 @@ impl<T> Waves<T> {
             self.arrival.notified().await;
         }
     }
-}
-
-fn knob(name: &str, usual: Duration) -> Duration {
-    std::env::var(name).map_or(usual, |it| Duration::from_millis(it.parse().unwrap()))
 }

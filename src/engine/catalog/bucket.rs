@@ -84,6 +84,11 @@ impl Bucket {
         now.min(self.horizon.load(Relaxed))
     }
 
+    /// Whether it is part of a cluster's copy, whose time is its group's.
+    pub fn is_copy(&self) -> bool {
+        self.time(u32::MAX) < u32::MAX
+    }
+
     pub fn set_horizon(&self, time: u32) {
         self.horizon.store(time, Relaxed);
     }

@@ -92,7 +92,10 @@ impl Admin<'_> {
         })?;
         // So that a start need not build it again. If this fails, the next checkpoint stores it.
         bucket.cold.wants_checkpoint.store(true, Relaxed);
-        let _ = Checkpointer::new(&self.0.engine).map(|checkpointer| checkpointer.run());
+        // A cluster's node has a copy for each group, and they can share one.
+        if !bucket.is_copy() {
+            let _ = Checkpointer::new(&self.0.engine).map(|checkpointer| checkpointer.run());
+        }
         Ok(())
     }
 

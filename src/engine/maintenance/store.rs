@@ -13,6 +13,8 @@ use crate::model::{ItemView, Key};
 use crate::storage::cold::{Changes, ColdError, ColdStore, Summary};
 use crate::storage::log::{Log, Lsn};
 
+const KEYS_BETWEEN_YIELDS: u32 = 512;
+
 /// `None` if it has nothing to store. The log must have nothing of it from `segment` on yet,
 /// but for a delayed flush, and must have synced all that comes before.
 pub fn freeze(engine: &Engine, bucket: &Arc<Bucket>, segment: u64) -> Option<FrozenBucket> {
@@ -92,14 +94,17 @@ fn write(
     let bucket = &*frozen.bucket;
     let (mut changes, mut total, mut done) = (Changes::default(), 0, 0);
     for partition in bucket.partitions() {
-        let shard = bucket.lock(partition);
+        let (shard, before) = (bucket.lock(partition), total);
         for item in shard.unstored.frozen(&shard.items) {
             changes.add(item.key());
             total += 1;
         }
         drop(shard);
-        // A worker on the same core would otherwise wait out a whole time slice.
-        std::thread::yield_now();
+        // A worker on the same core would otherwise wait out a whole time slice. On a busy machine
+        // each yield costs one, so only work earns it.
+        if total / KEYS_BETWEEN_YIELDS > before / KEYS_BETWEEN_YIELDS {
+            std::thread::yield_now();
+        }
     }
     let check_current = || match bucket.cold.generation() == frozen.generation {
         true => Ok(()),

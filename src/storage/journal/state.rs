@@ -43,10 +43,19 @@ impl Journal {
         check(disk)
     }
 
+    pub fn exists(disk: &dyn Disk) -> io::Result<bool> {
+        Ok(file_names(disk)?.next().is_some())
+    }
+
+    /// Blocks until it has its files.
+    pub fn establish(&self) -> io::Result<()> {
+        self.queue(|_| ());
+        self.flush()
+    }
+
     /// Deletes all its files, intact or not.
     pub fn erase(disk: &dyn Disk) -> io::Result<()> {
-        let names = disk.list()?.into_iter();
-        (names.filter(|name| name.starts_with("raft-"))).try_for_each(|name| disk.remove(&name))?;
+        file_names(disk)?.try_for_each(|name| disk.remove(&name))?;
         disk.sync()
     }
 
@@ -213,4 +222,11 @@ impl Journal {
             .filter_map(|(&id, stream)| Some((id, stream.last_index_before(cut)?)))
             .collect()
     }
+}
+
+fn file_names(disk: &dyn Disk) -> io::Result<impl Iterator<Item = String>> {
+    Ok(disk
+        .list()?
+        .into_iter()
+        .filter(|name| name.starts_with("raft-")))
 }
