@@ -8,15 +8,6 @@ use nix::unistd::Pid;
 
 use crate::support::{Tallyd, Telnet, eventually};
 
-/// A figure from /proc/PID/status, in MiB.
-#[cfg(target_os = "linux")]
-fn mebibytes(server: &Tallyd, field: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    let kibibytes: u64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
-    kibibytes / 1024
-}
-
 /// The header of a binary request.
 fn header(opcode: u8, extras: u8, key: u8, body: u32) -> Vec<u8> {
     let start = [0x80, opcode, 0, key, extras, 0, 0, 0];
@@ -47,7 +38,7 @@ fn a_client_that_does_not_read_is_held_back_inside_a_multiget() {
     let mut client = Telnet::to(&server);
     let value = "x".repeat(1 << 20);
     client.set("k", &value);
-    let before = mebibytes(&server, "VmHWM");
+    let before = server.mebibytes("VmHWM");
 
     let mut text = Telnet::to(&server);
     let first = text.ask(&format!("get{}", " k".repeat(COPIES)));
@@ -62,7 +53,7 @@ fn a_client_that_does_not_read_is_held_back_inside_a_multiget() {
         assert!(text.line() == value);
         assert_eq!(text.line(), if copy < COPIES { &first } else { "END" });
     }
-    let growth = mebibytes(&server, "VmHWM") - before;
+    let growth = server.mebibytes("VmHWM") - before;
     assert!(growth < 100, "grew by {growth} MiB");
 }
 
@@ -73,7 +64,7 @@ fn a_declared_length_reserves_nothing() {
     let mut client = Telnet::to(&server);
     client.set("k", "old");
     // Address space, because memory that is reserved but untouched is not resident.
-    let before = mebibytes(&server, "VmSize");
+    let before = server.mebibytes("VmSize");
 
     let mut stalled = Vec::new();
     for length in [500_000_000, 2_000_000_000].repeat(8) {
@@ -91,7 +82,7 @@ fn a_declared_length_reserves_nothing() {
         }
     }
     assert_eq!(client.ask("mn"), "MN");
-    let growth = mebibytes(&server, "VmSize").saturating_sub(before);
+    let growth = server.mebibytes("VmSize").saturating_sub(before);
     assert!(growth < 400, "grew by {growth} MiB");
 
     drop(stalled);

@@ -155,12 +155,7 @@ fn pages_pinned_by_a_few_survivors_are_reused_for_another_size() {
 fn large_survivors_pin_only_their_own_memory() {
     const LIMIT: usize = 64 << 20;
     let server = Tallyd::start(&["-m", "64", "-t", "4", "--cache", "-M"]);
-    let peak_resident = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()));
-        let status = status.unwrap();
-        let mut words = status.split_whitespace().skip_while(|&w| w != "VmHWM:");
-        words.nth(1).unwrap().parse::<usize>().unwrap() << 10
-    };
+    let peak_resident = || (server.mebibytes("VmHWM") as usize) << 20;
     let mut clients = [(); 4].map(|()| Telnet::to(&server));
     let at_start = peak_resident();
     let item = |size: usize, n: usize| {

@@ -34,6 +34,15 @@ pub struct Tallyd {
 }
 
 impl Tallyd {
+    /// A figure from /proc/PID/status, in MiB.
+    #[cfg(target_os = "linux")]
+    pub fn mebibytes(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        let kibibytes: u64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
+        kibibytes / 1024
+    }
+
     pub fn start(flags: &[&str]) -> Tallyd {
         Tallyd::start_with(flags, &[])
     }

@@ -15,8 +15,8 @@ use crate::model::{
     Attributes, Changed, Count, Counted, Fetch, Fetched, Invalidate, Refusal, Store, Stored, Ttl,
 };
 
-/// A larger value is sent only for the first command of a connection's window. So a connection
-/// holds at most one, however many groups it has asked.
+/// A larger value is sent only for the first command of a connection's window, once the connection
+/// has room for it. So it holds at most one, however many groups it has asked.
 pub const LARGE_VALUE: usize = 64 << 10;
 /// A part stops running once its outcomes take this much. The rest is sent again.
 pub const PART_OUTCOMES: usize = 256 << 10;
@@ -110,8 +110,8 @@ pub struct Part {
     pub max_value: usize,
     /// What the bucket's quota has left, if it has one.
     pub room: Option<i64>,
-    /// Its first command may be answered with a [`LARGE_VALUE`].
-    pub is_first: bool,
+    /// The largest value that its first command may be answered with, if above [`LARGE_VALUE`].
+    pub largest_first: usize,
     /// Each a [`Keyed`].
     pub commands: Bytes,
 }
@@ -128,6 +128,8 @@ pub struct Outcomes {
     pub gain: i64,
     /// The next is a read that turned out to need the log.
     pub next_needs_log: bool,
+    /// The next would be answered with a value of this length, which is too large.
+    pub next_needs_room: usize,
 }
 
 impl Outcomes {

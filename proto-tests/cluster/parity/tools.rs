@@ -188,3 +188,30 @@ fn values_of_up_to_20_mib_come_back_from_one_multiget() {
     }
     assert_eq!(telnet.line(), "END");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "slow"]
+fn a_crowd_that_reads_a_large_value_stays_in_the_reserve_and_disturbs_no_leader() {
+    let cluster = Cluster::founded(&["--groups", "1", "-m", "32"]);
+    let (leader, len) = (cluster.leader_of(1), 4 * MIB);
+    let entrance = (leader + 1) % 3;
+    Client::to(cluster.node(leader)).ok(numbered(0, len));
+    let mut crowd = Vec::from_iter((0..120).map(|_| cluster.telnet(entrance)));
+    crowd.iter_mut().for_each(|it| it.send("get k0\r\n"));
+    let expected = noise(0, len);
+    std::thread::scope(|scope| {
+        for mut telnet in crowd {
+            let expected = &expected;
+            scope.spawn(move || {
+                assert_eq!(telnet.line(), format!("VALUE k0 0 {len}"));
+                let mut value = vec![0; len];
+                telnet.0.read_exact(&mut value).unwrap();
+                assert!(value == *expected);
+            });
+        }
+    });
+    assert_eq!(cluster.leader_of(1), leader);
+    let peak = cluster.node(entrance).mebibytes("VmHWM");
+    assert!(peak < 240, "{peak} MiB, where all the replies are 480");
+}

@@ -329,7 +329,10 @@ impl Machine {
                         outcomes.push(&Outcome::Refused(Refusal::NotFound))
                     }
                     None => outcomes.push(&Outcome::Refused(Refusal::NoSuchBucket)),
-                    Some(Err(Halt::Waits(Ticket::ReplyRoom(_)))) => return Ok(()),
+                    Some(Err(Halt::Waits(Ticket::ReplyRoom(len)))) => {
+                        outcomes.next_needs_room = len;
+                        return Ok(());
+                    }
                     Some(ran) => ran?,
                 }
                 outcomes.consumed = part.commands.len() - left;

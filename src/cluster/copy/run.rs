@@ -18,8 +18,10 @@ pub struct Seen {
 
 /// Whether more of the part may run. If so, the handle is told how large a value it may return.
 pub fn make_way(handle: &mut Handle, part: &Part, outcomes: &Outcomes) -> bool {
-    let is_first = part.is_first && outcomes.consumed == 0;
-    handle.largest_reply = if is_first { usize::MAX } else { LARGE_VALUE };
+    handle.largest_reply = match outcomes.consumed {
+        0 => part.largest_first.max(LARGE_VALUE),
+        _ => LARGE_VALUE,
+    };
     outcomes.consumed < part.commands.len() && outcomes.bytes.len() < PART_OUTCOMES
 }
 

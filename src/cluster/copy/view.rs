@@ -89,7 +89,10 @@ impl View {
                     break;
                 }
                 Some(Ok(_)) => {}
-                Some(Err(Halt::Waits(Ticket::ReplyRoom(_)))) => break,
+                Some(Err(Halt::Waits(Ticket::ReplyRoom(len)))) => {
+                    outcomes.next_needs_room = len;
+                    break;
+                }
                 Some(Err(Halt::Refused(refusal))) => outcomes.push(&Outcome::Refused(refusal)),
                 Some(Err(halt)) => return Err(halt),
             }

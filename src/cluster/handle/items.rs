@@ -183,8 +183,9 @@ impl Handle {
         command: Command,
         read: impl FnOnce(Outcome) -> Option<T>,
     ) -> Attempt<T> {
+        let largest = self.largest_reply();
         let routing = self.routing.as_mut().expect("only a cluster is asked");
-        match decode(&routing.ask(key, command)?) {
+        match decode(&routing.ask(key, command, largest)?) {
             Outcome::Refused(refusal) => {
                 let is_setback =
                     matches!(refusal, Refusal::Unavailable(_) | Refusal::OutcomeUnknown);

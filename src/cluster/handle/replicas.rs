@@ -106,7 +106,7 @@ async fn read_here(member: &Member, bucket: BucketId, key: Key<'_>) -> Option<By
         bucket,
         max_value: 0,
         room: None,
-        is_first: true,
+        largest_first: usize::MAX,
         commands: encode(&Keyed { key, command }).into(),
     };
     member.read_copy(&copy.view, part).await?.split().next()

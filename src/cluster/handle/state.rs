@@ -159,6 +159,7 @@ impl Handle {
 
     /// Waits out [`Ticket::Cluster`].
     pub async fn exchange(&mut self) {
+        let largest = self.largest_reply();
         if let Some(Routing {
             window,
             member,
@@ -167,7 +168,7 @@ impl Handle {
             ..
         }) = self.routing.as_deref_mut()
         {
-            window.exchange(member, chosen, *max_value).await;
+            window.exchange(member, chosen, *max_value, largest).await;
         }
     }
 
@@ -304,7 +305,7 @@ impl Routing {
 
     /// Returns the encoded outcome.
     #[inline]
-    pub fn ask(&mut self, key: Key, command: Command) -> Attempt<Bytes> {
+    pub fn ask(&mut self, key: Key, command: Command, largest: usize) -> Attempt<Bytes> {
         match (self.mode, self.window.first()) {
             (Mode::Blocking, _) => return Ok(self.ask_and_wait(key, command)),
             (Mode::Answering, Some((request, outcome))) => {
@@ -312,7 +313,9 @@ impl Routing {
                     request, self.request,
                     "a request has the same command each time"
                 );
-                return outcome.cloned().ok_or(Halt::Waits(Ticket::Cluster));
+                return outcome
+                    .cloned()
+                    .ok_or_else(|| Halt::Waits(self.window.ticket(largest)));
             }
             _ => self.window.push(self.request, key, command),
         }
@@ -342,7 +345,12 @@ impl Routing {
     pub fn await_first(&self, window: &mut Window) -> Bytes {
         let outcome = |window: &Window| window.first().and_then(|(_, outcome)| outcome.cloned());
         outcome(window).unwrap_or_else(|| {
-            (self.member).block_on(window.exchange(&self.member, &self.chosen, self.max_value));
+            (self.member).block_on(window.exchange(
+                &self.member,
+                &self.chosen,
+                self.max_value,
+                usize::MAX,
+            ));
             outcome(window).expect("it has been answered")
         })
     }
@@ -360,8 +368,12 @@ impl Routing {
         (0..)
             .zip(keys.clone())
             .for_each(|(number, key)| window.push(number, key, Command::Inspect));
-        self.member
-            .block_on(window.exchange(&self.member, &self.chosen, self.max_value));
+        self.member.block_on(window.exchange(
+            &self.member,
+            &self.chosen,
+            self.max_value,
+            usize::MAX,
+        ));
         self.prefetched.clear();
         for (number, key) in (0..).zip(keys) {
             window.advance_to(number);

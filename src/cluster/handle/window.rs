@@ -14,7 +14,7 @@ use futures_util::future::{join, join_all};
 use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, GroupId};
 use crate::cluster::command::{Command, Effect, Keyed, Outcome, Outcomes, Part, append, encode};
 use crate::cluster::member::Member;
-use crate::model::{Key, PARTITIONS, Refusal};
+use crate::model::{Key, PARTITIONS, Refusal, Ticket};
 
 const MAX_COMMANDS: usize = 8192;
 const MAX_BYTES: usize = 1 << 20;
@@ -56,6 +56,8 @@ struct Slot {
     effect: Effect,
     command: Range<usize>,
     outcome: Option<Bytes>,
+    /// The length of its value, if that was too large to be sent.
+    needs_room: usize,
 }
 
 /// Whether a part goes through the log, and to which group. So reads sort first.
@@ -87,6 +89,7 @@ impl Window {
             effect,
             command,
             outcome: None,
+            needs_room: 0,
         });
     }
 
@@ -116,13 +119,25 @@ impl Window {
             .map(|slot| (slot.request, slot.outcome.as_ref()))
     }
 
-    /// Returns once the first command has an outcome. Most others then have theirs too.
-    pub async fn exchange(&mut self, member: &Arc<Member>, chosen: &Chosen, max_value: usize) {
-        while self
-            .slots
-            .front()
-            .is_some_and(|first| first.outcome.is_none())
-        {
+    /// What the first command waits for, when a value may be as long as `largest`.
+    pub fn ticket(&self, largest: usize) -> Ticket {
+        match self.slots.front() {
+            Some(first) if first.needs_room > largest => Ticket::ReplyRoom(first.needs_room),
+            _ => Ticket::Cluster,
+        }
+    }
+
+    /// Returns once the first command has an outcome, or needs room for more than `largest`. Most
+    /// others then have their outcomes too.
+    pub async fn exchange(
+        &mut self,
+        member: &Arc<Member>,
+        chosen: &Chosen,
+        max_value: usize,
+        largest: usize,
+    ) {
+        let can_be_sent = |first: &Slot| first.outcome.is_none() && first.needs_room <= largest;
+        while self.slots.front().is_some_and(can_be_sent) {
             if let Err(refusal) = member.await_lease().await {
                 return self.refuse(0..self.slots.len(), refusal, member);
             }
@@ -135,7 +150,7 @@ impl Window {
                     bucket: bucket.map_or(NO_BUCKET, |bucket| bucket.id),
                     max_value,
                     room: bucket.and_then(|bucket| member.room_in(bucket)),
-                    is_first: slots[0] == 0,
+                    largest_first: if slots[0] == 0 { largest } else { 0 },
                     commands: self.commands_of(slots),
                 };
                 let counters = &member.counters;
@@ -224,9 +239,13 @@ impl Window {
     }
 
     fn fill(&mut self, slots: Vec<usize>, outcomes: Outcomes) {
-        let (mut slots, needs_log) = (slots.into_iter(), outcomes.next_needs_log);
+        let (needs_log, needs_room) = (outcomes.next_needs_log, outcomes.next_needs_room);
+        let mut slots = slots.into_iter();
         for (outcome, place) in outcomes.split().zip(&mut slots) {
             self.slots[place].outcome = Some(outcome);
+        }
+        if let Some(&next) = slots.as_slice().first() {
+            self.slots[next].needs_room = needs_room;
         }
         // The reads after it go too, so that none of one key overtakes another.
         for place in slots.filter(|_| needs_log) {

@@ -43,10 +43,23 @@ impl Member {
         let has_majority = |voters: &[CopyId]| {
             2 * voters.iter().filter(|it| is_up(it.node)).count() > voters.len()
         };
-        let is_sound = |placement: &Placement| {
-            has_majority(&placement.voters) && has_majority(placement.target())
+        let is_sound = |(group, placement): (GroupId, &Placement)| {
+            // Raft may still have the voters of a move that was called off.
+            let mut copies = reports.values().filter_map(|it| it.1.copy(group));
+            has_majority(&placement.voters)
+                && has_majority(placement.target())
+                && (placement.moving_to.is_none() || copies.any(|it| it.is_serving))
         };
-        for (group, placement) in old.placements().skip(1).filter(|(_, it)| !is_sound(it)) {
+        for (group, placement) in old.placements().skip(1).filter(|&it| !is_sound(it)) {
+            // A copy that is passed over is deleted, and may be the only one.
+            for copy in placement.copies.iter().filter(|it| is_up(it.node)) {
+                let report = reports.get(&copy.node).and_then(|it| it.1.copy(group));
+                if report.is_none_or(|it| it.id != *copy) {
+                    return Err(format!(
+                        "a node that is up has not reported its copy of group {group} yet. Try again"
+                    ));
+                }
+            }
             let survivors = placement.copies.iter().filter_map(|copy| {
                 let report = reports
                     .get(&copy.node)?
@@ -63,7 +76,7 @@ impl Member {
             new.groups[usize::from(group)] =
                 Placement::founded(&[best.unwrap_or(self.id)], new.version);
         }
-        if old.groups.iter().all(is_sound) {
+        if old.placements().all(is_sound) {
             return Err("every group has a majority, so there is nothing to recover".into());
         }
         if is_confirmed {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use postcard::experimental::serialized_size;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -23,8 +24,9 @@ use crate::cluster::host::Stream;
 
 /// Above the largest value that `-I` allows, with a batch around it.
 const MAX_MESSAGE: usize = (1 << 30) + (64 << 20);
-/// Nothing is added while this much is unsent, and the sender is told so.
+/// Only small frames, such as heartbeats, are added while this much is unsent.
 const MAX_UNSENT: usize = 64 << 20;
+const SMALL_FRAME: usize = 32 << 10;
 const PIECE: usize = 128 << 10;
 const KEPT_BUFFER: usize = 256 << 10;
 /// The number of a request that gets no response.
@@ -135,20 +137,18 @@ impl Link {
     }
 
     pub fn respond(&self, number: u64, response: &Response) {
+        let push = |it: &Response| self.push(&mut self.state.lock(), Frame::Response(number, it));
         // Its caller would otherwise wait for ever.
-        if self
-            .push(&mut self.state.lock(), Frame::Response(number, response))
-            .is_err()
-        {
+        if push(response).is_err() && push(&Response::Lost).is_err() {
             self.close();
         }
     }
 
     fn push(&self, state: &mut State, sent: Frame<&Request, &Response>) -> Result<(), Lost> {
         let start = state.output.len();
-        if state.is_closed
-            || start + state.large.iter().map(Bytes::len).sum::<usize>() >= MAX_UNSENT
-        {
+        let is_full = start + state.large.iter().map(Bytes::len).sum::<usize>() >= MAX_UNSENT;
+        let is_small = || serialized_size(&sent).is_ok_and(|size| size <= SMALL_FRAME);
+        if state.is_closed || start >= 2 * MAX_UNSENT || is_full && !is_small() {
             return Err(Lost::Unsent);
         }
         if start == 0 {

@@ -11,7 +11,7 @@ use crate::engine::subdoc::{
     self, Draft, Edited, Failure, MAX_LOCKED_WORK, Mutated, Operation, Patch, PatchError, Patched,
     Presence,
 };
-use crate::model::{Attempt, Attributes, Expiry, Key, Refusal};
+use crate::model::{Attempt, Attributes, Expiry, Halt, Key, Refusal, Ticket};
 use crate::storage::memory::Item;
 
 type PatchOutcome = Attempt<Result<Patched, PatchError>>;
@@ -69,6 +69,10 @@ impl Handle {
     /// If another client changes the item meanwhile, the work is done again under the lock, so
     /// that a busy item cannot hold this client off for ever.
     fn patch_large(&mut self, key: Key, patcher: &Patcher) -> PatchOutcome {
+        // The thread that applies small entries also sends every group's heartbeats.
+        if self.caller.given_stamp.is_some() && !self.may_wait() {
+            return Err(Halt::Waits(Ticket::Disk));
+        }
         // A committed command cannot be refused for what one node lacks.
         let mut grant = match self.caller.given_stamp {
             Some(_) => Reserve::new(usize::MAX).empty_grant(),

@@ -166,7 +166,8 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
         let (mut start, mut charged_reply) = (0, None);
         loop {
             let mut output = buffers::take();
-            let largest_value = match charged_reply.take() {
+            let charged = charged_reply.take();
+            let largest_value = match charged {
                 Some(len) => {
                     output.reserve_exact(self.room_for_reply(len));
                     len
@@ -182,7 +183,10 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
             }
             self.wait_for_log(&mut output, next).await?;
             self.send(output).await?;
-            if self.allowance.holds_any() {
+            // The value that it has made room for has still to come from its group's leader.
+            if charged.is_some() && consumed == 0 && next == Next::Wait(Ticket::Cluster) {
+                charged_reply = charged;
+            } else if self.allowance.holds_any() || next == Next::Wait(Ticket::Cluster) {
                 self.account(0);
             }
             match next {
@@ -194,11 +198,8 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                         .await;
                     charged_reply = Some(len);
                 }
-                Next::Wait(Ticket::Cluster) => {
-                    self.account(0);
-                    // Boxed, or every connection would keep room for it.
-                    Box::pin(self.session().exchange()).await;
-                }
+                // Boxed, or every connection would keep room for it.
+                Next::Wait(Ticket::Cluster) => Box::pin(self.session().exchange()).await,
                 Next::Wait(Ticket::LogRoom(round)) => {
                     self.log.request_write();
                     self.account(0);
