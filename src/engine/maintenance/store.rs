@@ -13,8 +13,6 @@ use crate::model::{ItemView, Key};
 use crate::storage::cold::{Changes, ColdError, ColdStore, Summary};
 use crate::storage::log::{Log, Lsn};
 
-const KEYS_BETWEEN_YIELDS: u32 = 512;
-
 /// `None` if it has nothing to store. The log must have nothing of it from `segment` on yet,
 /// but for a delayed flush, and must have synced all that comes before.
 pub fn freeze(engine: &Engine, bucket: &Arc<Bucket>, segment: u64) -> Option<FrozenBucket> {
@@ -92,19 +90,22 @@ fn write(
     advance: &mut dyn FnMut(f64),
 ) -> Result<(), ColdError> {
     let bucket = &*frozen.bucket;
+    // A worker on the same core would otherwise wait out a whole time slice. But a cluster's node
+    // has many copies with short runs, and on a busy core so many yields would starve a checkpoint.
+    let give_way = || {
+        if !bucket.is_copy() {
+            std::thread::yield_now();
+        }
+    };
     let (mut changes, mut total, mut done) = (Changes::default(), 0, 0);
     for partition in bucket.partitions() {
-        let (shard, before) = (bucket.lock(partition), total);
+        let shard = bucket.lock(partition);
         for item in shard.unstored.frozen(&shard.items) {
             changes.add(item.key());
             total += 1;
         }
         drop(shard);
-        // A worker on the same core would otherwise wait out a whole time slice. On a busy machine
-        // each yield costs one, so only work earns it.
-        if total / KEYS_BETWEEN_YIELDS > before / KEYS_BETWEEN_YIELDS {
-            std::thread::yield_now();
-        }
+        give_way();
     }
     let check_current = || match bucket.cold.generation() == frozen.generation {
         true => Ok(()),
@@ -126,7 +127,7 @@ fn write(
         }
         done += keys.len();
         advance((done as f64 / f64::from(total)).min(1.0));
-        std::thread::yield_now();
+        give_way();
         Ok(())
     };
     store.keep_indexes(frozen.indexes.iter().map(|frozen| frozen.index.id));
