@@ -1,4 +1,4 @@
-//! Rule 8: who may found or join a cluster. A node that is turned away changes nothing.
+//! Who may found or join a cluster. A node that is turned away changes nothing.
 
 use std::fs;
 use std::path::Path;
@@ -31,7 +31,7 @@ fn assert_has(text: &str, words: &str) {
 }
 
 #[test]
-fn rule_8_nothing_is_founded_until_all_peers_answer_and_agree() {
+fn nothing_is_founded_until_all_peers_answer_and_agree() {
     let mut cluster = Cluster::planned(5, &FEW_GROUPS).with_founders(4);
     // A joiner may come first.
     [4, 2, 0, 1]
@@ -64,7 +64,7 @@ fn rule_8_nothing_is_founded_until_all_peers_answer_and_agree() {
 }
 
 #[test]
-fn rule_8_two_founders_with_data_are_refused() {
+fn two_founders_with_data_are_refused() {
     let mut cluster = Cluster::planned(3, &FEW_GROUPS);
     (0..2).for_each(|node| give_data(&cluster, node));
     (0..3).for_each(|node| cluster.start(node));
@@ -76,7 +76,7 @@ fn rule_8_two_founders_with_data_are_refused() {
 }
 
 #[test]
-fn rule_8_a_cluster_takes_no_folder_that_has_data_or_another_cluster() {
+fn a_cluster_takes_no_folder_that_has_data_or_another_cluster() {
     let (ours, mut theirs) = (
         Cluster::founded(&["--groups", "1"]),
         Cluster::founded(&["--groups", "1"]),
@@ -145,7 +145,7 @@ fn contents(server: &Tallyd) -> Vec<String> {
 }
 
 #[test]
-fn rule_8_a_founders_data_becomes_the_clusters_even_if_it_is_killed_meanwhile() {
+fn a_founders_data_becomes_the_clusters_even_if_it_is_killed_meanwhile() {
     let mut cluster = Cluster::planned(3, &FEW_GROUPS);
     let single = cluster.start_alone(1);
     let mut telnet = Telnet::to(&single);

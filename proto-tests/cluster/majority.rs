@@ -59,7 +59,7 @@ fn count_as_the_majority_goes(cluster: &Cluster, keys: &[String; 4]) -> [Told; 4
 }
 
 #[test]
-fn rule_5_a_write_whose_outcome_is_unknown_gets_no_status_that_invites_resending() {
+fn a_write_whose_outcome_is_unknown_gets_no_status_that_invites_resending() {
     let cluster = Cluster::founded(&["--groups", "4"]);
     let keys = [0, 1, 2, 3].map(|group| key_in_group(group, 4));
     // On a busy machine, the node may know that it is alone before the writes reach it.

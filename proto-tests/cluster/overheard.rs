@@ -1,4 +1,4 @@
-//! Rule 13 on real processes. `secret.rs` tests the handshake itself.
+//! What can be overheard between real processes. `secret.rs` tests the handshake itself.
 
 use memchr::memmem;
 
@@ -7,7 +7,7 @@ use super::links::Links;
 use crate::support::{Cluster, SECRET, eventually};
 
 #[test]
-fn rule_13_nodes_prove_the_secret_and_neither_it_nor_their_data_can_be_overheard() {
+fn nodes_prove_the_secret_and_neither_it_nor_their_data_can_be_overheard() {
     let mut cluster = Cluster::planned(4, &FEW_GROUPS);
     let (links, value) = (
         Links::between(&mut cluster),

@@ -34,7 +34,7 @@ fn assert_comes_back_as_a_new_node(harm: impl FnOnce(&mut Cluster)) {
 }
 
 #[test]
-fn rule_7_an_emptied_folder_is_a_new_node_with_no_vote_until_it_is_added() {
+fn an_emptied_folder_is_a_new_node_with_no_vote_until_it_is_added() {
     assert_comes_back_as_a_new_node(|cluster| cluster.destroy(1));
 }
 
@@ -64,7 +64,7 @@ fn damage_and_repair(cluster: &mut Cluster, name: &str) {
 
 #[test]
 #[ignore = "slow"]
-fn rule_7_a_folder_whose_log_was_repaired_is_a_new_node() {
+fn a_folder_whose_log_was_repaired_is_a_new_node() {
     assert_comes_back_as_a_new_node(|cluster| {
         // Damage in what was never synced passes for the torn end of the log.
         std::thread::sleep(std::time::Duration::from_secs(2));
@@ -74,7 +74,7 @@ fn rule_7_a_folder_whose_log_was_repaired_is_a_new_node() {
 
 #[test]
 #[ignore = "slow"]
-fn rule_7_a_folder_whose_journal_was_repaired_is_a_new_node() {
+fn a_folder_whose_journal_was_repaired_is_a_new_node() {
     assert_comes_back_as_a_new_node(|cluster| damage_and_repair(cluster, "raft-0"));
 }
 

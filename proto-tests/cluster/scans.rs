@@ -1,4 +1,4 @@
-//! Rule 10: a listing, query or dump reads each group once and whole, or fails.
+//! A listing, query or dump reads each group once and whole, or fails.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -97,7 +97,7 @@ fn read_across(cluster: &mut Cluster, node: usize, meanwhile: impl FnOnce(&mut C
 
 #[test]
 #[ignore = "slow"]
-fn rule_10_a_reader_gets_everything_once_or_an_error_when_a_leader_dies_or_a_copy_moves() {
+fn a_reader_gets_everything_once_or_an_error_when_a_leader_dies_or_a_copy_moves() {
     let mut cluster = filled(ITEMS);
     let leader = cluster.leader_of(1);
     let failures = read_across(&mut cluster, (leader + 1) % 3, |it| it.kill(leader));
@@ -116,7 +116,7 @@ fn rule_10_a_reader_gets_everything_once_or_an_error_when_a_leader_dies_or_a_cop
 }
 
 #[test]
-fn rule_10_a_dump_reads_the_counters_after_every_group() {
+fn a_dump_reads_the_counters_after_every_group() {
     let cluster = filled(3000);
     let mut dump = spawn(cluster.node(1).address, "dump", &[]);
     let mut out = dump.stdout.take().unwrap();
