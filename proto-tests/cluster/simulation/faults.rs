@@ -184,6 +184,7 @@ impl Faults {
                     self.bad_clock,
                     world.random.choice([4000, 3_600_000]).unwrap(),
                 );
+                tracing::info!("the clock that steps is n{at}'s");
                 world.machines[at].condition.lock().clock_error_millis =
                     world.random.i64(-size..size);
                 until_then(Box::new(move |world| {

@@ -99,6 +99,19 @@ fn a_leader_whose_clock_is_wrong_gives_way_and_expires_nothing() {
     }
 }
 
+/// It may be a group's only voter, as a founder with data is at first.
+#[test]
+fn a_node_that_hears_no_other_does_not_follow_a_step_of_its_clock() {
+    let mut world = World::settled(Setup::default());
+    (1..3).for_each(|other| world.kill(other));
+    world.pass(millis(1500));
+    world.machines[0].condition.lock().clock_error_millis = 3_600_000;
+    world.pass(millis(500));
+    let mut nodes = world.node(0).member.status().nodes.into_iter();
+    let trouble = nodes.find_map(|node| node.trouble);
+    assert!(trouble.is_some_and(|it| it.contains("clock")));
+}
+
 #[test]
 fn a_wrong_clock_does_not_end_a_lease_on_one_copy() {
     let mut world = World::settled(Setup::default());

@@ -140,10 +140,14 @@ impl Member {
                 .map(|(at, it)| it.clock + (now - *at).as_nanos() as u64),
         );
         clocks.sort_unstable();
-        // Of two that disagree, the earlier does no harm. With no others, it has only itself.
-        *self.agreed_time.lock() = clocks
-            .get(clocks.len().saturating_sub(1) / 2)
-            .map(|&time| (now, time));
+        // A node that is cut off cannot vouch for its own clock, and counts on from the last time.
+        let is_cut_off = clocks.len() <= 1 && catalog.nodes.len() > 1;
+        let mut agreed = self.agreed_time.lock();
+        if agreed.is_none() || !is_cut_off {
+            // Of two that disagree, the earlier does no harm.
+            *agreed = (clocks.get(clocks.len().saturating_sub(1) / 2)).map(|&time| (now, time));
+        }
+        drop(agreed);
 
         let is_short = |copy: &&CopyId| reports.get(&copy.node).is_some_and(|(_, it)| !it.has_room);
         let is_full = |voters: &[CopyId]| 2 * voters.iter().filter(is_short).count() > voters.len();
