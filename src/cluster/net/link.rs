@@ -183,7 +183,9 @@ impl Link {
         if let Some(rest) = state.large.front_mut() {
             let (piece, is_last) = (rest.split_to(PIECE.min(rest.len())), rest.is_empty());
             frame(&Frame::<(), ()>::Piece(piece, is_last), sending);
-            state.large.pop_front_if(|_| is_last);
+            if is_last {
+                state.large.pop_front();
+            }
             self.has_output.notify_one();
         }
     }
