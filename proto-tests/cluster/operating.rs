@@ -71,6 +71,7 @@ fn assert_filled(cluster: &Cluster, node: usize) {
 fn a_cluster_is_founded_grown_and_shrunk_from_the_command_line() {
     let mut cluster = Cluster::planned(5, &FEW_GROUPS);
     cluster.start(0);
+    cluster.await_log(0, "waiting for an answer");
     fails(&mut on(cluster.node(0), "cluster status"), "waiting for");
     fails(
         &mut on(cluster.node(0), "cluster wait --within 1s"),

@@ -40,7 +40,7 @@ fn dump(server: &Tallyd) -> (String, Vec<String>) {
 }
 
 /// As Couchbase's clients list the keys from `E` to `l`.
-fn scan_range(server: &Tallyd) -> Vec<Vec<u8>> {
+fn scan_range(server: &Tallyd) -> Vec<Vec<Vec<u8>>> {
     let (mut client, mut batches) = (Client::to(server), Vec::new());
     let range = json!({"range": {"start": "RQ==", "end": "bA=="}, "key_only": true});
     for partition in (0..PARTITIONS).step_by(23) {
@@ -50,7 +50,13 @@ fn scan_range(server: &Tallyd) -> Vec<Vec<u8>> {
         if created.status == OK {
             let mut go_on = Packet::request("0xdb", "");
             go_on.extras = [created.value, vec![0; 12]].concat();
-            batches.push(client.call(go_on).value);
+            // Each key follows its length, and they come in no order.
+            let mut bytes = client.call(go_on).value.into_iter();
+            let keys = std::iter::from_fn(|| {
+                let len = bytes.next()?.into();
+                Some(Vec::from_iter(bytes.by_ref().take(len)))
+            });
+            batches.push(sorted(keys.collect()));
         }
     }
     assert!(batches.len() > 10);
