@@ -10,7 +10,7 @@ use crate::support::{Packet, Response, Tallyd, Telnet, connect, tallyd};
 
 const EVENTS: &str = "events?type=RouterError&hour=2015062216";
 
-fn serve(items: &[(&str, &str)]) -> (Tallyd, Telnet) {
+pub fn serve(items: &[(&str, &str)]) -> (Tallyd, Telnet) {
     let server = Tallyd::start(&["--bucket", "other"]);
     let mut telnet = Telnet::to(&server);
     for (key, value) in items {
@@ -29,7 +29,7 @@ pub fn api(server: &Tallyd, route: &str) -> Value {
     serde_json::from_str(&text(server, &format!("/api/{route}"))).unwrap()
 }
 
-fn column(rows: &Value, name: &str) -> Value {
+pub fn column(rows: &Value, name: &str) -> Value {
     rows.as_array()
         .unwrap()
         .iter()
@@ -76,6 +76,47 @@ fn counts_come_from_counters_and_event_zero() {
     );
     assert!(text(&server, "/?bucket=other").contains("--bucket other"));
     assert_eq!([telnet.stat("get_hits"), telnet.stat("get_misses")], [0, 0]);
+}
+
+#[test]
+fn a_week_and_a_month_are_counted_by_the_day() {
+    let (server, _) = serve(&[
+        ("a::2015053123::counter", "1"),
+        ("a::2015062123::counter", "2"),
+        ("a::2015062200::counter", "4"),
+        ("a::2015062216::counter", "8"),
+        ("a::2015062216::0", "{}"),
+        ("b::2015062823::counter", "20"),
+    ]);
+    let week = api(&server, "counts?span=week");
+    assert_eq!(
+        [&week["first_day"], &week["last_day"]],
+        ["2015-06-22", "2015-06-28"]
+    );
+    assert_eq!(week["daily"], json!([13, 0, 0, 0, 0, 0, 20]));
+    let month = api(&server, "counts?span=month&day=2015-06-05&sort=20");
+    assert_eq!(column(&month["types"], "total"), json!([15, 20]));
+    assert_eq!(month["daily"].as_array().unwrap().len(), 30);
+    assert_eq!(
+        api(&server, "counts?span=month&day=2015-05-01")["daily"][30],
+        1
+    );
+}
+
+#[test]
+fn it_does_not_open_on_a_day_in_the_future() {
+    let (server, mut telnet) = serve(&[("a::2962010100::counter", "1")]);
+    assert_eq!(api(&server, "counts")["total"], 0);
+    assert!(text(&server, "/").contains("Go to 2962-01-01"));
+    telnet.set("a::2015062216::counter", "2");
+    for span in ["day", "week", "month"] {
+        let counts = api(&server, &format!("counts?span={span}"));
+        assert_eq!(
+            (&counts["day"], &counts["total"]),
+            (&json!("2015-06-22"), &json!(2))
+        );
+    }
+    assert_eq!(api(&server, "counts?day=2962-01-01")["total"], 1);
 }
 
 #[test]
@@ -162,6 +203,15 @@ fn a_bad_parameter_is_named() {
         ("counts?day=2015-02-30", "day"),
         ("counts?dya=2015-06-22", "dya"),
         ("counts?sort=24", "sort"),
+        ("counts?span=week&sort=7", "sort"),
+        ("counts?span=year", "span"),
+        ("search?since=7", "since"),
+        ("search?since=1h&until=2d", "until"),
+        ("search?value=1", "field"),
+        ("search?field=a.b.c.d.e.f.g.h.i.j.k.l.m.n.o.p.q", "field"),
+        ("search?field=a&test=at-least&value=x", "value"),
+        ("search?test=like", "test"),
+        ("search?seconds=31", "seconds"),
         ("counts?offset=-1", "offset"),
         ("events?hour=2015062216", "type"),
         ("events?type=a&type=b", "type"),

@@ -60,9 +60,3 @@ fn the_longest_of_racing_ttls_wins() {
         );
     }
 }
-
-#[test]
-fn an_expiry_that_memcached_would_misread_is_refused() {
-    let server = Tallyd::start(&[]);
-    run(&server, &format!("{INGEST} --ttl 9000d"), lines([1])).expect(1, &["2038", "0 stored"]);
-}

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener};
 
-use crate::events::{run, run_at};
+use crate::events::{event, run, run_at};
 use crate::support::{Tallyd, Telnet, tallyd};
 
 #[test]
@@ -29,6 +29,49 @@ fn rows_are_a_table_or_json_lines() {
         "SELECT RAW n FROM default ORDER BY n",
     );
     assert_eq!(json.expect(0, &[]), "7\n9007199254740993\n");
+}
+
+#[test]
+fn columns_keep_the_order_selected_in_tables_and_csv() {
+    let server = Tallyd::start(&[]);
+    let mut telnet = Telnet::to(&server);
+    telnet.set("a", r#"{"n":-1,"t":"=1+1"}"#);
+    telnet.set("b", "{\n\"n\":2.5,\"t\":\"x,\\\"y\\\"\",\"@late\":[1]}");
+    let table = run(
+        &server,
+        "query",
+        "SELECT t, n, absent FROM default USE KEYS 'a'",
+    );
+    assert!(table.expect(0, &[]).starts_with(" t    │  n │ absent\n"));
+    for (statement, expected) in [
+        (
+            "SELECT t AS `=z`, n, 1 + 1 FROM default ORDER BY n",
+            "'=z,n,$1\n'=1+1,-1,2\n\"x,\"\"y\"\"\",2.5,2\n",
+        ),
+        (
+            "SELECT 1 AS z, d.*, 2 AS a FROM default d ORDER BY n",
+            "z,'@late,n,t,a\n1,,-1,'=1+1,2\n1,[1],2.5,\"x,\"\"y\"\"\",2\n",
+        ),
+        (
+            "SELECT * FROM default d USE KEYS 'a'",
+            "d.n,d.t\n-1,'=1+1\n",
+        ),
+        ("SELECT s.* FROM (SELECT 1 AS z, 2 AS a) s", "z,a\n1,2\n"),
+        ("SELECT 1 AS z UNION ALL SELECT 2 AS a", "z,a\n1,\n,2\n"),
+        ("SELECT RAW v FROM [NULL, 'a'] v", "value\n\"\"\na\n"),
+        ("SELECT z, a FROM default WHERE FALSE", "z,a\n"),
+        ("SELECT z FROM default WHERE FALSE", "z\n"),
+        ("UPDATE default USE KEYS 'a' SET z = 1", ""),
+        (
+            "DELETE FROM default USE KEYS 'a' RETURNING z, n",
+            "z,n\n1,-1\n",
+        ),
+    ] {
+        let csv = run(&server, "query --csv", statement);
+        assert_eq!(csv.expect(0, &[]), expected, "{statement}");
+    }
+    let failed = run(&server, "query --csv", "SELECT ABORT('no'), 1");
+    assert_eq!(failed.expect(1, &["no"]), "");
 }
 
 #[test]
@@ -141,4 +184,24 @@ fn a_reply_that_is_cut_off_or_stalls_is_an_error_after_its_rows() {
             "1\n"
         );
     }
+}
+
+#[test]
+fn the_http_ports_url_runs_a_query_and_is_explained_elsewhere() {
+    let server = Tallyd::start(&[]);
+    let url = format!("http://{}/", server.http_address());
+    let answer = run_at(&url, "query", &[], "SELECT RAW 6 * 7;");
+    assert!(answer.expect(0, &[]).contains("42"));
+    for command in [
+        "ingest",
+        "dump",
+        "restore",
+        "bucket list",
+        "compact",
+        "health",
+        "cluster status",
+    ] {
+        run_at(&url, command, &[], event(1)).expect(1, &["give --server the data port"]);
+    }
+    run_at("https://127.0.0.1:1", "query", &[], "").expect(2, &["give --tls"]);
 }

@@ -131,6 +131,53 @@ fn field_names_ignore_case_and_those_of_the_sdks_are_accepted() {
 }
 
 #[test]
+fn a_returned_name_works_on_any_server_and_with_any_context() {
+    let (first, second) = (Tallyd::start(&[]), Tallyd::start(&["--bucket", "shop"]));
+    let statement = "PREPARE UPSERT INTO _default VALUES ($1, 1) RETURNING RAW META().id";
+    let request = json!({"statement": statement, "auto_execute": true, "args": ["a"], "query_context": "default"});
+    let mut text = String::new();
+    send(&first, POST, request.to_string())
+        .read_to_string(&mut text)
+        .unwrap();
+    assert!(text.find(r#""prepared""#).unwrap() < text.find(r#""results""#).unwrap());
+
+    let name = &post(&first, request).1["prepared"];
+    let again =
+        json!({"prepared": name, "encoded_plan": "x", "args": ["b"], "query_context": "shop"});
+    assert_eq!(post(&second, again).1["results"], json!(["b"]));
+    let stored = json!({"statement": "SELECT RAW META().id FROM shop"});
+    assert_eq!(post(&second, stored).1["results"], json!(["b"]));
+}
+
+#[test]
+fn a_given_name_belongs_to_one_user_and_one_context() {
+    let users = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&users, "ann:one\nbob:two").unwrap();
+    let server = Tallyd::start(&["-Y", users.path().to_str().unwrap()]);
+    let (ann, bob) = ("YW5uOm9uZQ==", "Ym9iOnR3bw==");
+    let ask = |login: &str, form: &str| {
+        let mut stream = connect(server.http_address());
+        let head = format!("{POST} HTTP/1.0\r\nAuthorization: Basic {login}");
+        write!(
+            stream,
+            "{head}\r\nContent-Length: {}\r\n\r\n{form}",
+            form.len()
+        )
+        .unwrap();
+        receive(stream)
+    };
+    assert_eq!(ask(ann, "statement=PREPARE+p+AS+SELECT+RAW+1").0, 200);
+    assert_eq!(refusal(ask(bob, "prepared=p")), (404, 4040));
+    assert_eq!(
+        refusal(ask(ann, "prepared=p&query_context=default")),
+        (404, 4040)
+    );
+    assert_eq!(ask(bob, "statement=PREPARE+p+AS+SELECT+RAW+2").0, 200);
+    assert_eq!(ask(ann, r#"prepared="p""#).1["results"], json!([1]));
+    assert_eq!(ask(bob, "statement=EXECUTE+p").1["results"], json!([2]));
+}
+
+#[test]
 fn a_cache_refuses_a_durability_level_before_it_writes() {
     let server = Tallyd::start(&["--cache", "--http-address", "127.0.0.1:0"]);
     let insert = |level| {
@@ -180,7 +227,7 @@ fn bad_requests_get_their_codes() {
         ("", (400, 1065)),
         (r#"{"statement": "SELECT 1""#, (400, 1065)),
         (r#"{"statement": 1}"#, (400, 1065)),
-        (r#"{"prepared": "p"}"#, (400, 1065)),
+        (r#"{"prepared": "p"}"#, (404, 4040)),
         ("statement=SELECT+1&statement=SELECT+2", (400, 1065)),
         ("statement=SELECT+'%FF'", (400, 1065)),
         ("statement=SELECT+1&args=1", (400, 1065)),
@@ -194,7 +241,7 @@ fn bad_requests_get_their_codes() {
         ("statement=SELECT+1&memory_quota=5", (400, 1065)),
         ("statement=SELECT+1&scan_consistency=soon", (400, 1065)),
         ("statement=SELECT+$a&$a=1&@a=2", (400, 1065)),
-        ("statement=/**/prepare+DELETE+FROM+default", (400, 1065)),
+        ("statement=/**/execute+p", (400, 4060)),
         ("statement=DELETE+FROM+default&read_only=true", (400, 1065)),
         (
             "statement=SELECT+1&readonly=true&READONLY=false",

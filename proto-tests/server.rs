@@ -6,6 +6,7 @@ mod file_size_limit;
 mod flags;
 mod health;
 mod listing;
+mod log;
 mod memory;
 mod slow_clients;
 mod stats;

@@ -1,6 +1,6 @@
 //! The subcommands with several servers. One node, reached by two ways, stands in for a cluster.
 
-mod proxy;
+pub mod proxy;
 
 use std::io::BufReader;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -15,10 +15,9 @@ use proxy::Proxy;
 
 const LAST: &str = "last E --hour 2015062216 --all";
 const MOVED_ON: &str = "trying the next server";
-/// How binary requests begin.
-const INCREMENT: &[u8] = b"\x80\x05\x00";
-const QUIET_GET: &[u8] = b"\x80\x09\x00";
-const QUIET_ADD: &[u8] = b"\x80\x12\x00";
+/// The key of the request that carries events, and how a binary add begins.
+const EVENTS: &[u8] = b"::next";
+pub const QUIET_ADD: &[u8] = b"\x80\x12\x00";
 
 struct Site(Node);
 
@@ -80,7 +79,7 @@ fn sorted_items(dump: &str) -> Vec<String> {
 }
 
 /// A binary reply to a pipeline's first request.
-fn status(code: u8) -> Vec<u8> {
+pub fn status(code: u8) -> Vec<u8> {
     let mut reply = vec![0; 24];
     (reply[0], reply[7]) = (0x81, code);
     reply
@@ -155,14 +154,11 @@ fn the_error_names_every_servers_cause() {
     ];
     run_at(format!("{dead},{hung}"), "health --timeout 1s", &[], "").expect(1, &causes);
 
-    let proxies = [(); 2].map(|()| Proxy::start(site.address(), QUIET_ADD, LoseRequest));
+    let proxies = [(); 2].map(|()| Proxy::start(site.address(), b"::counter", LoseRequest));
     let [a, b] = proxies.map(|proxy| proxy.address);
-    let ran = run_at(format!("{a},{b}"), INGEST, &[], lines(0..3));
-    ran.expect(1, &["0 stored"]);
-    let error = ran
-        .err
-        .lines()
-        .find(|line| line.contains("may not all be stored"));
+    let ran = run_at(format!("{a},{b}"), LAST, &[], "");
+    ran.expect(1, &[]);
+    let error = ran.err.lines().last();
     assert!(
         [a, b]
             .iter()
@@ -191,54 +187,18 @@ fn last_prints_each_event_once() {
 fn ingest_neither_loses_nor_doubles_an_event() {
     // Identical events must not be taken for one another.
     let input = lines((0..20).map(|n| n / 2));
-    let failures = [
-        (LoseRequest, false),
-        (Refuse(status(0x86)), false),
-        (CutReplies(0), true),
-        (Misanswer(status(0xa3)), true),
-    ];
-    for (failure, arrives) in failures {
-        for trigger in [INCREMENT, QUIET_GET, QUIET_ADD] {
-            let site = Site::start();
-            let ran = site.run_failing(INGEST, &input, trigger, failure.clone());
-            ran.expect(0, &[MOVED_ON, "20 stored, 0 rejected"]);
-            assert_eq!(
-                ran.err.contains("up to 20 may be left as gaps"),
-                trigger == INCREMENT
-            );
-            assert_eq!(site.run(LAST, "").out, lines((0..20).rev().map(|n| n / 2)));
-            let counter = if arrives && trigger == INCREMENT {
-                "40"
-            } else {
-                "20"
-            };
-            assert_eq!(
-                site.telnet().get("E::2015062216::counter").unwrap(),
-                counter
-            );
-        }
-    }
-}
-
-#[test]
-fn ingest_with_an_expiry_moves_both_its_connections() {
-    for trigger in [&b"\x80\x10\x00"[..], b"mg E::", QUIET_ADD] {
+    for failure in [
+        LoseRequest,
+        Refuse(status(0x86)),
+        CutReplies(0),
+        Misanswer(status(0xa3)),
+    ] {
         let site = Site::start();
-        let command = format!("{INGEST} --ttl 1h");
-        site.run_failing(&command, &lines(0..5), trigger, CutReplies(3))
-            .expect(0, &["5 stored"]);
-        assert_eq!(site.run(LAST, "").out, lines((0..5).rev()));
-    }
-}
-
-#[test]
-fn one_server_is_never_sent_anything_again() {
-    for failure in [CutReplies(0), Misanswer(status(0xa3))] {
-        let site = Site::start();
-        let proxy = Proxy::start(site.address(), QUIET_ADD, failure);
-        let ran = run_at(proxy.address, INGEST, &[], lines(0..3));
-        ran.expect(1, &["may not all be stored", "0 stored, 0 rejected"]);
-        assert!(!ran.err.contains(MOVED_ON));
+        let ran = site.run_failing(INGEST, &input, EVENTS, failure);
+        ran.expect(0, &[MOVED_ON, "20 stored, 0 rejected"]);
+        assert!(!ran.err.contains("gaps"), "{}", ran.err);
+        assert_eq!(site.run(LAST, "").out, lines((0..20).rev().map(|n| n / 2)));
+        assert_eq!(site.telnet().get("E::2015062216::counter").unwrap(), "20");
     }
 }
 

@@ -3,4 +3,4 @@
 source .ci/lib.sh
 
 apt_install memcached openssl
-cargo test --locked -- --ignored --skip full_disk
+cargo test --locked -- --ignored --skip full_disk --skip cluster

@@ -2,5 +2,4 @@
 # The slower tests of a cluster. 35-full-disk.sh runs those that fill a disk.
 source .ci/lib.sh
 
-cargo test --locked --test proto-tests -- --ignored --test-threads 3 --skip full_disk \
-    cluster::{faults,majority,parity,replacing,scans} through_a_node_of_a_cluster
+cargo test --locked --test proto-tests -- --ignored --test-threads 3 --skip full_disk cluster

@@ -91,7 +91,7 @@ impl Batch {
                     event.key.escape_ascii()
                 );
             }
-            (Verb::StartCounter | Verb::Add | Verb::Set, Reply::Stored) => {
+            (Verb::StartCounter | Verb::Add | Verb::AddNext | Verb::Set, Reply::Stored) => {
                 self.next_event()?;
             }
             (verb, reply) => bail!("{verb:?} was answered with {reply:?}"),

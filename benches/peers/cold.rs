@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::contenders::{Installed, MEMCACHED, TALLYD, VALKEY_ALWAYS};
-use crate::events::{EVENT_LEN, EVENTS_PER_HOUR, Events, KEY_LEN};
+use crate::events::{EVENT_LEN, Events, KEY_LEN};
 use crate::options::Options;
 use crate::queries::Service;
 use crate::results::{Limit, Results, Single};
@@ -87,7 +86,7 @@ fn fill(server: &Server, tallyd: &Installed, events: &Events, results: &mut Resu
     let session = Session::open(server, tallyd.spec.dialect, events)?;
     let mut samples = Vec::new();
     for tenth in 0..10 {
-        let sample = session.ingest(part(events, tenth, 10))?;
+        let sample = session.ingest(events.part(tenth, 10))?;
         eprintln!("    {:.0} events a second", sample.throughput());
         samples.push(sample);
     }
@@ -115,13 +114,6 @@ fn fill(server: &Server, tallyd: &Installed, events: &Events, results: &mut Resu
         ),
     ]);
     Ok(())
-}
-
-/// Whole hours, so that each writer stays with its counters.
-fn part(events: &Events, number: usize, parts: usize) -> Range<usize> {
-    let hours = events.filled().end / EVENTS_PER_HOUR;
-    let edge = |number: usize| hours * number / parts * EVENTS_PER_HOUR;
-    edge(number)..edge(number + 1)
 }
 
 /// memcached holds `--events` in memory, and the two take turns.
@@ -212,7 +204,7 @@ fn start_with_indexes(
     let mut slowest = Duration::ZERO;
     for number in 0..KILLS {
         Session::resume(&server, tallyd.spec.dialect, &events)
-            .ingest(part(&events, number, KILLS))?;
+            .ingest(events.part(number, KILLS))?;
         let elapsed = server.kill_and_restart()?;
         eprintln!("    answered after {elapsed:.2?}");
         slowest = slowest.max(elapsed);
@@ -282,11 +274,11 @@ fn workload(name: &str) -> &'static Workload {
         .expect("a workload's name")
 }
 
-fn compact(tallyd: &Installed, server: &Server) -> Result<()> {
+pub fn compact(tallyd: &Installed, server: &Server) -> Result<()> {
     run(tallyd, server, &["compact"])
 }
 
-fn run(tallyd: &Installed, server: &Server, arguments: &[&str]) -> Result<()> {
+pub fn run(tallyd: &Installed, server: &Server, arguments: &[&str]) -> Result<()> {
     let mut command = Command::new(&tallyd.program);
     let output = command
         .args(arguments)

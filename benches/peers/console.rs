@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use indicatif::HumanCount;
 
-use crate::contenders::{Installed, TALLYD};
+use crate::contenders::{Installed, begin_on_tallyd};
 use crate::events::Events;
 use crate::options::Options;
 use crate::server::{Cores, Server};
@@ -18,7 +18,7 @@ use crate::workloads::Session;
 pub const CONSOLE: &str = "console";
 
 /// A path, and text that shows that its page has the data.
-type Page = (&'static str, &'static str);
+pub type Page = (&'static str, &'static str);
 
 const HEAT_MAP: Page = ("/", "RouterErr07");
 const EVENTS: Page = (
@@ -55,11 +55,9 @@ pub struct PageTimes {
 
 pub fn measure(contenders: &[Installed], cores: Cores, options: &Options) -> Result<Console> {
     let mut console = Console::default();
-    let tallyd = contenders.iter().find(|server| server.name() == TALLYD);
-    let Some(tallyd) = tallyd.filter(|_| options.runs(CONSOLE)) else {
+    let Some(tallyd) = begin_on_tallyd(CONSOLE, contenders, options) else {
         return Ok(console);
     };
-    eprintln!("{CONSOLE}");
     let (events, rounds) = (Events::new(options.console_events), options.rounds.get());
     let start = || Server::start(tallyd, events.ample_megabytes(), cores);
     let time = |server: &Server, count: usize, noun: &str, page: Page| {
@@ -142,7 +140,7 @@ fn refresh(address: SocketAddr, page: Page, pause: Duration, stopped: Receiver<(
     }
 }
 
-fn fetch(address: SocketAddr, (path, expected): Page) -> Result<Duration> {
+pub fn fetch(address: SocketAddr, (path, expected): Page) -> Result<Duration> {
     let started = Instant::now();
     let mut socket = TcpStream::connect(address)?;
     let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");

@@ -175,3 +175,15 @@ pub fn first_installed(
     }
     Ok(None)
 }
+
+/// For work that has no peer. `None` unless both the work and tallyd are chosen.
+pub fn begin_on_tallyd<'a>(
+    work: &str,
+    contenders: &'a [Installed],
+    options: &Options,
+) -> Option<&'a Installed> {
+    let tallyd = contenders.iter().find(|it| it.name() == TALLYD);
+    tallyd
+        .filter(|_| options.runs(work))
+        .inspect(|_| eprintln!("{work}"))
+}

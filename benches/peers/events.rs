@@ -29,8 +29,8 @@ const TEXT: &[u8] = &[b'x'; MAX_VALUE_LEN];
 const LEN_WITHOUT_TEXT: usize = BEFORE_KEY.len() + KEY_LEN + BEFORE_TEXT.len() + AFTER_TEXT.len();
 
 /// 2015-06-22T16:00Z, the first hour, in milliseconds.
-const FIRST_TIME: u64 = 1_434_988_800_000;
-const MILLIS_BETWEEN_EVENTS: u64 = 3_600_000 / (WRITERS * EVENTS_PER_HOUR) as u64;
+pub const FIRST_TIME: u64 = 1_434_988_800_000;
+pub const MILLIS_BETWEEN_EVENTS: u64 = 3_600_000 / (WRITERS * EVENTS_PER_HOUR) as u64;
 
 pub type Key = [u8; KEY_LEN];
 
@@ -46,6 +46,12 @@ impl Event {
     pub fn counter_key(&self) -> Key {
         let mut key = self.key;
         key[NUMBER_FIELD].copy_from_slice(&KEY_TEMPLATE[NUMBER_FIELD]);
+        key
+    }
+
+    pub fn next_key(&self) -> [u8; NUMBER_FIELD.start + 4] {
+        let mut key = *self.key.first_chunk().expect("it is shorter");
+        key[NUMBER_FIELD.start..].copy_from_slice(b"next");
         key
     }
 
@@ -141,6 +147,13 @@ impl Events {
     /// The positions that the fill stores.
     pub fn filled(&self) -> Range<usize> {
         0..self.filled_hours * EVENTS_PER_HOUR
+    }
+
+    /// One of `parts` of those. It has whole hours, so that each writer stays with its counters.
+    pub fn part(&self, number: usize, parts: usize) -> Range<usize> {
+        let hours = self.filled().end / EVENTS_PER_HOUR;
+        let edge = |number: usize| hours * number / parts * EVENTS_PER_HOUR;
+        edge(number)..edge(number + 1)
     }
 
     /// The positions left for later writes.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::contenders::{Installed, TALLYD};
+use crate::contenders::{Installed, begin_on_tallyd};
 use crate::events::Events;
 use crate::options::Options;
 use crate::results::{CPU, Growth, IDLE_CPU, IDLE_MEMORY, MEMORY, Results, median};
@@ -58,11 +58,9 @@ pub fn measure_growth(
     options: &Options,
     results: &mut Results,
 ) -> Result<()> {
-    let tallyd = contenders.iter().find(|server| server.name() == TALLYD);
-    let Some(tallyd) = tallyd.filter(|_| options.runs(GROWTH)) else {
+    let Some(tallyd) = begin_on_tallyd(GROWTH, contenders, options) else {
         return Ok(());
     };
-    eprintln!("{GROWTH}");
     let few = Events::new(options.events);
     let many = Events::new(NonZeroUsize::try_from(10 * few.count())?);
     let (small, large) = (

@@ -10,6 +10,7 @@ mod contenders;
 mod dialect;
 mod events;
 mod footprint;
+mod last_day;
 mod load;
 mod options;
 mod paced;
@@ -21,6 +22,8 @@ mod server;
 mod tail;
 mod targets;
 mod turns;
+mod views;
+mod ways;
 mod workloads;
 mod zipf;
 
@@ -43,9 +46,14 @@ fn main() -> Result<()> {
     let mut outcome = Ok(());
     for measure in [
         turns::measure,
+        ways::measure_in,
+        ways::measure_out,
         tail::measure,
         queries::compare,
         queries::measure_indexed_ingest,
+        last_day::measure,
+        queries::scans::measure_scans,
+        views::measure,
         footprint::measure_idle,
         footprint::measure_growth,
         recovery::measure,
@@ -61,6 +69,7 @@ fn main() -> Result<()> {
     );
     report::print_details(&results, &contenders);
     report::print_ratios(&results);
+    report::print_scans(&results);
     report::print_footprints(&results, &contenders);
     report::print_growths(&results);
     report::print_singles(&results);

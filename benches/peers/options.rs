@@ -13,13 +13,17 @@ use crate::cold::{COLD, COLD_START, LOG_FILES};
 use crate::console::CONSOLE;
 use crate::contenders::CONTENDERS;
 use crate::footprint::{GROWTH, IDLE};
+use crate::last_day::LAST_DAY;
+use crate::queries::scans::{INGEST_UNDER_SCANS, SCANS};
 use crate::queries::{INGEST_INDEXED, QUERIES};
 use crate::recovery::RECOVERY;
 use crate::tail::{TAIL_GROWTH, TAIL_OVERWRITES};
+use crate::views::VIEWS;
+use crate::ways::{WAYS_IN, WAYS_OUT};
 use crate::workloads::WORKLOADS;
 use crate::zipf::MIXES;
 
-/// Measures tallyd beside memcached, Valkey or Redis, and SQLite.
+/// Measures tallyd beside memcached, Valkey or Redis, SQLite and DuckDB.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --")]
 pub struct Options {
@@ -67,6 +71,10 @@ pub struct Options {
     /// JSON Lines files, with `level` and `time` fields, whose size on disk is measured
     #[arg(long, value_delimiter = ',')]
     pub log_files: Vec<PathBuf>,
+
+    /// A JSON Lines file with `node`, `component`, `level` and `message` fields, which scans repeat
+    #[arg(long)]
+    pub scan_log: Option<PathBuf>,
 
     /// Events behind the console's pages, rounded up to a multiple of 16,000
     #[arg(long, default_value = "10000000")]
@@ -133,8 +141,11 @@ fn workload_names() -> PossibleValuesParser {
     let queries = QUERIES.iter().map(|query| query.name);
     let others = [
         INGEST_INDEXED,
+        SCANS,
+        INGEST_UNDER_SCANS,
         TAIL_GROWTH,
         TAIL_OVERWRITES,
+        LAST_DAY,
         IDLE,
         GROWTH,
         RECOVERY,
@@ -142,9 +153,12 @@ fn workload_names() -> PossibleValuesParser {
         COLD_START,
         LOG_FILES,
         CONSOLE,
+        WAYS_OUT,
+        VIEWS,
     ];
     let others = others
         .into_iter()
+        .chain(WAYS_IN.iter().map(|way| way.name))
         .chain(cluster::WORK.map(|(name, _)| name));
     PossibleValuesParser::new(events.chain(queries).chain(others).chain(mixes))
 }

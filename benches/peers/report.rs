@@ -1,14 +1,17 @@
 //! Prints the results as Markdown tables.
 
 use crate::console::Console;
-use crate::contenders::Installed;
+use crate::contenders::{Installed, TALLYD};
 use crate::footprint::IDLE;
 use crate::load::Sample;
+use crate::queries::scans::{DUCKDB_ON_JSON, DUCKDB_ON_TABLE, SHAPES, Shape, TALLYD_COLD};
 use crate::results::{
-    Growth, IDLE_CPU, IDLE_MEMORY, Limit, MEMORY, Measure, Results, Single, median, sorted,
+    Growth, IDLE_CPU, IDLE_MEMORY, Limit, MEMORY, Measure, QUERY_TIME, Results, Single, median,
+    sorted,
 };
 use crate::targets::{
-    MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio, against_earlier,
+    MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio, SCANS_AGAINST_DUCKDB,
+    against_earlier, of_ways_in,
 };
 use crate::workloads::{INGEST, WORKLOADS};
 use crate::zipf::{Comparison, MEBIBYTE, Outcome};
@@ -40,10 +43,37 @@ pub fn print_ratios(results: &Results) {
         "Ratios",
         &["Work", "Measure", "Server", "Against"],
         &["Ours", "Theirs", "Times better", "Target"],
-        RATIOS
-            .iter()
-            .filter_map(row)
-            .chain(against_earlier(results).filter_map(|ratio| row(&ratio))),
+        RATIOS.iter().filter_map(row).chain(
+            of_ways_in()
+                .chain(against_earlier(results))
+                .filter_map(|ratio| row(&ratio)),
+        ),
+    );
+}
+
+pub fn print_scans(results: &Results) {
+    let row = |shape: &Shape| {
+        let millis = |side| results.figure(shape.name, QUERY_TIME, side);
+        let shown = |side| or_blank(millis(side).map(whole));
+        let ratios = SCANS_AGAINST_DUCKDB.map(|(side, target)| {
+            let times = results.times_better(shape.name, QUERY_TIME, [side, DUCKDB_ON_JSON]);
+            or_blank(times.map(|times| verdict(&format!("{times:.2}"), times >= target)))
+        });
+        let times = [TALLYD, TALLYD_COLD, DUCKDB_ON_JSON, DUCKDB_ON_TABLE].map(shown);
+        millis(TALLYD).map(|_| [&[shape.name.into()], &times[..], &ratios].concat())
+    };
+    print_table(
+        "Scans",
+        &["Statement"],
+        &[
+            "Memory, ms",
+            "Cold, ms",
+            "`read_ndjson`, ms",
+            "DuckDB's table, ms",
+            "Times better, memory",
+            "Times better, cold",
+        ],
+        SHAPES.iter().filter_map(row),
     );
 }
 

@@ -28,6 +28,8 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 pub struct Cores {
     pub server: usize,
     pub load: usize,
+    /// Whether the server and the load may each use both.
+    is_shared: bool,
 }
 
 impl Cores {
@@ -38,17 +40,35 @@ impl Cores {
         let server = server.or_else(|| allowed().find(|&core| Some(core) != load));
         let load = load.or_else(|| allowed().rfind(|&core| Some(core) != server));
         match (server, load) {
-            (Some(server), Some(load)) if server != load => Ok(Self { server, load }),
+            (Some(server), Some(load)) if server != load => Ok(Self {
+                server,
+                load,
+                is_shared: false,
+            }),
             _ => bail!("the server and the load need a core each"),
         }
     }
+
+    pub fn shared(self) -> Self {
+        let is_shared = true;
+        Self { is_shared, ..self }
+    }
+
+    fn pin_this_thread(self, core: usize) -> Result<()> {
+        let mut set = CpuSet::new();
+        for allowed in [self.server, self.load] {
+            if allowed == core || self.is_shared {
+                set.set(allowed)?;
+            }
+        }
+        sched_setaffinity(THIS_THREAD, &set).with_context(|| format!("moving to core {core}"))
+    }
 }
 
-fn pin_this_thread(core: usize) -> Result<()> {
-    let mut set = CpuSet::new();
-    set.set(core)
-        .and_then(|()| sched_setaffinity(THIS_THREAD, &set))
-        .with_context(|| format!("moving to core {core}"))
+/// Under `target`, because the system's temporary folder may be in memory.
+pub fn scratch_folder() -> Result<TempDir> {
+    fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
+    Ok(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?)
 }
 
 pub struct Server {
@@ -77,9 +97,7 @@ impl Server {
         adjust: impl FnOnce(&mut Command),
     ) -> Result<Self> {
         let (address, http_address) = free_addresses()?;
-        // Under `target`, because the system's temporary folder may be in memory.
-        fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
-        let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let scratch = scratch_folder()?;
         let data = scratch.path().join("data");
         fs::create_dir(&data)?;
         let log = File::create(scratch.path().join("log"))?;
@@ -264,8 +282,8 @@ pub fn free_addresses() -> Result<(SocketAddr, SocketAddr)> {
 /// Starts `command` on the server's core, and leaves the caller on the load's.
 pub fn spawn(command: &mut Command, cores: Cores) -> Result<Child> {
     // The child inherits this affinity, and so does every thread or process that it starts.
-    pin_this_thread(cores.server)?;
+    cores.pin_this_thread(cores.server)?;
     let process = command.spawn()?;
-    pin_this_thread(cores.load)?;
+    cores.pin_this_thread(cores.load)?;
     Ok(process)
 }

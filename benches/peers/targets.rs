@@ -1,18 +1,22 @@
 //! The ratios that the report prints, and what each should reach.
 
-use crate::cluster::{TALLYD_CLUSTER, VALKEY_REPLICATED};
+use crate::cluster::{CLUSTER_ONE_STEP, TALLYD_CLUSTER, VALKEY_REPLICATED};
 use crate::contenders::{
     EARLIER, EARLIER_CACHE, MEMCACHED, TALLYD, TALLYD_CACHE, TALLYD_EVERYSEC, VALKEY_ALWAYS,
     VALKEY_EVERYSEC,
 };
+use crate::queries::scans::TALLYD_COLD;
 use crate::queries::{EVERYSEC_UNINDEXED, QUERIES, SQLITE, TALLYD_UNINDEXED};
 use crate::results::{CPU, GET_TAIL, Measure, QUERY_TIME, RESTART_TIME, Results, THROUGHPUT};
+use crate::ways::WAYS_IN;
 use crate::workloads::WORKLOADS;
 
 pub const MAX_BYTES_PER_EVENT: f64 = 180.0;
 pub const MAX_IDLE_MEGABYTES: f64 = 15.0;
 /// How many times a cost may grow with ten times the events.
 pub const MAX_GROWTH: f64 = 1.25;
+/// How many times as fast a scan should be as DuckDB's of the same JSON.
+pub const SCANS_AGAINST_DUCKDB: [(&str, f64); 2] = [(TALLYD, 2.0), (TALLYD_COLD, 1.5)];
 
 #[rustfmt::skip]
 pub const RATIOS: &[Ratio] = &[
@@ -49,12 +53,17 @@ pub const RATIOS: &[Ratio] = &[
     Ratio::new("cold-random",        CPU,          TALLYD,          MEMCACHED,          None),
     Ratio::new("cluster-ingest",     THROUGHPUT,   TALLYD_CLUSTER,  VALKEY_REPLICATED,  Some(2.0)),
     Ratio::new("cluster-ingest",     THROUGHPUT,   TALLYD_CLUSTER,  VALKEY_ALWAYS,      Some(0.7)),
+    Ratio::new("cluster-ingest",     THROUGHPUT,   CLUSTER_ONE_STEP, VALKEY_REPLICATED, None),
     Ratio::new("scan",               QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("group-by",           QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("top-ten",            QUERY_TIME,   TALLYD,          SQLITE,             None),
     Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD,          TALLYD_UNINDEXED,   Some(0.5)),
     Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD_EVERYSEC, EVERYSEC_UNINDEXED, Some(0.5)),
 ];
+
+pub fn of_ways_in() -> impl Iterator<Item = Ratio> {
+    (WAYS_IN.iter()).map(|way| Ratio::new(way.name, THROUGHPUT, TALLYD, way.peer(), way.target))
+}
 
 /// The rows that `--earlier` adds, for what it ran. Nothing should cost a twentieth more.
 pub fn against_earlier(results: &Results) -> impl Iterator<Item = Ratio> {

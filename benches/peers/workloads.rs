@@ -13,6 +13,7 @@ use crate::load::{Load, Operation, Sample};
 use crate::server::Target;
 
 pub const INGEST: Workload = Workload::new("ingest", Pattern::Fill, 32);
+pub const INGEST_UNPIPELINED: Workload = Workload::new("ingest-unpipelined", Pattern::Append, 1);
 
 /// In running order: the fill comes first, and later writes follow the reads.
 pub const WORKLOADS: &[Workload] = &[
@@ -23,7 +24,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("get", Pattern::Random, 1),
     Workload::new("last-ten-text", Pattern::Neighbours, 10).in_text(),
     Workload::new("neighbours-text", Pattern::Neighbours, 300).in_text(),
-    Workload::new("ingest-unpipelined", Pattern::Append, 1),
+    INGEST_UNPIPELINED,
 ];
 
 pub struct Workload {
@@ -127,6 +128,24 @@ impl<'a> Session<'a> {
             time_limit: None,
         };
         load.run(self.server, in_order(self.events, positions, INGEST.width))
+    }
+
+    /// As `workload` does, with one add for each event. A fill is read back in part.
+    pub fn ingest_in_one_step(&self, workload: &Workload, duration: Duration) -> Result<Sample> {
+        let load = Load {
+            dialect: self.dialect,
+            connections: WRITERS,
+            operation: Operation::Only(Verb::AddNext),
+            time_limit: (!workload.fills()).then_some(duration),
+        };
+        let sample = load.run(
+            self.server,
+            in_order(self.events, self.events.filled(), workload.width),
+        )?;
+        if workload.fills() {
+            self.check_sample()?;
+        }
+        Ok(sample)
     }
 
     pub fn supports(&self, workload: &Workload) -> bool {

@@ -20,6 +20,8 @@ fn text_and_meta_answer_only_version_before_a_login() {
         "flush_all",
         "stats",
         "keys",
+        "types",
+        "counters",
         "help",
         "verbosity 1",
         "compact",

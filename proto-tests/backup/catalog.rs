@@ -137,8 +137,8 @@ fn what_this_release_does_not_know_is_refused_by_name() {
     let whole = with(r#"{"catalog":"bucket","name":"c"}"#);
     for (text, cause) in [
         (
-            with(r#"{"catalog":"view","name":"v"}"#),
-            "line 3: unknown variant `view`",
+            with(r#"{"catalog":"trigger","name":"v"}"#),
+            "line 3: unknown variant `trigger`",
         ),
         (
             with(r#"{"catalog":"bucket","name":"c","colour":1}"#),

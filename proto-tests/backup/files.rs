@@ -156,3 +156,20 @@ fn a_dump_saved_on_windows_loads() {
         assert_eq!(Telnet::to(&server).get("a").unwrap(), "é");
     }
 }
+
+#[test]
+fn a_dump_is_compressed_by_its_name_and_restored_by_its_content() {
+    let (source, folder) = (Tallyd::start(&[]), tempfile::tempdir().unwrap());
+    fill(&mut telnet(source.address), 100);
+    for (name, signature) in [("b.gz", &b"\x1f\x8b"[..]), ("b.zst", b"\x28\xb5\x2f\xfd")] {
+        let path = folder.path().join(name);
+        run(&source, &format!("dump {}", path.display()), "").expect(0, &["100 dumped"]);
+        let packed = fs::read(path).unwrap();
+        assert!(packed.starts_with(signature));
+        let target = Tallyd::start(&[]);
+        restore_file(&target, "restore", &packed[..packed.len() - 2])
+            .expect(1, &["data is truncated", "Nothing was loaded"]);
+        restore_file(&target, "restore", &packed).expect(0, &["100 restored"]);
+        run(&target, "restore --merge", &packed).expect(0, &["100 already there"]);
+    }
+}

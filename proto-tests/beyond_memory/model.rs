@@ -9,7 +9,7 @@ use std::thread;
 use fastrand::Rng;
 use tallyd::engine::{Admin, Checkpointer, Config, Engine, Maintenance, ManualClock, Merger, Scan};
 use tallyd::model::{Key, Selection, Store, Ttl};
-use tallyd::query::compile_index;
+use tallyd::query::compile_definition;
 use tempfile::TempDir;
 
 use super::commands::{self, LONGEST_HOLD};
@@ -65,7 +65,7 @@ fn recover(folder: &TempDir, clock: &Arc<ManualClock>, memory_limit: usize) -> S
         ..Config::store()
     };
     let storage = storage_in(folder.path(), &config);
-    Side::new(Engine::recover(config, clock.clone(), storage, compile_index).unwrap())
+    Side::new(Engine::recover(config, clock.clone(), storage, compile_definition).unwrap())
 }
 
 impl Trial {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tallyd::engine::{Config, Engine, Handle, Maintenance, ManualClock, Storage};
 use tallyd::model::{Key, PARTITIONS, Selection, Store};
-use tallyd::query::{QueryRequest, compile_index};
+use tallyd::query::{QueryRequest, compile_definition};
 use tempfile::TempDir;
 
 use crate::cold::fake_trees::{FakeTrees, Operation, TreesState};
@@ -35,7 +35,7 @@ impl Filled {
             ..storage_in(folder.path(), &config)
         };
         let clock = Arc::new(ManualClock::new(1_735_689_600));
-        let engine = Engine::recover(config, clock.clone(), storage, compile_index).unwrap();
+        let engine = Engine::recover(config, clock.clone(), storage, compile_definition).unwrap();
         let mut handle = Handle::new(engine.clone());
         for n in 0..100 * IN_RANGE {
             let key = format!("{:02}:{n}", n % 100);

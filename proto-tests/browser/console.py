@@ -9,6 +9,7 @@ from urllib.parse import quote
 from browser import InBrowser
 from pymemcache.client.base import Client
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 
 SITE = f"http://127.0.0.1:{os.environ['HTTP_PORT']}"
 MARKUP = "\"'><img/src=x/onerror=document.title=1><script>document.title=1</script>"
@@ -28,6 +29,10 @@ def setUpModule():
     CLIENT.delete("RouterError::2015062216::118")
     write("RouterError", "2015062219", {})
     write(MARKUP, "2015062100", {MARKUP: MARKUP})
+    for hour in ("2015051203", "2015051203", "2015051209", "2015052000"):
+        write("Net::ReadTimeout", hour, {"error": "Timed out", "status": 504})
+    write("Net::OpenTimeout", "2015051209", {"error": "refused", "status": 502})
+    write("Skewed", "2962010100", {})
 
 
 def tearDownModule():
@@ -57,6 +62,9 @@ class Browsing(InBrowser):
         self.find("#event-1:last-child")
         self.assertEqual(len(self.all(".event")), 19)
 
+    def texts(self, selector):
+        return [it.text for it in self.all(selector)]
+
     def test_markup_is_shown_and_not_run(self):
         def check(selector):
             self.assertIn(MARKUP[2:], self.find(selector).get_attribute("textContent"))
@@ -74,6 +82,11 @@ class Browsing(InBrowser):
         self.find("[name=prefix]").send_keys(MARKUP, Keys.ENTER)
         check(".heading code")
         check("tbody td")
+        question = f"text={quote(MARKUP)}&type={quote(MARKUP)}"
+        self.browser.get(f"{SITE}/search?{question}")
+        check("#matched-types a")
+        check(".event .kind")
+        check(".event .line")
         statement = "SELECT d.* FROM default d WHERE META(d).id LIKE '%2015062100::1'"
         self.browser.get(f"{SITE}/query?statement={quote(statement)}")
         check("#result th")
@@ -93,6 +106,85 @@ class Browsing(InBrowser):
 
 class WithoutScripts(Browsing, unittest.TestCase):
     scripts = False
+
+    def test_weeks_and_months_lead_to_their_events(self):
+        self.browser.get(f"{SITE}/")
+        self.assertNotIn("2962", self.find("h1").text)
+        self.browser.get(f"{SITE}/?day=2015-05-12")
+        self.follow("Week")
+        self.find(".heat.week")
+        self.assertEqual(self.find("h1").text, "11 May to 17 May 2015")
+        self.assertEqual(self.texts("tbody .total"), ["3", "1"])
+        self.follow("Month")
+        self.find(".heat.month")
+        self.assertEqual(self.texts("tbody tr:first-child td a"), ["3", "1"])
+        self.find("tbody td a").click()
+        self.find("#matches")
+        self.assertEqual(self.texts(".event .kind"), ["Net::ReadTimeout"] * 3)
+
+    def test_a_click_on_a_bar_narrows_a_search(self):
+        self.browser.get(f"{SITE}/search")
+        self.find("[name=since]").send_keys("2015-05-01")
+        self.find("[name=until]").send_keys("2015-05-31")
+        self.find("[name=text]").send_keys("timed OUT", Keys.ENTER)
+        self.assertEqual(self.find("#total").text, "4 matching events")
+        self.assertEqual(self.texts(".chart .figure"), ["3", "1"])
+        self.find(".chart a[href]").click()
+        self.find("[name=since][value='2015-05-12']")
+        self.assertEqual(self.texts(".chart .figure"), ["2", "1"])
+        self.find(".chart a[href]").click()
+        self.find(".chart .chosen")
+        self.assertEqual(self.texts(".event .when"), ["2015-05-12 03h"] * 2)
+        self.assertEqual(self.find("#total").text, "3 matching events")
+
+        self.find("[name=text]").clear()
+        self.find("[name=field]").send_keys("status")
+        Select(self.find("[name=test]")).select_by_visible_text("at most")
+        self.find("[name=value]").send_keys("503", Keys.ENTER)
+        self.find("[name=value][value='503']")
+        self.assertEqual(self.texts(".event .kind"), ["Net::OpenTimeout"])
+
+    def test_the_examples_keep_types_with_colons_apart(self):
+        self.browser.get(f"{SITE}/query")
+        self.follow("Totals by type")
+        self.find("#result")
+        self.assertIn("Net::ReadTimeout 4", self.texts("#result tr"))
+        self.assertIn("Net::OpenTimeout 1", self.texts("#result tr"))
+        self.follow("Busiest hours")
+        self.find("#result th:nth-child(3)")
+        rows = self.texts("#result tr")
+        self.assertIn("Net::ReadTimeout 2015-05-12T03:00:00Z 2", rows)
+
+    def test_numbers_beside_a_time_or_a_label_are_drawn(self):
+        def bars(statement):
+            self.browser.get(f"{SITE}/query?statement={quote(statement)}")
+            self.find("#result")
+            return [it.get_attribute("textContent") for it in self.all(".chart title")]
+
+        by_hour = """SELECT META().event.hour, COUNT(*) AS n FROM default
+            WHERE META().event.hour LIKE '2015-06-22%'
+            GROUP BY META().event.hour ORDER BY n"""
+        self.assertEqual(
+            bars(by_hour), ["2015-06-22T16:00:00Z: 119", "2015-06-22T19:00:00Z: 1"]
+        )
+        self.assertEqual(self.find("#chart h2").text, "n by hour")
+        self.assertEqual(self.texts(".chart .figure"), ["119", "1"])
+        days = "['2015-06-04', '2015-06-01', '2015-06-02']"
+        self.assertEqual(
+            bars(f"SELECT day, 1 AS n FROM {days} day")[1:],
+            ["2015-06-02: 1", "2015-06-03T00:00:00Z: none", "2015-06-04: 1"],
+        )
+
+        rows = json.dumps([[MARKUP, 1.23456], ["below", -2.5]])
+        signed = bars(f"SELECT r[0] AS label, r[1] AS change FROM {rows} r")
+        self.assertEqual(signed, [f"{MARKUP}: 1.23456", "below: -2.5"])
+        self.assertEqual(self.texts(".chart .figure"), ["1.23", "-2.5"])
+        self.assertEqual(self.all("main img, main script"), [])
+        above, below = (it.rect for it in self.all(".chart .count"))
+        self.assertAlmostEqual(above["y"] + above["height"], below["y"], delta=1)
+        self.assertAlmostEqual(below["height"] / above["height"], 2.025, delta=0.1)
+
+        self.assertEqual(bars("SELECT a, a AS b FROM ['x', 'y'] a"), [])
 
 
 class WithScripts(Browsing, unittest.TestCase):

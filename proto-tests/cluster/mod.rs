@@ -1,4 +1,4 @@
-mod common;
+pub mod common;
 mod couchbase;
 mod failover;
 #[cfg(target_os = "linux")]

@@ -13,7 +13,7 @@ use tallyd::cluster::copy::{Machine, Shelf};
 use tallyd::cluster::raft::{Applier, GroupLog, Types};
 use tallyd::cluster::{Host, Stream};
 use tallyd::engine::{Config, Engine, ManualClock};
-use tallyd::query::compile_index;
+use tallyd::query::compile_definition;
 use tallyd::storage::journal::Journal;
 use tallyd::storage::log::Fsync;
 
@@ -35,7 +35,12 @@ impl StoreBuilder<Types, GroupLog, Applier> for Alone {
     async fn build(&self) -> Result<((), GroupLog, Applier), StorageError<Types>> {
         let disk = FakeDisk::new(Image::default(), Faults::default());
         let (clock, storage) = (ManualClock::new(1), disk.storage(Fsync::EverySecond));
-        let engine = Engine::recover(Config::store(), Arc::new(clock), storage, compile_index);
+        let engine = Engine::recover(
+            Config::store(),
+            Arc::new(clock),
+            storage,
+            compile_definition,
+        );
         let (shelf, _) = Shelf::open(engine.unwrap()).unwrap();
         let journal = Arc::new(Journal::open(Arc::new(disk)).unwrap());
         let flushed = journal.clone();

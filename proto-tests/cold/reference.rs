@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use tallyd::model::{Attributes, ItemView, Selection};
 use tallyd::storage::cold::{
-    Changes, ColdError, ColdStore, LsmTrees, Reader, Scan, Summary, Values,
+    Changes, ColdError, ColdStore, DerivedChange, LsmTrees, Reader, Scan, Summary, Values,
 };
 
 pub const NAME: &str = "0-1";
@@ -76,7 +76,7 @@ pub fn checkpoint(
         .for_each(|key| changes.add(key));
     let index_changes = index_writes
         .iter()
-        .map(|((id, entry), &is_present)| (*id, &entry[..], is_present));
+        .map(|((id, entry), &is_present)| DerivedChange::of_entry(*id, entry, is_present));
     store.checkpoint(
         changes,
         &mut |keys, answer| {

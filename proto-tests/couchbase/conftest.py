@@ -35,10 +35,10 @@ class Server:
     def __exit__(self, *_):
         self.kill()
 
-    def start(self):
+    def start(self, port=0, *flags):
         log = self.folder / "log"
         with log.open("w") as stderr:
-            command = [self.binary, "-l", f"{HOST}:0", *self.flags]
+            command = [self.binary, "-l", f"{HOST}:{port}", *self.flags, *flags]
             limit = os.environ.get("TALLYD_MEMORY_LIMIT")
             if limit and "--cache" not in self.flags:
                 command += ["-m", limit]
@@ -52,6 +52,12 @@ class Server:
             time.sleep(0.01)
         web = re.search(r"serving HTTP on \S+:(\d+)", text)
         self.port, self.http_port = int(data[1]), web and int(web[1])
+
+    def restart(self):
+        """On the same ports, under its clients."""
+        self.process.kill()
+        self.process.wait()
+        self.start(self.port, "--http-address", f"{HOST}:{self.http_port}")
 
     def kill(self):
         # First, or they would go on dialling a port that is no longer this server's.

@@ -210,6 +210,9 @@ def test_scans_and_queries_cover_every_node(nodes: Nodes) -> None:
     statement = "SELECT RAW SUM(n) FROM default WHERE META().id LIKE 'scanned::%'"
     for _ in nodes.running:
         assert list(cluster.query(statement)) == [sum(range(200))]
+    # One node prepares it, and the SDK sends its name to the others.
+    for _ in range(2 * len(nodes.running)):
+        assert list(cluster.query(statement, adhoc=False)) == [sum(range(200))]
 
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])

@@ -102,6 +102,15 @@ def test_multi_operations(collection):
     ] * 200
 
 
+def test_an_insert_on_next_numbers_an_event(collection):
+    hour = "SdkEvent::2015062216::"
+    for port in (7, 8):
+        stored = collection.insert(f"{hour}next", {"port": port})
+    found = collection.get(f"{hour}2")
+    assert (found.content_as[dict], found.cas) == ({"port": 8}, stored.cas)
+    assert collection.binary().increment(f"{hour}counter").content == 3
+
+
 def test_counters(server, collection):
     binary, by_ten = collection.binary(), {"delta": DeltaValue(10)}
     assert (

@@ -1,5 +1,7 @@
 """SQL++ through the SDK."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -138,3 +140,33 @@ def test_the_index_manager(start):
         indexes.drop_index("default", "by_host")
     indexes.drop_primary_index("default")
     assert [index.name for index in indexes.get_all_indexes("default")] == ["later"]
+
+
+def test_merge_counts_from_many_threads(cluster, collection):
+    count = """MERGE INTO default t USING $1 k ON KEY k
+      WHEN MATCHED THEN UPDATE SET t.n = t.n + 1
+      WHEN NOT MATCHED THEN INSERT {"n": 1}"""
+    keys = [f"k{number}" for number in range(5)]
+    with ThreadPoolExecutor(4) as pool:
+        options = {"adhoc": False, "positional_parameters": [keys]}
+        list(pool.map(lambda _: rows(cluster, count, **options), range(20)))
+    assert [collection.get(key).value for key in keys] == [{"n": 20}] * 5
+
+
+def test_a_prepared_statement_outlives_a_restart(start):
+    server = start()
+    cluster = server.cluster()
+    options = {"adhoc": False, "positional_parameters": [7]}
+    assert rows(cluster, "SELECT RAW $1", **options) == [7]
+    server.restart()
+    # The SDK may learn only from using its connection that it was closed.
+    with suppress(errors.RequestCanceledException):
+        rows(cluster, "SELECT 1")
+    assert rows(cluster, "SELECT RAW $1", **options) == [7]
+
+
+def test_named_statements(cluster):
+    assert rows(cluster, "PREPARE twice AS SELECT RAW 2 * $n")
+    assert rows(cluster, "EXECUTE twice", named_parameters={"n": 4}) == [8]
+    with pytest.raises(errors.CouchbaseException, match="No such prepared statement"):
+        rows(cluster, "EXECUTE absent")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tallyd::engine::{Checkpointer, Config, Engine, Handle, ManualClock};
 use tallyd::model::{Key, Store, Ttl};
-use tallyd::query::{QueryRequest, compile_index};
+use tallyd::query::{QueryRequest, compile_definition};
 use tallyd::storage::log::Fsync;
 
 use super::fake_disk::{FakeDisk, Faults, Image};
@@ -16,7 +16,7 @@ fn one_that_comes_due_at_any_step_of_a_checkpoint_leaves_a_folder_that_opens() {
         let clock = Arc::new(ManualClock::new(1_735_689_600));
         let recover = |disk: &FakeDisk| {
             let storage = disk.storage(Fsync::Always);
-            Engine::recover(Config::store(), clock.clone(), storage, compile_index)
+            Engine::recover(Config::store(), clock.clone(), storage, compile_definition)
                 .unwrap_or_else(|error| panic!("step {step}: {error}"))
         };
         let disk = FakeDisk::new(Image::default(), Faults::default());

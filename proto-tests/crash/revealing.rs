@@ -18,7 +18,7 @@ fn on_a_real_disk(folder: &TempDir, fsync: Fsync) -> Arc<Engine> {
         config,
         Arc::new(SystemClock),
         storage,
-        tallyd::query::compile_index,
+        tallyd::query::compile_definition,
     )
     .unwrap()
 }

@@ -91,7 +91,7 @@ fn open(disk: &FakeDisk, clock: Arc<ManualClock>, fsync: Fsync) -> Result<Arc<En
         ..Config::store()
     };
     Engine::recover(config, clock, disk.storage(fsync), |_, _| {
-        Ok(Box::new(ByFirstByte))
+        Ok(tallyd::engine::Derivation::Index(Box::new(ByFirstByte)))
     })
 }
 

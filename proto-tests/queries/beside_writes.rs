@@ -57,6 +57,51 @@ fn update_loses_no_concurrent_write() {
     );
 }
 
+/// RETURNING's rows are delivered between the writes, so changing the rest from there needs no race.
+#[test]
+fn merge_chooses_again_for_a_document_that_is_changed_created_or_deleted_meanwhile() {
+    for on in ["KEY k", "META(t).id = k AND t.n < 100"] {
+        let database = Database::new(Config::store());
+        for key in ["changed", "deleted", "doomed", "spared"] {
+            let n = if key == "spared" { -1 } else { 1 };
+            database.set(key, &format!(r#"{{"n":{n}}}"#), 0);
+        }
+        let request = QueryRequest::new(&format!(
+            "MERGE INTO default t USING ['first', 'changed', 'created', 'deleted', 'doomed', 'spared'] k ON {on}
+             WHEN MATCHED THEN UPDATE SET n = t.n + 1 WHERE t.n > 0 WHEN MATCHED THEN DELETE WHERE t.n < 0
+             WHEN NOT MATCHED THEN INSERT {} RETURNING k, REPEAT('x', 200000)",
+            if on == "KEY k" { "{'n': 0}" } else { "(k, {'n': 0})" },
+        ));
+        let mut meddle = |rows: Vec<Value>| {
+            if rows[0].member("k").as_str() == Some("first") {
+                for (key, n) in [
+                    ("changed", 10),
+                    ("created", 20),
+                    ("doomed", -1),
+                    ("spared", 30),
+                ] {
+                    database.set(key, &format!(r#"{{"n":{n}}}"#), 0);
+                }
+                database.text("delete deleted\r\n");
+            }
+            Ok(())
+        };
+        let (source, budget) = (
+            query::Source::new(&database.engine),
+            Budget::new(database.engine.reserve()),
+        );
+        let outcome = query::run(&source, &request, &budget, &mut meddle);
+        assert_eq!((outcome.result, outcome.mutations), (Ok(()), 6));
+        let all = database.rows(
+            "SELECT RAW OBJECT p[0]: p[1] FOR p IN (SELECT RAW [META().id, n] FROM default) END",
+        );
+        assert_eq!(
+            all[0].to_string(),
+            r#"{"changed":11,"created":21,"deleted":0,"first":0,"spared":31}"#
+        );
+    }
+}
+
 #[test]
 fn a_lock_binds_statements_and_hides_its_cas() {
     let database = Database::new(Config::store());
@@ -67,6 +112,7 @@ fn a_lock_binds_statements_and_hides_its_cas() {
         for change in [
             format!("UPDATE default {keys} SET a = 2"),
             format!("DELETE FROM default {keys}"),
+            "MERGE INTO default USING 'k0' k ON KEY k WHEN MATCHED THEN DELETE".to_owned(),
         ] {
             let error = database
                 .run(&QueryRequest::new(&change))

@@ -28,10 +28,13 @@ impl Database {
 
     /// Every item is on disk, and none in memory, whenever a statement or a command begins.
     pub fn cold() -> Database {
+        Database::cold_with(Config::store())
+    }
+
+    pub fn cold_with(config: Config) -> Database {
         let (clock, folder) = (Arc::new(ManualClock::new(START)), TempDir::new().unwrap());
-        let config = Config::store();
         let storage = storage_in(folder.path(), &config);
-        let engine = Engine::recover(config, clock.clone(), storage, query::compile_index);
+        let engine = Engine::recover(config, clock.clone(), storage, query::compile_definition);
         Database::of(engine.unwrap(), clock, Some(folder))
     }
 

@@ -22,6 +22,7 @@ struct Runner {
 impl Runner {
     fn statement(&mut self, statement: &str) -> Vec<String> {
         let mut request = std::mem::replace(&mut self.request, QueryRequest::new(""));
+        self.request.names = request.names.clone();
         request.statement = statement.replace("<newline>", "\n");
         let (rows, outcome) = self.database.run(&request);
         let mut lines: Vec<_> = rows.iter().map(Value::to_string).collect();

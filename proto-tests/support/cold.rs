@@ -5,8 +5,16 @@ use std::path::Path;
 use tallyd::engine::{Checkpointer, Config, Engine, Maintenance, Storage};
 use tallyd::storage::log::{Folder, Fsync};
 
+use super::eventually;
+
 pub fn storage_in(folder: &Path, config: &Config) -> Storage {
-    Storage::in_folder(Folder::create(folder).unwrap(), config, Fsync::EverySecond).unwrap()
+    // A process that another test is starting holds every lock of this one's for a moment.
+    let mut opened = None;
+    eventually("the folder is free", || {
+        opened = Folder::create(folder).ok();
+        opened.is_some()
+    });
+    Storage::in_folder(opened.unwrap(), config, Fsync::EverySecond).unwrap()
 }
 
 /// Leaves no item in memory but those that are leased. It does nothing without a disk.

@@ -11,7 +11,7 @@ mod trio;
 mod wait;
 mod web;
 
-pub use cluster::{Cluster, SECRET, refusal_of};
+pub use cluster::{Cluster, SECRET, free_port, refusal_of};
 pub use cold::{page_out, storage_in};
 pub use memcached::Memcached;
 pub use packet::{FRAMED_MAGIC, Packet, REQUEST_MAGIC};

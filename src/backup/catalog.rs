@@ -1,25 +1,38 @@
-//! A dump's buckets, quotas and indexes, checked and gathered by bucket.
+//! A dump's buckets, their settings, indexes and views, checked and gathered by bucket.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 
-use crate::model::{MAX_BUCKETS, MAX_INDEXES, Refusal, check_bucket_name};
+use super::error::Error;
+use crate::model::{MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, Refusal, check_bucket_name};
 use crate::protocol::catalog::{BucketEntry, CatalogEntry, IndexEntry};
-use crate::query::IndexDefinition;
+use crate::query::{IndexDefinition, ViewDefinition};
 
 #[derive(Default)]
 pub struct Catalog {
     indexes_by_bucket: BTreeMap<String, Vec<IndexDefinition>>,
-    quotas: BTreeMap<String, NonZeroU64>,
+    settings: BTreeMap<String, BucketEntry>,
+    views: Vec<(String, ViewDefinition)>,
 }
 
 impl Catalog {
+    /// Of what a server has listed.
+    pub(super) fn of(entries: impl IntoIterator<Item = CatalogEntry>) -> Result<Catalog, Error> {
+        let mut catalog = Catalog::default();
+        entries
+            .into_iter()
+            .try_for_each(|entry| catalog.add(entry))
+            .map_err(Error::Catalog)?;
+        Ok(catalog)
+    }
+
     /// A bucket must be added before what it holds. An error gives the cause in words.
     pub(super) fn add(&mut self, entry: CatalogEntry) -> Result<(), String> {
         match entry {
-            CatalogEntry::Bucket(BucketEntry { name, quota }) => {
+            CatalogEntry::Bucket(entry) => {
+                let name = entry.name.clone();
                 check_bucket_name(&name).map_err(|refusal| refusal.to_string())?;
-                self.quotas.extend(quota.map(|bytes| (name.clone(), bytes)));
+                self.settings.insert(name.clone(), entry);
                 self.indexes_by_bucket.entry(name).or_default();
                 if self.indexes_by_bucket.len() > MAX_BUCKETS {
                     return Err(Refusal::TooManyBuckets.to_string());
@@ -33,6 +46,15 @@ impl Catalog {
                 }
                 // Parsing makes sure that a restore never runs any other kind of statement.
                 indexes.push(IndexDefinition::parse(&definition).map_err(|error| error.message)?);
+            }
+            CatalogEntry::View(IndexEntry { bucket, definition }) => {
+                if self.views(self.bucket(&bucket)?).count() == MAX_VIEWS {
+                    return Err(Refusal::TooManyViews.to_string());
+                }
+                self.views.push((
+                    bucket,
+                    ViewDefinition::parse(&definition).map_err(|error| error.message)?,
+                ));
             }
         }
         Ok(())
@@ -50,7 +72,25 @@ impl Catalog {
     }
 
     pub(super) fn quota(&self, bucket: &str) -> Option<NonZeroU64> {
-        self.quotas.get(bucket).copied()
+        self.settings.get(bucket)?.quota
+    }
+
+    pub fn retention(&self, bucket: &str) -> Option<NonZeroU32> {
+        self.settings.get(bucket)?.retention
+    }
+
+    pub(super) fn views<'a>(&'a self, bucket: &'a str) -> impl Iterator<Item = &'a ViewDefinition> {
+        self.views
+            .iter()
+            .filter(move |view| view.0 == bucket)
+            .map(|view| &view.1)
+    }
+
+    pub(super) fn check_view(&self, bucket: &str, name: &str) -> Result<(), String> {
+        let is_listed = self.views(bucket).any(|view| view.name() == name);
+        is_listed
+            .then_some(())
+            .ok_or_else(|| format!("the view {name:?} is not listed before this line"))
     }
 
     pub(super) fn indexes(&self, bucket: &str) -> &[IndexDefinition] {

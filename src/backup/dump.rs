@@ -2,12 +2,16 @@
 
 use std::io::Write;
 
+use super::catalog::Catalog;
 use super::error::Error;
 use super::format::Writer;
 use super::item::Item;
-use super::key_spool::KeySpool;
-use crate::client::{Buckets, ConnectOptions, ItemReader, ListedKey, Listing};
+use super::spool::Spool;
+use crate::client::{
+    BinaryClient, Buckets, ConnectOptions, ItemReader, ListedKey, Listing, with_failover,
+};
 use crate::model::is_counter_key;
+use crate::model::totals::Groups;
 use crate::protocol::catalog::CatalogEntry;
 
 pub struct Dumper {
@@ -68,8 +72,25 @@ impl Dumper {
             // The keys are listed again, because the first listing may have missed a counter that
             // was created meanwhile and yet have found its events.
             self.copy_items(is_counter_key, &mut writer, &progress)?;
+            self.copy_kept_rows(&mut writer)?;
         }
         Ok(writer.finish()?)
+    }
+
+    /// They follow the items, so that one which lapses meanwhile is in either or in both.
+    fn copy_kept_rows(&self, writer: &mut Writer<impl Write>) -> Result<(), Error> {
+        let bucket = &self.options.bucket;
+        for view in Catalog::of(self.catalog.iter().cloned())?.views(bucket) {
+            let (mut client, mut rest) = (BinaryClient::connect(&self.options)?, Groups::all());
+            while !rest.is_empty() {
+                let page = client.read_kept(view.name(), &rest.start)?;
+                page.groups.take_off(&mut rest);
+                if !page.groups.totals.is_empty() {
+                    writer.write_kept(bucket, view.name(), &page)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn copy_items(
@@ -79,9 +100,14 @@ impl Dumper {
         progress: impl Fn(u64),
     ) -> Result<(), Error> {
         if self.options.servers.are_several() {
-            let mut spool = KeySpool::fill(&self.options, is_wanted)?;
-            while let Some(keys) = spool.next_keys()? {
-                self.copy(&keys, writer)?;
+            let spool = with_failover(&self.options, || {
+                match spool_keys(&self.options, is_wanted) {
+                    Err(Error::Client(error)) => Err(error),
+                    outcome => Ok(outcome),
+                }
+            })??;
+            for keys in spool.into_values()? {
+                self.copy(&keys?, writer)?;
                 progress(writer.items());
             }
             return Ok(());
@@ -112,4 +138,18 @@ impl Dumper {
         })?;
         Ok(written?)
     }
+}
+
+/// Servers list in different orders, so another cannot take up a listing that broke off. A listing
+/// that is spooled before any item is written can simply start again.
+fn spool_keys(
+    options: &ConnectOptions,
+    is_wanted: fn(&[u8]) -> bool,
+) -> Result<Spool<Vec<ListedKey>>, Error> {
+    let (mut spool, mut listing) = (Spool::new()?, Listing::start(options)?);
+    while let Some(mut keys) = listing.next_keys()? {
+        keys.retain(|listed| is_wanted(&listed.key));
+        spool.push(&keys)?;
+    }
+    Ok(spool)
 }

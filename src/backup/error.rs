@@ -10,7 +10,7 @@ pub enum Error {
     Client(#[from] client::Error),
     #[error("cannot write the dump")]
     Output(#[from] io::Error),
-    #[error("cannot keep the list of keys in a temporary file; TMPDIR chooses its folder")]
+    #[error("cannot use a temporary file; TMPDIR chooses its folder")]
     Spool(#[source] io::Error),
     #[error("the server's catalog cannot be read: {0}")]
     Catalog(String),

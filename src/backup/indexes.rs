@@ -1,6 +1,6 @@
-//! Creates a dump's indexes. A build can be long, so it goes through the query service.
+//! Creates a dump's indexes and views. A build can be long, so it goes through the query service.
 //!
-//! An index that cannot be created stops nothing else, and is reported with its statement.
+//! One that cannot be created stops nothing else, and is reported with its statement.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,7 +15,7 @@ const BUILD_TIME_LIMIT: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub struct IndexReport {
     pub created: u64,
-    /// Indexes that the server already had, with the same keys and condition.
+    /// Those that the server already had, with the same definition.
     pub kept: u64,
     pub missing: Vec<MissingIndex>,
 }
@@ -28,31 +28,55 @@ pub struct MissingIndex {
     pub cause: String,
 }
 
-/// `targets` maps each of the dump's buckets that was loaded to the bucket that it went into.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Derived {
+    Indexes,
+    Views,
+}
+
+/// One that is to be on a bucket, and whether the server's of that name is like it.
+struct Wanted<'a> {
+    name: &'a str,
+    statement: String,
+    is_like_present: Option<bool>,
+}
+
+/// `targets` maps each of the dump's buckets that is loaded to the bucket that it goes into.
 /// `query_options` may name the HTTP port, or the data port as `options` does.
-pub fn restore_indexes(
-    options: &ConnectOptions,
-    query_options: &ConnectOptions,
+pub fn restore_derived(
+    kind: Derived,
+    (options, query_options): (&ConnectOptions, &ConnectOptions),
     dumped: &Catalog,
     targets: &BTreeMap<String, String>,
 ) -> Result<IndexReport, Error> {
     let mut report = IndexReport::default();
-    // Opened for the first index that has to be created, since not every server takes queries.
+    // Opened for the first that has to be created, since not every server takes queries.
     let mut queries = None;
     for (source, bucket) in targets {
-        if dumped.indexes(source).is_empty() {
+        if wanted(kind, (dumped, source), (&Catalog::default(), bucket)).is_empty() {
             continue;
         }
-        let present = server_catalog(options, bucket)?;
-        for index in dumped.indexes(source) {
-            let statement = index.statement_for(bucket);
-            let mut others = present.indexes(bucket).iter();
-            let outcome = match others.find(|other| other.name() == index.name()) {
-                Some(other) if other.is_like(index) => {
+        let present = Catalog::of(
+            Buckets::connect(options)?
+                .catalog(bucket)?
+                .unwrap_or_default(),
+        )?;
+        for Wanted {
+            name,
+            statement,
+            is_like_present,
+        } in wanted(kind, (dumped, source), (&present, bucket))
+        {
+            let outcome = match is_like_present {
+                Some(true) => {
                     report.kept += 1;
                     continue;
                 }
-                Some(_) => Err("the server has a different index of that name".to_owned()),
+                Some(false) => Err(format!(
+                    "the server has a different {} of that name",
+                    kind.noun()
+                )),
                 None => match queries.get_or_insert_with(|| QueryClient::connect(query_options)) {
                     Ok(client) => run(client, &statement),
                     Err(error) => Err(error.to_string()),
@@ -61,7 +85,7 @@ pub fn restore_indexes(
             match outcome {
                 Ok(()) => report.created += 1,
                 Err(cause) => report.missing.push(MissingIndex {
-                    name: index.name().to_owned(),
+                    name: name.to_owned(),
                     bucket: bucket.clone(),
                     statement,
                     cause,
@@ -72,15 +96,41 @@ pub fn restore_indexes(
     Ok(report)
 }
 
-fn server_catalog(options: &ConnectOptions, bucket: &str) -> Result<Catalog, Error> {
-    let mut catalog = Catalog::default();
-    for entry in Buckets::connect(options)?
-        .catalog(bucket)?
-        .unwrap_or_default()
-    {
-        catalog.add(entry).map_err(Error::Catalog)?;
+impl Derived {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Derived::Indexes => "index",
+            Derived::Views => "view",
+        }
     }
-    Ok(catalog)
+}
+
+fn wanted<'a>(
+    kind: Derived,
+    (dumped, source): (&'a Catalog, &'a str),
+    (present, bucket): (&Catalog, &str),
+) -> Vec<Wanted<'a>> {
+    match kind {
+        Derived::Indexes => Vec::from_iter(dumped.indexes(source).iter().map(|index| {
+            Wanted {
+                name: index.name(),
+                statement: index.statement_for(bucket),
+                is_like_present: (present
+                    .indexes(bucket)
+                    .iter()
+                    .find(|it| it.name() == index.name()))
+                .map(|it| it.is_like(index)),
+            }
+        })),
+        Derived::Views => Vec::from_iter(dumped.views(source).map(|view| {
+            Wanted {
+                name: view.name(),
+                statement: view.statement_for(bucket),
+                is_like_present: (present.views(bucket).find(|it| it.name() == view.name()))
+                    .map(|it| it.is_like(view)),
+            }
+        })),
+    }
 }
 
 fn run(client: &mut QueryClient, statement: &str) -> Result<(), String> {
@@ -89,7 +139,7 @@ fn run(client: &mut QueryClient, statement: &str) -> Result<(), String> {
         time_limit: BUILD_TIME_LIMIT,
         ..StatementRequest::default()
     };
-    let summary = client.run(&request, &mut |_| Ok(()));
+    let summary = client.run(&request, &mut |_, _| Ok(()));
     let errors = summary.map_err(|error| error.to_string())?.errors;
     (errors.into_iter().next()).map_or(Ok(()), |error| Err(error.message))
 }

@@ -1,6 +1,17 @@
-//! An item, as a dump holds it.
+//! What a dump holds after its catalog.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::kept::KeptPage;
+
+#[derive(Serialize, Deserialize)]
+pub enum Entry {
+    Item(Item),
+    /// Of the view of that name.
+    Kept(String, KeptPage),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Item {
     pub key: Vec<u8>,
     pub value: Vec<u8>,

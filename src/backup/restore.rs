@@ -1,23 +1,30 @@
 //! Loads items in batches. It only adds keys and raises counters, so it can be run again.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use super::counters::{self, ImpliedCounters, is_counter};
 use super::error::Error;
-use super::item::Item;
+use super::item::{Entry, Item};
+use super::kept::KeptRestorer;
 use crate::client::{
     BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline, with_failover,
 };
+use crate::model::Retention;
+use crate::model::event_key::split_next_key;
 use crate::protocol::binary::wire::Status;
 
 /// The size of keys and values at which a batch is sent.
 const BATCH_BYTES: usize = 256 * 1024;
+/// An hour that goes within this many seconds is left out, as it could go before its batch is sent.
+const RETENTION_MARGIN: u32 = 60;
 
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub restored: u64,
     /// Items whose key the server already had.
     pub kept: u64,
+    /// Or past the bucket's retention.
     pub expired: u64,
     pub too_large: u64,
     /// Writes to counters that were needed for events, beyond what the counters' own lines gave.
@@ -29,11 +36,15 @@ pub struct Restorer {
     client: BinaryClient,
     reader: ItemReader,
     implied_counters: ImpliedCounters,
+    /// Of the bucket that is being loaded, once that has been asked for.
+    retention: Option<Retention>,
     batch: Vec<Item>,
     batch_bytes: usize,
     totals: Totals,
     has_sent: bool,
     on_too_large: Box<dyn Fn(Error)>,
+    /// By the bucket that is loaded.
+    pub kept: BTreeMap<String, KeptRestorer>,
 }
 
 impl Restorer {
@@ -47,11 +58,13 @@ impl Restorer {
             reader: ItemReader::connect(options)?,
             client: BinaryClient::connect(options)?,
             implied_counters: ImpliedCounters::default(),
+            retention: None,
             batch: Vec::new(),
             batch_bytes: 0,
             totals: Totals::default(),
             has_sent: false,
             on_too_large: Box::new(on_too_large),
+            kept: BTreeMap::new(),
         })
     }
 
@@ -92,12 +105,38 @@ impl Restorer {
         self.has_sent
     }
 
-    /// Queues an item, and sends the batch if it is full.
-    pub fn push(&mut self, bucket: &str, item: Item) -> Result<(), Error> {
+    /// Gives the views their kept rows, once every item has been sent.
+    pub fn restore_kept_rows(&mut self) -> Result<(), Error> {
+        mem::take(&mut self.kept)
+            .into_values()
+            .try_for_each(KeptRestorer::finish)
+    }
+
+    /// Queues an entry, and sends the batch if it is full.
+    pub fn push(&mut self, bucket: &str, entry: Entry) -> Result<(), Error> {
+        let item = match (entry, self.kept.get_mut(bucket)) {
+            (Entry::Item(item), _) => item,
+            (Entry::Kept(view, page), kept) => {
+                return kept.map_or(Ok(()), |it| it.note_page(&view, page));
+            }
+        };
         if bucket != self.options.bucket {
             self.enter(bucket)?;
         }
-        if item.expires.is_some_and(|time| time <= self.reader.now()) {
+        let retention = match self.retention {
+            Some(known) => known,
+            None => {
+                let usage = Buckets::connect(&self.options)?.usage_of(bucket)?;
+                *(self.retention).insert(usage.map(|it| it.retention()).unwrap_or_default())
+            }
+        };
+        let now = self.reader.now();
+        let has_lapsed = item.expires.is_some_and(|time| time <= now)
+            || (retention.as_of(now + RETENTION_MARGIN)).has_removed(&item.key);
+        if let Some(kept) = self.kept.get_mut(bucket) {
+            kept.note_item(&item, !has_lapsed, now)?;
+        }
+        if has_lapsed {
             self.totals.expired += 1;
             return Ok(());
         }
@@ -128,17 +167,41 @@ impl Restorer {
         self.flush()?;
         (self.options, self.implied_counters) =
             (self.options.in_bucket(bucket), ImpliedCounters::default());
+        self.retention = None;
         self.reader.select(bucket)?;
         Ok(self.client.select(bucket)?)
     }
 
+    fn has(&mut self, key: &[u8]) -> Result<bool, Error> {
+        let mut read = Pipeline::default();
+        read.get(key);
+        Ok(self.client.run(read)?[0].is_some())
+    }
+
     fn add(&mut self, items: &[Item]) -> Result<(), Error> {
         let mut pipeline = Pipeline::default();
+        let mut sent = Vec::new();
         for item in items {
-            pipeline.add_item(&item.key, &item.value, item.flags, item.expires);
+            let Item {
+                key,
+                value,
+                flags,
+                expires,
+                ..
+            } = item;
+            match split_next_key(key) {
+                None => pipeline.add_item(key, value, *flags, *expires),
+                Some(_) if self.has(key)? => {
+                    self.totals.kept += 1;
+                    continue;
+                }
+                // An add would make an event of it.
+                Some(_) => pipeline.set_if_unchanged(key, value, *flags, *expires, 0),
+            }
+            sent.push(item);
         }
         let mut outcome = Ok(());
-        for (item, reply) in items.iter().zip(self.client.run_adds(pipeline)?) {
+        for (item, reply) in sent.into_iter().zip(self.client.run_adds(pipeline)?) {
             match reply {
                 None => self.totals.restored += 1,
                 Some(reply) if reply.is(Status::Exists) => self.totals.kept += 1,

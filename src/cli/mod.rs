@@ -2,6 +2,7 @@
 
 mod commands;
 mod logging;
+mod one_type;
 mod options;
 mod program;
 mod signals;
@@ -21,7 +22,7 @@ use clap_complete::Shell;
 use commands::memcached::{self, Memcached};
 use commands::{
     bucket, check, cluster, compact, counts, demo, dump, health, ingest, last, query, restore,
-    serve,
+    serve, tail, types,
 };
 use options::connect::ConnectArgs;
 use options::{Options, environment};
@@ -39,7 +40,8 @@ Examples:
     tallyd memcached -m 512 -c 4096 -I 5m
   Store events and count them:
     tallyd ingest --time-field time events.jsonl
-    tallyd counts RouterError --day 2015-06-22
+    tallyd types
+    tallyd counts RouterError --since 7d
 
 A flag beats its variable. A switch's variable takes 1, true, yes, 0, false or no.";
 
@@ -61,12 +63,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Store JSON records from files or a pipe as events
+    /// Store logs and other records from files or a pipe as events
     Ingest(ingest::Args),
-    /// Print a day's event counts by the hour
+    /// List the types of events, with their counts
+    Types(types::Args),
+    /// Print a type's counts by the hour, day or month
     Counts(counts::Args),
-    /// Print the newest events of an hour or a day
+    /// Print a type's newest events
     Last(last::Args),
+    /// Print events as they are stored
+    Tail(tail::Args),
     /// Run SQL++ statements, or open a shell for them
     Query(query::Args),
     /// Write the items of a running tallyd or memcached as JSON Lines
@@ -141,8 +147,10 @@ impl Invocation {
             Invocation::Memcached(memcached) => memcached.run(),
             Invocation::Subcommand(command, matches) => match command {
                 Command::Ingest(args) => ingest::run(args),
+                Command::Types(args) => types::run(args),
                 Command::Counts(args) => counts::run(args),
                 Command::Last(args) => last::run(args),
+                Command::Tail(args) => tail::run(args),
                 Command::Query(args) => query::run(args),
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),

@@ -13,6 +13,19 @@ pub fn survive_file_size_limit() -> io::Result<()> {
     Ok(SigSet::from(Signal::SIGXFSZ).thread_block()?)
 }
 
+/// Makes SIGINT and SIGTERM end the process at once, with 130 and 143, even as a container's first
+/// process or a script's background job. Must be called before any other thread starts.
+pub fn exit_when_asked() -> io::Result<()> {
+    let signals = Signal::SIGTERM | Signal::SIGINT;
+    signals.thread_block()?;
+    let wait = move || {
+        signals
+            .wait()
+            .map(|signal| process::exit(128 + signal as i32))
+    };
+    thread::Builder::new().spawn(wait).map(drop)
+}
+
 /// Takes SIGTERM, SIGINT and SIGHUP, which a container's first process would otherwise ignore.
 pub struct Signals {
     is_serving: Arc<AtomicBool>,

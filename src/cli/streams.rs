@@ -1,22 +1,21 @@
-//! What the subcommands read and print.
+//! What the subcommands print.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 
 use anyhow::Context;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-/// Drops a byte order mark, and turns UTF-16 that has one into UTF-8.
-pub fn decoded(source: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(source)
-}
 
 /// Writes a line to stderr. Work goes on if nobody is reading it.
 pub fn note(message: impl Display) {
     let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Asks on stderr, and reads a line from stdin.
+pub fn answer_to(question: &str) -> io::Result<String> {
+    io::stderr().write_all(format!("{question} ").as_bytes())?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_owned())
 }
 
 /// Writes a line to stdout.

@@ -1,14 +1,16 @@
 //! A client that sends binary requests a pipeline at a time.
 
 use super::connection::Connection;
+use super::display::printable;
 use super::error::{Error, Fault};
 use super::failover::Link;
 use super::options::ConnectOptions;
 use super::pipeline::Pipeline;
 use super::replies::{Reply, take_reply};
 use super::{buckets, login};
-use crate::model::{DEFAULT_BUCKET, parse_counter};
+use crate::model::{DEFAULT_BUCKET, Events, parse_counter};
 use crate::protocol::binary::wire::{Opcode, Status};
+use crate::protocol::kept::KeptPage;
 
 /// When a server fails, the requests that it has not answered go to the next. One of those may so
 /// run twice, which its reply shows in [`Reply::resends`].
@@ -28,11 +30,59 @@ impl BinaryClient {
         Ok(())
     }
 
+    /// The rows that a view has kept, from the group `start` on.
+    pub fn read_kept(&mut self, view: &str, start: &[u8]) -> Result<KeptPage, Error> {
+        self.link.run(|connection| {
+            let page = ask_view(connection, Opcode::ReadKept, view, start)?;
+            postcard::from_bytes(&page.value)
+                .map_err(|cause| connection.error(view_fault(view, cause.to_string())))
+        })
+    }
+
+    pub fn add_kept(&mut self, view: &str, groups: &[u8]) -> Result<(), Error> {
+        let once = |error: Error| {
+            error.not_resent("the rows may have been added, so they were not sent again")
+        };
+        (self.link).run(|connection| {
+            ask_view(connection, Opcode::AddKept, view, groups)
+                .map(drop)
+                .map_err(once)
+        })
+    }
+
     /// Runs the requests and returns one slot for each, empty where a quiet one had no reply.
     pub fn run(&mut self, pipeline: Pipeline) -> Result<Vec<Option<Reply>>, Error> {
         let mut replies = vec![None; pipeline.len()];
         self.stream(pipeline, |index, reply| replies[index] = Some(reply))?;
         Ok(replies)
+    }
+
+    /// For requests that are not quiet, and do no harm if they run twice. A temporary failure of
+    /// any is the server's, so that all can be sent again.
+    pub fn run_resendable(&mut self, pipeline: Pipeline) -> Result<Vec<Reply>, Error> {
+        let check = |reply: Option<Reply>| {
+            let reply = reply.ok_or(Fault::NotBinary)?;
+            reply.check_server(true).map(|()| reply)
+        };
+        let replies: Result<_, _> = self.run(pipeline)?.into_iter().map(check).collect();
+        replies.map_err(|fault| self.link.options.error(fault))
+    }
+
+    /// Whether the server takes [`Pipeline::append_events`].
+    pub fn can_append(&mut self) -> Result<bool, Error> {
+        // memcached does not answer an unknown opcode that has a key, so one with none goes first.
+        let ask_for_map =
+            |connection: &mut Connection| connection.ask_binary(Opcode::ClusterConfig, "", "");
+        match self.link.run(ask_for_map)? {
+            reply if reply.is(Status::AuthError) => {
+                return Err(self.link.options.error(Fault::LoginRequired));
+            }
+            reply if reply.is(Status::UnknownCommand) => return Ok(false),
+            _ => {}
+        }
+        let mut empty = Pipeline::default();
+        empty.append_events("none", Events::Packed(b""), 0, None);
+        Ok(self.run_resendable(empty)?[0].is(Status::Invalid))
     }
 
     /// Runs a pipeline of adds, and returns each one's refusal. One that was sent again and finds
@@ -113,6 +163,25 @@ impl BinaryClient {
             resends += 1;
             outcome
         })
+    }
+}
+
+fn ask_view(
+    connection: &mut Connection,
+    opcode: Opcode,
+    view: &str,
+    value: &[u8],
+) -> Result<Reply, Error> {
+    match connection.ask_binary(opcode, view, value)? {
+        reply if reply.is(Status::Success) => Ok(reply),
+        reply => Err(connection.error(view_fault(view, reply.refusal()))),
+    }
+}
+
+fn view_fault(name: &str, cause: String) -> Fault {
+    Fault::View {
+        name: printable(name),
+        cause,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Lists, describes, creates, limits, drops and enters buckets. memcached counts as having only `default`.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use serde_json::{Value, json};
 
@@ -37,6 +37,14 @@ impl Buckets {
         self.link.run(usage)
     }
 
+    /// `None` if there is no such bucket, or the server cannot tell.
+    pub fn usage_of(&mut self, name: &str) -> Result<Option<BucketUsage>, Error> {
+        match self.usage() {
+            Err(error) if matches!(error.fault, Fault::Lacks(_)) => Ok(None),
+            usage => Ok(usage?.into_iter().find(|bucket| bucket.name == name)),
+        }
+    }
+
     /// The entries of a bucket and its indexes, or `None` from tallyd 0.1, which cannot give them.
     pub fn catalog(&mut self, name: &str) -> Result<Option<Vec<CatalogEntry>>, Error> {
         self.link.run(|connection| catalog(connection, name))
@@ -57,10 +65,22 @@ impl Buckets {
     }
 
     pub fn set_quota(&mut self, name: &str, bytes: Option<NonZeroU64>) -> Result<(), Error> {
-        let bytes = bytes.map_or("none".to_owned(), |bytes| bytes.to_string());
-        let request = format!("bucket quota {name} {bytes}\r\n");
-        self.link
-            .run(|connection| expect_ok(connection, &request, name, Fault::Lacks("bucket quota")))
+        self.set("bucket quota", name, bytes)
+    }
+
+    pub fn set_retention(&mut self, name: &str, seconds: Option<NonZeroU32>) -> Result<(), Error> {
+        self.set("bucket retention", name, seconds)
+    }
+
+    fn set(
+        &mut self,
+        words: &'static str,
+        name: &str,
+        limit: Option<impl ToString>,
+    ) -> Result<(), Error> {
+        let limit = limit.map_or("none".to_owned(), |limit| limit.to_string());
+        let request = format!("{words} {name} {limit}\r\n");
+        (self.link).run(|connection| expect_ok(connection, &request, name, Fault::Lacks(words)))
     }
 
     pub fn remove(&mut self, name: &str) -> Result<(), Error> {

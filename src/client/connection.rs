@@ -51,14 +51,19 @@ impl Connection {
     }
 
     /// Sends a binary request that has no extras, and returns its reply.
-    pub fn ask_binary(&mut self, opcode: Opcode, key: &str, value: &str) -> Result<Reply, Error> {
+    pub fn ask_binary(
+        &mut self,
+        opcode: Opcode,
+        key: &str,
+        value: impl AsRef<[u8]>,
+    ) -> Result<Reply, Error> {
         let header = Header {
             magic: REQUEST_MAGIC,
             opcode: opcode as u8,
             ..Header::default()
         };
         let (mut request, mut reply) = (Vec::new(), None);
-        header.write(&[], key.as_bytes(), value.as_bytes(), &mut request);
+        header.write(&[], key.as_bytes(), value.as_ref(), &mut request);
         self.exchange(&request, |input| {
             reply = take_reply(input)?;
             Ok(reply.is_some())

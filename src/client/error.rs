@@ -65,12 +65,18 @@ pub enum Fault {
         cause: Box<Fault>,
         reason: &'static str,
     },
-    #[error("the answer is not in memcached's binary protocol")]
+    #[error(
+        "the answer is not in memcached's binary protocol; if this is the HTTP port, give --server the data port, which is 11211 by default"
+    )]
     NotBinary,
+    #[error("this is an HTTP port; give --server the data port, which is 11211 by default")]
+    HttpPort,
     #[error("the answer {0:?} is not in the meta protocol of memcached 1.6")]
     NotMeta(String),
     #[error("cannot list the keys: `lru_crawler metadump hash` was answered with {0:?}")]
     NoListing(String),
+    #[error("cannot list the counters: the server answered {0:?}")]
+    NoCounters(String),
     #[error("the server's stats do not give `{0}`")]
     NoStat(&'static str),
     #[error("cannot read an item: {0}")]
@@ -81,6 +87,8 @@ pub enum Fault {
     LoginRefused(String),
     #[error("bucket {name}: {cause}")]
     Bucket { name: String, cause: String },
+    #[error("view {name}: {cause}")]
+    View { name: String, cause: String },
     #[error("the server has no buckets; only `default` can be used with memcached")]
     NoBuckets,
     #[error("the server has no `{0}` command: it is memcached, or an older tallyd")]
@@ -89,6 +97,9 @@ pub enum Fault {
     Compaction(String),
     #[error("{0}")]
     Cluster(String),
+    /// The request is wrong, so no server would take it.
+    #[error("{0}")]
+    Refused(String),
     #[error("the server's catalog holds what this tallyd does not know, so use a newer one: {0}")]
     UnknownInCatalog(String),
     #[error("the server takes no queries: it is not tallyd, or needs --http-port")]
@@ -128,6 +139,9 @@ impl Fault {
     }
 
     pub(super) fn not_meta(line: &str) -> Fault {
-        Fault::NotMeta(line.chars().take(80).collect())
+        match line.starts_with("HTTP/") {
+            true => Fault::HttpPort,
+            false => Fault::NotMeta(line.chars().take(80).collect()),
+        }
     }
 }

@@ -26,6 +26,13 @@ impl ConnectOptions {
         }
     }
 
+    /// The same, but it does not tell of each move to another server.
+    pub fn quiet(&self) -> ConnectOptions {
+        let mut quiet = self.clone();
+        quiet.servers.on_failover = |_| {};
+        quiet
+    }
+
     pub fn with_servers(&self, servers: Servers) -> ConnectOptions {
         ConnectOptions {
             servers,

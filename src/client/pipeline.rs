@@ -2,6 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
+use crate::model::{Events, Source};
 use crate::protocol::binary::wire::{DO_NOT_CREATE, Header, Opcode, REQUEST_MAGIC};
 
 #[derive(Default)]
@@ -48,6 +49,23 @@ impl Pipeline {
             key,
             value,
         );
+    }
+
+    /// Stores events under their series' next numbers. They expire after `seconds`, unless that is 0.
+    pub fn append_events(
+        &mut self,
+        key: &str,
+        events: Events,
+        seconds: u32,
+        source: Option<Source>,
+    ) {
+        let extras = Vec::from_iter(
+            seconds
+                .to_be_bytes()
+                .into_iter()
+                .chain(source.into_iter().flatten()),
+        );
+        self.push(Opcode::AppendEvents, 0, &extras, key, events.bytes());
     }
 
     /// Adds to a counter. An absent one starts from 0 and gets `expiry`.

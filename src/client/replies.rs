@@ -71,6 +71,9 @@ impl Reply {
             }
             Some(Status::TooLarge) => "too large for the server's item limit (-I)".into(),
             Some(Status::NotANumber) => "its value is not a number".into(),
+            Some(Status::Invalid) if !self.value.is_empty() => {
+                printable(&String::from_utf8_lossy(&self.value))
+            }
             _ => {
                 let text = String::from_utf8_lossy(&self.value);
                 format!("the server answered {text:?} (status {:#04x})", self.status)

@@ -30,6 +30,10 @@ impl Servers {
         Servers::new(vec![address], |_| {})
     }
 
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
+    }
+
     pub fn are_several(&self) -> bool {
         self.count() > 1
     }

@@ -23,10 +23,13 @@ mod net;
 pub mod planner;
 pub mod raft;
 
-pub use handle::{Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, Window, Write};
+pub use handle::{
+    Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, ViewInfo, Window, Write,
+    Written,
+};
 pub use host::{Host, Stream};
 pub use member::{
     ClusterConfig, CopyStatus, Counters, Gathering, GroupStatus, Identity, IndexSize, Job,
-    MAX_CURSORS, Machinery, Member, NodeState, NodeStatus, Piece, Records, Rescue, Role, StartJob,
-    Status,
+    MAX_CURSORS, Machinery, Member, News, NodeState, NodeStatus, Piece, Records, Rescue, Role,
+    StartJob, Status,
 };

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::catalog::{Bucket, ColdFiles};
-use super::derived::FrozenIndex;
+use super::derived::{FrozenIndex, FrozenView};
 use crate::model::Refusal;
 use crate::storage::cold::{ColdError, Summary, Trees};
 use crate::storage::log::Signal;
@@ -47,6 +47,7 @@ pub struct FrozenBucket {
     pub files: Option<Arc<ColdFiles>>,
     pub summary: Summary,
     pub indexes: Vec<FrozenIndex>,
+    pub views: Vec<FrozenView>,
 }
 
 /// How `tallyd compact` stands. Runs are numbered from 1.

@@ -25,6 +25,8 @@ pub struct Config {
     pub max_value: usize,
     pub when_full: WhenFull,
     pub flush_enabled: bool,
+    /// How many cores long scans spread over. With none, each stays on its statement's thread.
+    pub scan_cores: usize,
 }
 
 impl Config {
@@ -36,6 +38,7 @@ impl Config {
             max_value: 20 * MIB,
             when_full: WhenFull::Refuse,
             flush_enabled: true,
+            scan_cores: cores(),
         }
     }
 
@@ -62,6 +65,12 @@ impl Config {
             max_value: MIB,
             when_full: WhenFull::Evict,
             flush_enabled: true,
+            scan_cores: cores(),
         }
     }
+}
+
+/// How many the process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

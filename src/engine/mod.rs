@@ -10,7 +10,8 @@
 //! | `commit` | The one path by which stored state changes |
 //! | `state` | The [`Engine`]: all that one node holds |
 //! | `catalog` | The buckets, and their partitions |
-//! | `derived` | What follows from the items: indexes, and the list of counters |
+//! | `derived` | What follows from the items: indexes, views, and the list of counters |
+//! | `feed` | Counting new events, and showing them to followers |
 
 mod catalog;
 mod clock;
@@ -19,26 +20,34 @@ mod commands;
 mod commit;
 mod config;
 mod derived;
+mod feed;
 mod listings;
 mod maintenance;
 mod memory;
 mod recovery;
 mod reserve;
+mod scratch;
+mod spare_cores;
 mod state;
 mod stats;
 pub mod subdoc;
 
-pub use catalog::{HIDDEN_CAS, MAX_PREFETCH, Usage};
+pub use catalog::{BucketNews, HIDDEN_CAS, MAX_PREFETCH, Usage};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use cold::{ColdStatus, Compaction};
+pub use commands::Subscription;
 pub use commands::{
-    Admin, FirstKeys, Handle, Keyspace, PartitionKeys, Replica, Scan, Scanned, Terms, lock_end,
+    Admin, FirstKeys, Handle, KeptRows, Keyspace, Numbering, PartitionKeys, Replica, Scan, Scanned,
+    Sources, Terms, Views, lock_end,
 };
 pub use commit::{ANY_ROOM, Barrier};
-pub use config::{Config, Mode, WhenFull};
-pub use derived::{Extractor, Index, Watch};
+pub use config::{Config, Mode, WhenFull, cores};
+pub use derived::{Derivation, Extractor, Index, Shares, Summarizer, View, Watch};
+pub use feed::{Announced, EventCount, MAX_COUNTED_TYPES};
 pub use maintenance::{Checkpointer, ColdKeeper, Maintenance, Merger};
-pub use recovery::{Compile, Inspection, Repairs, Storage};
-pub use reserve::{Exhausted, Grant, Reserve};
-pub use state::Engine;
+pub use recovery::{Inspection, Repairs, Storage};
+pub use reserve::{Exhausted, Grant, Reserve, paid_for};
+pub use scratch::{Scratch, ScratchError, ScratchFile};
+pub use spare_cores::{Pace, ScanThreads, SpareCores};
+pub use state::{Compile, Engine};
 pub use stats::{Stat, Totals};

@@ -7,6 +7,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use bytes::Bytes;
+
 /// Enough to scan a bucket and send rows.
 const SMALL_STATEMENT: usize = 1 << 20;
 
@@ -61,6 +63,11 @@ impl Grant {
         self.bytes
     }
 
+    #[inline]
+    pub fn reserve(&self) -> &Reserve {
+        &self.reserve
+    }
+
     /// Shrinking always succeeds. A refusal leaves the grant as it was.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Exhausted> {
         self.resize_leaving(bytes, 0)
@@ -110,6 +117,23 @@ impl Drop for Grant {
     fn drop(&mut self) {
         self.reserve.taken.fetch_sub(self.bytes, Relaxed);
     }
+}
+
+/// Bytes to send, whose `grants` go back to the reserve once they have been sent.
+pub fn paid_for(text: Vec<u8>, grants: Vec<Grant>) -> Bytes {
+    struct Paid {
+        text: Vec<u8>,
+        _grants: Vec<Grant>,
+    }
+    impl AsRef<[u8]> for Paid {
+        fn as_ref(&self) -> &[u8] {
+            &self.text
+        }
+    }
+    Bytes::from_owner(Paid {
+        text,
+        _grants: grants,
+    })
 }
 
 #[cfg(test)]

@@ -11,14 +11,21 @@ use super::catalog::{Bucket, Catalog, Usage};
 use super::clock::Clock;
 use super::cold::{Cold, ColdStatus, Compaction};
 use super::config::{Config, WhenFull};
+use super::derived::{Derivation, Extractor, Summarizer, View};
+use super::feed::{Allowance, EventCount, Tally};
 use super::listings::Listings;
 use super::memory::Memory;
 use super::reserve::Reserve;
+use super::scratch::Scratch;
+use super::spare_cores::SpareCores;
 use super::stats::{Registry, Totals};
 use crate::model::{Refusal, Stamp};
 use crate::storage::cold::{ColdError, Trees};
 use crate::storage::log::Log;
 use crate::storage::memory::Heap;
+
+/// Turns the definition of an index or a view into code. The engine itself knows no query language.
+pub type Compile = fn(&Arc<Engine>, &str) -> Result<Derivation, String>;
 
 pub struct Engine {
     pub(super) config: Config,
@@ -29,13 +36,23 @@ pub struct Engine {
     reserve: Arc<Reserve>,
     /// Only an engine with a disk has it.
     pub(super) cold: Option<Cold>,
+    /// Only a disk holds definitions, and only a cluster, which has one, is sent any.
+    compile: Option<Compile>,
     /// Set once recovery has read it, so that what is replayed is not logged again.
     pub(super) log: OnceLock<Arc<Log>>,
+    /// Set with the log.
+    pub(super) scratch: OnceLock<Arc<Scratch>>,
     /// At least the stamps that no partition remembers: of earlier runs, and of dropped buckets.
     forgotten_stamp: AtomicU64,
+    pub(super) last_derived_id: Mutex<Stamp>,
     run_id: u64,
     pub(super) stats: Arc<Registry>,
+    pub(super) tally: Tally,
+    pub(super) allowance: Allowance,
     pub(super) listings: Listings,
+    /// One is held while a source's events are stored, as a retry may overtake its first try.
+    pub(super) source_turns: [Mutex<()>; 256],
+    spare_cores: SpareCores,
     pub(super) sweep: SweepState,
     pub(super) eviction: CachePadded<EvictionState>,
 }
@@ -68,20 +85,29 @@ impl Engine {
     pub(super) fn with_trees(
         config: Config,
         clock: Arc<dyn Clock>,
-        trees: Option<Arc<dyn Trees>>,
+        disk: Option<(Arc<dyn Trees>, Compile)>,
     ) -> Arc<Engine> {
+        let (trees, compile) = disk.unzip();
         let cache = trees.as_ref().map_or(0, |trees| trees.cache_bytes());
+        let reserve = Reserve::new(config.reserve());
         Arc::new(Engine {
             cold: trees.map(Cold::new),
+            compile,
             catalog: Catalog::default(),
             heap: Heap::new(),
             memory: Memory::new(config.memory_limit.saturating_sub(cache as usize)),
-            reserve: Reserve::new(config.reserve()),
+            allowance: Allowance::new(reserve.clone()),
+            reserve,
             log: OnceLock::new(),
+            scratch: OnceLock::new(),
             forgotten_stamp: 0.into(),
+            last_derived_id: Mutex::default(),
             run_id: fastrand::u64(1..),
             stats: Arc::default(),
+            tally: Tally::default(),
             listings: Listings::default(),
+            source_turns: [const { Mutex::new(()) }; 256],
+            spare_cores: SpareCores::new(config.scan_cores),
             sweep: Default::default(),
             eviction: Default::default(),
             config,
@@ -94,8 +120,42 @@ impl Engine {
         self.log.get().map(Arc::as_ref)
     }
 
+    pub fn extractor(self: &Arc<Engine>, definition: &str) -> Result<Box<dyn Extractor>, String> {
+        match self.compile.expect("it has a disk")(self, definition)? {
+            Derivation::Index(extractor) => Ok(extractor),
+            Derivation::View(_) => Err("it defines no index".into()),
+        }
+    }
+
+    pub fn summarizer(self: &Arc<Engine>, definition: &str) -> Result<Box<dyn Summarizer>, String> {
+        match self.compile.expect("it has a disk")(self, definition)? {
+            Derivation::View(summarizer) => Ok(summarizer),
+            Derivation::Index(_) => Err("it defines no view".into()),
+        }
+    }
+
+    /// Each with its bucket's name.
+    pub fn views(&self) -> Vec<(String, Arc<View>)> {
+        let by_bucket = self
+            .catalog
+            .by_name(|bucket| bucket.views.all())
+            .into_iter();
+        (by_bucket
+            .flat_map(|(name, views)| views.into_iter().map(move |view| (name.clone(), view))))
+        .collect()
+    }
+
     pub fn reserve(&self) -> &Arc<Reserve> {
         &self.reserve
+    }
+
+    /// `None` if there is no disk.
+    pub fn scratch(&self) -> Option<&Arc<Scratch>> {
+        self.scratch.get()
+    }
+
+    pub fn spare_cores(&self) -> &SpareCores {
+        &self.spare_cores
     }
 
     pub fn heap(&self) -> &Arc<Heap> {
@@ -148,7 +208,10 @@ impl Engine {
 
     /// Of all buckets.
     pub fn usage(&self) -> Usage {
-        self.catalog.all().iter().map(|bucket| bucket.usage()).sum()
+        self.usage_by_bucket()
+            .into_iter()
+            .map(|(_, usage)| usage)
+            .sum()
     }
 
     pub fn totals(&self) -> Totals {
@@ -158,6 +221,10 @@ impl Engine {
     /// Not affected by [`Engine::reset_totals`].
     pub fn totals_since_start(&self) -> Totals {
         self.stats.totals_since_start()
+    }
+
+    pub fn event_counts(&self) -> Vec<EventCount> {
+        self.tally.counts()
     }
 
     pub fn reset_totals(&self) {

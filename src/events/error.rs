@@ -8,7 +8,9 @@ pub enum Error {
     Client(#[from] client::Error),
     #[error("cannot read {key}: {cause}")]
     Unreadable { key: String, cause: String },
-    #[error("the server's stats do not give its time, which expiries are counted from")]
+    #[error(
+        "the server's stats do not give its time, which expiries and retentions are counted from"
+    )]
     NoServerTime,
     #[error("the expiry is after January 2038, which memcached would take for the past")]
     ExpiryTooLate,

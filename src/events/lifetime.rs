@@ -1,4 +1,4 @@
-//! Keeps a counter alive for as long as the events it numbers.
+//! Keeps a counter in memcached alive for as long as the events it numbers.
 //!
 //! Every change to a counter's expiry is confirmed by a write that compares and changes its CAS.
 //! A writer that decided from an older reading therefore fails and reads again, and no race

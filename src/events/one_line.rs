@@ -16,6 +16,12 @@ pub fn string(value: &[u8]) -> String {
 
 /// Valid JSON has line breaks only between tokens, so strings need no tracking.
 fn flatten(json: &str) -> String {
+    // This has no early exit, so that it is vectorized.
+    if (json.bytes()).fold(true, |is_plain, byte| {
+        is_plain & matches!(byte, b' '..=b'~')
+    }) {
+        return json.to_owned();
+    }
     let mut line = String::with_capacity(json.len());
     for c in json
         .split(['\n', '\r'])

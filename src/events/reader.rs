@@ -25,35 +25,45 @@ impl Extent {
     }
 }
 
-/// Reads every series' extent in one round trip.
+/// Fails if a counter is not a number.
 pub fn extents(client: &mut BinaryClient, series: &[Series]) -> Result<Vec<Extent>, Error> {
-    let keys: Vec<Keys> = series.iter().map(Series::keys).collect();
-    let mut pipeline = Pipeline::default();
-    for keys in &keys {
-        pipeline.get(keys.counter());
-        pipeline.get(keys.event(0));
-    }
-    let replies = client.run(pipeline)?;
-    let extent = |(keys, replies): (&Keys, &[Option<Reply>])| {
-        let counter = match &replies[0] {
-            None => 0,
-            Some(reply) => {
-                let value = value_of(reply, || keys.counter().into())?;
-                parse_counter(value).ok_or_else(|| Error::Unreadable {
-                    key: keys.counter().into(),
-                    cause: "its value is not a number".into(),
-                })?
-            }
-        };
-        let zero = replies[1]
-            .as_ref()
-            .map(|reply| value_of(reply, || keys.event(0)));
-        Ok(Extent {
-            counter,
-            has_event_zero: zero.transpose()?.is_some(),
+    let extents = readable_extents(client, series)?.into_iter().zip(series);
+    let check = |(extent, series): (Option<Extent>, &Series)| {
+        extent.ok_or_else(|| Error::Unreadable {
+            key: series.keys().counter().into(),
+            cause: "its value is not a number".into(),
         })
     };
-    keys.iter().zip(replies.chunks(2)).map(extent).collect()
+    extents.map(check).collect()
+}
+
+/// Gives `None` where a counter is not a number.
+pub fn readable_extents(
+    client: &mut BinaryClient,
+    series: &[Series],
+) -> Result<Vec<Option<Extent>>, Error> {
+    let mut extents = Vec::with_capacity(series.len());
+    for batch in series.chunks(MAX_WINDOW as usize / 2) {
+        let keys: Vec<Keys> = batch.iter().map(Series::keys).collect();
+        let mut pipeline = Pipeline::default();
+        for keys in &keys {
+            pipeline.get(keys.counter());
+            pipeline.get(keys.event(0));
+        }
+        for (keys, replies) in keys.iter().zip(client.run(pipeline)?.chunks(2)) {
+            let counter = match &replies[0] {
+                None => Some(0),
+                Some(reply) => parse_counter(value_of(reply, || keys.counter().into())?),
+            };
+            let zero = (replies[1].as_ref()).map(|reply| value_of(reply, || keys.event(0)));
+            let has_event_zero = zero.transpose()?.is_some();
+            extents.push(counter.map(|counter| Extent {
+                counter,
+                has_event_zero,
+            }));
+        }
+    }
+    Ok(extents)
 }
 
 fn value_of(reply: &Reply, key: impl FnOnce() -> String) -> Result<&[u8], Error> {

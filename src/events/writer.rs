@@ -1,338 +1,168 @@
-//! Stores batches of events: one increment for each series reserves a range of numbers, then one
-//! `add` for each event uses them.
+//! Stores batches of events, and outlasts the server's restarts.
+//!
+//! tallyd numbers and stores a series' events in one command, which can be sent again. Any other
+//! server gets an increment and then the adds.
 
-use std::ops::Range;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
-
 use super::error::Error;
-use super::lifetime::{Expiries, ExpiryPolicy, MAX_ATTEMPTS};
-use crate::client::{BinaryClient, ConnectOptions, Pipeline, Reply};
+use super::outcome::Outcome;
+use super::two_steps::TwoSteps;
+use crate::client::{self, BinaryClient, ConnectOptions, Pipeline, Reply};
 use crate::model::event_key::{Keys, Series};
-use crate::model::parse_counter;
+use crate::model::{EventBatch, Events, Progress, Source};
 use crate::protocol::binary::wire::Status;
 
-/// How long a counter that passed its checks goes without them. This also bounds the set of them.
-const RECHECK_PERIOD: Duration = Duration::from_secs(1);
-/// The most numbers looked at in one step of moving a counter past its old events.
-const MAX_LOOKAHEAD: u64 = 4096;
+/// Between tries to reach a server that has failed: at first, and at most.
+const RESTS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
 
 /// Events to store, each with a tag by which a refusal names it.
 pub struct Batch<T> {
-    json: Vec<u8>,
-    series: HashMap<Series, Vec<Event<T>>>,
-}
-
-struct Event<T> {
-    json: Range<usize>,
-    tag: T,
-}
-
-impl<T> Default for Batch<T> {
-    fn default() -> Self {
-        Batch {
-            json: Vec::new(),
-            series: HashMap::default(),
-        }
-    }
+    events: EventBatch,
+    tags: Vec<(u64, T)>,
 }
 
 impl<T> Batch<T> {
-    pub fn push(&mut self, series: Series, json: &[u8], tag: T) {
-        let start = self.json.len();
-        self.json.extend_from_slice(json);
-        let json = start..self.json.len();
-        self.series
-            .entry(series)
-            .or_default()
-            .push(Event { json, tag });
+    pub fn new(source: Source) -> Batch<T> {
+        Batch {
+            events: EventBatch::new(Some(source)),
+            tags: Vec::new(),
+        }
+    }
+
+    /// Positions start above 0, and rise through all the batches of a source. tallyd passes over an
+    /// event unless its position is above the last that it has stored for that source and series.
+    #[inline]
+    pub fn push(&mut self, series: &Series, json: &[u8], position: u64, tag: T) {
+        self.events.push(series, json, position);
+        self.tags.push((position, tag));
     }
 
     pub fn bytes(&self) -> usize {
-        self.json.len()
+        self.events.bytes()
     }
 }
 
-/// What became of a batch. An event in neither `stored` nor `refused` has an unknown fate.
-pub struct Outcome<T> {
-    pub stored: u64,
-    pub refused: Vec<(T, String)>,
-    pub server_full: bool,
-    /// The most numbers that increments whose answers were lost can have left unused.
-    pub numbers_in_doubt: u64,
-    /// The failure that cut the batch short.
-    pub error: Option<Error>,
-}
-
-impl<T: Copy> Outcome<T> {
-    fn refuse(&mut self, event: &Event<T>, reply: &Reply, key: &str) {
-        self.server_full |= reply.is(Status::OutOfMemory);
-        let cause = format!("cannot write {key}: {}", reply.refusal());
-        self.refused.push((event.tag, cause));
-    }
-}
-
-/// The events of one series that are still to be stored, in input order.
-struct Pending<T> {
-    keys: Keys,
-    events: Vec<Event<T>>,
-    /// The numbers reserved in this round, in rising order.
-    numbers: Vec<u64>,
-    /// Rounds in which the counter gave no numbers.
-    failures: usize,
-    /// How many numbers turned out to hold an event already.
-    taken_numbers: u64,
+/// Told of a server that has failed, before each new try to reach it.
+pub struct Outage<'a> {
+    pub cause: &'a client::Error,
+    /// Zero the first time.
+    pub lasted: Duration,
 }
 
 pub struct Writer {
-    client: BinaryClient,
-    expiry_policy: ExpiryPolicy,
-    /// Counters that lately had the right expiry and handed out only unused numbers.
-    checked_counters: HashSet<String>,
-    checked_since: Instant,
+    options: ConnectOptions,
+    ttl: Option<Duration>,
+    method: Method,
+    is_patient: Box<dyn FnMut(Outage) -> bool + Send>,
+}
+
+enum Method {
+    OneStep(BinaryClient),
+    TwoSteps(TwoSteps),
 }
 
 impl Writer {
     /// With a `ttl`, events expire that long after they are stored.
     pub fn connect(options: &ConnectOptions, ttl: Option<Duration>) -> Result<Writer, Error> {
         Ok(Writer {
-            client: BinaryClient::connect(options)?,
-            expiry_policy: ExpiryPolicy::new(options, ttl)?,
-            checked_counters: HashSet::default(),
-            checked_since: Instant::now(),
+            method: Method::connect(options, ttl)?,
+            options: options.clone(),
+            ttl,
+            is_patient: Box::new(|_| false),
         })
     }
 
-    pub fn store<T: Copy>(&mut self, batch: Batch<T>) -> Outcome<T> {
-        if self.checked_since.elapsed() > RECHECK_PERIOD {
-            self.checked_counters.clear();
-            self.checked_since = Instant::now();
-        }
-        let pending = batch.series.into_iter().map(|(series, events)| Pending {
-            keys: series.keys(),
-            events,
-            numbers: Vec::new(),
-            failures: 0,
-            taken_numbers: 0,
-        });
-        let mut pending: Vec<_> = pending.collect();
-        let mut outcome = Outcome {
-            stored: 0,
-            refused: Vec::new(),
-            server_full: false,
-            numbers_in_doubt: 0,
-            error: None,
-        };
-        while !pending.is_empty() && outcome.error.is_none() {
-            outcome.error = self.round(&mut pending, &batch.json, &mut outcome).err();
-            pending.retain(|series| !series.events.is_empty());
-        }
-        outcome
+    /// When the server fails, it goes on trying for as long as `is_patient` says so.
+    pub fn wait_while(&mut self, is_patient: impl FnMut(Outage) -> bool + Send + 'static) {
+        self.is_patient = Box::new(is_patient);
     }
 
-    /// Events whose numbers turn out to be taken stay pending for another round.
-    fn round<T: Copy>(
+    pub fn store<T: Copy>(&mut self, Batch { events, tags }: Batch<T>) -> Outcome<T> {
+        let mut outcome = Outcome::new();
+        outcome.error = self.store_events(&events, &mut outcome).err();
+        outcome.tagged(|position| tags[tags.partition_point(|tag| tag.0 < position)].1)
+    }
+
+    fn store_events(
         &mut self,
-        pending: &mut [Pending<T>],
-        json: &[u8],
-        outcome: &mut Outcome<T>,
+        batch: &EventBatch,
+        outcome: &mut Outcome<u64>,
     ) -> Result<(), Error> {
-        let expiries = self.expiry_policy.expiries(&mut self.client)?;
-        self.reserve_numbers(pending, expiries, outcome)?;
-        // This comes first, so that a writer that dies leaves none that outlives its counter.
-        self.extend_counters(pending, expiries)?;
-        if let Some(series) = pending.iter().find(|series| series.failures > MAX_ATTEMPTS) {
-            return Err(Error::Contended(series.keys.counter().into()));
-        }
-        self.drop_taken_numbers(pending)?;
-        self.add_events(pending, json, expiries, outcome)
-    }
-
-    fn reserve_numbers<T: Copy>(
-        &mut self,
-        pending: &mut [Pending<T>],
-        expiries: Expiries,
-        outcome: &mut Outcome<T>,
-    ) -> Result<(), Error> {
-        let mut pipeline = Pipeline::default();
-        for series in pending.iter() {
-            pipeline.increment(
-                series.keys.counter(),
-                series.events.len() as u64,
-                expiries.counter,
-            );
-        }
-        for (series, reply) in pending.iter_mut().zip(self.client.run(pipeline)?) {
-            let (key, reply) = (series.keys.counter(), reply.unwrap_or_default());
-            let wanted = series.events.len() as u64;
-            outcome.numbers_in_doubt += reply.resends * wanted;
-            series.numbers.clear();
-            match reply.number() {
-                Some(last) if last >= wanted => series.numbers.extend(last - wanted + 1..=last),
-                Some(_) => {
-                    let cause = |event: Event<T>| (event.tag, format!("{key} wrapped past 2^64"));
-                    outcome.refused.extend(series.events.drain(..).map(cause));
-                }
-                // When two writers create a counter at once, memcached tells one of them this.
-                None if reply.is(Status::NotStored) => series.failures += 1,
-                None => {
-                    for event in series.events.drain(..) {
-                        outcome.refuse(&event, &reply, key);
-                    }
-                }
+        let seconds = (self.ttl).map_or(0, |ttl| ttl.as_secs().try_into().unwrap_or(u32::MAX));
+        self.patiently(|method| match method {
+            Method::OneStep(client) => {
+                *outcome = Outcome::new();
+                append(client, batch, seconds, outcome)
             }
-            if series.numbers.first() == Some(&1) {
-                self.checked_counters.remove(key);
-            }
-        }
-        Ok(())
-    }
-
-    fn extend_counters<T>(
-        &mut self,
-        pending: &mut [Pending<T>],
-        expiries: Expiries,
-    ) -> Result<(), Error> {
-        let expiring = matches!(self.expiry_policy, ExpiryPolicy::For { .. });
-        let numbered = pending.iter().filter(|series| !series.numbers.is_empty());
-        let counters = numbered
-            .map(|series| series.keys.counter())
-            .filter(|&key| expiring || !self.checked_counters.contains(key))
-            .collect();
-        let gone = self
-            .expiry_policy
-            .extend(&mut self.client, counters, expiries)?;
-        let gone: HashSet<String> = gone.into_iter().map(String::from).collect();
-        for series in pending {
-            // No reader would look for numbers from a counter that has since expired.
-            if gone.contains(series.keys.counter()) {
-                series.numbers.clear();
-                series.failures += 1;
-            }
-        }
-        Ok(())
-    }
-
-    /// A counter that was evicted restarts among its old events. `add` alone would keep those
-    /// safe, but the refused events would be numbered after later ones in their batch.
-    fn drop_taken_numbers<T>(&mut self, pending: &mut [Pending<T>]) -> Result<(), Error> {
-        let mut unchecked: Vec<_> = pending
-            .iter_mut()
-            .filter(|series| {
-                !series.numbers.is_empty() && !self.checked_counters.contains(series.keys.counter())
-            })
-            .collect();
-        let mut pipeline = Pipeline::default();
-        for series in &unchecked {
-            for &number in &series.numbers {
-                pipeline.get(series.keys.event(number));
-            }
-        }
-        let mut taken = HashSet::default();
-        self.client.stream(pipeline, |index, reply| {
-            taken.extend(reply.is(Status::Success).then_some(index));
+            Method::TwoSteps(writer) => writer.check_connection(),
         })?;
-        let mut is_free = (0..).map(|index| !taken.contains(&index));
-        for series in &mut unchecked {
-            series.numbers.retain(|_| is_free.next() == Some(true));
-            series.taken_numbers += (series.events.len() - series.numbers.len()) as u64;
-            if series.numbers.len() == series.events.len() {
-                self.checked_counters.insert(series.keys.counter().into());
-            } else if series.numbers.is_empty() {
-                self.skip_old_events(series)?;
-            }
+        match &mut self.method {
+            Method::OneStep(_) => Ok(()),
+            Method::TwoSteps(writer) => writer.store(batch, outcome),
         }
-        Ok(())
     }
 
-    /// Moves a counter past the events just above it, in steps that double. A lone event would
-    /// otherwise need a round for each of them.
-    fn skip_old_events<T>(&mut self, series: &mut Pending<T>) -> Result<(), Error> {
-        let Some((last, cas)) = self.read_counter(series.keys.counter())? else {
-            return Ok(());
-        };
-        let mut ahead = Pipeline::default();
-        for number in (last..=u64::MAX)
-            .skip(1)
-            .take(series.taken_numbers.min(MAX_LOOKAHEAD) as usize)
-        {
-            ahead.get(series.keys.event(number));
-        }
-        let mut taken = 0;
-        self.client.stream(ahead, |index, reply| {
-            taken += u64::from(index as u64 == taken && reply.is(Status::Success));
-        })?;
-        series.taken_numbers += taken;
-        // If another writer has moved the counter, adding to it could pass over free numbers.
-        let mut write = Pipeline::default();
-        write.increment_if_unchanged(series.keys.counter(), taken, cas);
-        self.client.run(write)?;
-        Ok(())
-    }
-
-    fn add_events<T: Copy>(
+    /// Runs `work`, and again on a new connection each time the server fails.
+    fn patiently(
         &mut self,
-        pending: &mut [Pending<T>],
-        json: &[u8],
-        expiries: Expiries,
-        outcome: &mut Outcome<T>,
+        mut work: impl FnMut(&mut Method) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut pipeline = Pipeline::default();
-        for series in pending.iter() {
-            for (&number, event) in series.numbers.iter().zip(&series.events) {
-                pipeline.add(
-                    &series.keys.event(number),
-                    &json[event.json.clone()],
-                    expiries.event,
-                );
-            }
-        }
-        let mut replies = self.client.run_adds(pipeline)?.into_iter();
-        for series in pending {
-            let mut again = Vec::new();
-            let mut unused: Option<(u64, u64)> = None;
-            let sent = series.events.drain(..series.numbers.len());
-            for ((event, &number), reply) in sent.zip(&series.numbers).zip(&mut replies) {
-                match reply {
-                    None => outcome.stored += 1,
-                    Some(reply) if reply.is(Status::Exists) || reply.is(Status::NotStored) => {
-                        self.checked_counters.remove(series.keys.counter());
-                        again.push(event);
-                    }
-                    Some(reply) => {
-                        outcome.refuse(&event, &reply, &series.keys.event(number));
-                        let adjoining = unused.filter(|&(_, last)| last + 1 == number);
-                        unused = Some((adjoining.map_or(number, |(first, _)| first), number));
-                    }
-                }
-            }
-            series.events.splice(..0, again);
-            if let Some((first, last)) = unused {
-                self.return_numbers(series.keys.counter(), first, last)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Keeps refused events out of the count, if no later number has been handed out.
-    fn return_numbers(&mut self, counter: &str, first: u64, last: u64) -> Result<(), Error> {
-        if let Some((number, cas)) = self.read_counter(counter)?
-            && number == last
+        let (mut tried, mut began, mut rest) = (work(&mut self.method), None, RESTS[0]);
+        while let Err(Error::Client(cause)) = &tried
+            && cause.fault.is_server_failure()
         {
-            let mut write = Pipeline::default();
-            write.decrement_if_unchanged(counter, last - first + 1, cas);
-            self.client.run(write)?;
+            let lasted = began.map_or(Duration::ZERO, |began: Instant| began.elapsed());
+            began.get_or_insert_with(Instant::now);
+            if !(self.is_patient)(Outage { cause, lasted }) {
+                break;
+            }
+            thread::sleep(rest);
+            rest = RESTS[1].min(2 * rest);
+            tried = Method::connect(&self.options, self.ttl).and_then(|method| {
+                self.method = method;
+                work(&mut self.method)
+            });
         }
-        Ok(())
+        tried
     }
+}
 
-    /// A counter's number and CAS, if it has both.
-    fn read_counter(&mut self, counter: &str) -> Result<Option<(u64, u64)>, Error> {
-        let mut read = Pipeline::default();
-        read.get(counter);
-        let reply = self.client.run(read)?.pop().flatten();
-        let reply = reply.filter(|reply| reply.cas != 0);
-        Ok(reply.and_then(|reply| Some((parse_counter(&reply.value)?, reply.cas))))
+impl Method {
+    fn connect(options: &ConnectOptions, ttl: Option<Duration>) -> Result<Method, Error> {
+        let mut client = BinaryClient::connect(options)?;
+        Ok(match client.can_append()? {
+            true => Method::OneStep(client),
+            false => Method::TwoSteps(TwoSteps::new(client, options, ttl)?),
+        })
     }
+}
+
+fn append(
+    client: &mut BinaryClient,
+    batch: &EventBatch,
+    seconds: u32,
+    outcome: &mut Outcome<u64>,
+) -> Result<(), Error> {
+    let round = |commands: &[(&Keys, Events)]| {
+        let mut pipeline = Pipeline::default();
+        for (keys, events) in commands {
+            pipeline.append_events(&keys.next(), *events, seconds, batch.source);
+        }
+        let progress = |reply: Reply| match reply.number() {
+            Some(count @ 1..) => Progress::Stored(count as usize),
+            _ if reply.is(Status::TooLarge) => Progress::FirstRefused(reply),
+            _ => Progress::AllRefused(reply),
+        };
+        Ok(client
+            .run_resendable(pipeline)?
+            .into_iter()
+            .map(progress)
+            .collect())
+    };
+    batch.store(round, |keys, events, refusal| match refusal {
+        None => outcome.stored += events.count() as u64,
+        Some(reply) => outcome.refuse(events.map(|(position, _)| position), &reply, &keys.next()),
+    })
 }

@@ -24,6 +24,11 @@ impl Ttl {
         }
     }
 
+    /// Names that moment, which must be after 1980.
+    pub fn until(expiry: Expiry) -> Ttl {
+        Ttl(expiry.unix_time().map_or(0, i64::from))
+    }
+
     /// Whether it reads as a date in the 1970s, and so was surely meant as a duration.
     #[inline]
     pub fn is_overlong_duration(self) -> bool {

@@ -1,8 +1,11 @@
 //! Buckets: their names and limits.
 
 pub const DEFAULT_BUCKET: &str = "default";
+/// The keyspace that holds how far each source of events has got. No bucket can have its name.
+pub const SOURCES: &str = ".sources";
 pub const MAX_BUCKETS: usize = 1000;
 pub const MAX_INDEXES: usize = 64;
+pub const MAX_VIEWS: usize = 16;
 /// As in Couchbase.
 const MAX_NAME_LEN: usize = 100;
 

@@ -1,7 +1,8 @@
 //! The changes that stored state can go through. A command works one out, the log records it, and
 //! the engine applies it, whether that is now or during recovery.
 
-use super::{Attributes, Expiry, ItemView};
+use super::totals::Since;
+use super::{Attributes, Expiry, ItemView, Retention};
 
 /// A change to one keyspace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,9 @@ pub enum Mutation<'a> {
 pub enum ItemChange<'a> {
     /// The whole item as it now is.
     Put(ItemView<'a>),
+    /// A put that found no item. Expiry writes no record, so this is how a start learns that an
+    /// earlier one had lapsed and was not overwritten. It is logged only where a view needs that.
+    Create(ItemView<'a>),
     /// New attributes, and more bytes at one end of the value, for the item with the CAS `base`.
     /// The flags stay as they are.
     Amend {
@@ -43,6 +47,7 @@ pub enum KeyspaceChange<'a> {
     Drop,
     /// The most bytes of keys and values that it may hold.
     Quota(Option<u64>),
+    Retention(Retention),
     /// Its cold files hold all that it had before this segment of the log. It changes nothing, but
     /// lets a start notice that those files are gone.
     Stored {
@@ -62,6 +67,22 @@ pub enum KeyspaceChange<'a> {
     DropIndex {
         name: &'a str,
     },
+    /// Saying so again changes only `since`.
+    DefineView {
+        /// Never used for another view or index of the keyspace.
+        id: u64,
+        name: &'a str,
+        definition: &'a str,
+        since: Since,
+    },
+    DropView {
+        id: u64,
+    },
+    /// Adds [`Groups`](super::totals::Groups) from elsewhere to those that a view has kept.
+    Keep {
+        id: u64,
+        groups: &'a [u8],
+    },
 }
 
 /// Why an item went although no command removed it.
@@ -76,6 +97,7 @@ impl<'a> ItemChange<'a> {
     pub fn key(&self) -> &'a [u8] {
         match *self {
             ItemChange::Put(ItemView { key, .. })
+            | ItemChange::Create(ItemView { key, .. })
             | ItemChange::Amend { key, .. }
             | ItemChange::Delete { key } => key,
         }

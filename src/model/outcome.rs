@@ -59,6 +59,9 @@ pub struct Changed {
 pub struct Stored {
     pub change: Changed,
     pub value_len: usize,
+    /// The number that an add to a series' `next` was given.
+    #[serde(skip)]
+    pub number: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -151,6 +154,27 @@ pub enum Refusal {
     TooFewNodes,
     #[error("the cluster uses commands that this release of tallyd does not have")]
     TooOld,
+    #[error("the hour in the key is older than the bucket's retention")]
+    PastRetention,
+    #[error("a retention cannot be set while flushing is disabled (-F)")]
+    RetentionDisabled,
+    #[error(
+        "an event's type can take at most {} bytes",
+        super::event_key::MAX_TYPE_LEN
+    )]
+    LongType,
+    #[error("a view or a bucket has that name already")]
+    ViewExists,
+    #[error("view not found")]
+    NoSuchView,
+    #[error("a bucket can have at most {} views", super::keyspace::MAX_VIEWS)]
+    TooManyViews,
+    #[error("those are not kept rows, or the view keeps none")]
+    NotKeptRows,
+    #[error("the counter has no numbers left")]
+    NumbersUsedUp,
+    #[error("too many events are waiting for other nodes; try again later")]
+    Backlogged,
 }
 
 /// Why a cluster cannot serve.

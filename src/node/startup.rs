@@ -72,7 +72,6 @@ fn open_as_member(
         journal: journal.into(),
         host: runtime.host.clone(),
         runtime: runtime.host.runtime.clone(),
-        compile: query::compile_index,
         start_job: QueryThreads::for_jobs()?,
     };
     let cluster = Some(Member::open(cluster, identity, machinery)?);
@@ -81,7 +80,7 @@ fn open_as_member(
 
 fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {
     let start = Instant::now();
-    let engine = Engine::recover(config, clock, storage, query::compile_index)?;
+    let engine = Engine::recover(config, clock, storage, query::compile_definition)?;
     let items = HumanCount(engine.usage().items as u64);
     tracing::info!("recovered {items} items in {:.1?}", start.elapsed());
     Ok(engine)

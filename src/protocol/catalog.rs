@@ -4,17 +4,18 @@
 //! is unset. An older release then reads all that does not use them, and refuses the rest by name.
 
 use std::fmt;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Handle;
+use crate::cluster::{Handle, ViewInfo};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "catalog", rename_all = "snake_case", expecting = "an object")]
 pub enum CatalogEntry {
     Bucket(BucketEntry),
     Index(IndexEntry),
+    View(IndexEntry),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,12 +25,19 @@ pub struct BucketEntry {
     /// In bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quota: Option<NonZeroU64>,
+    /// In seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<NonZeroU32>,
 }
 
 impl CatalogEntry {
     /// A bucket with no settings.
     pub fn plain_bucket(name: String) -> CatalogEntry {
-        CatalogEntry::Bucket(BucketEntry { name, quota: None })
+        CatalogEntry::Bucket(BucketEntry {
+            name,
+            quota: None,
+            retention: None,
+        })
     }
 }
 
@@ -37,7 +45,7 @@ impl CatalogEntry {
 #[serde(deny_unknown_fields)]
 pub struct IndexEntry {
     pub bucket: String,
-    /// The `CREATE INDEX` statement that made it.
+    /// The statement that made the index or the view.
     pub definition: String,
 }
 
@@ -54,12 +62,20 @@ pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
     let mut entries = vec![CatalogEntry::Bucket(BucketEntry {
         name: name.clone(),
         quota: handle.quota().and_then(NonZeroU64::new),
+        retention: handle.retention().period,
     })];
     for index in handle.indexes().iter().filter(|index| index.is_ready) {
         entries.push(CatalogEntry::Index(IndexEntry {
             bucket: name.clone(),
             definition: index.definition.to_string(),
         }));
+    }
+    // One that is being built again after a failover has kept rows all the same.
+    for ViewInfo {
+        bucket, definition, ..
+    } in handle.views()
+    {
+        entries.push(CatalogEntry::View(IndexEntry { bucket, definition }));
     }
     entries
 }

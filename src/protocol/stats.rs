@@ -3,6 +3,7 @@
 //! There are no slabs, so every item in memory is reported as being in class 1.
 
 use std::fmt::Display;
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -142,8 +143,14 @@ fn buckets(handle: &Handle, report: &mut Report) -> Attempt<()> {
             ("memory_bytes", bucket.memory_bytes),
             ("disk_bytes", bucket.disk_bytes),
         ];
-        let quota = bucket.quota_bytes.map(|bytes| ("quota_bytes", bytes));
-        for (name, value) in figures.into_iter().chain(quota) {
+        let seconds = |time: Option<NonZeroU32>| time.map(|time| time.get().into());
+        let settings = [
+            ("quota_bytes", bucket.quota_bytes),
+            ("retention_seconds", seconds(bucket.retention_seconds)),
+            ("retention_horizon", seconds(bucket.retention_horizon)),
+        ];
+        let settings = (settings.into_iter()).filter_map(|(name, value)| Some((name, value?)));
+        for (name, value) in figures.into_iter().chain(settings) {
             report.add(format_args!("{}:{name}", bucket.name), value);
         }
     }

@@ -1,9 +1,12 @@
 //! What the buckets and the disk hold, as `stats`, the metrics and the HTTP routes report it.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Database;
 use crate::engine::Usage;
+use crate::model::Retention;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BucketUsage {
@@ -13,6 +16,9 @@ pub struct BucketUsage {
     /// The length of the keys and values, which is what the quota limits.
     pub data_bytes: u64,
     pub quota_bytes: Option<u64>,
+    pub retention_seconds: Option<NonZeroU32>,
+    /// The Unix time before which it has no events, once a retention has removed any hour.
+    pub retention_horizon: Option<NonZeroU32>,
     pub memory_bytes: u64,
     /// The size of its cold files. The log is shared, and counts for no bucket.
     pub disk_bytes: u64,
@@ -26,8 +32,17 @@ impl BucketUsage {
             items_in_memory: usage.items_in_memory as u64,
             data_bytes: usage.data_bytes as u64,
             quota_bytes: usage.quota,
+            retention_seconds: usage.retention.period,
+            retention_horizon: NonZeroU32::new(usage.retention.horizon),
             memory_bytes: usage.memory() as u64,
             disk_bytes: usage.cold_bytes,
+        }
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention {
+            period: self.retention_seconds,
+            horizon: self.retention_horizon.map_or(0, NonZeroU32::get),
         }
     }
 

@@ -4,7 +4,9 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::budget::table_entry;
-use super::{Account, Result, Value};
+use super::value::total_weight;
+use super::{Account, Result, Value, cells};
+use crate::model::totals::Sums;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Aggregate {
@@ -18,6 +20,8 @@ pub enum Aggregate {
     Median,
     Variance(Spread),
     Deviation(Spread),
+    /// Of this many parts in [`cells::WHOLE`].
+    Percentile(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +53,7 @@ impl Aggregate {
         })
     }
 
-    fn takes(self, value: &Value) -> bool {
+    pub fn takes(self, value: &Value) -> bool {
         match self {
             Aggregate::Count | Aggregate::Min | Aggregate::Max => !value.is_unknown(),
             Aggregate::Array => !matches!(value, Value::Missing | Value::Binary(_)),
@@ -62,9 +66,9 @@ impl Aggregate {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Accumulator {
     count: usize,
-    /// Integers are summed apart, so that the order of the rows cannot make a sum inexact.
     integers: i128,
-    fractions: f64,
+    /// A sum's other numbers, or a percentile's. The order of the rows makes no difference to them.
+    cells: Sums,
     extreme: Option<Value>,
     kept: Vec<Value>,
     seen: Option<Box<HashSet<Value>>>,
@@ -88,8 +92,11 @@ impl Accumulator {
             (Aggregate::Count | Aggregate::CountNumbers, _) => {}
             (Aggregate::Sum | Aggregate::Average, number) => match number.as_integer() {
                 Some(integer) => self.integers += integer,
-                None => self.fractions += number.as_f64().unwrap_or(0.0),
+                None => self.add_to_cell(cells::summand(number.as_f64().unwrap_or(0.0)), memory)?,
             },
+            (Aggregate::Percentile(_), number) => {
+                self.add_to_cell((cells::bin(number.as_f64().unwrap_or(0.0)), 1), memory)?
+            }
             (Aggregate::Min | Aggregate::Max, value) => {
                 memory.budget().work_on(value.weight())?;
                 let stays = |old: &Value| {
@@ -129,8 +136,49 @@ impl Accumulator {
         }
         self.count = count;
         self.integers += other.integers;
-        self.fractions += other.fractions;
-        Ok(())
+        (other.cells.all().iter()).try_for_each(|&part| self.add_to_cell(part, memory))
+    }
+
+    /// As a view has stored it.
+    pub fn of_totals(
+        count: usize,
+        integers: i128,
+        cells: Sums,
+        extreme: Option<Value>,
+    ) -> Accumulator {
+        Accumulator {
+            count,
+            integers,
+            cells,
+            extreme,
+            ..Accumulator::default()
+        }
+    }
+
+    #[inline]
+    fn add_to_cell(&mut self, (cell, amount): (u32, i128), memory: &mut Account) -> Result<()> {
+        let before = self.cells.footprint();
+        self.cells.add(cell, amount);
+        memory.charge(self.cells.footprint() - before)
+    }
+
+    /// About the memory that it takes.
+    pub fn weight(&self) -> usize {
+        let Accumulator {
+            count: _,
+            integers: _,
+            cells,
+            extreme,
+            kept,
+            seen,
+        } = self;
+        let seen = seen.iter().flat_map(|seen| seen.iter());
+        size_of::<Accumulator>()
+            + cells.footprint()
+            + total_weight(extreme.iter().chain(kept))
+            + seen
+                .map(|it| it.weight() + size_of::<Value>())
+                .sum::<usize>()
     }
 
     fn is_new(&mut self, value: &Value, memory: &mut Account) -> Result<bool> {
@@ -162,6 +210,7 @@ impl Accumulator {
                 let exact = |a, b| ((a + b) % 2 == 0).then_some((a + b) / 2);
                 low.arithmetic(high, exact, f64::midpoint)
             }
+            Aggregate::Percentile(share) => cells::percentile(self.cells.all(), share).into(),
             Aggregate::Variance(spread) => self.variance(spread).into(),
             Aggregate::Deviation(spread) => self.variance(spread).map(f64::sqrt).into(),
         })
@@ -169,9 +218,11 @@ impl Accumulator {
 
     /// Exact if only integers were added and they divide evenly.
     fn sum_divided_by(&self, divisor: usize) -> Value {
-        match self.fractions == 0.0 && self.integers % divisor as i128 == 0 {
+        match self.cells.is_empty() && self.integers % divisor as i128 == 0 {
             true => (self.integers / divisor as i128).into(),
-            false => ((self.integers as f64 + self.fractions) / divisor as f64).into(),
+            false => {
+                ((self.integers as f64 + cells::sum(self.cells.all())) / divisor as f64).into()
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! One statement's limits on time and memory.
+//! One statement's limits on time, memory and disk.
 //!
 //! Whatever a statement can make large is charged here before it is allocated: its request, its
 //! tree and plan, the documents that it parses, the values that it builds and keeps, and its reply.
@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::error::{Code, Error, Result};
-use crate::engine::{Exhausted, Grant, Reserve};
+use crate::engine::{Exhausted, Grant, Reserve, Scratch, ScratchError, ScratchFile};
 
 /// How much work is done between two looks at the clock. A row or an operator is one unit.
 const WORK_PER_CHECK: usize = 1024;
@@ -26,6 +26,9 @@ const COLLECTED_EVERY: usize = 2 << 20;
 const SURPLUS_KEPT_FOR: Duration = Duration::from_millis(100);
 /// Sorting this many items takes a few milliseconds.
 const SORTED_AT_ONCE: usize = 1 << 14;
+/// What a sort or a grouping may hold however full the reserve is. The statement is then still a
+/// small one, which has a part of the reserve kept for it.
+const LEAST_WORKING_MEMORY: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct Budget {
@@ -41,6 +44,8 @@ pub struct Budget {
 #[derive(Debug)]
 struct Supply {
     grant: Grant,
+    /// `None` if there is no disk to spill to.
+    scratch: Option<Arc<Scratch>>,
     last_growth: Instant,
     granted_when_collected: usize,
     /// The longest document or request body that the statement has met.
@@ -64,6 +69,7 @@ impl Budget {
         budget.large_input = reserve.limit() / 16;
         budget.supply = Some(RefCell::new(Supply {
             grant: reserve.empty_grant(),
+            scratch: None,
             last_growth: Instant::now(),
             granted_when_collected: 0,
             largest_input: 0,
@@ -97,6 +103,41 @@ impl Budget {
             supply.cancelled = cancelled;
             self.work_left.set(0);
         }
+    }
+
+    pub fn spill_to(&self, scratch: Option<&Arc<Scratch>>) {
+        if let Some(supply) = &self.supply {
+            supply.borrow_mut().scratch = scratch.cloned();
+        }
+    }
+
+    pub fn can_spill(&self) -> bool {
+        (self.supply.as_ref()).is_some_and(|supply| supply.borrow().scratch.is_some())
+    }
+
+    /// Whether a sort or a grouping that holds this many bytes should now move them to the disk.
+    #[inline]
+    pub fn should_spill(&self, held: usize) -> bool {
+        held > LEAST_WORKING_MEMORY && self.can_spill() && held > self.working_memory()
+    }
+
+    /// What one sort or grouping may hold: a quarter of the reserve, and less as others fill it, so
+    /// that together they stop at five eighths and leave room for what cannot spill.
+    pub fn working_memory(&self) -> usize {
+        self.supply.as_ref().map_or(usize::MAX, |supply| {
+            let supply = supply.borrow();
+            let reserve = supply.grant.reserve();
+            let unused = self.granted.get() - self.charged.get();
+            let in_use = reserve.taken().saturating_sub(unused);
+            let free = (reserve.limit() / 8 * 5).saturating_sub(in_use);
+            free.min(reserve.limit() / 4).max(LEAST_WORKING_MEMORY)
+        })
+    }
+
+    /// Only if it [can spill](Budget::can_spill).
+    pub fn scratch_file(&self) -> Result<ScratchFile> {
+        let scratch = (self.supply.as_ref()).and_then(|supply| supply.borrow().scratch.clone());
+        Ok(scratch.expect("it can spill").create()?)
     }
 
     /// Until the time limit.
@@ -273,6 +314,18 @@ impl From<Exhausted> for Error {
     fn from(exhausted: Exhausted) -> Error {
         let message = format!("Request has exceeded memory quota: {exhausted}");
         Error::new(Code::MemoryLimit, message)
+    }
+}
+
+impl From<ScratchError> for Error {
+    fn from(error: ScratchError) -> Error {
+        match error {
+            ScratchError::Full(_) => {
+                let message = format!("Request has exceeded memory and disk quota: {error}");
+                Error::new(Code::MemoryLimit, message)
+            }
+            ScratchError::Failed(_) => Error::new(Code::Internal, error.to_string()),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::model::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Nodes send each other its place in the list, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(u16)]
 pub enum Code {
@@ -26,6 +27,10 @@ pub enum Code {
     WriteFailed = 12009,
     NoSuchIndex = 12016,
     NoSuchScope = 12021,
+    ChangedTwice = 5320,
+    InsertedTwice = 5330,
+    NoSuchPrepared = 4040,
+    PreparedName = 4060,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -110,7 +115,8 @@ impl Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
         let code = match refusal {
-            Refusal::IndexExists => Code::IndexExists,
+            Refusal::IndexExists | Refusal::ViewExists => Code::IndexExists,
+            Refusal::NoSuchView => Code::NoSuchKeyspace,
             Refusal::NoSuchIndex => Code::NoSuchIndex,
             _ => Code::Internal,
         };

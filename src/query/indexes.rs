@@ -1,6 +1,4 @@
-//! The statements about indexes, and rebuilding them after a restart.
-
-use std::sync::Arc;
+//! The statements about indexes.
 
 use super::execute::IndexExtractor;
 use super::plan::IndexPlan;
@@ -8,11 +6,10 @@ use super::source::{Bucket, Source};
 use super::syntax::ast::CreateIndex;
 use super::value::Text;
 use super::{Budget, Code, Error, Result};
-use crate::engine::{Engine, Extractor};
 use crate::model::Refusal;
 
 const MAX_NAME_LEN: usize = 128;
-const MAX_DEFINITION_LEN: usize = 4096;
+pub(super) const MAX_DEFINITION_LEN: usize = 4096;
 
 pub(super) fn create(
     source: &Source,
@@ -64,10 +61,4 @@ fn not_found(name: &str) -> Error {
         Code::NoSuchIndex,
         format!("Index Not Found: index {name} not found"),
     )
-}
-
-/// For the indexes that a start finds.
-pub fn compile_index(engine: &Arc<Engine>, definition: &str) -> Result<Box<dyn Extractor>, String> {
-    let plan = IndexPlan::new(&Source::new(engine), definition).map_err(|error| error.message)?;
-    Ok(Box::new(IndexExtractor(plan)))
 }

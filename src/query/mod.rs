@@ -5,26 +5,34 @@
 
 mod aggregate;
 mod budget;
-
+mod cells;
+mod columns;
+mod compile;
 mod error;
 mod execute;
 pub mod functions;
 mod indexes;
+mod names;
 mod op;
 mod plan;
+mod prepared;
 mod request;
 mod run;
 mod source;
 mod syntax;
 mod system;
 pub mod value;
+mod views;
 
 pub use budget::{Account, Budget, table_entry};
+pub use columns::{Column, Columns};
+pub use compile::compile_definition;
 pub use error::{Code, Error, Position, Result};
-pub use execute::run_job;
-pub use indexes::compile_index;
+pub use execute::{Matcher, run_job};
+pub use names::Names;
+pub use plan::Condition;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};
-pub use run::{Outcome, STACK_SIZE, run};
+pub use run::{Outcome, STACK_SIZE, run, run_with_columns};
 pub use source::Source;
-pub use syntax::IndexDefinition;
+pub use syntax::{IndexDefinition, ViewDefinition};
 pub use value::Value;

@@ -53,6 +53,8 @@ pub enum Op {
     Object,
     /// The members of those operands that are objects.
     Merge,
+    /// `.[name]i`.
+    MemberNamedIgnoringCase,
 }
 
 impl Op {
@@ -103,11 +105,9 @@ impl Op {
             }
             _ if operands.iter().any(Value::is_missing) => Missing,
 
-            (Op::MemberIgnoringCase(name), [object]) => {
-                let mut members = object.as_object().into_iter().flat_map(|o| o.iter());
-                let name = name.to_lowercase();
-                let found = members.find(|(member, _)| member.to_lowercase() == name);
-                found.map_or(Missing, |(_, value)| value.clone())
+            (Op::MemberIgnoringCase(name), [object])
+            | (Op::MemberNamedIgnoringCase, [object, Value::Text(name)]) => {
+                member_ignoring_case(object, name).map_or(Missing, |(_, value)| value.clone())
             }
             (Op::MemberNamed | Op::Element, [object, Value::Text(name)]) => object.member(name),
             (Op::Element, [array, Value::Int(index)]) => {
@@ -228,4 +228,9 @@ pub fn descendants(value: &Value) -> impl Iterator<Item = (Value, &Value)> {
             return Some((place, child));
         }
     })
+}
+
+pub fn member_ignoring_case<'v>(object: &'v Value, name: &str) -> Option<&'v (Text, Value)> {
+    let name = name.to_lowercase();
+    (object.as_object()?.iter()).find(|(member, _)| member.to_lowercase() == name)
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::Value;
+use super::{Names, Value};
 
 /// As Couchbase's clients have it.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(75);
 
+#[derive(Clone)]
 pub struct QueryRequest {
     pub statement: String,
     /// By name, without the `$`.
@@ -20,8 +21,10 @@ pub struct QueryRequest {
     pub preserves_expiry: bool,
     /// What it writes is synced before it is answered, whatever `--fsync` says.
     pub is_durable: bool,
-    /// PREPARE runs its statement. It is refused otherwise, as no plan is kept for later.
+    /// PREPARE runs its statement too, in place of returning its name.
     pub runs_prepared: bool,
+    /// The statements that this user has named.
+    pub names: Names,
     /// The bucket that `_default` stands for.
     pub context_bucket: Option<String>,
     pub timeout: Duration,
@@ -39,6 +42,7 @@ impl QueryRequest {
             preserves_expiry: false,
             is_durable: false,
             runs_prepared: false,
+            names: Names::default(),
             context_bucket: None,
             timeout: DEFAULT_TIMEOUT,
             cancelled: Arc::default(),

@@ -3,9 +3,12 @@
 use super::execute::{Flow, Machine, Sink};
 use super::functions::Moment;
 use super::plan::explain::{Explainer, operator, sequence};
-use super::plan::{Binder, Change, Insert, Query};
+use super::plan::{Binder, Change, Insert, Merge, Query};
+use super::prepared::{self, Resolved};
 use super::syntax::ast::Statement;
-use super::{Budget, Code, Error, QueryRequest, Result, Source, Value, indexes, syntax};
+use super::{
+    Budget, Code, Columns, Error, QueryRequest, Result, Source, Value, indexes, syntax, views,
+};
 
 /// A thread that runs statements needs this much stack for the deepest that is allowed.
 pub const STACK_SIZE: usize = 64 << 20;
@@ -24,8 +27,10 @@ enum Plan {
     Query(Query),
     Insert(Insert),
     Change(Box<Change>),
-    /// About the indexes of this bucket.
+    Merge(Box<Merge>),
+    /// About the indexes or the views of this bucket.
     Indexes(usize),
+    DropView,
 }
 
 /// Blocks until the statement is done, passing its results to `deliver` as they come. Nothing is
@@ -36,21 +41,69 @@ pub fn run(
     budget: &Budget,
     deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
 ) -> Outcome {
+    run_with_columns(source, request, budget, &mut drop, deliver)
+}
+
+/// As [`run`]. Once the statement is planned, and so before any row, `announce` is told its columns.
+pub fn run_with_columns(
+    source: &Source,
+    request: &QueryRequest,
+    budget: &Budget,
+    announce: &mut dyn FnMut(Columns),
+    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+) -> Outcome {
     budget.start_clock(request.timeout, request.cancelled.clone());
-    let ran = parse(source, request, budget).and_then(|statement| {
+    budget.spill_to(source.scratch());
+    let check = |start| check(source, request, start, budget);
+    let result = match prepared::resolve(source, request, budget, check) {
+        Ok(Resolved::Run(request)) => {
+            return run_statement(source, &request, budget, announce, deliver);
+        }
+        Ok(Resolved::Answer(row)) => {
+            announce(Columns::default());
+            deliver(vec![row])
+        }
+        Err(error) => Err(error),
+    };
+    Outcome {
+        mutations: 0,
+        result,
+    }
+}
+
+/// Finds what is wrong with the statement at `start`, whatever its parameters will be.
+fn check(source: &Source, request: &QueryRequest, start: usize, budget: &Budget) -> Result<()> {
+    let statement = parse(source, request, start, budget)?;
+    if statement.has_open_target() {
+        return Ok(());
+    }
+    let mut binder = Binder::new(source, request, budget);
+    binder.leave_parameters_open();
+    plan(&mut binder, &statement).map(drop)
+}
+
+fn run_statement(
+    source: &Source,
+    request: &QueryRequest,
+    budget: &Budget,
+    announce: &mut dyn FnMut(Columns),
+    deliver: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+) -> Outcome {
+    let ran = parse(source, request, 0, budget).and_then(|statement| {
         let mut binder = Binder::new(source, request, budget);
         let plan = plan(&mut binder, &statement)?;
+        announce(Columns::of(source, &statement));
+        let moment = Moment {
+            started: source.now(),
+            budget,
+        };
         if let Statement::Explain(_) = statement {
-            let explained = explain(&plan, &binder, &request.statement, budget)?;
+            let explained = explain(&plan, &binder, &request.statement, moment)?;
             return Ok(Outcome {
                 mutations: 0,
                 result: deliver(vec![explained]),
             });
         }
-        let moment = Moment {
-            started: source.now(),
-            budget,
-        };
         let mut machine = Machine::new(&binder.layout, binder.buckets, moment);
         let result = in_batches(
             &mut machine,
@@ -70,12 +123,13 @@ pub fn run(
 }
 
 /// Also refuses a statement that the request does not allow.
-fn parse(source: &Source, request: &QueryRequest, budget: &Budget) -> Result<Statement> {
-    let statement = syntax::parse(&request.statement, budget)?;
-    if !request.runs_prepared && syntax::is_prepare(&request.statement) {
-        let message = "PREPARE needs auto_execute, as no plan is kept; send the statement itself";
-        return Err(Error::new(Code::BadRequest, message));
-    }
+fn parse(
+    source: &Source,
+    request: &QueryRequest,
+    start: usize,
+    budget: &Budget,
+) -> Result<Statement> {
+    let statement = syntax::parse_from(&request.statement, start, budget)?;
     if request.read_only && !matches!(statement, Statement::Select(_) | Statement::Explain(_)) {
         let message = "The request is read-only, so it cannot run this statement; use POST";
         return Err(Error::new(Code::ReadOnly, message));
@@ -128,10 +182,13 @@ fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
         }
         Statement::Insert(insert) => Plan::Insert(binder.insert(insert)?),
         Statement::Change(change) => Plan::Change(binder.change(change)?.into()),
+        Statement::Merge(merge) => Plan::Merge(binder.merge(merge)?.into()),
         Statement::CreateIndex(create) => Plan::Indexes(binder.bucket(&create.on)?),
         Statement::DropIndex { on, .. } | Statement::BuildIndexes { on, .. } => {
             Plan::Indexes(binder.bucket(on)?)
         }
+        Statement::CreateView(create) => Plan::Indexes(binder.view_bucket(create)?),
+        Statement::DropView { .. } => Plan::DropView,
         Statement::Explain(statement) => plan(binder, statement)?,
     })
 }
@@ -143,16 +200,24 @@ fn execute<'p>(
     request: &QueryRequest,
     sink: Sink<'_, 'p>,
 ) -> Result<()> {
-    let bucket = match plan {
-        Plan::Query(query) => return machine.query(query, sink).map(drop),
-        Plan::Insert(insert) => return machine.insert(insert, sink),
-        Plan::Change(change) => return machine.change(change, sink),
-        Plan::Indexes(bucket) => &mut machine.buckets[*bucket],
+    let bucket = match (plan, statement) {
+        (Plan::Query(query), _) => return machine.query(query, sink).map(drop),
+        (Plan::Insert(insert), _) => return machine.insert(insert, sink),
+        (Plan::Change(change), _) => return machine.change(change, sink),
+        (Plan::Merge(merge), _) => return machine.merge(merge, sink),
+        (Plan::DropView, Statement::DropView { name, if_exists }) => {
+            return views::remove(source, name, *if_exists);
+        }
+        (Plan::DropView, _) => unreachable!("it is that statement's plan"),
+        (Plan::Indexes(bucket), _) => &mut machine.buckets[*bucket],
     };
     bucket.depend_on_everything();
     match statement {
         Statement::CreateIndex(create) => {
             indexes::create(source, bucket, create, &request.statement, machine.budget)
+        }
+        Statement::CreateView(create) => {
+            views::create(source, bucket, create, &request.statement, machine.budget)
         }
         Statement::DropIndex {
             name, if_exists, ..
@@ -162,8 +227,17 @@ fn execute<'p>(
     }
 }
 
-fn explain(plan: &Plan, binder: &Binder, text: &str, budget: &Budget) -> Result<Value> {
-    let (layout, explainer) = (&binder.layout, Explainer::new(&binder.buckets));
+fn explain(plan: &Plan, binder: &Binder, text: &str, moment: Moment) -> Result<Value> {
+    let (layout, budget) = (&binder.layout, moment.budget);
+    let find_ranges = |scan: &_| {
+        let (mut machine, mut memory) =
+            (Machine::new(layout, Vec::new(), moment), budget.account());
+        let ranges = machine.event_ranges(scan, &mut memory).ok();
+        // They are copied into the plan.
+        memory.keep();
+        ranges
+    };
+    let explainer = Explainer::new(&binder.buckets, &find_ranges);
     let steps = layout.slots + layout.documents.len() + layout.subqueries + layout.sort_keys;
     // The text is escaped and copied on its way through JSON.
     budget.charge(steps * EXPLAINED_STEP + 8 * text.len())?;
@@ -171,7 +245,8 @@ fn explain(plan: &Plan, binder: &Binder, text: &str, budget: &Budget) -> Result<
         Plan::Query(query) => explainer.query(query),
         Plan::Insert(insert) => explainer.insert(insert),
         Plan::Change(change) => explainer.change(change),
-        Plan::Indexes(_) => sequence(vec![operator("ChangeIndexes")]),
+        Plan::Merge(merge) => explainer.merge(merge),
+        Plan::Indexes(_) | Plan::DropView => sequence(vec![operator("ChangeIndexes")]),
     };
     let json = serde_json::json!({ "plan": plan, "text": text }).to_string();
     Value::from_json(json.as_bytes())

@@ -8,14 +8,16 @@ use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::error::{Error, Result};
+use super::error::Result;
 pub use crate::cluster::command::encode;
-use crate::cluster::{self, Database, Gathering, Handle};
-pub use crate::cluster::{IndexInfo, IndexSize, Job, Piece, Records, Write};
-use crate::engine::{self, Engine};
-pub use crate::engine::{Extractor, Index, MAX_PREFETCH};
+use crate::cluster::{self, Database, Gathering, Handle, Written};
+pub use crate::cluster::{IndexInfo, IndexSize, Job, Piece, Records, ViewInfo, Write};
+use crate::engine;
+pub use crate::engine::{Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, Summarizer};
+use crate::model::json::Outline;
+use crate::model::totals::{Groups, Rows};
 use crate::model::{Attributes, Key, Refusal, Selection};
 use crate::storage::memory::{Item, ItemHint};
 
@@ -40,19 +42,21 @@ pub struct Scan {
     bytes: Vec<u8>,
     copied: Vec<Copied>,
     upcoming: Vec<ItemHint>,
+    /// Whether each piece is given from its last document to its first.
+    pub is_backwards: bool,
 }
 
 struct Copied {
     key: Range<usize>,
-    /// Where the value ends, unless it was left out.
+    /// Where the padding after the value ends, unless it was left out.
     end: Option<usize>,
     attributes: Attributes,
 }
 
 pub struct Scanned<'a> {
     pub key: &'a [u8],
-    /// `None` if it must be fetched.
-    pub value: Option<&'a [u8]>,
+    /// The value and then [`Outline::PADDING`]. `None` if it must be fetched.
+    pub padded: Option<&'a [u8]>,
     pub attributes: Attributes,
 }
 
@@ -67,6 +71,10 @@ impl Source {
 
     pub(super) fn now(&self) -> Timestamp {
         Timestamp::try_from(UNIX_EPOCH + self.0.engine.since_epoch()).unwrap_or_default()
+    }
+
+    pub(super) fn scratch(&self) -> Option<&Arc<engine::Scratch>> {
+        self.0.engine.scratch()
     }
 
     pub(super) fn has_log(&self) -> bool {
@@ -92,6 +100,19 @@ impl Source {
             .collect()
     }
 
+    /// Must come before the views are told of, unless a bucket has just been looked up.
+    pub(super) fn await_catalog(&self) -> Result<()> {
+        Ok(Handle::new(&self.0).blocking(|handle| handle.await_catalog())?)
+    }
+
+    pub(super) fn views(&self) -> Vec<ViewInfo> {
+        self.0.views()
+    }
+
+    pub(super) fn view(&self, name: &str) -> Option<ViewInfo> {
+        self.views().into_iter().find(|view| view.name == name)
+    }
+
     /// Blocks until every change so far is safe in the log.
     pub(super) fn wait_until_safe(&self) -> Result<()> {
         let mut any = Bucket(Handle::new(&self.0));
@@ -111,6 +132,15 @@ impl Bucket {
     /// Whether its documents are in parts, on a cluster's nodes.
     pub fn is_spread(&self) -> bool {
         self.0.member().is_some()
+    }
+
+    /// For the thread that has a fork of its scan. Not if it is spread.
+    pub fn fork(&self) -> Bucket {
+        self.0.fork().into()
+    }
+
+    pub fn engine(&self) -> Arc<Engine> {
+        self.0.shared_engine()
     }
 
     /// Has each part of a bucket that is spread run `order`.
@@ -171,6 +201,7 @@ impl Bucket {
             bytes,
             copied,
             upcoming,
+            is_backwards,
         } = scan;
         if items.is_done() {
             return Ok(false);
@@ -188,6 +219,7 @@ impl Bucket {
                 (len == value_len && len <= MAX_VALUE_IN_PIECE && bytes.len() + len <= MAX_PIECE)
                     .then(|| {
                         bytes.extend_from_slice(item.value);
+                        bytes.extend_from_slice(&Outline::PADDING);
                         bytes.len()
                     });
             copied.push(Copied {
@@ -197,6 +229,9 @@ impl Bucket {
             });
         };
         self.0.blocking(|handle| items.step(handle, &mut copy))?;
+        if *is_backwards {
+            copied.reverse();
+        }
         items.foresee(&self.0, upcoming);
         Ok(true)
     }
@@ -217,7 +252,7 @@ impl Bucket {
     pub fn write_all<'a>(
         &mut self,
         writes: impl Iterator<Item = (Key<'a>, Write<'a>)> + Clone,
-        outcomes: &mut Vec<Result<u64, Refusal>>,
+        outcomes: &mut Vec<Result<Written, Refusal>>,
     ) {
         self.0.read_clock();
         self.0.write_all(writes, outcomes);
@@ -249,6 +284,34 @@ impl Bucket {
             .create_index((name, definition), extractor, may_go_on)
     }
 
+    /// `may_go_on` is asked now and then while the view is built.
+    pub fn create_view(
+        &mut self,
+        named: (&str, &str),
+        summarizer: Box<dyn Summarizer>,
+        may_go_on: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.0.create_view(named, summarizer, may_go_on)
+    }
+
+    /// Returns whether it was there.
+    pub fn drop_view(&mut self, id: u64) -> Result<bool> {
+        match self.0.blocking(|handle| handle.drop_view(id)) {
+            Err(Refusal::NoSuchView) => Ok(false),
+            dropped => Ok(dropped.map(|()| true)?),
+        }
+    }
+
+    /// The first groups in `span`. `None` if all rows are wanted, and must be worked out.
+    pub fn read_view(
+        &mut self,
+        id: u64,
+        span: &Range<Vec<u8>>,
+        rows: Rows,
+    ) -> Result<Option<Groups>> {
+        Ok(self.0.blocking(|handle| handle.read_view(id, span, rows))?)
+    }
+
     pub fn drop_index(&mut self, name: &str) -> Result<(), Refusal> {
         self.0.blocking(|handle| handle.drop_index(name))
     }
@@ -256,12 +319,26 @@ impl Bucket {
 
 impl Scan {
     pub fn new(selection: Selection) -> Scan {
+        Scan::of(cluster::Scan::items(selection))
+    }
+
+    /// Each document that is yet to be read goes to just one of the two.
+    pub fn fork(&self) -> Scan {
+        Scan::of(self.items.fork())
+    }
+
+    fn of(items: cluster::Scan) -> Scan {
         Scan {
-            items: cluster::Scan::items(selection),
+            items,
             bytes: Vec::new(),
             copied: Vec::new(),
             upcoming: Vec::new(),
+            is_backwards: false,
         }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.items.is_done()
     }
 
     /// The memory that it holds, which never shrinks.
@@ -272,22 +349,23 @@ impl Scan {
     /// The documents of the piece in hand.
     #[inline]
     pub fn piece(&mut self) -> impl ExactSizeIterator<Item = Scanned<'_>> {
-        self.copied.iter().map(|copied| {
+        let (usual_len, upcoming) = (
+            self.bytes.len() / self.copied.len().max(1),
+            &mut self.upcoming,
+        );
+        let bytes = &self.bytes[..];
+        self.copied.iter().map(move |copied| {
             // The next piece's cache misses are hidden behind this one's parsing.
-            self.upcoming.pop().inspect(|hint| hint.prefetch());
+            upcoming.pop().inspect(|hint| {
+                hint.prefetch_for(usual_len.saturating_sub(Outline::PADDING.len()))
+            });
             Scanned {
-                key: &self.bytes[copied.key.clone()],
-                value: copied.end.map(|end| &self.bytes[copied.key.end..end]),
+                key: &bytes[copied.key.clone()],
+                padded: copied.end.map(|end| &bytes[copied.key.end..end]),
                 attributes: copied.attributes,
             }
         })
     }
-}
-
-/// Blocks while the job's reader is behind, and fails if that has gone.
-pub fn send(record: &impl Serialize, records: &mut Records) -> Result<()> {
-    postcard::to_io(record, &mut *records).map_err(|_| Error::cancelled())?;
-    records.end_record().map_err(|_| Error::cancelled())
 }
 
 /// Takes the next value off what another node has encoded, which may be of a later release.

@@ -1,6 +1,6 @@
 //! The `system:` keyspaces.
 
-use super::source::{IndexInfo, IndexSize, Source};
+use super::source::{IndexInfo, IndexSize, Source, ViewInfo};
 use super::value::Object;
 use super::{Code, Error, Result, Value, syntax};
 
@@ -22,6 +22,11 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
             source.wait_until_safe()?;
             Ok(rows.into())
         }
+        "views" => {
+            source.await_catalog()?;
+            let rows = source.views().iter().map(view_row).collect();
+            source.wait_until_safe().map(|()| rows)
+        }
         other => Err(Error::new(
             Code::NoSuchKeyspace,
             format!("Keyspace not found: system:{other} is not supported"),
@@ -39,6 +44,18 @@ fn bucket_row(name: &str) -> Value {
         ("namespace_id", "default"),
     ];
     Object::from_iter(members.map(|(name, text)| (name, text.into()))).into()
+}
+
+fn view_row(view: &ViewInfo) -> Value {
+    let state = if view.is_ready { "online" } else { "building" };
+    let members = [
+        ("name", &*view.name),
+        ("keyspace_id", &view.bucket),
+        ("definition", &view.definition),
+        ("state", state),
+    ];
+    let members = members.into_iter().map(|(name, text)| (name, text.into()));
+    Object::from_iter(members.chain([("keep_expired", view.keeps_lapsed.into())])).into()
 }
 
 fn index_row(bucket: &str, index: &IndexInfo, size: IndexSize) -> Result<Value> {

@@ -8,14 +8,14 @@ use anyhow::Result;
 use tallyd::cluster::planner::{Group, Node, Presence, deal, plan};
 
 use super::fleet::Fleet;
-use super::{Bench, TALLYD_CLUSTER, VALKEY_REPLICATED};
+use super::{Bench, CLUSTER_ONE_STEP, TALLYD_CLUSTER, VALKEY_REPLICATED};
 use crate::contenders::VALKEY_ALWAYS;
 use crate::dialect::Dialect;
 use crate::events::Events;
 use crate::load::Sample;
 use crate::results::{Limit, median};
 use crate::server::{Server, Target};
-use crate::workloads::{Session, WORKLOADS};
+use crate::workloads::{INGEST, Session, WORKLOADS};
 
 const IDLING: Duration = Duration::from_secs(10);
 
@@ -35,6 +35,11 @@ pub fn ingest(bench: &mut Bench) -> Result<()> {
             &events,
         )?;
         bench.results.add_sample(work, TALLYD_CLUSTER, ours);
+        let fleet = bench.founding(3, &events)?.found()?;
+        let session = Session::open(&fleet, Dialect::Binary, &events)?;
+        let one_step = session.ingest_in_one_step(&INGEST, bench.options.duration)?;
+        bench.results.add_sample(work, CLUSTER_ONE_STEP, one_step);
+        drop(fleet);
         if let Some(valkey) = bench.valkey {
             let three = fill(
                 &Fleet::of_valkey(valkey, cores)?,

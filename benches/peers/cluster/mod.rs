@@ -14,6 +14,7 @@ use crate::server::Cores;
 use fleet::Founding;
 
 pub const TALLYD_CLUSTER: &str = "tallyd-cluster";
+pub const CLUSTER_ONE_STEP: &str = "tallyd-cluster, one step";
 pub const VALKEY_REPLICATED: &str = "valkey-replicated";
 
 type Work = fn(&mut Bench) -> Result<()>;

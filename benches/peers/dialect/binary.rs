@@ -35,6 +35,16 @@ pub fn encode(verb: Verb, events: &[Event], out: &mut Vec<u8>) {
                 request(opcode, NO_FLAGS_OR_EXPIRY, &event.key, event.value_len, out);
                 event.write_value(out);
             }
+            Verb::AddNext => {
+                request(
+                    ADD,
+                    NO_FLAGS_OR_EXPIRY,
+                    &event.next_key(),
+                    event.value_len,
+                    out,
+                );
+                event.write_value(out);
+            }
             Verb::Get => request(GET, &[], &event.key, 0, out),
             Verb::MultiGet => request(GETKQ, &[], &event.key, 0, out),
         }

@@ -25,6 +25,8 @@ pub enum Verb {
     StartCounter,
     Incr,
     Add,
+    /// An add to the series' `next`, which only tallyd numbers.
+    AddNext,
     Set,
     Get,
     MultiGet,

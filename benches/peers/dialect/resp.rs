@@ -36,6 +36,7 @@ pub fn encode(verb: Verb, events: &[Event], out: &mut Vec<u8>) {
                 out.extend_from_slice(b"*2\r\n$3\r\nGET\r\n");
                 write_key(&event.key, out);
             }
+            Verb::AddNext => unreachable!("Valkey takes two steps"),
             Verb::MultiGet => write_key(&event.key, out),
         }
     }

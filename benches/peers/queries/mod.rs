@@ -1,5 +1,8 @@
 //! SQL++ beside SQLite, on the same JSON with the same index, and what that index costs ingest.
 
+mod duckdb;
+mod logs;
+pub mod scans;
 mod service;
 mod sqlite;
 
@@ -72,7 +75,7 @@ enum Step {
 /// One run of a query.
 pub struct Answer {
     pub rows: Value,
-    elapsed: Duration,
+    pub elapsed: Duration,
 }
 
 pub fn compare(

@@ -114,6 +114,7 @@ fn assert_same_views(single: &Tallyd, node: &Tallyd) {
     });
     for page in [
         "?day=2015-06-22",
+        "?day=2015-06-22&span=month",
         "events?type=E&hour=2015062216",
         "keys?prefix=E::2015062216::99",
         "keys?bucket=other",

@@ -31,6 +31,9 @@ const READS: &[&str] = &[
     "SELECT RAW d FROM default d WHERE a IS MISSING",
     "SELECT RAW [a, c, MISSING, NAN(), META().type] FROM default WHERE a > ? AND b <= ?",
     "SELECT RAW META().id FROM default WHERE META().id LIKE 'k1%' AND b != ?",
+    "SELECT RAW META().event FROM default WHERE META().event.type IN ['a b', ?] AND META().event.hour > '2015-06-22T11'",
+    "SELECT META().event.type, COUNT(*) n FROM default WHERE META().event.hour LIKE '2015-06-22T1%' GROUP BY META().event.type",
+    "SELECT RAW [t, META(e).id] FROM ['a', ?] t JOIN default e ON META(e).event.type = t AND META(e).event.hour < NOW_UTC()",
     "SELECT RAW META().id FROM default WHERE ANY t IN tags SATISFIES t = ? END",
     "SELECT RAW b FROM default WHERE a = ? ORDER BY b LIMIT 4 OFFSET 1",
     "SELECT META().id, a AS x FROM default ORDER BY x DESC, META().id LIMIT 7",
@@ -59,6 +62,8 @@ const READS: &[&str] = &[
     "SELECT RAW COUNT(DISTINCT UUID()) FROM default",
     "SELECT RAW COUNT(DISTINCT NOW_MILLIS()) FROM default",
     "SELECT RAW a FROM default WHERE a = ? UNION ALL SELECT RAW b FROM default WHERE b = ?",
+    "SELECT RAW [x, META(d).id] FROM default d RIGHT JOIN [?, ?, 'nothing'] x ON d.a = x",
+    "SELECT a, g FROM default d WHERE b > ? GROUP BY a GROUP AS g",
     // Errors, and expressions that would fail if a row reached them.
     "SELECT RAW ABORT('no') FROM default",
     "SELECT RAW 1 FROM default WHERE c = 'nothing' AND b IN (SELECT RAW ABORT('no'))",
@@ -70,6 +75,12 @@ const WRITES: &[&str] = &[
     "DELETE FROM default d WHERE a = ? AND b > ? RETURNING META().id, d",
     "DELETE FROM default d WHERE a = ? AND b IN (SELECT RAW e.a FROM default e WHERE e.b = ?) RETURNING d",
     "UPSERT INTO default (KEY k, VALUE v) SELECT META().id || 'x' k, {'a': b} v FROM default WHERE a = ? RETURNING a",
+    "UPDATE default LET was = [a, META().id] SET a = ? WHERE was[0] = ? RETURNING META().id, a, was",
+    "MERGE INTO default t USING default s ON KEY META(s).id || '0' LET was = t.a \
+     WHEN MATCHED THEN UPDATE SET a = s.b WHERE s.a < 1 WHEN MATCHED THEN DELETE WHERE s.a = 1 \
+     WHEN NOT MATCHED THEN INSERT {'a': b} WHERE a = ? RETURNING META().id, META(s).id AS source, t, was",
+    "MERGE INTO default t USING (SELECT DISTINCT RAW x FROM [?, ?, ?] x) s ON t.a = s \
+     WHEN MATCHED THEN UPDATE SET b = s RETURNING META().id, s",
 ];
 
 struct Pair {
@@ -121,6 +132,10 @@ impl Pair {
         let rows = (0..KEYS).map(|key| format!("('k{key}', {})", shapes[key as usize % 7 % 5]));
         let rows = Vec::from_iter(rows).join(", ");
         self.compare(&format!("UPSERT INTO default VALUES {rows}"));
+        self.compare(
+            "UPSERT INTO default (KEY k, VALUE {'a': ?}) SELECT t || '::20150622' || h || '::' || h AS k \
+             FROM ['a', 'a::2015', 'a%20b'] t UNNEST ['10', '12', '23'] h",
+        );
         WRITES.iter().for_each(|write| self.compare(write));
         self.read();
     }

@@ -26,6 +26,11 @@ impl Connection {
         }
     }
 
+    /// To the same node.
+    pub fn another(&self) -> Connection {
+        Connection::new(&self.node)
+    }
+
     /// Returns all the replies. It closes at a request that would need a thread of its own.
     pub async fn send(&mut self, mut input: &[u8]) -> Vec<u8> {
         let mut replies = Vec::new();

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tallyd::cluster::{ClusterConfig, Database, Host, Identity, Machinery, Member, Stream};
 use tallyd::engine::{Checkpointer, Clock, ColdKeeper, Config, Engine, Maintenance, Merger};
 use tallyd::protocol::{Service, Settings};
-use tallyd::query::compile_index;
+use tallyd::query::compile_definition;
 use tallyd::storage::journal::Journal;
 use tallyd::storage::log::Fsync;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -109,7 +109,7 @@ impl Machine {
             config,
             self.clone(),
             storage,
-            compile_index,
+            compile_definition,
         )?)
     }
 
@@ -153,7 +153,6 @@ impl Machine {
             journal: journal.into(),
             host: Arc::new(Hosting(self.clone(), runtime.clone())),
             runtime: runtime.clone(),
-            compile: compile_index,
             start_job: Box::new(|_| unreachable!("no client here sends a statement")),
         };
         let member = Member::open(self.config.lock().clone(), identity, machinery)?;

@@ -6,6 +6,7 @@ mod copies;
 mod faults;
 mod history;
 mod machine;
+mod one_step;
 mod rules_of_failover;
 mod rules_of_membership;
 mod rules_of_state;

@@ -56,13 +56,17 @@ fn loaded_cluster(seed: u64, groups: u16) -> (World, Workload) {
     (world, workload)
 }
 
-/// Counts the keyspaces of copies. A group has one, while there is one bucket.
+/// Counts the copies that have any keyspace left. Those are named `GROUP/COPY/BUCKET`.
 fn stored_copies(world: &World) -> usize {
-    let names = world
-        .nodes()
-        .flat_map(|it| it.service.engine.bucket_names());
-    let is_copy = |name: &String| name.starts_with(|first: char| first.is_ascii_digit());
-    names.filter(is_copy).count()
+    let copies_among = |names: Vec<String>| {
+        let of_copies = names
+            .iter()
+            .filter(|name| name.starts_with(|first: char| first.is_ascii_digit()));
+        BTreeSet::from_iter(of_copies.filter_map(|name| Some(name.rsplit_once('/')?.0))).len()
+    };
+    (world.nodes())
+        .map(|it| copies_among(it.service.engine.bucket_names()))
+        .sum()
 }
 
 #[test]

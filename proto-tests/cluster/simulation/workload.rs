@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use super::connection::Connection;
 use super::history::{Command, History, Reply};
 use super::machine::Node;
+use super::one_step::Answers;
 use super::world::{MACHINES, World, millis};
 use crate::support::Packet;
 
@@ -20,13 +21,14 @@ use crate::support::Packet;
 const FLUSHED: &str = "flushed";
 /// What happens here depends on the time, and is checked only by comparing the copies.
 const SCRATCH: &str = "scratch";
-const CLIENTS_PER_NODE: usize = 3;
+const CLIENTS_PER_NODE: usize = 4;
 /// Clients move on to new keys, since each unknown outcome doubles the orders to be searched.
 const KEY_LIFE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Workload {
     pub history: History,
+    answers: Answers,
     clients: BTreeMap<(usize, usize), JoinHandle<()>>,
 }
 
@@ -58,6 +60,7 @@ impl Workload {
                     name: format!("{}-{at}{place}", world.now().as_millis()),
                     connection: Connection::new(&node),
                     history: self.history.clone(),
+                    answers: self.answers.clone(),
                     random: world.random.fork(),
                     node: node.clone(),
                     written: 0,
@@ -96,6 +99,7 @@ impl Workload {
             }));
         }
         self.history.check();
+        self.answers.check(world);
         world.compare_copies();
     }
 }
@@ -111,6 +115,7 @@ struct Client {
     node: Node,
     connection: Connection,
     history: History,
+    answers: Answers,
     random: Rng,
     written: usize,
 }
@@ -122,6 +127,11 @@ impl Client {
             (0, _) => self.use_items(DEFAULT_BUCKET, true).await,
             (1, 0..5) => self.use_items(DEFAULT_BUCKET, false).await,
             (1, _) => self.use_items(FLUSHED, false).await,
+            (3, _) => {
+                (self.answers)
+                    .write(&mut self.connection, &self.name, &mut self.random)
+                    .await
+            }
             (_, 0..3) => self.use_time(DEFAULT_BUCKET).await,
             (_, 3..6) => self.use_time(SCRATCH).await,
             _ => self.change_catalog().await,

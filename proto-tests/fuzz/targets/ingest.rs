@@ -1,10 +1,14 @@
 //! Any input gives the same records however it is cut into reads. Only JSON is accepted, under a
-//! key that reads back as its series, and an object is never refused for its syntax.
+//! key that reads back as its series, and an object is never refused for its syntax. Every other
+//! format makes JSON objects, at rising positions.
 
 #![no_main]
 
 use jiff::Timestamp;
-use tallyd::events::input::{Classifier, Position, Splitter, TypeSource, parse_zone};
+use tallyd::events::input::{
+    Bookmark, Classifier, Decoded, Decoder, Format, Options, Position, Splitter, TypeSource,
+    parse_zone,
+};
 use tallyd::events::one_line;
 use tallyd::model::event_key::{EventType, Series, split_counter_key};
 use tallyd_fuzz::{is_json, pieces};
@@ -42,7 +46,57 @@ fn classify(record: &[u8]) {
     }
 }
 
+/// Each record's position, and its event unless it was rejected.
+fn decode<'a>(
+    options: &Options,
+    pieces: impl Iterator<Item = &'a [u8]>,
+) -> Vec<(Position, Option<Vec<u8>>)> {
+    let (mut decoder, mut records) = (Decoder::new(options, Bookmark::default()), Vec::new());
+    for piece in pieces.chain([&[][..]]) {
+        decoder.feed(piece, Timestamp::UNIX_EPOCH);
+        while let Some((position, decoded)) = decoder.next_record() {
+            let event = match decoded {
+                Decoded::Event(_, json) => {
+                    assert!(json.starts_with(b"{") && is_json(json));
+                    Some(json.to_vec())
+                }
+                // Its time is a neighbour's, which at the top depends on the first piece.
+                Decoded::Unparsed(_, json) => {
+                    assert!(is_json(json));
+                    Some(Vec::new())
+                }
+                Decoded::Rejected(cause) => {
+                    assert!(!cause.to_string().contains(char::is_control));
+                    None
+                }
+            };
+            records.push((position, event));
+        }
+    }
+    records
+}
+
+fn decode_in_each_format(input: &[u8]) {
+    use Format::*;
+    for format in [Json, Csv, Logfmt, Syslog, Access, Text] {
+        let options = Options {
+            format,
+            type_source: None,
+            time_field: (format == Text).then(|| "time".into()),
+            time_format: None,
+            zone: parse_zone("+02:00").unwrap(),
+            keeps_unparsed: format == Json || input.len().is_multiple_of(2),
+        };
+        assert_ne!(format.likelier(input), Some(format));
+        let records = decode(&options, input.chunks(usize::MAX));
+        assert_eq!(records, decode(&options, pieces(input)));
+        let events = records.iter().filter(|(_, event)| event.is_some());
+        assert!(events.is_sorted_by(|(a, _), (b, _)| a.offset < b.offset));
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    decode_in_each_format(input);
     let records = split(input.chunks(usize::MAX));
     assert_eq!(records, split(pieces(input)));
     if let Ok(serde_json::Value::Object(_)) = serde_json::from_slice(input) {

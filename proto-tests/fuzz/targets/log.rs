@@ -125,7 +125,7 @@ fn folder(input: &mut Unstructured) -> (FakeDisk, bool) {
 
 fn open(disk: &FakeDisk) -> Result<Arc<Engine>, OpenError> {
     let storage = disk.storage(Fsync::Always);
-    Engine::recover(Config::store(), clock(), storage, query::compile_index)
+    Engine::recover(Config::store(), clock(), storage, query::compile_definition)
 }
 
 fn items(engine: &Arc<Engine>) -> BTreeSet<String> {

@@ -6,7 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
 use crate::backup::item::Item;
-use crate::model::{DEFAULT_BUCKET, MAX_KEY_LEN};
+use crate::model::totals::{Groups, Since};
+use crate::model::{DEFAULT_BUCKET, MAX_KEY_LEN, Refusal};
+use crate::protocol::kept::KeptPage;
 
 pub const FORMAT: &str = "tallyd-dump";
 pub const VERSION: u32 = 2;
@@ -40,7 +42,7 @@ fn only_default() -> Vec<String> {
     vec![DEFAULT_BUCKET.into()]
 }
 
-/// An item or the end. They share a type so that each line is parsed only once.
+/// An item, kept rows or the end. They share a type so that each line is parsed only once.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 pub struct Line<'a> {
@@ -59,12 +61,37 @@ pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
+}
+
+/// Some of the rows that a view has kept, with all that had lapsed by this time and horizon.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kept {
+    view: String,
+    time: u32,
+    horizon: u32,
+    rows_base64: String,
+}
+
+impl Kept {
+    pub fn into_page(self) -> Result<(String, KeptPage), String> {
+        let groups = Groups::decode(&decode("rows", None, Some(self.rows_base64))?);
+        let groups = groups.ok_or_else(|| Refusal::NotKeptRows.to_string())?;
+        let as_of = Since {
+            time: self.time,
+            horizon: self.horizon,
+        };
+        Ok((self.view, KeptPage { as_of, groups }))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct End {
+    /// With the lines of kept rows.
     pub items: u64,
 }
 
@@ -80,7 +107,22 @@ impl<'a> Line<'a> {
             value_base64,
             flags: (item.flags != 0).then_some(item.flags),
             expires: item.expires,
-            end: None,
+            ..Line::default()
+        }
+    }
+
+    pub fn of_kept(bucket: &'a str, view: &str, page: &KeptPage) -> Line<'a> {
+        let (Since { time, horizon }, rows_base64) =
+            (page.as_of, BASE64_STANDARD.encode(page.groups.encode()));
+        Line {
+            bucket: (bucket != DEFAULT_BUCKET).then_some(bucket.into()),
+            kept: Some(Kept {
+                view: view.into(),
+                time,
+                horizon,
+                rows_base64,
+            }),
+            ..Line::default()
         }
     }
 

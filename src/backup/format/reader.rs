@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::lines::{End, FORMAT, Header, HeaderOfVersion1, Line, Signature, VERSION};
 use crate::backup::catalog::Catalog;
-use crate::backup::item::Item;
+use crate::backup::item::Entry;
 use crate::client::display::printable;
 use crate::model::DEFAULT_BUCKET;
 use crate::protocol::catalog::CatalogEntry;
@@ -84,12 +84,12 @@ impl<R: BufRead> Reader<R> {
         self.catalog
     }
 
-    /// An item and its bucket. Gives `None` only once the dump has proved complete.
-    pub fn next_item(&mut self) -> Result<Option<(&str, Item)>, Error> {
+    /// What a line holds, and its bucket. Gives `None` only once the dump has proved complete.
+    pub fn next_entry(&mut self) -> Result<Option<(&str, Entry)>, Error> {
         if !mem::take(&mut self.has_read_ahead) {
             self.read_body_line()?;
         }
-        let line = match self.parse::<Line>() {
+        let mut line = match self.parse::<Line>() {
             Err(_) if self.is_catalog_line() => {
                 self.parse::<CatalogEntry>()?;
                 return Err(self.bad_line("catalog lines belong before the items, in version 2"));
@@ -101,7 +101,14 @@ impl<R: BufRead> Reader<R> {
         }
         self.items += 1;
         let bucket = (self.catalog).bucket(line.bucket.as_deref().unwrap_or(DEFAULT_BUCKET));
-        let entry = bucket.and_then(|bucket| Ok((bucket, line.into_item()?)));
+        let entry = bucket.and_then(|bucket| match line.kept.take() {
+            Some(kept) => {
+                let (view, page) = kept.into_page()?;
+                self.catalog.check_view(bucket, &view)?;
+                Ok((bucket, Entry::Kept(view, page)))
+            }
+            None => Ok((bucket, Entry::Item(line.into_item()?))),
+        });
         entry.map(Some).map_err(|cause| self.bad_line(&cause))
     }
 

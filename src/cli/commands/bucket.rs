@@ -1,23 +1,28 @@
 //! `tallyd bucket`: lists, creates, limits and drops the buckets of a running server.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::options::{bucket_name, size};
-use crate::cli::streams::check_output;
+use crate::cli::streams::{answer_to, check_output, note};
 use crate::cli::table::table;
 use crate::client::{Buckets, Fault};
+use crate::events::removal::Removal;
+use crate::model::DEFAULT_BUCKET;
+use crate::model::duration::{format_duration, parse_duration};
 use crate::protocol::usage::BucketUsage;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the buckets with their sizes and quotas; into a pipe, only their names
+    /// Print the buckets with their sizes and settings; into a pipe, only their names
     List {
-        /// Print the sizes and quotas into a pipe too
+        /// Print the sizes and settings into a pipe too
         #[arg(short, long)]
         long: bool,
 
@@ -27,16 +32,49 @@ pub enum Command {
     /// Create an empty bucket
     Create(Named),
     /// Change a bucket's settings
+    #[command(group = clap::ArgGroup::new("setting").required(true).multiple(true))]
     Set {
         /// The most that its keys and values may take, uncompressed: bytes, a size such as 10g, or none
-        #[arg(long, value_name = "SIZE", value_parser = quota)]
-        quota: Quota,
+        #[arg(long, value_name = "SIZE", value_parser = quota, group = "setting")]
+        quota: Option<Limit<NonZeroU64>>,
+
+        /// Remove the events and counters of hours that are older than this: such as 30d, or none
+        #[arg(long, value_name = "DURATION", value_parser = retention, group = "setting")]
+        retention: Option<Limit<NonZeroU32>>,
+
+        #[command(flatten)]
+        consent: Consent,
 
         #[command(flatten)]
         bucket: Named,
     },
     /// Remove a bucket and all that it holds
-    Drop(Named),
+    Drop {
+        #[command(flatten)]
+        consent: Consent,
+
+        #[command(flatten)]
+        bucket: Named,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// On a terminal, do not ask before removing data
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Consent {
+    /// Says what is about to be removed. A script is not asked, so that it does not hang.
+    fn ask(&self, warning: impl Display) -> anyhow::Result<()> {
+        note(warning);
+        if !self.yes && io::stdin().is_terminal() {
+            let answer = answer_to("Go on? [y/N]")?.to_lowercase();
+            ensure!(answer == "y" || answer == "yes", "nothing was done");
+        }
+        Ok(())
+    }
 }
 
 #[derive(clap::Args)]
@@ -50,14 +88,28 @@ pub struct Named {
 }
 
 #[derive(Clone)]
-pub struct Quota(Option<NonZeroU64>);
+pub struct Limit<T>(Option<T>);
 
-fn quota(text: &str) -> Result<Quota, String> {
+fn quota(text: &str) -> Result<Limit<NonZeroU64>, String> {
     if text == "none" {
-        return Ok(Quota(None));
+        return Ok(Limit(None));
     }
     let bytes = size::bytes(text).map_err(|expected| format!("{expected}, or none"))?;
-    Ok(Quota(NonZeroU64::new(bytes as u64)))
+    Ok(Limit(NonZeroU64::new(bytes as u64)))
+}
+
+fn retention(text: &str) -> Result<Limit<NonZeroU32>, &'static str> {
+    if text == "none" {
+        return Ok(Limit(None));
+    }
+    // A bare 30 or a 6m is far more likely to mean days or months, and would remove nearly all.
+    let period = parse_duration(text)
+        .ok()
+        .filter(|it| it.as_secs() >= 3600 && text.parse::<u64>().is_err());
+    let seconds = period.and_then(|period| NonZeroU32::new(period.as_secs().try_into().ok()?));
+    let expected =
+        "expected from an hour to 136 years, with its unit, such as 12h, 30d or 26w; or none";
+    seconds.map(|seconds| Limit(Some(seconds))).ok_or(expected)
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -75,10 +127,37 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
             check_output(writeln!(io::stdout(), "{text}"))?;
         }
         Command::Create(Named { name, connect }) => buckets(connect)?.create(&name)?,
-        Command::Set { quota, bucket } => {
-            buckets(bucket.connect)?.set_quota(&bucket.name, quota.0)?
+        Command::Set {
+            quota,
+            retention,
+            consent,
+            bucket: Named { name, connect },
+        } => {
+            let options = connect.options()?;
+            if let Some(Limit(Some(period))) = retention
+                && let Some(removal) = Removal::by(&options.in_bucket(&name), period)?
+            {
+                consent.ask(format_args!("This removes {removal}, for good."))?;
+            }
+            let mut buckets = Buckets::connect(&options)?;
+            quota.map_or(Ok(()), |Limit(bytes)| buckets.set_quota(&name, bytes))?;
+            retention.map_or(Ok(()), |Limit(period)| buckets.set_retention(&name, period))?;
         }
-        Command::Drop(Named { name, connect }) => buckets(connect)?.remove(&name)?,
+        Command::Drop {
+            consent,
+            bucket: Named { name, connect },
+        } => {
+            let options = connect.options()?;
+            let usage = Buckets::connect(&options)?.usage_of(&name)?;
+            if let Some(usage) = usage.filter(|it| it.items > 0 && name != DEFAULT_BUCKET) {
+                let (items, bytes) = (HumanCount(usage.items), HumanBytes(usage.data_bytes));
+                let plural = if usage.items == 1 { "" } else { "s" };
+                consent.ask(format_args!(
+                    "This removes {name} with its {items} item{plural} ({bytes}), for good."
+                ))?;
+            }
+            Buckets::connect(&options)?.remove(&name)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -93,8 +172,17 @@ fn describe(buckets: &[BucketUsage]) -> String {
             bucket.quota_bytes.map_or("none".to_owned(), size),
             size(bucket.memory_bytes),
             size(bucket.disk_bytes),
+            (bucket.retention_seconds).map_or("none".to_owned(), |it| format_duration(it.get())),
         ]
     };
-    let heading = ["BUCKET", "ITEMS", "USED", "QUOTA", "MEMORY", "DISK"];
+    let heading = [
+        "BUCKET",
+        "ITEMS",
+        "USED",
+        "QUOTA",
+        "MEMORY",
+        "DISK",
+        "RETENTION",
+    ];
     table(heading, 1..heading.len(), buckets.iter().map(row))
 }

@@ -153,7 +153,7 @@ fn finish_repair(path: &Path) -> Result<()> {
     logging::start(0, LogFormat::Text);
     let (config, clock) = (config(), Arc::new(SystemClock));
     let storage = Storage::in_folder(Folder::open(path, true)?, &config, Fsync::Always)?;
-    let engine = Engine::recover(config, clock, storage, query::compile_index)?;
+    let engine = Engine::recover(config, clock, storage, query::compile_definition)?;
     println!("Items: {}.", HumanCount(engine.usage().items as u64));
     Ok(engine.log().map_or(Ok(()), |log| log.seal())?)
 }

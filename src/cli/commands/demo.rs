@@ -105,7 +105,7 @@ fn loopback(port: u16) -> SocketAddr {
 
 /// Stores the events of a range of Unix times.
 fn invent(writer: &mut Writer, rng: &mut Rng, seconds: std::ops::Range<i64>) -> Result<()> {
-    let mut batch = Batch::default();
+    let mut batch = Batch::new(rng.u128(..).to_le_bytes());
     for second in seconds {
         let (daylight, outage) = conditions(second);
         for (name, usual, in_outage, message) in KINDS {
@@ -121,12 +121,11 @@ fn invent(writer: &mut Writer, rng: &mut Rng, seconds: std::ops::Range<i64>) -> 
                 synthetic: true,
             };
             let hour = Hour::containing(time).context("the clock is wrong")?;
+            let (event_type, position) = (name.parse()?, batch.bytes() as u64 + 1);
             batch.push(
-                Series {
-                    event_type: name.parse()?,
-                    hour,
-                },
+                &Series { event_type, hour },
                 &serde_json::to_vec(&event)?,
+                position,
                 (),
             );
         }

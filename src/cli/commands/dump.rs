@@ -1,7 +1,7 @@
 //! `tallyd dump`: writes a running server's buckets, indexes and items as JSON Lines.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Context;
+use flate2::write::GzEncoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::backup::Dumper;
@@ -20,7 +21,7 @@ const BUFFER_LEN: usize = 256 * 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file to write, replaced only once the dump is complete; `-` is standard output
+    /// The file to write, replaced only once the dump is complete, and compressed if its name ends in .gz or .zst; `-` is standard output
     #[arg(value_name = "FILE", default_value = "-")]
     file: PathBuf,
 
@@ -38,11 +39,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = &args.file;
     let items = if path == Path::new("-") {
         let stdout = io::stdout().as_fd().try_clone_to_owned()?;
-        dump_to(&stdout.into(), &mut dumper)?
+        dump_to(&stdout.into(), path, &mut dumper)?
     } else if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         // A device or a named pipe must not be replaced.
         let opened = File::options().write(true).open(path);
-        dump_to(&opened.with_context(|| cannot_write(path))?, &mut dumper)?
+        dump_to(
+            &opened.with_context(|| cannot_write(path))?,
+            path,
+            &mut dumper,
+        )?
     } else {
         replace(path, &mut dumper)?
     };
@@ -68,7 +73,7 @@ fn replace(path: &Path, dumper: &mut Dumper) -> anyhow::Result<u64> {
         .suffix(".partial")
         .tempfile_in(folder);
     let partial = partial.with_context(|| cannot_write(path))?;
-    let items = dump_to(partial.as_file(), dumper)?;
+    let items = dump_to(partial.as_file(), path, dumper)?;
     partial
         .persist(&target)
         .map_err(io::Error::from)
@@ -77,7 +82,7 @@ fn replace(path: &Path, dumper: &mut Dumper) -> anyhow::Result<u64> {
     Ok(items)
 }
 
-fn dump_to(out: &File, dumper: &mut Dumper) -> anyhow::Result<u64> {
+fn dump_to(out: &File, name: &Path, dumper: &mut Dumper) -> anyhow::Result<u64> {
     let is_file = out.metadata()?.is_file();
     // The shell's `>` makes a file that anyone can read.
     if is_file && let Err(error) = out.set_permissions(Permissions::from_mode(0o600)) {
@@ -93,11 +98,26 @@ fn dump_to(out: &File, dumper: &mut Dumper) -> anyhow::Result<u64> {
     if out.is_terminal() {
         progress.set_draw_target(ProgressDrawTarget::hidden());
     }
-    let buffered = BufWriter::with_capacity(BUFFER_LEN, out);
-    let items = dumper.dump(buffered, |items| progress.set_position(items))?;
-    if is_file {
-        out.sync_all().context("cannot write the dump")?;
-    }
+    let mut dump = |out: &mut dyn Write| {
+        let buffered = BufWriter::with_capacity(BUFFER_LEN, out);
+        dumper.dump(buffered, |items| progress.set_position(items))
+    };
+    let extension = name.extension().unwrap_or_default().to_ascii_lowercase();
+    let (items, finished) = match extension.to_str() {
+        Some("gz") => {
+            let mut gzip = GzEncoder::new(out, flate2::Compression::default());
+            (dump(&mut gzip)?, gzip.finish())
+        }
+        Some("zst" | "zstd") => {
+            let mut zstd = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            zstd.include_checksum(true)?;
+            (dump(&mut zstd)?, zstd.finish())
+        }
+        _ => (dump(&mut &*out)?, Ok(out)),
+    };
+    finished
+        .and_then(|out| if is_file { out.sync_all() } else { Ok(()) })
+        .context("cannot write the dump")?;
     Ok(items)
 }
 

@@ -1,32 +1,27 @@
-//! `tallyd last`: the newest events of an hour or a day.
+//! `tallyd last`: a type's newest events.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::ops::{ControlFlow, RangeInclusive};
 use std::process::ExitCode;
 
-use clap::{ArgGroup, value_parser};
+use clap::value_parser;
 
+use crate::cli::one_type::OneType;
 use crate::cli::options::connect::BucketArgs;
+use crate::cli::options::period::PeriodArgs;
 use crate::cli::streams::{check_output, note};
-use crate::client::BinaryClient;
 use crate::events::one_line;
 use crate::events::reader::{self, Found, Search};
-use crate::model::event_key::{Day, EventType, Hour, Keys, Series};
+use crate::model::event_key::{EventType, Keys};
+
+/// How many counters are read at once.
+const HOURS_PER_TRIP: usize = 256;
 
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("period").required(true)))]
 pub struct Args {
     /// The events' type
     #[arg(value_name = "TYPE")]
     event_type: EventType,
-
-    /// The UTC hour
-    #[arg(long, value_name = "YYYYMMDDHH", group = "period")]
-    hour: Option<Hour>,
-
-    /// The UTC day
-    #[arg(long, value_name = "YYYY-MM-DD", group = "period")]
-    day: Option<Day>,
 
     /// How many events to print
     #[arg(short = 'n', default_value_t = 10)]
@@ -42,43 +37,46 @@ pub struct Args {
 
     #[command(flatten)]
     connect: BucketArgs,
+
+    #[command(flatten)]
+    period: PeriodArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let event_type = args.event_type;
-    let series = match args.day {
-        Some(day) => Series::of_day(&event_type, day),
-        None => Vec::from_iter(args.hour.map(|hour| Series { event_type, hour })),
-    };
-    let mut client = BinaryClient::connect(&args.connect.options()?)?;
-    let extents = reader::extents(&mut client, &series)?;
-    if extents.iter().all(|extent| extent.count() == 0) {
-        note("no events of this type in this period");
-    }
+    let mut source = OneType::connect(args.event_type, &args.period, &args.connect)?;
+    let series = source.series()?;
+    let client = &mut source.directory.client;
     let mut printer = Printer {
         out: BufWriter::new(io::stdout().lock()),
         wanted: if args.all { u64::MAX } else { args.count },
         status: ExitCode::SUCCESS,
     };
-    let mut written = Ok(());
-    for (series, extent) in series.iter().zip(extents).rev() {
-        if printer.wanted == 0 || written.is_err() {
-            break;
+    let (mut written, mut has_events) = (Ok(()), false);
+    'hours: for batch in series.rchunks(HOURS_PER_TRIP) {
+        let hours = batch.iter().zip(reader::extents(client, batch)?).rev();
+        for (series, extent) in hours.filter(|(_, extent)| extent.count() > 0) {
+            has_events = true;
+            if printer.wanted == 0 || written.is_err() {
+                break 'hours;
+            }
+            let search = Search {
+                series,
+                extent,
+                wanted: printer.wanted,
+                max_gap: args.max_gap,
+            };
+            let keys = series.keys();
+            let flow = search.run(client, |found| match printer.print(&keys, found) {
+                Ok(()) if printer.wanted > 0 => ControlFlow::Continue(()),
+                outcome => ControlFlow::Break(outcome),
+            })?;
+            written = flow.break_value().unwrap_or(Ok(()));
         }
-        let search = Search {
-            series,
-            extent,
-            wanted: printer.wanted,
-            max_gap: args.max_gap,
-        };
-        let keys = series.keys();
-        let flow = search.run(&mut client, |found| match printer.print(&keys, found) {
-            Ok(()) if printer.wanted > 0 => ControlFlow::Continue(()),
-            outcome => ControlFlow::Break(outcome),
-        })?;
-        written = flow.break_value().unwrap_or(Ok(()));
     }
     check_output(written.and_then(|()| printer.out.flush()))?;
+    if !has_events {
+        source.explain_absence();
+    }
     Ok(printer.status)
 }
 

@@ -14,3 +14,5 @@ pub mod memcached;
 pub mod query;
 pub mod restore;
 pub mod serve;
+pub mod tail;
+pub mod types;

@@ -1,11 +1,13 @@
 //! `tallyd restore`: loads a dump into a running server.
 //!
 //! A file is read three times: to check it, for its counters, and for the rest. A pipe is loaded
-//! as it arrives. Quotas and indexes come last, so that neither can cost any items.
+//! as it arrives. Views come first, so that they keep whatever lapses. Settings and indexes come
+//! last, so that neither can cost any items.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Seek, SeekFrom};
+use std::num::NonZeroU32;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,20 +18,24 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::backup::format::Reader;
 use crate::backup::{
-    self, Catalog, IndexReport, Item, QuotaNotSet, Restorer, Totals, restore_indexes,
-    restore_quotas,
+    self, Catalog, Derived, Entry, IndexReport, KeptRestorer, QuotaNotSet, Restorer, Totals,
+    restore_derived, restore_quotas,
 };
 use crate::cli::options::bucket_name;
 use crate::cli::options::connect::{ConnectArgs, address, servers};
-use crate::cli::streams::{decoded, note};
+use crate::cli::streams::note;
 use crate::client::display::printable;
+use crate::client::{Buckets, ConnectOptions};
+use crate::events::input::{as_utf8, decompressed};
+use crate::events::removal::Removal;
+use crate::model::duration::format_duration;
 use crate::model::is_counter_key;
 
 const BUFFER_LEN: usize = 256 * 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What `tallyd dump` wrote; `-` is standard input
+    /// What `tallyd dump` wrote, plain or compressed with gzip or zstd; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     file: PathBuf,
 
@@ -37,11 +43,15 @@ pub struct Args {
     #[arg(long)]
     merge: bool,
 
+    /// Do not give the buckets the dump's retentions, which would remove an old dump's events
+    #[arg(long)]
+    no_retention: bool,
+
     /// Load a dump of one bucket into this one; from a dump of several, load only this one
     #[arg(long, value_name = "NAME", value_parser = bucket_name)]
     bucket: Option<String>,
 
-    /// The servers' HTTP ports, to create indexes on [default: those that the servers name]
+    /// The servers' HTTP ports, to create indexes and views on [default: those that the servers name]
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address)]
     query_server: Vec<String>,
 
@@ -51,6 +61,8 @@ pub struct Args {
 
 /// The dump's buckets that are to be loaded, each with the bucket that it goes into.
 type Targets = BTreeMap<String, String>;
+/// For data, and for queries.
+type Ports<'a> = (&'a ConnectOptions, &'a ConnectOptions);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
@@ -61,11 +73,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         progress.suspend(|| note(error));
     })?;
     let evictions_before = restorer.server_evictions()?;
-    let outcome = load(&args, &input, &mut restorer);
+    let query_options = match args.query_server.is_empty() {
+        true => options.clone(),
+        false => options.with_servers(servers(args.query_server.clone())),
+    };
+    let ports = (&options, &query_options);
+    let outcome = load(&args, ports, &input, &mut restorer);
     input.progress.finish_and_clear();
     let totals = restorer.totals();
     summarize(totals, started);
-    let (catalog, targets) = match outcome {
+    let (catalog, targets, views) = match outcome {
         Ok(loaded) => loaded,
         Err(error) if restorer.has_sent() && totals.restored == 0 && is_server_failure(&error) => {
             bail!(
@@ -79,16 +96,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "{error:#}. The server now holds only part of the dump; restore a whole one with --merge before using it"
         ),
     };
+    summarize_derived(Derived::Views, &views);
+    (restorer.restore_kept_rows()).context("the items were loaded, but not all the views' kept rows. Drop those views, and restore again with --merge")?;
     let quotas_not_set = restore_quotas(&options, &catalog, &targets)
         .context("the items were loaded, but not the quotas and indexes")?;
     quotas_not_set.iter().for_each(report_quota);
-    let query_options = match args.query_server.is_empty() {
-        true => options.clone(),
-        false => options.with_servers(servers(args.query_server)),
-    };
-    let indexes = restore_indexes(&options, &query_options, &catalog, &targets)
+    for (source, bucket) in targets.iter().filter(|_| !args.no_retention) {
+        if let Some(period) = catalog.retention(source) {
+            restore_retention(&options.in_bucket(bucket), period, args.merge)
+                .context("the items were loaded, but not the retentions and indexes")?;
+        }
+    }
+    let indexes = restore_derived(Derived::Indexes, ports, &catalog, &targets)
         .context("the items were loaded, but not all the indexes")?;
-    summarize_indexes(&indexes);
+    summarize_derived(Derived::Indexes, &indexes);
     let evicted = restorer
         .server_evictions()?
         .saturating_sub(evictions_before);
@@ -97,7 +118,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "the server is a cache and evicted {evicted} items meanwhile; give it more memory (-m)"
     );
     let lacks_quota = quotas_not_set.iter().any(|quota| quota.kept.is_none());
-    let is_incomplete = totals.too_large > 0 || lacks_quota || !indexes.missing.is_empty();
+    let is_incomplete =
+        totals.too_large > 0 || lacks_quota || indexes.missing.len() + views.missing.len() > 0;
     Ok(ExitCode::from(u8::from(is_incomplete)))
 }
 
@@ -105,8 +127,13 @@ fn is_server_failure(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(backup::Error::Client(cause)) if cause.fault.is_server_failure())
 }
 
-/// Loads the buckets and their items.
-fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<(Catalog, Targets)> {
+/// Loads the buckets, their views and their items.
+fn load(
+    args: &Args,
+    ports: Ports,
+    input: &Input,
+    restorer: &mut Restorer,
+) -> anyhow::Result<(Catalog, Targets, IndexReport)> {
     let is_file = input.start.is_some();
     let mut first = input.reader(if is_file { "checking" } else { "loading" })?;
     let targets = targets(first.catalog(), args.bucket.as_deref())?;
@@ -117,29 +144,53 @@ fn load(args: &Args, input: &Input, restorer: &mut Restorer) -> anyhow::Result<(
             "the server already holds data in the bucket {bucket}. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value"
         );
     }
-    let load_if = |restorer: &mut Restorer, reader: &mut _, is_wanted: fn(&[u8]) -> bool| {
-        input.read(reader, |bucket, item| match targets.get(bucket) {
-            Some(target) if is_wanted(&item.key) => Ok(restorer.push(target, item)?),
+    let load_if = |restorer: &mut Restorer, reader: &mut _, is_wanted: fn(&Entry) -> bool| {
+        input.read(reader, |bucket, entry| match targets.get(bucket) {
+            Some(target) if is_wanted(&entry) => Ok(restorer.push(target, entry)?),
             _ => Ok(()),
         })?;
         anyhow::Ok(restorer.flush()?)
     };
     if is_file {
         input.read(&mut first, |_, _| Ok(()))?;
-        restorer.create_buckets(&absent)?;
-        load_if(
-            restorer,
-            &mut input.reader("loading counters")?,
-            is_counter_key,
-        )?;
-        load_if(restorer, &mut input.reader("loading")?, |key| {
-            !is_counter_key(key)
+    }
+    restorer.create_buckets(&absent)?;
+    let views = begin_views(ports, first.catalog(), &targets, restorer)?;
+    if is_file {
+        load_if(restorer, &mut input.reader("loading counters")?, is_counter)?;
+        load_if(restorer, &mut input.reader("loading")?, |entry| {
+            !is_counter(entry)
         })?;
     } else {
-        restorer.create_buckets(&absent)?;
         load_if(restorer, &mut first, |_| true)?;
     }
-    Ok((first.into_catalog(), targets))
+    Ok((first.into_catalog(), targets, views))
+}
+
+fn is_counter(entry: &Entry) -> bool {
+    matches!(entry, Entry::Item(item) if is_counter_key(&item.key))
+}
+
+fn begin_views(
+    ports: Ports,
+    catalog: &Catalog,
+    targets: &Targets,
+    restorer: &mut Restorer,
+) -> anyhow::Result<IndexReport> {
+    let report = restore_derived(Derived::Views, ports, catalog, targets)?;
+    for (source, bucket) in targets {
+        if let Some(kept) =
+            KeptRestorer::new(ports.0.in_bucket(bucket), (catalog, source), &report)?
+        {
+            for view in &kept.left_alone {
+                note(printable(&format!(
+                    "the view {view} has kept rows of its own, so it is not given the dump's. To replace them, drop the view and restore again with --merge"
+                )));
+            }
+            restorer.kept.insert(bucket.clone(), kept);
+        }
+    }
+    Ok(report)
 }
 
 fn targets(catalog: &Catalog, chosen: Option<&str>) -> anyhow::Result<Targets> {
@@ -172,6 +223,43 @@ fn summarize(totals: Totals, started: Instant) {
     ));
 }
 
+/// After a merge, what it would remove may not be in the dump, so that is left to the user.
+fn restore_retention(
+    options: &ConnectOptions,
+    period: NonZeroU32,
+    is_merge: bool,
+) -> anyhow::Result<()> {
+    let (mut buckets, bucket) = (Buckets::connect(options)?, &options.bucket);
+    let dumped = format_duration(period.get());
+    let message = match buckets
+        .usage_of(bucket)?
+        .map(|usage| usage.retention_seconds)
+    {
+        None => format!("cannot give {bucket} its retention of {dumped}: the server has none"),
+        Some(Some(kept)) if kept == period => return Ok(()),
+        Some(Some(kept)) => format!(
+            "{bucket} keeps its retention of {}; the dump's is {dumped}",
+            format_duration(kept.get())
+        ),
+        Some(None) => match Removal::by(options, period)? {
+            Some(removal) if is_merge => format!(
+                "{bucket} was not given the dump's retention, which would remove {removal}. To set it: tallyd bucket set {bucket} --retention {dumped}"
+            ),
+            removal => {
+                buckets.set_retention(bucket, Some(period))?;
+                let Some(removal) = removal else {
+                    return Ok(());
+                };
+                format!(
+                    "{bucket}'s retention of {dumped} has removed {removal}. To have those, restore into an empty bucket with --no-retention"
+                )
+            }
+        },
+    };
+    note(message);
+    Ok(())
+}
+
 fn report_quota(
     QuotaNotSet {
         bucket,
@@ -187,11 +275,12 @@ fn report_quota(
     });
 }
 
-fn summarize_indexes(report: &IndexReport) {
+fn summarize_derived(kind: Derived, report: &IndexReport) {
     for index in &report.missing {
         let (name, bucket, cause) = (&index.name, &index.bucket, &index.cause);
         note(printable(&format!(
-            "cannot create the index {name} on {bucket}: {cause}"
+            "cannot create the {} {name} on {bucket}: {cause}",
+            kind.noun()
         )));
         for line in index.statement.lines() {
             note(format_args!("  {}", printable(&line.replace('\t', " "))));
@@ -204,7 +293,7 @@ fn summarize_indexes(report: &IndexReport) {
     ];
     let counts: Vec<String> = nonzero(counts).collect();
     if !counts.is_empty() {
-        note(format_args!("indexes: {}", counts.join(", ")));
+        note(format_args!("{kind}: {}", counts.join(", ")));
     }
 }
 
@@ -259,17 +348,18 @@ impl Input {
     /// Starts at the top of the dump.
     fn reader(&self, stage: &'static str) -> anyhow::Result<Reader<impl BufRead>> {
         self.progress.set_message(stage);
-        Reader::start(self.text()?).with_context(|| self.name.clone())
+        let text = self.text().with_context(|| self.name.clone())?;
+        Reader::start(text).with_context(|| self.name.clone())
     }
 
-    /// Hands over each item with the name of its bucket.
+    /// Hands over each entry with the name of its bucket.
     fn read(
         &self,
         reader: &mut Reader<impl BufRead>,
-        mut on_item: impl FnMut(&str, Item) -> anyhow::Result<()>,
+        mut on_entry: impl FnMut(&str, Entry) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        while let Some((bucket, item)) = reader.next_item().with_context(|| self.name.clone())? {
-            on_item(bucket, item)?;
+        while let Some((bucket, entry)) = reader.next_entry().with_context(|| self.name.clone())? {
+            on_entry(bucket, entry)?;
         }
         Ok(())
     }
@@ -279,7 +369,7 @@ impl Input {
             self.progress
                 .set_position((&self.file).seek(SeekFrom::Start(start))?);
         }
-        let text = decoded(self.progress.wrap_read(&self.file));
+        let text = as_utf8(decompressed(self.progress.wrap_read(&self.file))?, None);
         Ok(BufReader::with_capacity(BUFFER_LEN, text))
     }
 }

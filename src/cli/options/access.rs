@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
 
-use crate::cli::streams::decoded;
+use crate::events::input::as_utf8;
 use crate::node::{Certificate, Endpoint, HttpConfig, WhenPortTaken};
 use crate::protocol::users::Users;
 
@@ -183,7 +183,7 @@ pub fn read_password(path: &Path) -> Result<String> {
 fn read_secrets(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)
-        .map(decoded)
+        .map(|file| as_utf8(file, None))
         .and_then(|file| file.take(MAX_SECRETS_FILE + 1).read_to_string(&mut text))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(

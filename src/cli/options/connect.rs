@@ -83,10 +83,20 @@ impl ConnectArgs {
     }
 }
 
+/// Reads `HOST:PORT`, or the URL that the server prints for its HTTP port.
 pub fn address(text: &str) -> Result<String, &'static str> {
-    match text.trim() {
-        "" => Err("expected HOST:PORT, or several with a comma between each two"),
-        address => Ok(address.to_owned()),
+    let text = text.trim();
+    let address = match text.split_once("://") {
+        None => text,
+        Some(("http", rest)) => rest.split(['/', '?', '#']).next().unwrap_or(rest),
+        Some(("https", _)) => return Err("leave out https://, and give --tls or --tls-ca"),
+        Some(_) => return Err("expected HOST:PORT, such as 127.0.0.1:11211, and not a URL"),
+    };
+    match address.rsplit_once(':') {
+        Some((_, port)) if port.parse::<u16>().is_ok() => Ok(address.to_owned()),
+        _ => Err(
+            "expected HOST:PORT, such as 127.0.0.1:11211, or several with a comma between each two",
+        ),
     }
 }
 

@@ -4,10 +4,11 @@ pub mod access;
 mod bucket;
 pub mod cluster;
 pub mod connect;
-pub mod duration;
 pub mod environment;
+pub mod period;
 mod server;
 pub mod size;
 
+pub use crate::model::duration;
 pub use bucket::bucket_name;
 pub use server::{DEFAULT_DATA_DIR, EVERY_ADDRESS, Options};

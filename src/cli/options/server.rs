@@ -221,9 +221,8 @@ impl Options {
     }
 
     fn settings(&self) -> Settings {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Settings {
-            threads: self.threads.map_or_else(cores, usize::from),
+            threads: self.threads.map_or_else(crate::engine::cores, usize::from),
             max_connections: self.conn_limit.get(),
             advertised_port: self.advertise_port.filter(|&port| port != 0),
             advertised_http_port: self.advertise_http_port.filter(|&port| port != 0),

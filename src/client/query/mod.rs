@@ -3,11 +3,12 @@
 mod error;
 mod reply;
 mod request;
+mod tail;
 mod transport;
 
-use std::io::{self, BufReader};
+use std::io::BufReader;
 
-use serde_json::value::RawValue;
+use hyper::Method;
 
 use super::display::printable;
 use super::error::{Error, Fault};
@@ -18,9 +19,11 @@ use super::replies::NO_MAJORITY;
 use super::servers::Servers;
 use crate::protocol::binary::wire::{Opcode, Status};
 pub use error::QueryError;
+use reply::OnRow;
 pub use reply::{StatementError, Summary};
 pub use request::StatementRequest;
-use transport::Transport;
+pub use tail::{Heard, Tail};
+use transport::{Call, Transport};
 
 const ROWS_CUT_SHORT: &str = "the rows are incomplete";
 const MAY_HAVE_RUN: &str = "the statement may have run, so it was not sent again";
@@ -56,7 +59,7 @@ impl QueryClient {
     pub fn run(
         &mut self,
         request: &StatementRequest,
-        on_row: &mut dyn FnMut(Box<RawValue>) -> io::Result<()>,
+        on_row: OnRow,
     ) -> Result<Summary, QueryError> {
         let has_others = self.link.options.servers.are_several();
         let (only_reads, mut request) = (request.only_reads(), request.clone());
@@ -65,13 +68,19 @@ impl QueryClient {
             // From now on the server makes sure of it too.
             request.read_only = only_reads;
             let mut has_rows = false;
-            let mut on_row = |row| {
+            let mut on_row = |columns: &_, row| {
                 has_rows = true;
-                on_row(row)
+                on_row(columns, row)
+            };
+            let call = Call {
+                method: Method::POST,
+                path: "/query/service",
+                json,
+                time_limit: request.time_limit,
             };
             let outcome = transport
-                .post(json, request.time_limit, self.catches_interrupts)
-                .and_then(|body| {
+                .call(call, self.catches_interrupts)
+                .and_then(|(_, body)| {
                     reply::read(BufReader::new(body), &mut on_row, &transport.options)
                 });
             match outcome {

@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 use super::error::QueryError;
 use crate::client::error::Fault;
 use crate::client::options::ConnectOptions;
-use crate::query::Position;
+use crate::query::{Columns, Position};
 
 /// All of a reply but its rows.
 #[derive(Default)]
 pub struct Summary {
+    pub columns: Columns,
     pub errors: Vec<StatementError>,
     pub metrics: Metrics,
 }
@@ -35,7 +36,7 @@ pub struct Metrics {
     pub mutation_count: u64,
 }
 
-type OnRow<'a> = &'a mut dyn FnMut(Box<RawValue>) -> io::Result<()>;
+pub type OnRow<'a> = &'a mut dyn FnMut(&Columns, Box<RawValue>) -> io::Result<()>;
 
 pub fn read(
     body: impl Read,
@@ -44,6 +45,7 @@ pub fn read(
 ) -> Result<Summary, QueryError> {
     let mut rows = Rows {
         on_row,
+        columns: Columns::default(),
         failure: None,
     };
     let mut json = serde_json::Deserializer::from_reader(body);
@@ -73,6 +75,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
         let (mut summary, mut status) = (Summary::default(), String::new());
         while let Some(name) = map.next_key::<String>()? {
             match name.as_str() {
+                "signature" => self.0.columns = map.next_value()?,
                 "results" => map.next_value_seed(&mut *self.0)?,
                 "errors" => summary.errors = map.next_value()?,
                 "metrics" => summary.metrics = map.next_value()?,
@@ -83,6 +86,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
         if status != "success" && summary.errors.is_empty() {
             return Err(de::Error::custom("neither success nor an error"));
         }
+        summary.columns = std::mem::take(&mut self.0.columns);
         Ok(summary)
     }
 }
@@ -90,6 +94,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
 /// Hands over each row as it is read. serde's errors cannot carry `on_row`'s, so that is kept here.
 struct Rows<'a> {
     on_row: OnRow<'a>,
+    columns: Columns,
     failure: Option<io::Error>,
 }
 
@@ -110,7 +115,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
         while let Some(row) = rows.next_element()? {
-            if let Err(failure) = (self.on_row)(row) {
+            if let Err(failure) = (self.on_row)(&self.columns, row) {
                 self.failure = Some(failure);
                 return Err(de::Error::custom("the rows are not wanted"));
             }

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{self, Client, ResponseFuture};
@@ -30,6 +30,14 @@ const MAX_IDLE: Duration = Duration::from_secs(1);
 const MAX_REFUSAL_LEN: u64 = 256;
 
 type Post = Box<dyn Fn(Request<String>) -> ResponseFuture + Send>;
+
+pub struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub json: String,
+    /// The server may be silent for this much longer than usual.
+    pub time_limit: Duration,
+}
 
 pub struct Transport {
     pub options: ConnectOptions,
@@ -54,25 +62,24 @@ impl Transport {
         })
     }
 
-    /// Sends a request and returns the reply's body. The server may be silent for `time_limit`
-    /// longer than usual.
-    pub fn post(
+    /// Sends a request, and returns the reply's status and its body, which is JSON or JSON Lines.
+    pub fn call(
         &self,
-        json: String,
-        time_limit: Duration,
+        call: Call,
         catches_interrupts: bool,
-    ) -> Result<impl Read, QueryError> {
+    ) -> Result<(StatusCode, impl Read + use<>), QueryError> {
         let failed = |fault| QueryError::Server(self.options.error(fault));
         let _in_runtime = self.runtime.enter();
         let interrupts = catches_interrupts.then(|| signal(SignalKind::interrupt()));
         let mut waiter = Waiter {
-            transport: self,
-            timeout: time_limit.saturating_add(self.options.timeout),
+            options: self.options.clone(),
+            runtime: self.runtime.clone(),
+            timeout: call.time_limit.saturating_add(self.options.timeout),
             interrupts: interrupts
                 .transpose()
                 .map_err(|error| failed(error.into()))?,
         };
-        let request = self.request(json);
+        let request = self.request(call);
         let request = request.map_err(|error| failed(io::Error::other(error).into()))?;
         let response = waiter.wait((self.send)(request))?;
         let (head, body) = (response.map_err(|error| failed(fault_of(&error)))?).into_parts();
@@ -87,25 +94,28 @@ impl Transport {
                 user.map_or(Fault::LoginRequired, Fault::LoginRefused),
             ));
         }
-        if (head.headers.get(CONTENT_TYPE)).is_none_or(|kind| kind != "application/json") {
+        let is_json = |kind| kind == "application/json" || kind == "application/x-ndjson";
+        if !head.headers.get(CONTENT_TYPE).is_some_and(is_json) {
             let text = io::read_to_string(body.take(MAX_REFUSAL_LEN)).unwrap_or_default();
             let cause = format!("{} {:?}", head.status, text.trim());
             return Err(failed(Fault::NotQueryReply(cause)));
         }
-        Ok(body)
+        Ok((head.status, body))
     }
 
-    fn request(&self, json: String) -> hyper::http::Result<Request<String>> {
+    fn request(&self, call: Call) -> hyper::http::Result<Request<String>> {
         let options = &self.options;
         let scheme = options.tls.as_ref().map_or("http", |_| "https");
         let server = options.servers.address();
-        let mut request = Request::post(format!("{scheme}://{server}/query/service"))
+        let mut request = Request::builder()
+            .method(call.method)
+            .uri(format!("{scheme}://{server}{}", call.path))
             .header(CONTENT_TYPE, "application/json");
         if let Some(login) = &options.login {
             let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
             request = request.header(AUTHORIZATION, format!("Basic {encoded}"));
         }
-        request.body(json)
+        request.body(call.json)
     }
 }
 
@@ -139,13 +149,14 @@ fn fault_of(error: &legacy::Error) -> Fault {
 }
 
 /// Waits on behalf of one statement, so a Ctrl-C from before that statement is not seen.
-struct Waiter<'a> {
-    transport: &'a Transport,
+struct Waiter {
+    options: ConnectOptions,
+    runtime: Handle,
     timeout: Duration,
     interrupts: Option<Signal>,
 }
 
-impl Waiter<'_> {
+impl Waiter {
     fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, QueryError> {
         let interrupted = async {
             match &mut self.interrupts {
@@ -153,8 +164,8 @@ impl Waiter<'_> {
                 None => pending().await,
             }
         };
-        let timed_out = |_| self.transport.options.error(Fault::Timeout(self.timeout));
-        self.transport.runtime.block_on(async {
+        let timed_out = |_| self.options.error(Fault::Timeout(self.timeout));
+        self.runtime.block_on(async {
             tokio::select! {
                 biased;
                 _ = interrupted => Err(QueryError::Interrupted),
@@ -165,13 +176,13 @@ impl Waiter<'_> {
 }
 
 /// An interruption or a timeout comes out of `read` as an error that holds a [`QueryError`].
-struct ReplyBody<'a> {
-    waiter: Waiter<'a>,
+struct ReplyBody {
+    waiter: Waiter,
     chunks: BodyDataStream,
     chunk: Bytes,
 }
 
-impl Read for ReplyBody<'_> {
+impl Read for ReplyBody {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
             let next = self.waiter.wait(self.chunks.next());

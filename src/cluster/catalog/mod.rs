@@ -7,4 +7,4 @@ mod schema;
 
 pub use change::{Change, Decision};
 pub use map::{CATALOG_GROUP, Catalog, CopyId, GroupId, Level, NodeId, NodeInfo, Placement, Seat};
-pub use schema::{BucketId, BucketSpec, IndexSpec, Schema, SchemaChange};
+pub use schema::{BucketId, BucketSpec, IndexSpec, SOURCES_ID, Schema, SchemaChange, ViewSpec};

@@ -1,11 +1,19 @@
-//! The buckets, with their quotas, flushes and indexes.
+//! The buckets, with their quotas, retentions, flushes, indexes and views.
+
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{DEFAULT_BUCKET, Expiry, MAX_BUCKETS, MAX_INDEXES, Refusal, Ttl};
+use crate::engine::BucketNews;
+use crate::model::{
+    DEFAULT_BUCKET, Expiry, MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, Refusal, Retention, Ttl,
+};
 
 /// Never used for another bucket.
 pub type BucketId = u64;
+
+/// Stands for the keyspace in which each copy remembers the sources of events.
+pub const SOURCES_ID: BucketId = BucketId::MAX - 1;
 
 /// Each group keeps the version that it has applied, and moves to the next at one point in its log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,11 +27,23 @@ pub struct BucketSpec {
     pub id: BucketId,
     pub name: String,
     pub quota: Option<u64>,
+    pub retention: Retention,
     /// The version that last emptied it.
     pub flushed_in: u64,
     /// The version that ordered a delayed flush, and when that is due.
     pub delayed_flush: Option<(u64, Expiry)>,
     pub indexes: Vec<IndexSpec>,
+    pub views: Vec<ViewSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ViewSpec {
+    /// Never used for another of the bucket's.
+    pub id: u64,
+    pub name: String,
+    pub definition: String,
+    pub keeps_lapsed: bool,
+    pub defined_in: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +65,33 @@ pub enum SchemaChange {
         definition: String,
     },
     DropIndex(BucketId, String),
+    SetRetention(String, Option<NonZeroU32>),
+    /// Moves each retention's horizon on to where the time has taken it.
+    PassTime,
+    CreateView {
+        bucket: BucketId,
+        name: String,
+        definition: String,
+        keeps_lapsed: bool,
+    },
+    DropView(BucketId, u64),
+}
+
+impl BucketSpec {
+    /// Whether a flush has come between that version and time, and `now`.
+    pub fn was_flushed_since(&self, (version, time): (u64, u32), now: u32) -> bool {
+        let came_between = |(ordered, due): (u64, Expiry)| {
+            due.has_passed(now) && (ordered > version || !due.has_passed(time))
+        };
+        self.flushed_in > version || self.delayed_flush.is_some_and(came_between)
+    }
+
+    /// Whether a delayed flush had come by that version and time, but has not by `now`.
+    pub fn lacks_flush_of(&self, (version, time): (u64, u32), now: u32) -> bool {
+        (self.delayed_flush).is_some_and(|(ordered, due)| {
+            ordered <= version && due.has_passed(time) && !due.has_passed(now)
+        })
+    }
 }
 
 impl Schema {
@@ -54,6 +101,47 @@ impl Schema {
 
     pub fn named(&self, name: &[u8]) -> Option<&BucketSpec> {
         (self.buckets.iter()).find(|bucket| bucket.name.as_bytes() == name)
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = (&BucketSpec, &ViewSpec)> {
+        (self.buckets.iter()).flat_map(|bucket| bucket.views.iter().map(move |view| (bucket, view)))
+    }
+
+    /// Of the keyspaces that a copy has, once it has any.
+    pub fn keyspace_ids(&self) -> impl Iterator<Item = BucketId> {
+        let sources = (self.version > 0).then_some(SOURCES_ID);
+        self.buckets.iter().map(|bucket| bucket.id).chain(sources)
+    }
+
+    /// Whether [`SchemaChange::PassTime`] would change anything.
+    pub fn is_behind(&self, now: u32) -> bool {
+        (self.buckets.iter()).any(|bucket| bucket.retention.as_of(now) != bucket.retention)
+    }
+
+    /// Logs what has happened to the buckets since `earlier`.
+    pub fn announce_changes(&self, earlier: &Schema) {
+        for old in earlier
+            .buckets
+            .iter()
+            .filter(|it| self.bucket(it.id).is_none())
+        {
+            BucketNews::Dropped.announce(&old.name);
+        }
+        for new in &self.buckets {
+            let Some(old) = earlier.bucket(new.id) else {
+                BucketNews::Created.announce(&new.name);
+                continue;
+            };
+            if new.flushed_in != old.flushed_in {
+                BucketNews::Flushed.announce(&new.name);
+            }
+            if let Some((_, due)) = new
+                .delayed_flush
+                .filter(|&it| Some(it) != old.delayed_flush)
+            {
+                BucketNews::FlushDue(due).announce(&new.name);
+            }
+        }
     }
 
     /// `version` is the catalog's next, and above every id so far. A refusal changes nothing.
@@ -66,6 +154,12 @@ impl Schema {
         match change {
             SchemaChange::CreateBucket(name) if self.named(name.as_bytes()).is_some() => {
                 return Err(Refusal::BucketExists);
+            }
+            SchemaChange::CreateBucket(name) | SchemaChange::CreateView { name, .. }
+                if self.named(name.as_bytes()).is_some()
+                    || self.views().any(|it| it.1.name == name) =>
+            {
+                return Err(Refusal::ViewExists);
             }
             SchemaChange::CreateBucket(_) if self.buckets.len() >= MAX_BUCKETS => {
                 return Err(Refusal::TooManyBuckets);
@@ -84,6 +178,13 @@ impl Schema {
                 self.buckets.retain(|bucket| bucket.id != id);
             }
             SchemaChange::SetQuota(name, quota) => self.find(|it| it.name == name)?.quota = quota,
+            SchemaChange::SetRetention(name, period) => {
+                let retention = &mut self.find(|it| it.name == name)?.retention;
+                *retention = retention.with_period(period, now);
+            }
+            SchemaChange::PassTime => {
+                (self.buckets.iter_mut()).for_each(|it| it.retention = it.retention.as_of(now))
+            }
             SchemaChange::Flush(id, delay) => {
                 let bucket = self.find(|bucket| bucket.id == id)?;
                 let due =
@@ -91,6 +192,7 @@ impl Schema {
                 bucket.delayed_flush = due.map(|due| (version, due));
                 if due.is_none() {
                     bucket.flushed_in = version;
+                    bucket.retention = bucket.retention.after_flush(now);
                 }
             }
             SchemaChange::CreateIndex {
@@ -115,6 +217,29 @@ impl Schema {
                 let indexes = &mut self.find(|it| it.id == bucket)?.indexes;
                 let place = indexes.iter().position(|index| index.name == name);
                 indexes.remove(place.ok_or(Refusal::NoSuchIndex)?);
+            }
+            SchemaChange::CreateView {
+                bucket,
+                name,
+                definition,
+                keeps_lapsed,
+            } => {
+                let views = &mut self.find(|it| it.id == bucket)?.views;
+                if views.len() >= MAX_VIEWS {
+                    return Err(Refusal::TooManyViews);
+                }
+                views.push(ViewSpec {
+                    id: version,
+                    name,
+                    definition,
+                    keeps_lapsed,
+                    defined_in: version,
+                });
+            }
+            SchemaChange::DropView(bucket, id) => {
+                let views = &mut self.find(|it| it.id == bucket)?.views;
+                let place = views.iter().position(|view| view.id == id);
+                views.remove(place.ok_or(Refusal::NoSuchView)?);
             }
         }
         self.version = version;

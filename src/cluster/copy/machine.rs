@@ -8,14 +8,15 @@ use arrayvec::ArrayVec;
 use bytes::Bytes;
 
 use super::notes::{Mark, Note, Progress, Session};
-use super::run::{make_way, run};
+use super::post::{PostOffice, Scene};
+use super::run::{make_way, record, run};
 use super::shelf::{Set, Shelf};
 use super::view::View;
-use crate::cluster::catalog::{Catalog, CopyId, GroupId, NodeId, Schema};
+use crate::cluster::catalog::{BucketSpec, Catalog, CopyId, GroupId, NodeId, Schema};
 use crate::cluster::command::{
     Applied, Batch, Command, Effect, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
 };
-use crate::engine::{ANY_ROOM, Handle, MAX_PREFETCH, Replica, Terms, lock_end};
+use crate::engine::{ANY_ROOM, Handle, MAX_PREFETCH, Replica, Terms, Views, lock_end};
 use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
 
 /// A batch starts no more tasks once its outcomes take this much, which bounds what is remembered.
@@ -49,6 +50,7 @@ pub struct Machine {
     sessions: BTreeMap<NodeId, Session>,
     /// When each ends.
     marks: BTreeMap<Stamp, u32>,
+    post: PostOffice,
     /// What the open section has still to write, by name.
     unwritten: Vec<(String, Option<Note>)>,
     commands: Handle,
@@ -69,6 +71,7 @@ impl Machine {
             view: Arc::default(),
             sessions: BTreeMap::new(),
             marks: BTreeMap::new(),
+            post: PostOffice::default(),
             unwritten: Vec::new(),
             commands: shelf.handle(),
             notes: shelf.handle(),
@@ -81,6 +84,7 @@ impl Machine {
     pub fn load(&mut self, set: Set, notes: Vec<Note>) -> Result<(), Refusal> {
         let mut marks = Vec::new();
         (self.set, self.schema, self.sessions) = (set, Schema::default(), BTreeMap::new());
+        (self.post, *self.view.outbox.lock()) = PostOffice::restore(&notes);
         for note in notes {
             match note {
                 Note::Progress(progress) => self.progress = progress,
@@ -88,14 +92,15 @@ impl Machine {
                 Note::Catalog(catalog) => drop(self.view.catalog.send_replace(Arc::new(catalog))),
                 Note::Session(session) => drop(self.sessions.insert(session.node, session)),
                 Note::Mark(mark) => marks.push(mark),
+                Note::Parcels(_) | Note::Settled(_) | Note::Inbox(_) => {}
             }
         }
         let (mut keyspaces, now) = (BTreeMap::new(), self.progress.now());
-        for bucket in &self.schema.buckets {
-            let open = |handle: &mut Handle| self.shelf.keyspace(handle, set, bucket.id);
+        for bucket in self.schema.keyspace_ids() {
+            let open = |handle: &mut Handle| self.shelf.keyspace(handle, set, bucket);
             let keyspace = self.commands.blocking(open)?;
             Replica(&mut self.commands).advance(&keyspace, now);
-            keyspaces.insert(bucket.id, keyspace);
+            keyspaces.insert(bucket, keyspace);
         }
         self.marks = marks.iter().map(|mark| (mark.stamp, mark.end)).collect();
         for mark in marks {
@@ -123,6 +128,10 @@ impl Machine {
 
     pub fn check_in_use(&self) -> Result<(), Stop> {
         (!self.is_retired).then_some(()).ok_or(Stop::Retired)
+    }
+
+    pub fn count_events(&mut self, counts: bool) {
+        Replica(&mut self.commands).count_events(counts);
     }
 
     /// It applies nothing more.
@@ -234,20 +243,26 @@ impl Machine {
             return Ok(());
         }
         let (mut keyspaces, now) = (BTreeMap::new(), self.progress.now());
+        for id in schema.keyspace_ids() {
+            keyspaces.insert(id, self.shelf.keyspace(&mut self.commands, self.set, id)?);
+        }
         for new in &schema.buckets {
-            let keyspace = self.shelf.keyspace(&mut self.commands, self.set, new.id)?;
+            let keyspace = &keyspaces[&new.id];
             let (mut replica, old) = (Replica(&mut self.commands), self.schema.bucket(new.id));
             if old.is_some_and(|old| old.flushed_in < new.flushed_in) {
-                replica.flush(&keyspace, None)?;
+                replica.flush(keyspace, None)?;
             }
             if let Some((_, due)) = new.delayed_flush
                 && old.is_none_or(|old| old.delayed_flush < new.delayed_flush)
             {
-                replica.flush(&keyspace, Some(due))?;
+                replica.flush(keyspace, Some(due))?;
             }
-            replica.advance(&keyspace, now);
-            keyspaces.insert(new.id, keyspace);
+            replica.enter(keyspace, now);
+            match_views(&mut self.commands, new)?;
+            Replica(&mut self.commands).set_horizon(keyspace, new.retention.horizon)?;
         }
+        (keyspaces.values())
+            .for_each(|keyspace| Replica(&mut self.commands).advance(keyspace, now));
         for (bucket, keyspace) in self.view.keyspaces() {
             if !keyspaces.contains_key(&bucket) {
                 Replica(&mut self.commands).drop_keyspace(&keyspace)?;
@@ -360,7 +375,22 @@ impl Machine {
             room,
         });
         let start = outcomes.bytes.len();
-        let seen = run(&mut self.commands, key, command, outcomes)?;
+        let seen = if let Command::Post(post) = *command {
+            let scene = Scene {
+                handle: &mut self.commands,
+                view: &self.view,
+                schema: &self.schema,
+                bucket: part.bucket,
+                stamp,
+            };
+            record(
+                self.post.run(scene, (key, post), &mut Vec::new()).map(Some),
+                outcomes,
+            )?;
+            None
+        } else {
+            run(&mut self.commands, key, command, outcomes)?
+        };
         outcomes.gain += room - Replica(&mut self.commands).room();
         self.progress.stamp = stamp;
         let (cas, end, is_lock) = match (command, seen) {
@@ -406,6 +436,7 @@ impl Machine {
     }
 
     fn write_notes(&mut self) -> Result<(), Refusal> {
+        self.post.take_changes(&self.view, &mut self.unwritten);
         self.note(Note::Progress(self.progress.clone()));
         (self.unwritten.drain(..)).try_for_each(|(name, note)| {
             (self.shelf).write(&mut self.notes, self.set, &name, note.as_ref())
@@ -417,4 +448,16 @@ impl Machine {
         self.view.now.store(self.progress.now(), Relaxed);
         self.view.stamp.store(self.progress.stamp.0, Relaxed);
     }
+}
+
+/// Every copy begins a view at the same point in its log, so they all keep the same lapsed items.
+/// Each builds the live rows later, in its own time.
+fn match_views(handle: &mut Handle, bucket: &BucketSpec) -> Attempt<()> {
+    for view in handle.views() {
+        if !bucket.views.iter().any(|spec| spec.id == view.id) {
+            Views(handle).drop(view.id)?;
+        }
+    }
+    (bucket.views.iter())
+        .try_for_each(|it| Views(handle).define(it.id, (&it.name, &it.definition), None))
 }

@@ -5,8 +5,11 @@
 //! depends on. Effects and notes go into one section of the engine's log, so a crash keeps both or
 //! neither.
 
+mod inbox;
 mod machine;
 mod notes;
+mod outbox;
+mod post;
 mod run;
 mod seeding;
 mod shelf;
@@ -15,6 +18,7 @@ mod view;
 
 pub use machine::{Machine, Stop};
 pub use notes::Progress;
+pub use outbox::Parcel;
 pub use seeding::Founder;
 pub use shelf::Shelf;
 pub use transfer::{Piece, Source, Staging};

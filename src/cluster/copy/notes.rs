@@ -1,8 +1,12 @@
 //! What a copy stores besides items.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::inbox::Inbox;
+use super::outbox::{Parcel, Settled};
 use crate::cluster::catalog::{BucketId, Catalog, CopyId, NodeId, Schema};
 use crate::cluster::command::Outcomes;
 use crate::model::Stamp;
@@ -15,6 +19,10 @@ pub enum Note {
     Catalog(Catalog),
     Session(Session),
     Mark(Mark),
+    /// Those that were added to the outbox together.
+    Parcels(Vec<Arc<Parcel>>),
+    Settled(Settled),
+    Inbox(Inbox),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,6 +70,9 @@ impl Note {
             Note::Catalog(_) => "catalog".into(),
             Note::Session(session) => format!("session/{}", session.node),
             Note::Mark(mark) => Mark::name(mark.stamp),
+            Note::Parcels(parcels) => Parcel::page_name(parcels.last().map_or(0, |it| it.end())),
+            Note::Settled(_) => "settled".into(),
+            Note::Inbox(inbox) => format!("inbox/{}", inbox.from),
         }
     }
 }

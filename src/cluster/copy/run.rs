@@ -109,7 +109,14 @@ pub fn run(
                 Err(PatchError::NoRoom(_)) => Err(Refusal::ReserveExhausted.into()),
             })
         }
+        Command::Post(_) => unreachable!("it needs more of the copy than its items"),
     };
+    record(outcome, outcomes).map(|()| seen)
+}
+
+/// `None` is an outcome that has been appended already.
+#[inline]
+pub fn record(outcome: Attempt<Option<Outcome>>, outcomes: &mut Outcomes) -> Attempt<()> {
     match outcome {
         Ok(outcome) => outcome.iter().for_each(|outcome| outcomes.push(outcome)),
         Err(Halt::Refused(refusal)) if !is_of_this_node(refusal) => {
@@ -117,7 +124,7 @@ pub fn run(
         }
         Err(halt) => return Err(halt),
     }
-    Ok(seen)
+    Ok(())
 }
 
 /// Whether another copy would not have met it.

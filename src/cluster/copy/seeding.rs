@@ -7,16 +7,23 @@ use bytes::Bytes;
 use super::machine::Machine;
 use super::notes::{Note, Progress};
 use super::shelf::Shelf;
-use super::transfer::Staging;
-use crate::cluster::catalog::{BucketSpec, Catalog, CopyId, GroupId, IndexSpec, Schema};
+use super::transfer::{Begun, Staging};
+use crate::cluster::catalog::{
+    BucketId, BucketSpec, Catalog, CopyId, GroupId, IndexSpec, Schema, ViewSpec,
+};
 use crate::cluster::command::{append, take};
-use crate::engine::{Admin, Engine, Handle, Keyspace, Replica, Scan};
-use crate::model::{DEFAULT_BUCKET, Expiry, ItemView, Key, Refusal, Selection, is_copy_name};
+use crate::engine::{Admin, Engine, Handle, Keyspace, Replica, Scan, Views};
+use crate::model::totals::{Groups, Rows};
+use crate::model::{
+    DEFAULT_BUCKET, Expiry, ItemView, Key, Refusal, SOURCES, Selection, is_copy_name,
+};
 
 /// The buckets that an engine has from its time as a single node.
 pub struct Founder {
     handle: Handle,
     buckets: Vec<Keyspace>,
+    /// A cluster has its own, so what a single node remembered of sources is not carried over.
+    sources: Option<Keyspace>,
 }
 
 impl Founder {
@@ -24,7 +31,12 @@ impl Founder {
         let mut handle = Handle::new(engine.clone());
         let mut buckets = Replica(&mut handle).keyspaces();
         buckets.retain(|bucket| !is_copy_name(&bucket.name()));
-        Founder { handle, buckets }
+        let sources = buckets.extract_if(.., |it| *it.name() == *SOURCES).next();
+        Founder {
+            handle,
+            buckets,
+            sources,
+        }
     }
 
     pub fn has_data(&self) -> bool {
@@ -33,7 +45,9 @@ impl Founder {
             *bucket.name() != *DEFAULT_BUCKET
                 || usage.items > 0
                 || usage.quota.is_some()
+                || usage.retention.period.is_some()
                 || !bucket.indexes().is_empty()
+                || !bucket.views().is_empty()
         })
     }
 
@@ -42,11 +56,19 @@ impl Founder {
             id,
             name: bucket.name().to_string(),
             quota: bucket.usage().quota,
+            retention: bucket.usage().retention,
             flushed_in: 0,
             delayed_flush: Some((1, bucket.flush_time())).filter(|(_, due)| *due != Expiry::NEVER),
             indexes: Vec::from_iter(bucket.indexes().iter().map(|index| IndexSpec {
                 name: index.name.clone(),
                 definition: index.definition.clone(),
+                defined_in: 1,
+            })),
+            views: Vec::from_iter(bucket.views().iter().map(|view| ViewSpec {
+                id: view.id,
+                name: view.name.clone(),
+                definition: view.definition.clone(),
+                keeps_lapsed: view.keeps_lapsed(),
                 defined_in: 1,
             })),
         };
@@ -85,6 +107,11 @@ impl Founder {
                 }
                 shelf.log().write_if_much_is_queued();
             }
+            // Any one group can have the kept rows.
+            let keeper = groups
+                .iter()
+                .position(|it| it.0 == catalog.data_groups().start);
+            self.deal_views(spec.id, &mut stagings, keeper)?;
         }
         let stamp = Replica(&mut self.handle).last_stamp();
         let install = |((group, owner, position), mut staging): ((_, _, _), Staging)| {
@@ -104,15 +131,42 @@ impl Founder {
         groups.into_iter().zip(stagings).map(install).collect()
     }
 
+    /// What has lapsed by now is in the kept rows, so the copies keep only what lapses later.
+    fn deal_views(
+        &mut self,
+        bucket: BucketId,
+        stagings: &mut [Staging],
+        keeper: Option<usize>,
+    ) -> Result<(), Refusal> {
+        self.handle.read_clock();
+        for view in self.handle.views() {
+            let begun = Begun::of(&view, Views(&mut self.handle).present());
+            (stagings.iter_mut())
+                .try_for_each(|it| it.keep(bucket, &begun, &Groups::default().encode()))?;
+            let mut rest = Groups::all();
+            while let Some(keeper) = keeper.filter(|_| !rest.is_empty()) {
+                let read = |handle: &mut Handle| Views(handle).read(view.id, &rest, Rows::Kept);
+                let groups = self.handle.blocking(read)?.unwrap_or_default();
+                stagings[keeper].keep(bucket, &begun, &groups.encode())?;
+                groups.take_off(&mut rest);
+            }
+        }
+        Ok(())
+    }
+
     /// Blocks. Once the copies hold everything, the buckets themselves go.
     pub fn clear(mut self) -> Result<(), Refusal> {
-        for bucket in &self.buckets {
+        for bucket in self.buckets.iter().chain(&self.sources) {
             self.handle
                 .blocking(|handle| Replica(handle).drop_keyspace(bucket))?;
         }
         for index in self.handle_of_default().indexes() {
             (self.handle).blocking(|handle| Admin(handle).drop_index(&index.name))?;
         }
+        for view in self.handle.views() {
+            (self.handle).blocking(|handle| Views(handle).drop(view.id))?;
+        }
+        (self.handle).blocking(|handle| Admin(handle).set_retention(DEFAULT_BUCKET, None))?;
         (self.handle).blocking(|handle| Admin(handle).set_quota(DEFAULT_BUCKET, None))
     }
 

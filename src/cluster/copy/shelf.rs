@@ -105,7 +105,9 @@ impl Shelf {
     }
 
     pub(super) fn handle(&self) -> Handle {
-        Handle::new(self.engine.clone())
+        let mut handle = Handle::new(self.engine.clone());
+        Replica(&mut handle).count_events(false);
+        handle
     }
 
     pub(super) fn new_set(&self, group: GroupId) -> Set {

@@ -13,23 +13,45 @@ use super::notes::{Note, Progress};
 use super::shelf::{Set, Shelf};
 use crate::cluster::catalog::{BucketId, GroupId, Schema};
 use crate::cluster::command::{append, decode, take};
-use crate::engine::{Handle, Keyspace, Replica};
+use crate::engine::{Handle, KeptRows, Keyspace, Replica, View, Views};
+use crate::model::totals::{Groups, Since};
 use crate::model::{ItemView, Refusal, Selection};
 use crate::storage::cold::Scan;
 
 const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Piece {
-    /// `None` for the notes.
-    bucket: Option<BucketId>,
-    /// Each an [`ItemView`].
-    items: Bytes,
+pub enum Piece {
+    /// Each an [`ItemView`], of a bucket or else of the notes.
+    Items(Option<BucketId>, Bytes),
+    /// Some of the rows that a view has kept. Each view has at least one such piece.
+    Kept(BucketId, Begun, Bytes),
+}
+
+/// A view, and when it began to keep what lapses.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Begun {
+    pub id: u64,
+    pub name: String,
+    pub definition: String,
+    pub since: Since,
+}
+
+impl Begun {
+    pub(super) fn of(view: &View, since: Since) -> Begun {
+        Begun {
+            id: view.id,
+            name: view.name.clone(),
+            definition: view.definition.clone(),
+            since,
+        }
+    }
 }
 
 impl Piece {
     pub fn size(&self) -> usize {
-        self.items.len()
+        let (Piece::Items(_, bytes) | Piece::Kept(.., bytes)) = self;
+        bytes.len()
     }
 }
 
@@ -37,6 +59,8 @@ impl Piece {
 pub struct Source {
     shelf: Arc<Shelf>,
     scans: Vec<(Option<BucketId>, Scan)>,
+    /// They follow the items, which a view would otherwise have to follow.
+    kept: Vec<(BucketId, KeptRows)>,
 }
 
 impl Source {
@@ -52,24 +76,26 @@ impl Source {
         };
         let mut parts = Vec::from_iter(keyspaces.values().map(|it| (it.clone(), Selection::All)));
         parts.push((shelf.notes.clone(), before.0.notes()));
-        let scans = Replica(&mut shelf.handle()).capture(&parts)?;
+        let captured = Replica(&mut shelf.handle()).capture(&parts)?;
         if identify(&machine.lock()) != before {
             return Err(Refusal::Interrupted);
         }
         (machine.lock().check_in_use()).map_err(|_| Refusal::Interrupted)?;
-        let buckets = keyspaces.into_keys().map(Some).chain([None]);
-        let scans = buckets
-            .zip(scans)
-            .filter_map(|(bucket, scan)| Some((bucket, scan?)));
-        Ok(Source {
-            scans: scans.collect(),
-            shelf,
-        })
+        let (mut scans, mut kept) = (Vec::new(), Vec::new());
+        for (bucket, part) in keyspaces.into_keys().map(Some).chain([None]).zip(captured) {
+            scans.extend(part.items.map(|scan| (bucket, scan)));
+            kept.extend(
+                part.kept
+                    .into_iter()
+                    .filter_map(|rows| Some((bucket?, rows))),
+            );
+        }
+        Ok(Source { shelf, scans, kept })
     }
 
     pub fn next_piece(&mut self) -> Result<Option<Piece>, Refusal> {
         let Some((bucket, scan)) = self.scans.last_mut() else {
-            return Ok(None);
+            return self.next_kept();
         };
         let (bucket, mut items) = (*bucket, Vec::new());
         while items.len() < PIECE_BYTES {
@@ -84,10 +110,24 @@ impl Source {
                 }
             }
         }
-        Ok(Some(Piece {
-            bucket,
-            items: items.into(),
-        }))
+        Ok(Some(Piece::Items(bucket, items.into())))
+    }
+
+    fn next_kept(&mut self) -> Result<Option<Piece>, Refusal> {
+        while let Some((bucket, rows)) = self.kept.last_mut() {
+            let groups = rows
+                .next_groups()
+                .map_err(|error| self.shelf.engine.cold_refusal(error))?;
+            if let Some(groups) = groups {
+                return Ok(Some(Piece::Kept(
+                    *bucket,
+                    Begun::of(&rows.view, rows.since),
+                    groups.encode().into(),
+                )));
+            }
+            self.kept.pop();
+        }
+        Ok(None)
     }
 }
 
@@ -114,15 +154,37 @@ impl Staging {
     }
 
     pub fn add(&mut self, piece: &Piece) -> Result<(), Refusal> {
-        let mut items = &piece.items[..];
-        while let Some(item) = take::<ItemView>(&mut items) {
-            match piece.bucket {
-                Some(bucket) => self.put(bucket, item)?,
-                None => self.notes.push(decode(item.value)),
+        match piece {
+            Piece::Items(bucket, items) => {
+                let mut items = &items[..];
+                while let Some(item) = take::<ItemView>(&mut items) {
+                    match *bucket {
+                        Some(bucket) => self.put(bucket, item)?,
+                        None => self.notes.push(decode(item.value)),
+                    }
+                }
             }
+            Piece::Kept(bucket, view, groups) => self.keep(*bucket, view, groups)?,
         }
         self.shelf.log().write_if_much_is_queued();
         Ok(())
+    }
+
+    pub(super) fn keep(
+        &mut self,
+        bucket: BucketId,
+        view: &Begun,
+        groups: &[u8],
+    ) -> Result<(), Refusal> {
+        self.enter(bucket)?;
+        let named = (&*view.name, &*view.definition);
+        (self.handle).blocking(|handle| Views(handle).define(view.id, named, Some(view.since)))?;
+        match groups == Groups::default().encode() {
+            true => Ok(()),
+            false => self
+                .handle
+                .blocking(|handle| Views(handle).keep(view.id, groups)),
+        }
     }
 
     pub(super) fn put(&mut self, bucket: BucketId, item: ItemView) -> Result<(), Refusal> {
@@ -159,7 +221,7 @@ impl Staging {
         notes.retain(|note| !matches!(note, Note::Progress(_)));
         for note in &notes {
             if let Note::Schema(schema) = note {
-                self.order_delayed_flushes(schema, progress.now())?;
+                self.take_on_settings(schema, progress.now())?;
             }
         }
         // It comes last, as it is what makes the set a copy.
@@ -176,11 +238,12 @@ impl Staging {
         Ok(())
     }
 
-    fn order_delayed_flushes(&mut self, schema: &Schema, now: u32) -> Result<(), Refusal> {
+    fn take_on_settings(&mut self, schema: &Schema, now: u32) -> Result<(), Refusal> {
         for bucket in &schema.buckets {
             self.enter(bucket.id)?;
+            let (keyspace, horizon) = (&self.keyspaces[&bucket.id], bucket.retention.horizon);
+            (self.handle).blocking(|handle| Replica(handle).set_horizon(keyspace, horizon))?;
             if let Some((_, due)) = bucket.delayed_flush.filter(|(_, due)| !due.has_passed(now)) {
-                let keyspace = &self.keyspaces[&bucket.id];
                 (self.handle).blocking(|handle| Replica(handle).flush(keyspace, Some(due)))?;
             }
         }

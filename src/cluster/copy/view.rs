@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+use super::outbox::Outbox;
 use super::run::{Seen, make_way, run};
 use crate::cluster::catalog::{BucketId, Catalog};
 use crate::cluster::command::{Command, Keyed, Outcome, Outcomes, Part, take};
@@ -19,6 +20,7 @@ pub struct View {
     pub(super) schema: AtomicU64,
     pub(super) now: AtomicU32,
     pub(super) stamp: AtomicU64,
+    pub outbox: Mutex<Outbox>,
     /// It cannot apply its next entry, for want of disk space or of a sound file.
     pub is_stuck: AtomicBool,
     /// Only the catalog's group has one.

@@ -1,6 +1,7 @@
 //! The commands about whole buckets. On a cluster they change its catalog.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use crate::cluster::command::decode;
 use crate::cluster::member::IndexSize;
 use crate::cluster::net::Walk;
 use crate::engine::{Admin, Extractor, Index, Stat, Usage};
-use crate::model::{Attempt, DEFAULT_BUCKET, Refusal, Ttl, check_bucket_name};
+use crate::model::{Attempt, DEFAULT_BUCKET, Refusal, Retention, Ttl, check_bucket_name};
 
 const BUILD_CHECK: Duration = Duration::from_millis(20);
 
@@ -82,19 +83,25 @@ impl Handle {
         }
     }
 
+    /// `period` is in seconds.
+    pub fn set_retention(&mut self, name: &str, period: Option<NonZeroU32>) -> Attempt<()> {
+        match self.routing {
+            _ if period.is_some() && !self.engine().config().flush_enabled => {
+                Err(Refusal::RetentionDisabled.into())
+            }
+            None => Admin(&mut self.local).set_retention(name, period),
+            Some(_) => self.change(SchemaChange::SetRetention(name.into(), period)),
+        }
+    }
+
     /// Returns once it is built. If `may_go_on` fails first, it is dropped. Not for a network thread.
     pub fn create_index<E: From<Refusal>>(
         &mut self,
         (name, definition): (&str, &str),
         extractor: Box<dyn Extractor>,
-        mut may_go_on: impl FnMut() -> Result<(), E>,
+        may_go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some(bucket) = self
-            .routing
-            .as_deref()
-            .map(Routing::bucket_id)
-            .transpose()?
-        else {
+        let Some(bucket) = self.bucket_in_cluster()? else {
             return Admin(&mut self.local).create_index((name, definition), extractor, may_go_on);
         };
         let change = SchemaChange::CreateIndex {
@@ -103,14 +110,27 @@ impl Handle {
             definition: definition.into(),
         };
         self.blocking(|handle| handle.change(change.clone()))?;
-        loop {
-            let index = self.indexes().into_iter().find(|index| index.name == name);
-            if index.ok_or(Refusal::NoSuchIndex)?.is_ready {
-                return Ok(());
-            }
-            may_go_on().inspect_err(|_| _ = self.blocking(|handle| handle.drop_index(name)))?;
+        let is_built = |handle: &Handle| {
+            let index = handle
+                .indexes()
+                .into_iter()
+                .find(|index| index.name == name);
+            Ok(index.ok_or(Refusal::NoSuchIndex)?.is_ready)
+        };
+        self.await_build(is_built, may_go_on, |handle| handle.drop_index(name))
+    }
+
+    pub(super) fn await_build<E: From<Refusal>>(
+        &mut self,
+        is_built: impl Fn(&Handle) -> Result<bool, Refusal>,
+        mut may_go_on: impl FnMut() -> Result<(), E>,
+        call_off: impl Fn(&mut Handle) -> Attempt<()>,
+    ) -> Result<(), E> {
+        while !is_built(self)? {
+            may_go_on().inspect_err(|_| _ = self.blocking(&call_off))?;
             std::thread::sleep(BUILD_CHECK);
         }
+        Ok(())
     }
 
     pub fn drop_index(&mut self, name: &str) -> Attempt<()> {
@@ -122,7 +142,7 @@ impl Handle {
         }
     }
 
-    fn change(&self, change: SchemaChange) -> Attempt<()> {
+    pub(super) fn change(&self, change: SchemaChange) -> Attempt<()> {
         let member = self.member().expect("only a cluster has a schema");
         self.wait_for(member.change(Change::Schema(change)))
     }
@@ -144,7 +164,7 @@ impl Handle {
         let describe = |spec: &IndexSpec| IndexInfo {
             name: spec.name.clone(),
             definition: spec.definition.clone(),
-            is_ready: member.is_built(spec),
+            is_ready: member.is_built(spec.defined_in),
             local: None,
         };
         bucket.indexes.iter().map(describe).collect()
@@ -195,6 +215,14 @@ impl Handle {
             None => self.local.quota(),
             Some(routing) => routing.chosen.find(&routing.member.catalog()).ok()?.quota,
         }
+    }
+
+    pub fn retention(&self) -> Retention {
+        let Some(routing) = &self.routing else {
+            return self.local.retention();
+        };
+        (routing.chosen.find(&routing.member.catalog()))
+            .map_or_else(|_| Retention::default(), |it| it.retention)
     }
 
     /// Of every bucket, in alphabetical order. A cluster counts one copy of each item.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::cluster::member::Member;
-use crate::engine::{Engine, Usage};
+use crate::engine::{Engine, EventCount, Usage};
 
 #[derive(Clone)]
 pub struct Database {
@@ -55,6 +55,21 @@ impl Database {
         )
     }
 
+    /// Since the start, of the buckets that exist. On a cluster, each event is counted by one node.
+    pub fn events_counted_here(&self) -> Vec<EventCount> {
+        let names = BTreeMap::from_iter(match &self.cluster {
+            None => Vec::from_iter(self.bucket_names().into_iter().map(|it| (it.clone(), it))),
+            Some(member) => (member.catalog().schema.buckets.iter())
+                .map(|it| (it.id.to_string(), it.name.clone()))
+                .collect(),
+        });
+        let named = |count: EventCount| {
+            let bucket = names.get(&count.bucket)?.clone();
+            Some(EventCount { bucket, ..count })
+        };
+        (self.engine.event_counts().into_iter().filter_map(named)).collect()
+    }
+
     /// The sum of [`Database::usage_here`].
     pub fn total_here(&self) -> Usage {
         self.usage_here().into_iter().map(|(_, usage)| usage).sum()
@@ -96,6 +111,7 @@ pub fn by_bucket(
             bucket.name.clone(),
             Usage {
                 quota: bucket.quota,
+                retention: bucket.retention,
                 ..sum
             },
         )

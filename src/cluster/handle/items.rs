@@ -1,5 +1,6 @@
 //! The commands about one item. Each means what the engine's command of the same name does.
 
+use super::events::series_to_append_to;
 use super::state::Handle;
 use crate::cluster::command::{Command, Found, Outcome, decode};
 use crate::engine::subdoc::{Patch, PatchError, Patched};
@@ -97,6 +98,9 @@ impl Handle {
 
     #[inline]
     pub fn store(&mut self, key: Key, store: Store) -> Attempt<Stored> {
+        if let Some(series) = series_to_append_to(key, &store) {
+            return self.store_next(series, store);
+        }
         match self.routing {
             None => self.local.store(key, store),
             Some(_) if store.value.len() > self.engine().config().max_value => {
@@ -177,7 +181,7 @@ impl Handle {
 
     /// `read` takes the one kind of outcome that the command has when it is not refused.
     #[inline(never)]
-    fn ask<T>(
+    pub(super) fn ask<T>(
         &mut self,
         key: Key,
         command: Command,

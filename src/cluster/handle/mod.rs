@@ -4,16 +4,20 @@
 mod admin;
 mod batch;
 mod database;
+mod events;
+mod follow;
 mod items;
 mod replicas;
 mod scans;
 mod state;
+mod views;
 mod window;
 
 pub use admin::IndexInfo;
-pub use batch::Write;
+pub use batch::{Write, Written};
 pub use database::Database;
 pub use replicas::Observed;
 pub use scans::{FirstKeys, Scan};
 pub use state::Handle;
+pub use views::ViewInfo;
 pub use window::{Chosen, Window};

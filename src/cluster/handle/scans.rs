@@ -66,6 +66,16 @@ impl Drop for Pages {
 }
 
 impl Handle {
+    /// For the thread that has a fork of its scan. Not on a cluster.
+    pub fn fork(&self) -> engine::Handle {
+        self.local.fork()
+    }
+
+    /// That of this node.
+    pub fn shared_engine(&self) -> Arc<engine::Engine> {
+        self.local.shared_engine()
+    }
+
     /// `None` on a single node. It asks for a thread that may block.
     pub fn walk(&self, walk: impl FnOnce() -> Walk) -> Attempt<Option<Pages>> {
         let Some(routing) = &self.routing else {
@@ -140,6 +150,11 @@ impl Scan {
             remote: None,
             has_ended: false,
         }
+    }
+
+    /// As [`engine::Scan::fork`]. Not on a cluster.
+    pub fn fork(&self) -> Scan {
+        Scan::new(self.local.fork(), self.selection.clone(), self.wants_values)
     }
 
     pub fn is_done(&self) -> bool {

@@ -117,6 +117,11 @@ impl Handle {
             .block_on(work)?)
     }
 
+    /// Whether it is on a network thread, and there are others for what takes long.
+    pub fn must_not_wait(&self) -> bool {
+        self.local.must_not_wait()
+    }
+
     /// On a cluster, asks for a thread that may block.
     pub fn check_may_block(&self) -> Attempt<()> {
         match self.routing.is_none() || self.local.may_wait() {
@@ -225,6 +230,11 @@ impl Handle {
         self.routing.as_ref().map(|routing| &routing.member)
     }
 
+    /// `None` on a single node.
+    pub(super) fn bucket_in_cluster(&self) -> Result<Option<BucketId>, Refusal> {
+        self.routing.as_deref().map(Routing::bucket_id).transpose()
+    }
+
     /// Fails if the bucket has been dropped.
     pub fn check_bucket(&self) -> Result<(), Refusal> {
         match &self.routing {
@@ -317,6 +327,8 @@ impl Routing {
                     .cloned()
                     .ok_or_else(|| Halt::Waits(self.window.ticket(largest)));
             }
+            // It ends the look ahead.
+            _ if !self.window.can_take(key, &command) => return Err(Halt::Waits(Ticket::Disk)),
             _ => self.window.push(self.request, key, command),
         }
         Err(Halt::Waits(Ticket::Cluster))

@@ -12,8 +12,11 @@ use bytes::Bytes;
 use futures_util::future::{join, join_all};
 
 use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, GroupId};
-use crate::cluster::command::{Command, Effect, Keyed, Outcome, Outcomes, Part, append, encode};
+use crate::cluster::command::{
+    Command, Effect, Keyed, Outcome, Outcomes, Part, Post, append, decode, encode,
+};
 use crate::cluster::member::Member;
+use crate::model::event_key::hour_of;
 use crate::model::{Key, PARTITIONS, Refusal, Ticket};
 
 const MAX_COMMANDS: usize = 8192;
@@ -45,6 +48,9 @@ pub struct Window {
     commands: Vec<u8>,
     slots: VecDeque<Slot>,
     was_sent: bool,
+    has_appends: bool,
+    /// Another command has the key of an event or of its counter.
+    names_series: bool,
     /// Tells its writes from those of other connections.
     writer: Option<u64>,
 }
@@ -72,9 +78,23 @@ impl Window {
         !self.was_sent && self.slots.len() < MAX_COMMANDS && self.commands.len() < MAX_BYTES
     }
 
+    /// An append learns its events' keys, and where it leaves the counter, too late to keep its order
+    /// with the commands that name those. So the two do not share a window.
+    #[inline]
+    pub fn can_take(&self, key: Key, command: &Command) -> bool {
+        match is_append(command) {
+            true => !self.names_series,
+            false => !self.has_appends || hour_of(key.bytes()).is_none(),
+        }
+    }
+
     #[inline]
     pub fn push(&mut self, request: u64, key: Key, command: Command) {
         let (start, effect) = (self.commands.len(), command.effect());
+        match is_append(&command) {
+            true => self.has_appends = true,
+            false => self.names_series = self.names_series || hour_of(key.bytes()).is_some(),
+        }
         append(
             &Keyed {
                 key: key.bytes(),
@@ -139,6 +159,7 @@ impl Window {
         let can_be_sent = |first: &Slot| first.outcome.is_none() && first.needs_room <= largest;
         while self.slots.front().is_some_and(can_be_sent) {
             if let Err(refusal) = member.await_lease().await {
+                self.was_sent = true;
                 return self.refuse(0..self.slots.len(), refusal, member);
             }
             let catalog = member.catalog();
@@ -167,10 +188,57 @@ impl Window {
             }
             let writer = *self.writer.get_or_insert_with(|| fastrand::u64(..));
             let (read, written) = join(join_all(reads), member.write(writer, writes)).await;
-            for (slots, answer) in routes.into_values().zip(read.into_iter().chain(written)) {
+            for (slots, answer) in routes.values().zip(read.into_iter().chain(written)) {
                 match answer {
                     Ok(outcomes) => self.fill(slots, outcomes),
-                    Err(refusal) => self.refuse(slots, refusal, member),
+                    Err(refusal) => self.refuse(slots.iter().copied(), refusal, member),
+                }
+            }
+            if let Some(bucket) = bucket.filter(|_| self.has_appends) {
+                self.await_arrivals(member, bucket.id, routes).await;
+            }
+        }
+    }
+
+    /// Gives the appends that have been numbered their final outcomes.
+    async fn await_arrivals(
+        &mut self,
+        member: &Arc<Member>,
+        bucket: BucketId,
+        routes: BTreeMap<Route, Vec<usize>>,
+    ) {
+        let numbered = |place: usize| {
+            let slot = &self.slots[place];
+            let Outcome::Numbered(numbered) = decode(slot.outcome.as_ref()?) else {
+                return None;
+            };
+            // A command begins with its key.
+            let counter: &[u8] = decode(&self.commands[slot.command.clone()]);
+            Some((place, (counter.strip_suffix(b"counter")?, numbered)))
+        };
+        let waits = routes.into_iter().filter_map(|((_, group), slots)| {
+            let (places, waiting): (Vec<_>, Vec<_>) =
+                slots.into_iter().filter_map(numbered).unzip();
+            (!places.is_empty()).then_some(async move {
+                (
+                    places,
+                    member.await_arrival((group, bucket), &waiting).await,
+                )
+            })
+        });
+        for (places, arrived) in join_all(waits).await {
+            match arrived {
+                Ok(all) => {
+                    let mut outcomes = Outcomes::default();
+                    all.into_iter()
+                        .for_each(|it| outcomes.push(&Outcome::Appended(it)));
+                    self.fill(&places, outcomes);
+                }
+                Err(refusal) => {
+                    places
+                        .iter()
+                        .for_each(|&place| self.slots[place].outcome = None);
+                    self.refuse(places, refusal, member);
                 }
             }
         }
@@ -199,7 +267,11 @@ impl Window {
             }
         }
         routes.retain(|&(_, group), slots| {
-            if let Err(refusal) = member.check_room(group) {
+            let room = match self.has_appends {
+                true => member.check_room_everywhere(),
+                false => member.check_room(group),
+            };
+            if let Err(refusal) = room {
                 let writes = Vec::from_iter(
                     slots.extract_if(.., |&mut it| self.slots[it].effect == Effect::Writes),
                 );
@@ -238,17 +310,17 @@ impl Window {
         bytes.into()
     }
 
-    fn fill(&mut self, slots: Vec<usize>, outcomes: Outcomes) {
+    fn fill(&mut self, slots: &[usize], outcomes: Outcomes) {
         let (needs_log, needs_room) = (outcomes.next_needs_log, outcomes.next_needs_room);
-        let mut slots = slots.into_iter();
-        for (outcome, place) in outcomes.split().zip(&mut slots) {
+        let mut slots = slots.iter();
+        for (outcome, &place) in outcomes.split().zip(&mut slots) {
             self.slots[place].outcome = Some(outcome);
         }
         if let Some(&next) = slots.as_slice().first() {
             self.slots[next].needs_room = needs_room;
         }
         // The reads after it go too, so that none of one key overtakes another.
-        for place in slots.filter(|_| needs_log) {
+        for &place in slots.filter(|_| needs_log) {
             self.slots[place].effect = Effect::Frees;
         }
     }
@@ -273,4 +345,8 @@ impl Window {
             });
         }
     }
+}
+
+fn is_append(command: &Command) -> bool {
+    matches!(command, Command::Post(Post::Append(_)))
 }

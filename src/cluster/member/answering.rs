@@ -41,7 +41,11 @@ impl Member {
                 let catalog = group.view.catalog.borrow().clone();
                 Answer::Renewed((catalog.version > version).then(|| Catalog::clone(&catalog)))
             }
+            Question::Follow(bucket, event_type) => {
+                Answer::Opened(self.open_tap(group, bucket, event_type).await)
+            }
             Question::Nothing => Answer::Done,
+            Question::Arrival(serials) => self.watch_arrival(&group, &serials).await,
             Question::Usage if self.bring_time(&group).await => {
                 let keyspaces = group.view.keyspaces().into_iter();
                 let survey = || keyspaces.map(|(bucket, it)| (bucket, it.usage())).collect();

@@ -143,6 +143,11 @@ impl Member {
                 self.cursors.close(cursor);
                 Response::Answer(Answer::Done)
             }
+            Request::Draw(tap) => Response::Drawn(self.taps.draw(tap).await),
+            Request::CloseTap(tap) => {
+                self.taps.close(tap);
+                Response::Answer(Answer::Done)
+            }
             Request::Relay(to, request) => match self.peers.link(to) {
                 Some(link) => link.call(&request).await.unwrap_or(Response::Lost),
                 None => Response::Lost,

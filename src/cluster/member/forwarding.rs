@@ -102,8 +102,13 @@ impl Member {
         (!is_full).then_some(()).ok_or(Refusal::DiskFull)
     }
 
+    /// As [`Member::check_room`], for events, which may go to any group.
+    pub fn check_room_everywhere(&self) -> Result<(), Refusal> {
+        (self.full_groups.read().is_empty().then_some(())).ok_or(Refusal::DiskFull)
+    }
+
     /// Queues the task at once.
-    fn submit(
+    pub(super) fn submit(
         self: &Arc<Member>,
         group: GroupId,
         task: Task,

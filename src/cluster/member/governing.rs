@@ -1,4 +1,5 @@
-//! What the catalog's leader does unasked: it notes who is up and who leads, and runs the planner.
+//! What the catalog's leader does unasked: it notes who is up and who leads, runs the planner, and
+//! moves the retentions on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +7,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::state::Member;
-use crate::cluster::catalog::{CATALOG_GROUP, Catalog, Change, Decision, NodeId, Seat};
+use crate::cluster::catalog::{
+    CATALOG_GROUP, Catalog, Change, Decision, NodeId, SchemaChange, Seat,
+};
 use crate::cluster::planner::{self, Move, Presence};
 
 impl Member {
@@ -23,6 +26,14 @@ impl Member {
                 .group(CATALOG_GROUP)
                 .is_some_and(|group| group.is_serving())
             {
+                let now = self
+                    .trusted_clock()
+                    .map(|nanos| (nanos / 1_000_000_000) as u32);
+                if now.is_some_and(|now| catalog.schema.is_behind(now)) {
+                    let _ = self
+                        .submit_change(Change::Schema(SchemaChange::PassTime))
+                        .await;
+                }
                 let is_given_up = |node| {
                     down_since
                         .get(&node)

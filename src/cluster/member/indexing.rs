@@ -1,4 +1,4 @@
-//! Giving each copy the indexes that the schema names.
+//! Giving each copy the indexes that the schema names, and building its views.
 //!
 //! They follow from the items and decide no outcome, so each node builds its own, beside the writes.
 //! A query reads a copy whole while that lacks an index.
@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::state::Member;
 use crate::cluster::catalog::{BucketId, IndexSpec};
 use crate::cluster::copy::View;
-use crate::engine::{Admin, Handle, Index, Keyspace, Replica};
+use crate::engine::{Admin, Handle, Index, Keyspace, Replica, Views};
 use crate::model::Refusal;
 
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -35,6 +35,7 @@ impl Member {
                 };
                 let built = keyspace.indexes();
                 if specs.len() == built.len()
+                    && keyspace.views().iter().all(|view| view.is_ready())
                     && specs
                         .iter()
                         .all(|it| built.iter().any(|index| is_same(it, index)))
@@ -49,9 +50,11 @@ impl Member {
                     .await
                 {
                     Ok(()) => {}
-                    Err(Refusal::Interrupted | Refusal::NoSuchIndex) => is_done = false,
+                    Err(Refusal::Interrupted | Refusal::NoSuchIndex | Refusal::NoSuchView) => {
+                        is_done = false
+                    }
                     Err(cause) => {
-                        tracing::warn!("cannot build an index yet: {cause}");
+                        tracing::warn!("cannot build an index or a view yet: {cause}");
                         is_done = false;
                         sleep(REST_AFTER_FAILURE).await;
                     }
@@ -84,7 +87,8 @@ impl Member {
             .iter()
             .filter(|spec| !built.iter().any(|index| is_same(spec, index)))
         {
-            let extractor = (self.on.compile)(&self.on.engine, &spec.definition)
+            let extractor = (self.on.engine)
+                .extractor(&spec.definition)
                 .map_err(|_| Refusal::TooOld)?;
             let may_go_on = || {
                 let is_named = (self.catalog().schema.bucket(bucket))
@@ -99,15 +103,21 @@ impl Member {
                 may_go_on,
             )?;
         }
+        for view in keyspace.views().iter().filter(|view| !view.is_ready()) {
+            let is_wanted = || !keyspace.is_dropped() && !self.is_stopping.load(Relaxed);
+            Views(&mut handle).build(view, || {
+                is_wanted().then_some(()).ok_or(Refusal::Interrupted)
+            })?;
+        }
         Ok(())
     }
 
-    /// Whether every node that is up has built the index.
-    pub fn is_built(&self, index: &IndexSpec) -> bool {
+    /// Whether every node that is up has built the indexes and views of that version of the schema.
+    pub fn is_built(&self, version: u64) -> bool {
         let (catalog, reports) = (self.catalog(), self.peers.reports());
         let mut of_members = reports
             .iter()
             .filter(|(node, _)| catalog.nodes.contains_key(node));
-        of_members.all(|(_, (_, report))| report.indexed >= index.defined_in)
+        of_members.all(|(_, (_, report))| report.indexed >= version)
     }
 }

@@ -3,9 +3,13 @@
 //! It starts no thread and opens no socket. All its tasks run on the runtime that it is given.
 
 mod answering;
+mod arrivals;
 mod asking;
 mod cursors;
+mod delivering;
 mod dialling;
+mod errands;
+mod following;
 mod forwarding;
 mod founding;
 mod gathering;
@@ -22,11 +26,14 @@ mod state;
 mod status;
 mod steering;
 mod summary;
+mod taps;
 mod upkeep;
 mod walking;
 mod waves;
 
 pub use cursors::MAX_CURSORS;
+pub use errands::Errands;
+pub use following::{Followed, News, Tapped};
 pub use gathering::Gathering;
 pub use identity::Identity;
 pub use job::{Job, Piece, Records, StartJob};

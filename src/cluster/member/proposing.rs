@@ -53,14 +53,20 @@ impl Member {
             *used += size;
             entries[*place].push(submission);
         }
-        join_all(entries.into_iter().map(|entry| self.propose_entry(entry))).await;
+        let has_parcels = join_all(entries.into_iter().map(|entry| async {
+            let group = entry[0].group.clone();
+            self.propose_entry(&group, entry).await;
+            group.view.outbox.lock().end() > self.arrivals.sent(group.number)
+        }));
+        if has_parcels.await.contains(&true) {
+            self.arrivals.wanted.notify_one();
+        }
     }
 
-    async fn propose_entry(&self, entry: Vec<Submission>) {
-        let group = entry[0].group.clone();
+    async fn propose_entry(&self, group: &Group, entry: Vec<Submission>) {
         let (batches, askers): (_, Vec<_>) =
             entry.into_iter().map(|it| (it.batch, it.answer)).unzip();
-        match self.propose(&group, Motion::Batches(batches)).await {
+        match self.propose(group, Motion::Batches(batches)).await {
             Ok(all) => {
                 for (asker, outcomes) in askers.into_iter().zip(all) {
                     let _ = asker.send(Answer::Outcomes(group.view.schema(), outcomes));

@@ -50,6 +50,7 @@ impl Member {
         self.spawn(self.clone().govern());
         self.spawn(self.clone().keep_up());
         self.spawn(self.clone().keep_indexes());
+        self.spawn(self.clone().deliver_events());
         self.spawn(self.clone().send_waves());
         self.spawn(self.clone().propose_waves());
     }

@@ -12,18 +12,20 @@ use tokio::runtime;
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 
+use super::arrivals::Arrivals;
 use super::cursors::Cursors;
 use super::forwarding::Departure;
 use super::identity::Identity;
 use super::job::StartJob;
 use super::proposing::Submission;
+use super::taps::Taps;
 use super::waves::Waves;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
 use crate::cluster::command::{Outcomes, Task};
 use crate::cluster::host::Host;
 use crate::cluster::net::{LEVELS, Peers, Unfit};
 use crate::cluster::raft::{Group, Surroundings};
-use crate::engine::{Compile, Engine, Handle};
+use crate::engine::{Engine, Handle};
 use crate::model::{Outage, Refusal};
 use crate::storage::journal::Journal;
 use crate::storage::log::Disk;
@@ -68,7 +70,6 @@ pub struct Machinery {
     pub journal: Arc<Journal>,
     pub host: Arc<dyn Host>,
     pub runtime: runtime::Handle,
-    pub compile: Compile,
     pub start_job: StartJob,
 }
 
@@ -156,7 +157,9 @@ pub struct Member {
     pub(super) in_flight: Semaphore,
     pub(super) departures: Waves<Departure>,
     pub(super) submissions: Waves<Submission>,
+    pub(super) arrivals: Arrivals,
     pub(super) cursors: Cursors,
+    pub(super) taps: Taps,
     pub(super) spare_handles: Mutex<Vec<Handle>>,
 }
 
@@ -203,7 +206,9 @@ impl Member {
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             departures: Waves::default(),
             submissions: Waves::default(),
+            arrivals: Arrivals::default(),
             cursors: Cursors::default(),
+            taps: Taps::default(),
             spare_handles: Mutex::default(),
             identity: identity.into(),
             config,
@@ -262,12 +267,18 @@ impl Member {
 
     /// Takes a catalog of its cluster if it is later than the one that it has.
     pub(super) fn adopt(&self, new: &Catalog) {
-        let is_later = self.catalog.send_if_modified(|old| {
+        let mut replaced = None;
+        self.catalog.send_if_modified(|old| {
             let is_later =
                 old.version < new.version && (old.cluster == new.cluster || !old.is_formed());
-            is_later.then(|| *old = Arc::new(new.clone())).is_some()
+            replaced = is_later.then(|| std::mem::replace(old, Arc::new(new.clone())));
+            is_later
         });
-        if is_later {
+        if let Some(old) = replaced {
+            // To a node that joins, no bucket is news.
+            if old.is_formed() {
+                new.schema.announce_changes(&old.schema);
+            }
             self.was_admitted
                 .fetch_or(new.nodes.contains_key(&self.id), Relaxed);
             self.report_wanted.notify_one();

@@ -23,6 +23,7 @@ impl Member {
             sleep(REST).await;
             let is_up = self.is_up();
             self.cursors.close_abandoned(&is_up);
+            self.taps.close_abandoned();
             let Some(around) = self.around.get() else {
                 continue;
             };

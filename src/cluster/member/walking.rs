@@ -17,7 +17,7 @@ use crate::cluster::catalog::{BucketId, GroupId, NodeId};
 use crate::cluster::command::append;
 use crate::cluster::copy::View;
 use crate::cluster::net::{Answer, Page, Question, Request, Response, Walk};
-use crate::engine::{FirstKeys, Handle, Replica, Scan};
+use crate::engine::{FirstKeys, Handle, Replica, Scan, Views};
 use crate::model::{ItemView, Refusal};
 
 /// A longer value is left out, and is read by its key if it is wanted.
@@ -200,6 +200,10 @@ fn walk_through(handle: &mut Handle, walk: Walk, pages: &mut Pages) -> Result<()
             pages.bytes.extend_from_slice(keys.as_bytes());
         }
         Walk::IndexSizes => append(&IndexSize::of_each(handle), &mut pages.bytes),
+        Walk::View { id, span, rows } => append(
+            &handle.blocking(|handle| Views(handle).read(id, &span, rows))?,
+            &mut pages.bytes,
+        ),
         Walk::Job(_) => unreachable!("a job has a runner of its own"),
     }
     Ok(())

@@ -1,14 +1,17 @@
 //! All that one node can ask of another. A new kind goes at the end of its `enum`.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::report::Report;
 use crate::cluster::catalog::{BucketId, Catalog, CopyId, GroupId, NodeId};
-use crate::cluster::command::{Batch, Outcomes, Part};
+use crate::cluster::command::{Batch, Outcomes, Part, Serial};
 use crate::cluster::raft::{Letter, Receipt};
 use crate::engine::Usage;
-use crate::model::{Refusal, Selection};
+use crate::model::totals::Rows;
+use crate::model::{Landed, Refusal, Selection, Stamp};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Request {
@@ -23,6 +26,9 @@ pub enum Request {
     CloseCursor(u64),
     /// To be passed on to a node that the sender cannot reach.
     Relay(NodeId, Box<Request>),
+    /// For a tap's next events.
+    Draw(u64),
+    CloseTap(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +39,8 @@ pub enum Response {
     Page(Result<Page, Refusal>),
     /// A relayed request got no response.
     Lost,
+    /// `None` if the tap has gone.
+    Drawn(Option<Drawn>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +53,10 @@ pub enum Question {
     Nothing,
     Usage,
     Walk(BucketId, Walk),
+    /// For a tap on the bucket's new events, of one type or of all.
+    Follow(BucketId, Option<String>),
+    /// Waits until these events of the group's outbox are in their places.
+    Arrival(Vec<Serial>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +72,11 @@ pub enum Answer {
     Done,
     Usage(Vec<(BucketId, Usage)>),
     Page(Result<Page, Refusal>),
+    Opened(Result<Opened, Refusal>),
+    /// With what the leader knows of each, and the last first serial that has been renumbered.
+    Arrived(Vec<Option<Landed>>, Serial),
+    /// Some other group has no majority.
+    Undelivered,
 }
 
 /// Work on one group's part of a bucket, whose result comes back a page at a time.
@@ -81,6 +98,12 @@ pub enum Walk {
     /// An order for the layer above.
     Job(Bytes),
     IndexSizes,
+    /// Its one page has the first groups in the span.
+    View {
+        id: u64,
+        span: Range<Vec<u8>>,
+        rows: Rows,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,4 +111,21 @@ pub struct Page {
     pub bytes: Bytes,
     /// The node and the cursor that have the next.
     pub next: Option<(NodeId, u64)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Opened {
+    pub node: NodeId,
+    pub tap: u64,
+    /// The tap has the events with a later stamp.
+    pub after: Stamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Drawn {
+    /// How many events were dropped before this page.
+    pub missed: u64,
+    pub page: Bytes,
+    /// The tap has no more events up to this stamp.
+    pub through: Option<Stamp>,
 }

@@ -8,6 +8,6 @@ mod report;
 
 pub use greeting::{Greeting, Hello, Intent, LEVELS, greet};
 pub use link::{Link, Lost};
-pub use messages::{Answer, Page, Question, Request, Response, Walk};
+pub use messages::{Answer, Drawn, Opened, Page, Question, Request, Response, Walk};
 pub use peers::Peers;
 pub use report::{CopyReport, Report, Unfit};

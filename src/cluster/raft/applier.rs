@@ -65,16 +65,26 @@ impl Applier {
         }
     }
 
-    async fn apply_one(&mut self, proposal: Option<Proposal>) -> io::Result<Applied> {
+    /// An entry's events are counted where it `was_proposed`, and so on one node.
+    async fn apply_one(
+        &mut self,
+        proposal: Option<Proposal>,
+        was_proposed: bool,
+    ) -> io::Result<Applied> {
         let position = write_position(&self.position);
-        if proposal.as_ref().is_none_or(|it| it.size() <= SMALL_ENTRY)
+        let is_small = proposal.as_ref().is_none_or(|it| it.size() <= SMALL_ENTRY);
+        let apply = move |machine: &mut Machine, may_wait| {
+            machine.count_events(was_proposed);
+            machine.apply(&position, proposal.as_ref(), may_wait)
+        };
+        if is_small
             && let Some(mut machine) = self.machine.try_lock()
-            && let Ok(outcomes) = machine.apply(&position, proposal.as_ref(), false)
+            && let Ok(outcomes) = apply(&mut machine, false)
         {
             return Ok(outcomes);
         }
         let machine = self.machine.clone();
-        self.persevere(move || machine.lock().apply(&position, proposal.as_ref(), true))
+        self.persevere(move || apply(&mut machine.lock(), true))
             .await
     }
 
@@ -159,7 +169,7 @@ impl RaftStateMachine<Types> for Applier {
                     None
                 }
             };
-            let outcomes = self.apply_one(proposal).await?;
+            let outcomes = self.apply_one(proposal, responder.is_some()).await?;
             if let Some(responder) = responder {
                 responder.send(outcomes);
             }

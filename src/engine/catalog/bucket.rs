@@ -11,9 +11,10 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use super::cold::ColdPart;
 use super::quota::Quota;
 use super::shard::{Shard, Usage};
-use crate::engine::derived::IndexSet;
-use crate::model::{Expiry, Key, PARTITIONS, is_copy_name};
-use crate::storage::memory::{ItemHint, SlotHint};
+use crate::engine::derived::{IndexSet, ViewSet};
+use crate::engine::feed::{Feed, Label};
+use crate::model::{Expiry, Key, PARTITIONS, Retention, SOURCES, is_copy_name};
+use crate::storage::memory::{ItemHint, SlotHint, prefetch_all_of};
 
 /// Enough cache misses in flight to keep the memory system busy.
 pub const MAX_PREFETCH: usize = 32;
@@ -37,6 +38,10 @@ pub struct Bucket {
     /// Made at the first use, so that an idle bucket costs next to nothing.
     shards: OnceLock<Box<Shards>>,
     pub indexes: IndexSet,
+    pub views: ViewSet,
+    pub feed: Feed,
+    /// Made for its first event.
+    pub label: OnceLock<Label>,
     pub cold: ColdPart,
     pub quota: Quota,
     /// No lock on an item lasts beyond this Unix time.
@@ -46,10 +51,12 @@ pub struct Bucket {
     flush_at: AtomicU32,
     /// Nothing in it expires after this Unix time, whatever the node's clock says. A copy has the
     /// time of its group, so that all copies remove the same items. Other buckets have no limit.
-    horizon: AtomicU32,
+    time_limit: AtomicU32,
+    /// A [`Retention`]. It does not change while a partition is locked.
+    retention: AtomicU64,
 }
 
-fn first_horizon(name: &str) -> u32 {
+fn first_time_limit(name: &str) -> u32 {
     if is_copy_name(name) { 0 } else { u32::MAX }
 }
 
@@ -60,12 +67,16 @@ impl Bucket {
             name: RwLock::new(name.into()),
             shards: OnceLock::new(),
             indexes: IndexSet::default(),
+            views: ViewSet::default(),
+            feed: Feed::default(),
+            label: OnceLock::new(),
             cold: ColdPart::default(),
             quota: Quota::default(),
             locks_end: AtomicU32::new(0),
             is_dropped: AtomicBool::new(false),
             flush_at: AtomicU32::new(Expiry::NEVER.0),
-            horizon: AtomicU32::new(first_horizon(name)),
+            time_limit: AtomicU32::new(first_time_limit(name)),
+            retention: AtomicU64::new(0),
         }
     }
 
@@ -75,13 +86,13 @@ impl Bucket {
 
     pub fn rename(&self, name: &str) {
         *self.name.write() = name.into();
-        self.set_horizon(first_horizon(name));
+        self.set_time_limit(first_time_limit(name));
     }
 
     /// The time as of which its items expire, when the node's is `now`.
     #[inline]
     pub fn time(&self, now: u32) -> u32 {
-        now.min(self.horizon.load(Relaxed))
+        now.min(self.time_limit.load(Relaxed))
     }
 
     /// Whether it is part of a cluster's copy, whose time is its group's.
@@ -89,8 +100,8 @@ impl Bucket {
         self.time(u32::MAX) < u32::MAX
     }
 
-    pub fn set_horizon(&self, time: u32) {
-        self.horizon.store(time, Relaxed);
+    pub fn set_time_limit(&self, time: u32) {
+        self.time_limit.store(time, Relaxed);
     }
 
     #[inline]
@@ -137,25 +148,60 @@ impl Bucket {
         self.flush_at.store(time.0, Relaxed);
     }
 
+    #[inline(always)]
+    pub fn retention(&self) -> Retention {
+        Retention::from_bits(self.retention.load(Relaxed))
+    }
+
+    pub fn set_retention(&self, retention: Retention) {
+        self.retention.store(retention.to_bits(), Relaxed);
+    }
+
+    /// Whether an item has expired as of `now`, or is past the retention.
+    #[inline(always)]
+    pub fn has_lapsed(&self, key: &[u8], expiry: Expiry, now: u32) -> bool {
+        expiry.has_passed(now) || self.retention().has_removed(key)
+    }
+
+    /// Whether clients can name it.
+    pub fn is_listed(&self) -> bool {
+        &**self.name.read() != SOURCES
+    }
+
+    /// Starts loading a key's place in its table.
+    #[inline]
+    fn prefetch_slot(&self, partition: usize, hash: u32) {
+        SlotHint(self.shards().hints[partition].load(Relaxed)).prefetch_hash(hash);
+    }
+
+    /// Starts loading what storing a new key will need: its slot, and its partition's own fields.
+    #[inline]
+    pub fn prefetch_place(&self, partition: usize, hash: u32) {
+        self.prefetch_slot(partition, hash);
+        prefetch_all_of(&self.shards().partitions[partition]);
+    }
+
+    /// Lets [`Bucket::prefetch_place`] find the partition's table without its lock.
+    #[inline]
+    pub fn note_table(&self, partition: usize, shard: &Shard) {
+        let hint = &self.shards().hints[partition];
+        if hint.load(Relaxed) != shard.items.slot_hint().0 {
+            hint.store(shard.items.slot_hint().0, Relaxed);
+        }
+    }
+
     /// Prefetches come in bursts with no locking between them, since taking a lock waits for the
     /// address translations that are under way.
     #[inline]
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
-        let Some(Shards { partitions, hints }) = self.shards.get().map(Box::as_ref) else {
+        if self.shards.get().is_none() {
             return;
-        };
-        for key in keys.clone() {
-            SlotHint(hints[key.partition()].load(Relaxed)).prefetch(key);
         }
+        (keys.clone()).for_each(|key| self.prefetch_slot(key.partition(), key.hash()));
         let mut items = ArrayVec::<_, MAX_PREFETCH>::new();
         for key in keys.take(MAX_PREFETCH) {
-            let (shard, hint) = (
-                partitions[key.partition()].0.lock(),
-                &hints[key.partition()],
-            );
-            if hint.load(Relaxed) != shard.items.slot_hint().0 {
-                hint.store(shard.items.slot_hint().0, Relaxed);
-            }
+            let shard = self.lock(key.partition());
+            self.note_table(key.partition(), &shard);
             items.extend(shard.items.item_hint(key));
         }
         items.into_iter().for_each(ItemHint::prefetch);
@@ -185,13 +231,19 @@ impl Bucket {
             usage.table_bytes += shard.footprint() - shard.items.item_bytes();
         }));
         (usage.items, usage.data_bytes) = totals;
-        usage.quota = self.quota.limit();
+        (usage.quota, usage.retention) = (self.quota.limit(), self.retention());
         usage.index_bytes = self
             .indexes
             .all()
             .iter()
             .map(|index| index.footprint())
             .sum();
+        usage.index_bytes += self
+            .views
+            .all()
+            .iter()
+            .map(|view| view.footprint())
+            .sum::<usize>();
         if let Some(files) = self.cold.files() {
             usage.cold_bytes = files.store.disk_bytes();
             usage.cold_data_bytes = files.store.summary().data_bytes;
@@ -202,6 +254,11 @@ impl Bucket {
     /// Whether a checkpoint would have anything of it to store.
     pub fn has_unstored_changes(&self) -> bool {
         self.cold.wants_checkpoint.load(Relaxed)
+            || self
+                .views
+                .all()
+                .iter()
+                .any(|view| view.has_unstored_changes())
             || self
                 .partitions()
                 .any(|index| !self.lock(index).unstored.is_empty())

@@ -3,17 +3,34 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use crate::storage::cold::ColdStore;
+use crate::storage::cold::{ColdStore, ExpiryCursor, OldHours};
 
 /// The cold files of one generation of a bucket.
 pub struct ColdFiles {
     pub name: String,
     pub store: ColdStore,
+    pub reaping: Mutex<Reaping>,
+}
+
+/// How far the removal of their lapsed items has got.
+#[derive(Default)]
+pub struct Reaping {
+    pub expired: ExpiryCursor,
+    pub old_hours: Option<OldHours>,
 }
 
 impl ColdFiles {
+    pub fn new(name: String, store: ColdStore) -> ColdFiles {
+        let reaping = Mutex::default();
+        ColdFiles {
+            name,
+            store,
+            reaping,
+        }
+    }
+
     /// `segment` is that of their first checkpoint, so a later generation has a higher one.
     pub fn name_for(keyspace: u32, segment: u64) -> String {
         format!("{keyspace}-{segment:010}")

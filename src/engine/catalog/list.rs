@@ -44,7 +44,12 @@ impl Catalog {
     /// Each bucket's name and description, in alphabetical order.
     pub fn by_name<T>(&self, describe: impl Fn(&Bucket) -> T) -> Vec<(String, T)> {
         let describe = |bucket: &Arc<Bucket>| (bucket.name().to_string(), describe(bucket));
-        let mut buckets: Vec<_> = self.all().iter().map(describe).collect();
+        let mut buckets: Vec<_> = self
+            .all()
+            .iter()
+            .filter(|it| it.is_listed())
+            .map(describe)
+            .collect();
         buckets.sort_by(|a, b| a.0.cmp(&b.0));
         buckets
     }
@@ -55,11 +60,21 @@ impl Buckets {
         &self.list
     }
 
+    /// Of those that clients can name.
     pub fn named(&self, name: &[u8]) -> Option<Arc<Bucket>> {
+        self.any_named(name).filter(|bucket| bucket.is_listed())
+    }
+
+    pub fn any_named(&self, name: &[u8]) -> Option<Arc<Bucket>> {
         let mut buckets = self.list.iter();
         buckets
             .find(|bucket| bucket.name().as_bytes() == name)
             .cloned()
+    }
+
+    /// Views and buckets share their names.
+    pub fn has_view(&self, name: &str) -> bool {
+        (self.list.iter()).any(|bucket| bucket.views.has_name(name))
     }
 
     pub fn with_keyspace(&self, keyspace: u32) -> Option<Arc<Bucket>> {

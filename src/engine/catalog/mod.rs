@@ -3,10 +3,12 @@
 mod bucket;
 mod cold;
 mod list;
+mod news;
 mod quota;
 mod shard;
 
 pub use bucket::{Bucket, MAX_PREFETCH};
 pub use cold::{ColdFiles, Residence};
 pub use list::{Buckets, Catalog};
+pub use news::BucketNews;
 pub use shard::{HIDDEN_CAS, Shard, Usage};

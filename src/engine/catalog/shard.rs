@@ -5,7 +5,7 @@ use std::iter::Sum;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::derived::CounterList;
-use crate::model::Stamp;
+use crate::model::{Retention, Stamp};
 use crate::storage::memory::{Locks, Partition, RecentWrites, Unstored};
 
 /// Reported in place of a locked item's CAS, which is the key to its lock.
@@ -53,6 +53,7 @@ pub struct Usage {
     pub items_in_memory: usize,
     pub item_bytes: usize,
     pub table_bytes: usize,
+    /// Of its indexes and views.
     pub index_bytes: usize,
     /// The size of the cold files, indexes included.
     pub cold_bytes: u64,
@@ -60,6 +61,7 @@ pub struct Usage {
     pub cold_data_bytes: u64,
     /// The limit on `data_bytes`. A sum of buckets has none.
     pub quota: Option<u64>,
+    pub retention: Retention,
 }
 
 impl Usage {
@@ -80,7 +82,7 @@ impl Sum for Usage {
             index_bytes: a.index_bytes + b.index_bytes,
             cold_bytes: a.cold_bytes + b.cold_bytes,
             cold_data_bytes: a.cold_data_bytes + b.cold_data_bytes,
-            quota: None,
+            ..Usage::default()
         })
     }
 }

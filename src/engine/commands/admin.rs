@@ -1,15 +1,17 @@
 //! Commands that change the catalog: buckets, their quotas and their indexes.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::handle::Handle;
 use super::scan::Scan;
+use crate::engine::catalog::{Bucket, BucketNews};
 use crate::engine::commit::KeyspaceWriter;
 use crate::engine::derived::{Extractor, Index};
 use crate::engine::maintenance::Checkpointer;
 use crate::model::{
-    Attempt, DEFAULT_BUCKET, Key, MAX_BUCKETS, MAX_INDEXES, Refusal, Stamp, check_bucket_name,
+    Attempt, DEFAULT_BUCKET, Key, MAX_BUCKETS, MAX_INDEXES, Refusal, check_bucket_name,
 };
 
 /// Indexes are those of the handle's bucket.
@@ -24,11 +26,16 @@ impl Admin<'_> {
         if buckets.named(name.as_bytes()).is_some() {
             return Err(Refusal::BucketExists.into());
         }
-        if buckets.list().len() >= MAX_BUCKETS {
+        if buckets.has_view(name) {
+            return Err(Refusal::ViewExists.into());
+        }
+        if buckets.list().iter().filter(|it| it.is_listed()).count() >= MAX_BUCKETS {
             return Err(Refusal::TooManyBuckets.into());
         }
         let keyspace = buckets.last_keyspace + 1;
-        KeyspaceWriter { engine, caller }.define(&mut buckets, keyspace, name)
+        KeyspaceWriter { engine, caller }.define(&mut buckets, keyspace, name)?;
+        BucketNews::Created.announce(name);
+        Ok(())
     }
 
     /// Clients that are in the bucket find it empty, and their writes are refused.
@@ -45,18 +52,27 @@ impl Admin<'_> {
         let bucket = buckets
             .named(name.as_bytes())
             .ok_or(Refusal::NoSuchBucket)?;
-        KeyspaceWriter { engine, caller }.drop_bucket(&mut buckets, &bucket)
+        KeyspaceWriter { engine, caller }.drop_bucket(&mut buckets, &bucket)?;
+        BucketNews::Dropped.announce(name);
+        Ok(())
     }
 
     /// Writes that would take the bucket past `bytes` of keys and values are refused from now on.
     pub fn set_quota(&mut self, name: &str, bytes: Option<u64>) -> Attempt<()> {
-        let Handle { engine, caller, .. } = &mut *self.0;
-        let buckets = engine.catalog.read();
-        caller.barrier.depend_on(buckets.last_change);
-        let bucket = buckets
-            .named(name.as_bytes())
-            .ok_or(Refusal::NoSuchBucket)?;
-        KeyspaceWriter { engine, caller }.set_quota(&bucket, bytes)
+        let bucket = self.bucket(name)?;
+        self.writer().set_quota(&bucket, bytes)
+    }
+
+    /// The events of hours that are older than `period` seconds go, from now on.
+    pub fn set_retention(&mut self, name: &str, period: Option<NonZeroU32>) -> Attempt<()> {
+        let (bucket, now) = (self.bucket(name)?, self.0.now());
+        (self.writer()).change_retention(&bucket, |old| old.with_period(period, now))
+    }
+
+    fn bucket(&mut self, name: &str) -> Result<Arc<Bucket>, Refusal> {
+        let buckets = self.0.engine.catalog.read();
+        self.0.caller.barrier.depend_on(buckets.last_change);
+        buckets.named(name.as_bytes()).ok_or(Refusal::NoSuchBucket)
     }
 
     /// Builds an index beside other clients' writes. It is logged once it is whole, so a failure
@@ -75,7 +91,7 @@ impl Admin<'_> {
             if list.len() >= MAX_INDEXES {
                 return Err(Refusal::TooManyIndexes);
             }
-            list.push(self.new_index(list, name, definition));
+            list.push(self.new_index(name, definition));
             Ok(list[list.len() - 1].clone())
         })?;
         let built = self
@@ -107,7 +123,7 @@ impl Admin<'_> {
         extractor: Box<dyn Extractor>,
     ) -> Result<(), Refusal> {
         let index = self.0.bucket.clone().indexes.change(|list| {
-            let index = self.new_index(list, &old.name, &old.definition);
+            let index = self.new_index(&old.name, &old.definition);
             index.is_logged.store(true, Relaxed);
             let place = list.iter_mut().find(|listed| listed.id == old.id);
             *place.expect("no client has been served yet") = index.clone();
@@ -119,9 +135,8 @@ impl Admin<'_> {
         Ok(())
     }
 
-    fn new_index(&mut self, others: &[Arc<Index>], name: &str, definition: &str) -> Arc<Index> {
-        let newest = others.iter().map(|index| Stamp(index.id)).max();
-        let id = self.0.caller.stamp_after(newest.unwrap_or_default()).0;
+    fn new_index(&mut self, name: &str, definition: &str) -> Arc<Index> {
+        let id = self.0.new_derived_id();
         Arc::new(Index::new(
             id,
             name,

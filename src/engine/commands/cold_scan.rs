@@ -22,8 +22,9 @@ impl ColdScan {
         }
     }
 
-    pub fn get(&mut self) -> &mut Scan {
-        self.scan.as_mut().expect("only dropping takes it")
+    /// It must be dropped before this is.
+    pub fn fork(&self) -> Scan {
+        self.scan.as_ref().expect("only dropping takes it").fork()
     }
 }
 

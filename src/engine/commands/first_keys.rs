@@ -25,7 +25,10 @@ impl FirstKeys {
         FirstKeys {
             start: match &selection {
                 Selection::Range(start, _) => start.clone(),
-                Selection::All | Selection::Counters => Vec::new(),
+                Selection::All
+                | Selection::Counters
+                | Selection::CountersIn(..)
+                | Selection::Events(_) => Vec::new(),
             },
             scan: Scan::keys(selection),
             limit,

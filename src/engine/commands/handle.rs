@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::engine::catalog::{Bucket, Usage};
 use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
 use crate::engine::config::Mode;
-use crate::engine::derived::{Index, IndexEntry};
+use crate::engine::derived::{Index, IndexEntry, View};
 use crate::engine::maintenance::{Checkpointer, Maintenance, Room};
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
-use crate::model::{Attempt, DEFAULT_BUCKET, Expiry, Halt, Key, Refusal, Ticket, Ttl};
+use crate::model::{Attempt, DEFAULT_BUCKET, Expiry, Halt, Key, Refusal, Retention, Ticket, Ttl};
 use crate::storage::cold::ColdError;
 
 pub struct Handle {
@@ -36,6 +36,19 @@ impl Handle {
         };
         catch_up(&handle.engine, &handle.bucket, &mut handle.caller);
         handle
+    }
+
+    /// For another thread, in the same bucket and as of the same time.
+    pub fn fork(&self) -> Handle {
+        let mut caller = Caller::new(&self.engine);
+        caller.now = self.caller.now;
+        Handle {
+            engine: self.engine.clone(),
+            bucket: self.bucket.clone(),
+            bucket_name: self.bucket_name.clone(),
+            caller,
+            ..*self
+        }
     }
 
     /// Reads the clock. The commands that follow all run as of this moment.
@@ -123,6 +136,10 @@ impl Handle {
         &self.engine
     }
 
+    pub fn shared_engine(&self) -> Arc<Engine> {
+        self.engine.clone()
+    }
+
     pub fn bucket_name(&self) -> &str {
         &self.bucket_name
     }
@@ -136,9 +153,17 @@ impl Handle {
         self.bucket.indexes.all()
     }
 
+    pub fn views(&self) -> Vec<Arc<View>> {
+        self.bucket.views.all()
+    }
+
     /// The most bytes of keys and values that the bucket may hold.
     pub fn quota(&self) -> Option<u64> {
         self.bucket.quota.limit()
+    }
+
+    pub fn retention(&self) -> Retention {
+        self.bucket.retention()
     }
 
     /// Takes about `count` entries off one end of `span`, and returns their items' keys. None means
@@ -164,6 +189,13 @@ impl Handle {
             Some(files) => files.store.index_entries(index.id, span, backwards, count),
             None => Ok(Vec::new()),
         }
+    }
+
+    /// For an index, a view, or one build of a view. It is a stamp, so no restart gives it again.
+    pub(super) fn new_derived_id(&mut self) -> u64 {
+        let last = &mut *self.engine.last_derived_id.lock();
+        *last = self.caller.stamp_after(*last);
+        last.0
     }
 
     /// Fails if the bucket has been dropped.
@@ -236,6 +268,28 @@ impl Handle {
                 Err(halt) => return Err(halt),
             }
         }
+    }
+
+    /// Runs `command` on the key's entry, for a change that cannot be put off. It passes the limits
+    /// on memory, the log and the quota, and may read the disk.
+    #[inline(always)]
+    pub(super) fn force<T>(
+        &mut self,
+        key: Key,
+        command: impl FnOnce(&mut Entry) -> Attempt<T>,
+    ) -> Result<T, Refusal> {
+        let may_wait = std::mem::replace(&mut self.caller.may_wait_for_disk, true);
+        self.caller.overdraws = true;
+        // Used in place, as an entry is large to move.
+        let outcome = match &mut self.open(key) {
+            Ok(entry) => {
+                entry.may_pass_limit = true;
+                command(entry)
+            }
+            Err(halt) => Err(*halt),
+        };
+        (self.caller.overdraws, self.caller.may_wait_for_disk) = (false, may_wait);
+        outcome.map_err(|halt| halt.refusal().expect("nothing that it needs is waited for"))
     }
 
     /// `lacking` is the memory for which an item that was read could not be kept.

@@ -23,7 +23,10 @@ impl Handle {
         let mut shard = self.bucket.lock(key.partition());
         self.caller.depend_on_last_write(&shard, key);
         let (answer, stat) = match shard.items.find(key) {
-            Position::Occupied(index) if shard.items.get(index).is_live(now) => {
+            Position::Occupied(index)
+                if shard.items.get(index).is_live(now)
+                    && !self.bucket.retention().has_removed(key.bytes()) =>
+            {
                 let cas = shard.reported_cas(shard.items.get(index).cas(), now);
                 (Some(lend(shard.items.get_mut(index), cas)?), Stat::GetHits)
             }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::handle::Handle;
-use crate::engine::catalog::{Bucket, Usage};
+use super::views::KeptRows;
+use crate::engine::catalog::{Bucket, ColdFiles, Usage};
 use crate::engine::commit::{KeyspaceWriter, catch_up};
-use crate::engine::derived::Index;
+use crate::engine::derived::{Index, View};
 use crate::engine::maintenance::Checkpointer;
-use crate::model::{Attempt, Expiry, Halt, ItemView, Key, Refusal, Selection, Stamp};
+use crate::model::{Attempt, Expiry, ItemView, Key, Refusal, Retention, Selection, Stamp};
 use crate::storage::cold::{Scan, Values};
 
 /// A bucket of this engine, under whatever name.
 #[derive(Clone)]
-pub struct Keyspace(Arc<Bucket>);
+pub struct Keyspace(pub(super) Arc<Bucket>);
 
 /// All that a replicated command's effect depends on, besides itself and its keyspace.
 #[derive(Clone, Copy)]
@@ -25,7 +26,20 @@ pub struct Terms {
     pub room: i64,
 }
 
+/// What a keyspace held at one moment, besides what follows from that.
+pub struct Captured {
+    /// `None` if it was empty.
+    pub items: Option<Scan>,
+    pub kept: Vec<KeptRows>,
+}
+
 pub struct Replica<'a>(pub &'a mut Handle);
+
+impl PartialEq for Keyspace {
+    fn eq(&self, other: &Keyspace) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 impl Keyspace {
     pub fn name(&self) -> Arc<str> {
@@ -38,6 +52,10 @@ impl Keyspace {
 
     pub fn indexes(&self) -> Vec<Arc<Index>> {
         self.0.indexes.all()
+    }
+
+    pub fn views(&self) -> Vec<Arc<View>> {
+        self.0.views.all()
     }
 
     pub fn flush_time(&self) -> Expiry {
@@ -66,11 +84,13 @@ impl Replica<'_> {
     pub fn keyspace(&mut self, name: &str) -> Attempt<Keyspace> {
         let Handle { engine, caller, .. } = &mut *self.0;
         let mut buckets = engine.catalog.write();
-        if buckets.named(name.as_bytes()).is_none() {
+        if buckets.any_named(name.as_bytes()).is_none() {
             let number = buckets.last_keyspace + 1;
             KeyspaceWriter { engine, caller }.define(&mut buckets, number, name)?;
         }
-        Ok(Keyspace(buckets.named(name.as_bytes()).expect("just made")))
+        Ok(Keyspace(
+            buckets.any_named(name.as_bytes()).expect("just made"),
+        ))
     }
 
     /// The default bucket is only emptied.
@@ -95,7 +115,7 @@ impl Replica<'_> {
 
     /// Moves a copy's time on, and carries out a delayed flush that has come due.
     pub fn advance(&mut self, Keyspace(bucket): &Keyspace, now: u32) {
-        bucket.set_horizon(now);
+        bucket.set_time_limit(now);
         self.0.caller.now = now;
         catch_up(&self.0.engine, bucket, &mut self.0.caller);
     }
@@ -116,6 +136,10 @@ impl Replica<'_> {
         (self.0.max_value, self.0.caller.room) = (terms.max_value, terms.room);
     }
 
+    pub fn count_events(&mut self, counts: bool) {
+        self.0.caller.counts_events = counts;
+    }
+
     /// What the last command has left of [`Terms::room`].
     #[inline]
     pub fn room(&self) -> i64 {
@@ -133,21 +157,21 @@ impl Replica<'_> {
     }
 
     /// Stores or removes a note on a copy's progress, which has to follow the changes that it
-    /// describes at once. So it passes the limits on memory and the log, and may read the disk.
+    /// describes at once.
     pub fn note(&mut self, key: Key, value: Option<&[u8]>) -> Result<(), Refusal> {
-        (self.0.caller.overdraws, self.0.caller.may_wait_for_disk) = (true, true);
-        let noted = self.0.open(key).and_then(|mut entry| {
-            entry.may_pass_limit = true;
-            match value {
-                Some(value) => entry.put(value, Default::default(), None),
-                None => entry.remove(),
-            }
+        let noted = self.0.force(key, |entry| match value {
+            Some(value) => entry.put(value, Default::default(), None),
+            None => entry.remove(),
         });
-        self.0.caller.overdraws = false;
-        noted.map(drop).map_err(|halt| match halt {
-            Halt::Refused(refusal) => refusal,
-            Halt::Waits(_) => unreachable!("nothing that it needs is waited for"),
-        })
+        noted.map(drop)
+    }
+
+    /// The copy has no period of its own, so its horizon moves only when its group's does.
+    pub fn set_horizon(&mut self, keyspace: &Keyspace, horizon: u32) -> Attempt<()> {
+        let Handle { engine, caller, .. } = &mut *self.0;
+        let period = None;
+        KeyspaceWriter { engine, caller }
+            .change_retention(&keyspace.0, |_| Retention { period, horizon })
     }
 
     /// Marks the item with this CAS as being refreshed by some client.
@@ -162,14 +186,17 @@ impl Replica<'_> {
         })
     }
 
-    /// Makes a checkpoint, and opens the parts as they all were at its one moment. An empty one has
-    /// no scan. Fails with [`Refusal::Interrupted`] if one was flushed or dropped meanwhile.
-    pub fn capture(&self, parts: &[(Keyspace, Selection)]) -> Result<Vec<Option<Scan>>, Refusal> {
+    /// Makes a checkpoint, and opens the parts as they all were at its one moment. Fails
+    /// with [`Refusal::Interrupted`] if one was flushed or dropped meanwhile.
+    pub fn capture(&self, parts: &[(Keyspace, Selection)]) -> Result<Vec<Captured>, Refusal> {
         let generations = || Vec::from_iter(parts.iter().map(|(it, _)| it.0.cold.generation()));
         let before = generations();
         let open = |(Keyspace(bucket), selection): &(Keyspace, Selection)| {
-            let files = bucket.cold.files()?;
-            Some(files.store.scan(selection.clone(), Values::Wanted))
+            let scan = |files: Arc<ColdFiles>| files.store.scan(selection.clone(), Values::Wanted);
+            Captured {
+                items: bucket.cold.files().map(scan),
+                kept: KeptRows::of(bucket),
+            }
         };
         let checkpointer = Checkpointer::new(&self.0.engine).expect("a cluster has a disk");
         let scans = checkpointer.run_then(|| parts.iter().map(open).collect())?;

@@ -3,45 +3,35 @@
 //! A scan visits once every item that exists throughout. While the whole bucket is in memory, it
 //! goes through the tables. Otherwise it visits the items that have changed since the last
 //! checkpoint, and then the rest from the cold files. It brings nothing into memory.
+//!
+//! Several threads can make one scan, each with a fork of it. They take a partition or a few entries
+//! of the cold files at a time, so a thread that is held up leaves more to the others.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::cold_scan::ColdScan;
 use super::handle::Handle;
-use super::key_set::KeySet;
-use crate::engine::catalog::Shard;
-use crate::engine::reserve::Grant;
-use crate::model::{Attempt, Halt, ItemView, Key, PARTITIONS, Refusal, Selection, Ticket};
-use crate::storage::cold::Values;
+use super::scan_progress::{Phase, Progress, Stage, Tables};
+use crate::engine::catalog::{Bucket, Shard};
+use crate::model::{Attempt, Halt, ItemView, Key, Refusal, Selection, Ticket};
+use crate::storage::cold::{self, Values};
 use crate::storage::memory::{Item, ItemHint, Partition};
 
-/// A step ends after about this many items, or bytes of values from the cold files.
+/// A step ends after about this many items or bytes, so that a reader can copy all that it visits.
 const STEP_ITEMS: usize = 256;
-const STEP_BYTES: usize = 1 << 20;
+const STEP_BYTES: usize = 128 << 10;
+const LEAST_SLOTS: usize = 8;
 
 pub struct Scan {
     selection: Selection,
     values: Values,
     includes_expired: bool,
-    phase: Phase,
-    /// How far it has got in the tables. What comes before has been visited.
-    cursor: Cursor,
-    /// The keys whose versions in the cold files are out of date.
-    changed: KeySet,
-    memory: Option<Grant>,
-}
-
-enum Phase {
-    Tables,
-    Changed { partition: usize },
-    Cold { scan: ColdScan, generation: u64 },
-    Done,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Cursor {
-    partition: usize,
-    hash: u32,
+    /// The partition whose table it has claimed.
+    partition: Option<usize>,
+    files: Option<Box<cold::Scan>>,
+    /// `None` once all that is left is in the hands of its forks.
+    progress: Option<Arc<Progress>>,
 }
 
 /// An item that a scan has found.
@@ -60,10 +50,9 @@ impl Scan {
             selection,
             values: Values::Wanted,
             includes_expired: false,
-            phase: Phase::Tables,
-            cursor: Cursor::default(),
-            changed: KeySet::default(),
-            memory: None,
+            partition: None,
+            files: None,
+            progress: Some(Arc::default()),
         }
     }
 
@@ -83,74 +72,117 @@ impl Scan {
         }
     }
 
+    /// Each item that is yet to be visited goes to just one of the two.
+    pub fn fork(&self) -> Scan {
+        Scan {
+            selection: self.selection.clone(),
+            partition: None,
+            files: None,
+            progress: self.progress.clone(),
+            ..*self
+        }
+    }
+
     pub fn is_done(&self) -> bool {
-        matches!(self.phase, Phase::Done)
+        self.progress.is_none()
     }
 
     pub(super) fn is_in_cold_files(&self) -> bool {
-        matches!(self.phase, Phase::Cold { .. })
+        self.files.is_some()
     }
 
     /// Visits the next few items, perhaps under a partition's lock. A step that waits has visited
-    /// none. Every step must be given the same handle.
+    /// none. Every step must be given the same handle, or a fork of it.
     #[inline]
     pub fn step(&mut self, handle: &mut Handle, mut visit: impl FnMut(Scanned)) -> Attempt<()> {
-        match self.phase {
-            Phase::Tables => self.step_in_tables(handle, &mut visit),
-            Phase::Changed { partition } => {
-                return self.step_in_changes(partition, handle, &mut visit);
-            }
-            Phase::Cold { .. } => return self.step_in_cold_files(handle, &mut visit),
-            Phase::Done => {}
+        let Some(progress) = self.progress.take() else {
+            return Ok(());
+        };
+        let has_more = self.step_in_phase(&progress, handle, &mut visit);
+        match has_more {
+            Ok(false) => self.files = None,
+            _ => self.progress = Some(progress),
         }
-        Ok(())
+        has_more.map(drop)
+    }
+
+    /// Returns whether there may be more.
+    #[inline]
+    fn step_in_phase(
+        &mut self,
+        Progress { stage, tables }: &Progress,
+        handle: &mut Handle,
+        visit: &mut impl FnMut(Scanned),
+    ) -> Attempt<bool> {
+        let now = stage.read();
+        match now.phase {
+            Phase::Tables => {
+                if let Some(has_more) = self.step_in_tables(tables, handle, visit) {
+                    return Ok(has_more);
+                }
+            }
+            Phase::Changed { .. } => {}
+            Phase::Cold { .. } => return self.step_in_cold_files((&now, tables), handle, visit),
+            Phase::Done => return Ok(false),
+        }
+        drop(now);
+        self.partition = None;
+        self.step_in_changes((&mut stage.write(), tables), handle, visit)?;
+        Ok(true)
     }
 
     /// Adds where the items are that the next step will visit, so that they can be prefetched during
     /// other work.
     pub fn foresee(&self, handle: &Handle, hints: &mut Vec<ItemHint>) {
-        if let Phase::Tables = self.phase {
-            let shard = handle.bucket.lock(self.cursor.partition);
-            hints.extend(
-                shard
-                    .items
-                    .scan(self.cursor.hash, Partition::SCAN_STEP)
-                    .0
-                    .map(Item::hint),
-            );
+        if let (Some(partition), Some(progress)) = (self.partition, &self.progress) {
+            let shard = handle.bucket.lock(partition);
+            let from = progress.tables.next_hash(partition);
+            let (items, _) = shard.items.scan(from, slots_in_step(&shard.items));
+            hints.extend(items.map(Item::hint));
         }
     }
 
-    fn step_in_tables(&mut self, handle: &mut Handle, visit: &mut impl FnMut(Scanned)) {
+    /// Whether there is more in the tables, or `None` if they are not the way to go on.
+    fn step_in_tables(
+        &mut self,
+        tables: &Tables,
+        handle: &mut Handle,
+        visit: &mut impl FnMut(Scanned),
+    ) -> Option<bool> {
         let Handle {
             engine,
             bucket,
             caller,
             ..
         } = handle;
-        let shard = bucket
-            .partitions()
-            .next()
-            .map(|_| bucket.lock(self.cursor.partition));
+        let Some(partition) = self.partition.or_else(|| tables.claim()) else {
+            return Some(false);
+        };
+        let shard = bucket.partitions().next().map(|_| bucket.lock(partition));
         // The cold files are sorted, so a range is cheaper there however much is in memory.
-        let is_range = matches!(self.selection, Selection::Range(..)) && engine.cold.is_some();
+        let is_range = matches!(
+            self.selection,
+            Selection::Range(..) | Selection::CountersIn(Some(_), _) | Selection::Events(_)
+        ) && engine.cold.is_some();
         if is_range || !bucket.cold.is_all_in_memory() {
-            self.phase = Phase::Changed {
-                partition: self.cursor.partition,
-            };
-            return;
+            return None;
         }
         let Some(shard) = shard else {
-            return self.phase = Phase::Done;
+            return Some(false);
         };
         caller.barrier.depend_on(shard.recent_writes.latest());
         let mut offer = |item: &Item| {
             if self.selection.admits(item.key()) {
-                offer(&shard, item, (caller.now, self.includes_expired), visit);
+                offer(
+                    (bucket, &shard),
+                    item,
+                    (caller.now, self.includes_expired),
+                    visit,
+                );
             }
         };
-        let (from, slots) = (self.cursor.hash, Partition::SCAN_STEP);
-        let next = if let Selection::Counters = self.selection {
+        let (from, slots) = (tables.next_hash(partition), slots_in_step(&shard.items));
+        let next = if let Selection::Counters | Selection::CountersIn(..) = self.selection {
             let (items, next) = shard.counters.scan(&shard.items, from, slots);
             items.into_iter().for_each(&mut offer);
             next
@@ -160,27 +192,22 @@ impl Scan {
             items.for_each(&mut offer);
             next
         };
-        self.cursor = match next {
-            Some(hash) => Cursor {
-                hash,
-                ..self.cursor
-            },
-            None => Cursor {
-                partition: self.cursor.partition + 1,
-                hash: 0,
-            },
-        };
-        if self.cursor.partition == PARTITIONS {
-            self.phase = Phase::Done;
-        }
+        tables.advance(partition, next);
+        self.partition = next.map(|_| partition).or_else(|| tables.claim());
+        Some(self.partition.is_some())
     }
 
     fn step_in_changes(
-        &mut self,
-        mut partition: usize,
+        &self,
+        (stage, tables): (&mut Stage, &Tables),
         handle: &mut Handle,
         visit: &mut impl FnMut(Scanned),
     ) -> Attempt<()> {
+        let mut partition = match stage.phase {
+            Phase::Tables => 0,
+            Phase::Changed { partition } => partition,
+            Phase::Cold { .. } | Phase::Done => return Ok(()),
+        };
         let Handle {
             engine,
             bucket,
@@ -193,16 +220,19 @@ impl Scan {
             caller.barrier.depend_on(shard.recent_writes.latest());
             for item in shard.unstored.changed(&shard.items) {
                 seen += 1;
-                let hash = item.hash();
-                if self.selection.admits(item.key()) && (Cursor { partition, hash }) >= self.cursor
-                {
-                    self.changed.insert(item.key());
-                    offer(&shard, item, (caller.now, self.includes_expired), visit);
+                if self.selection.admits(item.key()) && item.hash() >= tables.next_hash(partition) {
+                    stage.changed.insert(item.key());
+                    offer(
+                        (bucket, &shard),
+                        item,
+                        (caller.now, self.includes_expired),
+                        visit,
+                    );
                 }
             }
             partition += 1;
         }
-        self.phase = if bucket.partitions().contains(&partition) {
+        stage.phase = if bucket.partitions().contains(&partition) {
             Phase::Changed { partition }
         } else {
             // Only now, as whatever has ceased to be changed meanwhile is in the files by now.
@@ -213,59 +243,64 @@ impl Scan {
                 .map_or(Phase::Done, |files| Phase::Cold {
                     scan: ColdScan::new(files.store.scan(self.selection.clone(), self.values)),
                     generation,
+                    has_visited_tables: tables.any_visited(),
                 })
         };
-        let grant = self
+        let grant = stage
             .memory
             .get_or_insert_with(|| engine.reserve().empty_grant());
-        (grant.resize(self.changed.footprint())).map_err(|_| Refusal::ReserveExhausted.into())
+        (grant.resize(stage.changed.footprint())).map_err(|_| Refusal::ReserveExhausted.into())
     }
 
     fn step_in_cold_files(
         &mut self,
+        (stage, tables): (&Stage, &Tables),
         handle: &mut Handle,
         visit: &mut impl FnMut(Scanned),
-    ) -> Attempt<()> {
+    ) -> Attempt<bool> {
         let Handle {
             engine,
             bucket,
             caller,
             ..
         } = handle;
-        let Phase::Cold { scan, generation } = &mut self.phase else {
-            return Ok(());
+        let Phase::Cold {
+            scan,
+            generation,
+            has_visited_tables,
+        } = &stage.phase
+        else {
+            return Ok(false);
         };
+        let files = self.files.get_or_insert_with(|| scan.fork().into());
         if !caller.may_wait_for_disk {
             return Err(Halt::Waits(Ticket::Disk));
         }
         if *generation != bucket.cold.generation() {
             caller.barrier.depend_on_everything();
-            self.phase = Phase::Done;
-            return Ok(());
+            return Ok(false);
         }
         let may_be_locked = bucket.locks_end.load(Relaxed) > caller.now;
         let (mut items, mut bytes) = (0, 0);
         while items < STEP_ITEMS && bytes < STEP_BYTES {
-            let Some((mut item, value_len)) = scan
-                .get()
-                .next()
-                .map_err(|error| engine.cold_refusal(error))?
+            let Some((mut item, value_len)) =
+                files.next().map_err(|error| engine.cold_refusal(error))?
             else {
-                self.phase = Phase::Done;
-                break;
+                return Ok(false);
             };
             (items, bytes) = (items + 1, bytes + item.value.len());
             let attributes = &mut item.attributes;
             if attributes.deleted
-                || attributes.expiry.has_passed(caller.now) && !self.includes_expired
-                || self.changed.contains(item.key)
+                || bucket.has_lapsed(item.key, attributes.expiry, caller.now)
+                    && !self.includes_expired
+                || stage.changed.contains(item.key)
             {
                 continue;
             }
-            if may_be_locked || self.cursor != Cursor::default() {
+            if may_be_locked || *has_visited_tables {
                 let key = Key::new(item.key).expect("a stored key");
-                let (partition, hash) = (key.partition(), key.hash());
-                if (Cursor { partition, hash }) < self.cursor {
+                let partition = key.partition();
+                if key.hash() < tables.next_hash(partition) {
                     continue;
                 }
                 attributes.cas = bucket
@@ -278,18 +313,25 @@ impl Scan {
                 in_memory: None,
             });
         }
-        Ok(())
+        Ok(true)
     }
+}
+
+fn slots_in_step(items: &Partition) -> usize {
+    let usual_item = items.item_bytes() / items.item_count().max(1);
+    (STEP_BYTES / usual_item.max(1)).clamp(LEAST_SLOTS, Partition::SCAN_STEP)
 }
 
 #[inline]
 fn offer(
-    shard: &Shard,
+    (bucket, shard): (&Bucket, &Shard),
     found: &Item,
     (now, includes_expired): (u32, bool),
     visit: &mut impl FnMut(Scanned),
 ) {
-    if found.is_live(now) || includes_expired && !found.is_tombstone() {
+    if !found.is_tombstone()
+        && (includes_expired || !bucket.has_lapsed(found.key(), found.expiry(), now))
+    {
         let mut item = found.view();
         item.attributes.cas = shard.reported_cas(item.attributes.cas, now);
         visit(Scanned {

@@ -1,6 +1,7 @@
 //! Commands that write whole values or remove them.
 
 use super::handle::Handle;
+use crate::engine::catalog::BucketNews;
 use crate::engine::commit::{Entry, KeyspaceWriter};
 use crate::engine::config::Mode;
 use crate::engine::stats::Stat;
@@ -93,15 +94,20 @@ impl Handle {
     pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
         let time = Some(self.expiry(delay)?);
         let time = time.filter(|time| delay != Ttl(0) && !time.has_passed(self.now()));
-        let (engine, caller) = (&*self.engine, &mut self.caller);
+        let (now, engine, caller) = (self.now(), &*self.engine, &mut self.caller);
+        let mut writer = KeyspaceWriter { engine, caller };
         let outcome = match engine.config.flush_enabled {
-            true => KeyspaceWriter { engine, caller }.flush(&self.bucket, time),
+            true => writer.flush(&self.bucket, time).and_then(|()| match time {
+                None => writer.change_retention(&self.bucket, |old| old.after_flush(now)),
+                Some(_) => Ok(()),
+            }),
             false => Err(Refusal::FlushDisabled.into()),
         };
         if !matches!(outcome, Err(Halt::Waits(_))) {
             self.note(Stat::CmdFlush);
         }
-        outcome
+        let news = time.map_or(BucketNews::Flushed, BucketNews::FlushDue);
+        outcome.inspect(|()| news.announce(self.bucket_name()))
     }
 }
 
@@ -143,7 +149,11 @@ fn replace(entry: &mut Entry, store: &Store, expiry: Expiry) -> Attempt<Stored> 
         item.set_leased(true);
     }
     let value_len = store.value.len();
-    Ok(Stored { change, value_len })
+    Ok(Stored {
+        change,
+        value_len,
+        number: None,
+    })
 }
 
 fn extend(entry: &mut Entry, store: &Store, max_value: usize) -> Attempt<Stored> {
@@ -162,5 +172,9 @@ fn extend(entry: &mut Entry, store: &Store, max_value: usize) -> Attempt<Stored>
         _ => Addition::After(store.value),
     };
     let change = entry.amend(attributes, addition, store.new_cas)?;
-    Ok(Stored { change, value_len })
+    Ok(Stored {
+        change,
+        value_len,
+        number: None,
+    })
 }

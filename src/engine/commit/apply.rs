@@ -1,10 +1,10 @@
 //! Applying a change to an item. Commands, recovery, expiry and eviction all come through
-//! [`LockedShard::apply`], so it alone keeps the totals, the quota and the indexes true.
+//! [`LockedShard::apply`], so it alone keeps the totals, the quota, the indexes and the views true.
 
 use super::prepare::{NewItem, Prepared, data_bytes};
 use super::shard::{LockedShard, Place};
 use crate::engine::catalog::{Residence, Shard};
-use crate::engine::derived::CounterList;
+use crate::engine::derived::{CounterList, ItemShift};
 use crate::engine::memory::Memory;
 use crate::engine::stats::{Recorder, Stat};
 use crate::model::Cause;
@@ -24,6 +24,9 @@ impl LockedShard<'_> {
         );
         let is_only_here = old.is_none_or(|old| was_recent && old.is_only_here());
         let new_bytes = prepared.data_bytes(old_bytes);
+        if bucket.views.count() > 0 {
+            self.tell_views(old, &prepared);
+        }
 
         self.replace(place, &prepared.new, now);
         let shard: &mut Shard = self;
@@ -36,6 +39,23 @@ impl LockedShard<'_> {
         engine.memory.adjust(charged, shard.footprint());
         if let Some(changes) = prepared.index_changes {
             changes.apply(&engine.memory);
+        }
+    }
+
+    #[inline(always)]
+    fn tell_views(&self, old: Option<&Item>, prepared: &Prepared) {
+        let old = old.filter(|old| !old.is_tombstone());
+        let new = (prepared.new.content()).filter(|new| !new.attributes.deleted);
+        let key = new.map(|new| new.key).or(old.map(Item::key));
+        if let Some(key) = key.filter(|_| !matches!(prepared.new, NewItem::SameValue(_))) {
+            let shift = ItemShift {
+                partition: self.partition,
+                key,
+                old: old.map(Item::value),
+                new: new.map(|new| new.value),
+                lapse: old.filter(|_| prepared.is_lapse).map(Item::expiry),
+            };
+            self.bucket.views.follow(&shift, &self.engine.memory);
         }
     }
 
@@ -93,7 +113,8 @@ impl LockedShard<'_> {
                 .is_some_and(|item| !item.was_fetched())
                 .into(),
         );
-        let prepared = self.prepare_removal(place);
+        let mut prepared = self.prepare_removal(place);
+        prepared.is_lapse = cause == Cause::Expiry;
         // A start replays nothing for it, and its neighbours in a run expire at about the same time.
         let burden = Burden {
             bytes: data_bytes(self.at(place)) as u64,

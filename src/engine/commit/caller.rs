@@ -15,6 +15,8 @@ pub struct Caller {
     pub last_stamp: Stamp,
     pub barrier: Barrier,
     pub stats: Recorder,
+    /// Of a cluster's copies, only one counts each event.
+    pub counts_events: bool,
     /// If not, a command that needs the cold files is given [`Ticket::Disk`](crate::model::Ticket).
     pub may_wait_for_disk: bool,
     pub cold_reader: Reader,
@@ -24,7 +26,7 @@ pub struct Caller {
     pub given_stamp: Option<Stamp>,
     /// How many more bytes of keys and values it may add. A cluster shares out a quota this way.
     pub room: i64,
-    /// Its changes cannot be put off, so they go into the log even if that has no room.
+    /// Its changes cannot be put off, so they pass the quota and the room of the log.
     pub overdraws: bool,
 }
 
@@ -38,6 +40,7 @@ impl Caller {
             last_stamp: Stamp::default(),
             barrier: Barrier::new(engine.log.get().cloned()),
             stats: engine.stats.recorder(),
+            counts_events: true,
             may_wait_for_disk: false,
             cold_reader: Reader::default(),
             lacks_memory_since: None,

@@ -13,10 +13,14 @@ use crate::engine::derived::Index;
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{
-    Addition, Attempt, Attributes, Cause, Changed, ItemChange, ItemView, Key, Mutation, Refusal,
+    Addition, Attempt, Attributes, Cause, Changed, Halt, ItemChange, ItemView, Key, Mutation,
+    Refusal, Ticket,
 };
 use crate::storage::log::{Burden, Log, Priority};
 use crate::storage::memory::{Item, Position};
+
+/// More than an item takes besides its key and value, in memory or in the log.
+const ITEM_OVERHEAD: usize = 64;
 
 /// A key's place in its locked partition. An expired item or a tombstone is never seen through it.
 pub struct Entry<'a> {
@@ -40,8 +44,10 @@ impl<'a> Entry<'a> {
     ) -> Attempt<Entry<'a>> {
         let (shard, place) = LockedShard::locate(engine, bucket, caller, key)?;
         caller.depend_on_last_write(&shard, key);
-        let found_expired = (shard.at(&place))
-            .is_some_and(|item| item.expiry().has_passed(bucket.time(caller.now)));
+        let found_expired = shard.at(&place).is_some_and(|item| {
+            bucket.has_lapsed(key.bytes(), item.expiry(), bucket.time(caller.now))
+                && !item.is_tombstone()
+        });
         let mut entry = Entry {
             shard,
             caller,
@@ -229,34 +235,100 @@ impl<'a> Entry<'a> {
         if bucket.is_dropped() {
             return Err(Refusal::NoSuchBucket.into());
         }
+        if bucket.retention().has_removed(self.key.bytes()) {
+            return Err(Refusal::PastRetention.into());
+        }
         let prepared = self.shard.prepare(&self.place, change);
         let prepared = prepared.expect("a command amends the item that it has read");
         let old_bytes = data_bytes(self.shard.at(&self.place));
         let new_bytes = prepared.data_bytes(old_bytes);
         let gain = new_bytes as i64 - old_bytes as i64;
-        if !bucket.quota.admits(old_bytes, new_bytes) || gain > self.caller.room.max(0) {
-            self.note(Stat::StoreOverQuota);
-            return Err(Refusal::OverQuota.into());
-        }
+        self.check_quota(old_bytes, new_bytes)?;
         self.reserve(prepared.growth)?;
         let priority = match change {
             _ if self.caller.overdraws => Priority::Overdraft,
             ItemChange::Delete { .. } => Priority::Delete,
-            ItemChange::Put(_) | ItemChange::Amend { .. } => Priority::Write,
+            ItemChange::Put(_) | ItemChange::Create(_) | ItemChange::Amend { .. } => {
+                Priority::Write
+            }
         };
         let burden = |logged| self.shard.burden(&self.place, &prepared, logged);
-        let (id, mutation) = ((bucket.keyspace, changed.stamp), Mutation::Item(change));
+        let logged = match change {
+            ItemChange::Put(content) if old_bytes == 0 && bucket.views.any_keeps_lapsed() => {
+                ItemChange::Create(content)
+            }
+            _ => change,
+        };
+        let (id, mutation) = ((bucket.keyspace, changed.stamp), Mutation::Item(logged));
         let lsn = self.caller.log(engine, id, mutation, priority, burden);
         let lsn = lsn.inspect_err(|_| engine.memory.adjust(prepared.growth, 0))?;
 
         self.shard.apply(&mut self.place, prepared, self.caller.now);
         self.shard.last_stamp = changed.stamp;
         self.caller.room -= gain;
+        if let (0, ItemChange::Put(item)) = (old_bytes, change) {
+            self.shard.announce(item, changed.stamp, lsn, self.caller);
+        }
         if let Some(lsn) = lsn {
             let safe = self.caller.barrier.safe();
             (self.shard.recent_writes).note_write(self.key.hash(), lsn, safe);
         }
         Ok(changed)
+    }
+
+    #[inline(always)]
+    fn check_quota(&self, old_bytes: usize, new_bytes: usize) -> Result<(), Refusal> {
+        let fits = || {
+            self.shard.bucket.quota.admits(old_bytes, new_bytes)
+                && new_bytes as i64 - old_bytes as i64 <= self.caller.room.max(0)
+        };
+        if self.caller.overdraws || fits() {
+            return Ok(());
+        }
+        self.note(Stat::StoreOverQuota);
+        Err(Refusal::OverQuota)
+    }
+
+    /// Fails unless the quota, the memory and the log have room for `count` more items, with `bytes`
+    /// of keys and values. Those can then be stored as changes that cannot be put off.
+    #[inline]
+    pub fn check_room_for(&mut self, count: usize, bytes: usize) -> Attempt<()> {
+        let (engine, len) = (self.shard.engine, bytes + count * ITEM_OVERHEAD);
+        self.check_quota(0, bytes)?;
+        if !engine.memory.has_room_for(len) {
+            self.reserve(len)?;
+            engine.memory.adjust(len, 0);
+        }
+        let logged = engine.log().map_or(Ok(()), |log| log.check_room(len));
+        if let Err(Halt::Refused(_)) = logged {
+            self.note(Stat::StoreNoDisk);
+        }
+        logged
+    }
+
+    /// Fails if opening another key's entry could need the disk, and this thread may not wait.
+    #[inline]
+    pub fn check_disk_for(&self, key: &[u8]) -> Attempt<()> {
+        let cold = &self.shard.bucket.cold;
+        let may_be_cold = !self.caller.may_wait_for_disk
+            && !cold.is_all_in_memory()
+            && (cold.borrow_files().as_ref()).is_some_and(|files| files.store.may_hold(key));
+        match may_be_cold {
+            true => Err(Halt::Waits(Ticket::Disk)),
+            false => Ok(()),
+        }
+    }
+
+    /// Counts the bucket's flushes.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.shard.bucket.cold.generation()
+    }
+
+    /// For a key that came with no prefetch, so that the next such key can have one.
+    #[inline]
+    pub fn note_table(&self) {
+        (self.shard.bucket).note_table(self.key.partition(), &self.shard);
     }
 
     #[inline]

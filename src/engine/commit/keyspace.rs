@@ -1,4 +1,4 @@
-//! Changes to a whole keyspace: naming, flushing and dropping it, and defining its indexes.
+//! Changes to a whole keyspace: naming, flushing and dropping it, and defining its indexes and views.
 //!
 //! Each is logged under the locks that order it against the writes which it affects. Recovery
 //! comes through the same functions, at a time when the engine has no log to write to.
@@ -11,13 +11,16 @@ use parking_lot::MutexGuard;
 
 use super::caller::Caller;
 use crate::engine::catalog::{Bucket, Buckets, ColdFiles, Shard};
-use crate::engine::derived::Index;
+use crate::engine::derived::{Index, View};
 use crate::engine::state::Engine;
-use crate::model::{Attempt, Expiry, KeyspaceChange, Mutation, Refusal, Stamp};
+use crate::model::totals::{Groups, Since};
+use crate::model::{Attempt, Expiry, KeyspaceChange, Mutation, Refusal, Retention, Stamp};
 use crate::storage::log::{Burden, Lsn, Priority, Record};
 
 /// More items than this are freed on a thread of their own.
 const FREED_IN_PLACE: usize = 10_000;
+/// About how much of a view is one allocation.
+const VIEW_PART_BYTES: usize = 256;
 
 /// What a start takes to replay one, in nanoseconds. Most lock every partition.
 const KEYSPACE_CHANGE_COST: u64 = 100_000;
@@ -84,6 +87,36 @@ impl KeyspaceWriter<'_> {
         Ok(())
     }
 
+    /// Readers lose what is past the new horizon at once, and the sweeps then remove it.
+    pub fn change_retention(
+        &mut self,
+        bucket: &Bucket,
+        change: impl Fn(Retention) -> Retention,
+    ) -> Attempt<()> {
+        if change(bucket.retention()) == bucket.retention() {
+            // Whoever made it so may not have been answered yet.
+            self.caller.barrier.depend_on_everything();
+            return Ok(());
+        }
+        let mut shards = bucket.lock_all();
+        if bucket.is_dropped() {
+            return Err(Refusal::NoSuchBucket.into());
+        }
+        let (old, new) = (bucket.retention(), change(bucket.retention()));
+        // The clock cannot be put off, and a shorter period may be what frees a full disk.
+        let lsn = self.log(
+            bucket.keyspace,
+            KeyspaceChange::Retention(new),
+            Priority::Overdraft,
+        )?;
+        bucket.set_retention(new);
+        for shard in shards.iter_mut().filter(|_| new.horizon > old.horizon) {
+            shard.recent_writes.note_flush(lsn);
+            shard.items.expect_expiry(Expiry::PAST);
+        }
+        Ok(())
+    }
+
     /// Makes an index last, unless it has left the bucket's list meanwhile.
     pub fn define_index(&mut self, bucket: &Bucket, index: &Index) -> Attempt<()> {
         bucket.indexes.change(|list| {
@@ -125,6 +158,56 @@ impl KeyspaceWriter<'_> {
         Ok(())
     }
 
+    /// From here on it keeps what lapses after `since`. Its live rows have yet to be built.
+    pub fn define_view(&mut self, bucket: &Bucket, view: Arc<View>, since: Since) -> Attempt<()> {
+        let _shards = bucket.lock_all();
+        if bucket.is_dropped() {
+            return Err(Refusal::NoSuchBucket.into());
+        }
+        view.set_since(since);
+        self.log(bucket.keyspace, view_definition(&view), Priority::Write)?;
+        bucket.views.change(|list| list.push(view));
+        Ok(())
+    }
+
+    pub fn drop_view(&mut self, bucket: &Bucket, id: u64) -> Attempt<()> {
+        let shards = bucket.lock_all();
+        let view = changeable_view(bucket, id)?;
+        self.log(
+            bucket.keyspace,
+            KeyspaceChange::DropView { id },
+            Priority::Delete,
+        )?;
+        bucket
+            .views
+            .change(|list| list.retain(|view| view.id != id));
+        drop(shards);
+        // The next checkpoint tells the cold files to let its rows go.
+        bucket.cold.wants_checkpoint.store(true, Relaxed);
+        self.free(
+            view.footprint() / VIEW_PART_BYTES,
+            view.clear(&self.engine.memory),
+        );
+        Ok(())
+    }
+
+    /// Adds encoded groups to those that a view has kept.
+    pub fn keep(&mut self, bucket: &Bucket, id: u64, groups: &[u8]) -> Attempt<()> {
+        let decoded = Groups::decode(groups).ok_or(Refusal::NotKeptRows)?;
+        let _no_checkpoint_meanwhile = bucket.lock(0);
+        let view = changeable_view(bucket, id)?;
+        if !view.keeps_lapsed() {
+            return Err(Refusal::NotKeptRows.into());
+        }
+        self.log(
+            bucket.keyspace,
+            KeyspaceChange::Keep { id, groups },
+            Priority::Write,
+        )?;
+        view.keep(&decoded, &self.engine.memory);
+        Ok(())
+    }
+
     fn log(&mut self, keyspace: u32, change: KeyspaceChange, priority: Priority) -> Attempt<Lsn> {
         let place = (keyspace, self.caller.stamp_after(Stamp::default()));
         let burden = |len| Burden {
@@ -161,15 +244,19 @@ impl KeyspaceWriter<'_> {
         let old: Vec<_> = shards.iter_mut().map(empty).collect();
         (self.engine.memory).adjust(old.iter().map(Shard::footprint).sum(), 0);
         let entries = bucket.indexes.clear(&self.engine.memory);
-        // Until then, a start would have to build its indexes again.
-        bucket
-            .cold
-            .wants_checkpoint
-            .store(!entries.is_empty(), Relaxed);
+        let views = Vec::from_iter(
+            bucket
+                .views
+                .all()
+                .iter()
+                .map(|view| view.clear(&self.engine.memory)),
+        );
+        // Until then, a start would have to build its indexes and views again.
+        (bucket.cold.wants_checkpoint).store(!entries.is_empty() || !views.is_empty(), Relaxed);
         drop(shards);
         self.free(
             old.iter().map(|old| old.items.item_count()).sum(),
-            (old, entries),
+            (old, entries, views),
         );
     }
 
@@ -186,10 +273,15 @@ impl KeyspaceWriter<'_> {
     }
 }
 
-/// Carries out a delayed flush if it is due. Call it before using the bucket as of `caller.now`.
+/// Moves the retention's horizon on, and carries out a delayed flush if it is due. Call it before
+/// using the bucket as of `caller.now`.
 #[inline]
 pub fn catch_up(engine: &Engine, bucket: &Bucket, caller: &mut Caller) {
     let now = bucket.time(caller.now);
+    if bucket.retention().as_of(now) != bucket.retention() {
+        // It fails only with the log, and then what is stored stays readable.
+        let _ = KeyspaceWriter { engine, caller }.change_retention(bucket, |old| old.as_of(now));
+    }
     if bucket.flush_time().has_passed(now) {
         let shards = bucket.lock_all();
         if bucket.flush_time().has_passed(now) {
@@ -217,8 +309,16 @@ pub fn log_catalog_again(engine: &Engine) {
         let indexes = bucket.indexes.all();
         let logged = indexes.iter().filter(|index| index.is_logged.load(Relaxed));
         logged.for_each(|index| log(definition(index)));
+        bucket
+            .views
+            .all()
+            .iter()
+            .for_each(|view| log(view_definition(view)));
         if let limit @ Some(_) = bucket.quota.limit() {
             log(KeyspaceChange::Quota(limit));
+        }
+        if bucket.retention() != Retention::default() {
+            log(KeyspaceChange::Retention(bucket.retention()));
         }
         if bucket.flush_time() != Expiry::NEVER {
             log(KeyspaceChange::FlushAt(bucket.flush_time()));
@@ -253,5 +353,21 @@ fn definition(index: &Index) -> KeyspaceChange<'_> {
         id: index.id,
         name: &index.name,
         definition: &index.definition,
+    }
+}
+
+fn changeable_view(bucket: &Bucket, id: u64) -> Result<Arc<View>, Refusal> {
+    match bucket.is_dropped() {
+        true => Err(Refusal::NoSuchView),
+        false => bucket.views.with_id(id),
+    }
+}
+
+fn view_definition(view: &View) -> KeyspaceChange<'_> {
+    KeyspaceChange::DefineView {
+        id: view.id,
+        name: &view.name,
+        definition: &view.definition,
+        since: view.since(),
     }
 }

@@ -3,6 +3,7 @@
 //! A change is prepared, reserves its memory, takes its place in the log, and only then is applied.
 //! So a refusal or a wait leaves everything as it was.
 
+mod announce;
 mod apply;
 mod barrier;
 mod caller;

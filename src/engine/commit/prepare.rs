@@ -12,6 +12,9 @@ use crate::storage::memory::{Item, Position, Unstored};
 // What a start takes to replay a record, in nanoseconds.
 const RECORD_COST: u64 = 700;
 const INDEX_COST: u64 = 2500;
+const VIEW_COST: u64 = 700;
+/// What a write is taken to add to a view. Most add less, and the memory limit covers the others.
+const VIEW_BYTES: u64 = 32;
 /// To find that the cold files lack a key that is not an event's, and to read an item from them.
 const ABSENCE_COST: u64 = 2500;
 const COLD_READ_COST: u64 = 8000;
@@ -24,6 +27,8 @@ pub struct Prepared<'a, 'c> {
     pub(super) new: NewItem<'c>,
     pub(super) index_changes: Option<IndexChanges<'a>>,
     pub(super) index_growth: usize,
+    /// It removes an item that has expired, or is past the retention.
+    pub(super) is_lapse: bool,
     /// The memory that must be charged before it is applied, the indexes' included.
     pub growth: usize,
 }
@@ -83,7 +88,7 @@ impl<'a> LockedShard<'a> {
     #[inline(always)]
     pub fn prepare<'c>(&self, place: &Place, change: ItemChange<'c>) -> Option<Prepared<'a, 'c>> {
         let new = match change {
-            ItemChange::Put(content) => NewItem::Whole {
+            ItemChange::Put(content) | ItemChange::Create(content) => NewItem::Whole {
                 key: content.key.into(),
                 value: content.value.into(),
                 xattrs: content.xattrs.into(),
@@ -143,6 +148,7 @@ impl<'a> LockedShard<'a> {
             growth: result.map_or(0, |result| self.growth(place, result)) + index_growth,
             index_changes,
             index_growth,
+            is_lapse: false,
             new,
         }
     }
@@ -178,10 +184,11 @@ impl<'a> LockedShard<'a> {
         let rewritten = stored.map_or(0, |old| prepared.data_bytes(old.footprint()));
         let run = (stored.filter(|old| is_event(old.key())))
             .map_or(0, |old| (old.footprint() * EVENTS_PER_RUN).min(LARGEST_RUN));
+        let views = self.bucket.views.count() as u64;
         Burden {
-            bytes: prepared.growth.max(logged).max(rewritten) as u64,
+            bytes: prepared.growth.max(logged).max(rewritten) as u64 + views * VIEW_BYTES,
             extra_disk: run as u64,
-            nanos: RECORD_COST + first_change + indexes as u64 * INDEX_COST,
+            nanos: RECORD_COST + first_change + indexes as u64 * INDEX_COST + views * VIEW_COST,
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::storage::memory::{Item, Position};
 pub struct LockedShard<'a> {
     pub engine: &'a Engine,
     pub bucket: &'a Bucket,
+    pub partition: usize,
     shard: MutexGuard<'a, Shard>,
 }
 
@@ -28,6 +29,7 @@ impl<'a> LockedShard<'a> {
         LockedShard {
             engine,
             bucket,
+            partition,
             shard: bucket.lock(partition),
         }
     }

@@ -1,5 +1,6 @@
 //! One bucket's part in a checkpoint: freezing its changes, and storing them in its cold files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,9 +9,10 @@ use arrayvec::ArrayVec;
 use crate::engine::catalog::{Bucket, ColdFiles, MAX_PREFETCH, Shard};
 use crate::engine::cold::{Cold, FrozenBucket};
 use crate::engine::commit::LockedShard;
+use crate::engine::derived::{FrozenIndex, Writes};
 use crate::engine::state::Engine;
 use crate::model::{ItemView, Key};
-use crate::storage::cold::{Changes, ColdError, ColdStore, Summary};
+use crate::storage::cold::{Changes, ColdError, ColdStore, DerivedChange, Summary};
 use crate::storage::log::{Log, Lsn};
 
 /// `None` if it has nothing to store. The log must have nothing of it from `segment` on yet,
@@ -28,12 +30,14 @@ pub fn freeze(engine: &Engine, bucket: &Arc<Bucket>, segment: u64) -> Option<Fro
         return None;
     }
     (shards.iter_mut()).for_each(|shard| LockedShard::freeze(shard, &engine.memory));
-    let mut indexes: Vec<_> = bucket.indexes.freeze(&engine.memory);
-    indexes.sort_by_key(|frozen| frozen.index.id);
+    let indexes = bucket.indexes.freeze(&engine.memory);
     let (items, data_bytes) = bucket.totals(shards.iter().map(|shard| &**shard));
     let complete = indexes
         .iter()
         .filter_map(|frozen| Some((frozen.index.id, frozen.entry_count?)));
+    let views = bucket.views.freeze(segment, &engine.memory);
+    let filled = views.iter().filter(|frozen| frozen.is_filled);
+    let complete = complete.chain(filled.map(|frozen| (frozen.view.id, frozen.live_id)));
     bucket.cold.wants_checkpoint.store(false, Relaxed);
     Some(FrozenBucket {
         bucket: bucket.clone(),
@@ -47,6 +51,7 @@ pub fn freeze(engine: &Engine, bucket: &Arc<Bucket>, segment: u64) -> Option<Fro
             needs_recount: false,
         },
         indexes,
+        views,
     })
 }
 
@@ -64,7 +69,7 @@ pub fn store(
         None => {
             let name = ColdFiles::name_for(bucket.keyspace, frozen.summary.segment);
             let store = ColdStore::create(&*cold.trees, &name)?;
-            Arc::new(ColdFiles { name, store })
+            Arc::new(ColdFiles::new(name, store))
         }
     };
     let written = write(frozen, &files.store, advance);
@@ -80,6 +85,7 @@ pub fn store(
         written?;
         (bucket.partitions()).for_each(|index| LockedShard::new(engine, bucket, index).thaw());
         (frozen.indexes.iter()).for_each(|frozen| frozen.index.thaw(&engine.memory));
+        (frozen.views.iter()).for_each(|frozen| frozen.view.thaw(&engine.memory));
     }
     Ok(())
 }
@@ -130,9 +136,33 @@ fn write(
         give_way();
         Ok(())
     };
-    store.keep_indexes(frozen.indexes.iter().map(|frozen| frozen.index.id));
-    let index_changes = frozen.indexes.iter().flat_map(|frozen| {
-        (frozen.changes.iter()).map(|(entry, is_present)| (frozen.index.id, entry, is_present))
-    });
-    store.checkpoint(changes, &mut fetch, index_changes, frozen.summary.clone())
+    let stored = store.derived();
+    let views: Result<Vec<_>, _> = frozen
+        .views
+        .iter()
+        .map(|view| view.writes(&stored))
+        .collect();
+    let views = views?;
+    let derived = by_id(&frozen.indexes, views.as_flattened());
+    store.keep_indexes(derived.keys().copied());
+    store.checkpoint(
+        changes,
+        &mut fetch,
+        derived.into_values().flatten(),
+        frozen.summary.clone(),
+    )
+}
+
+type DerivedChanges<'a> = Box<dyn Iterator<Item = DerivedChange<'a>> + 'a>;
+
+fn by_id<'a>(indexes: &'a [FrozenIndex], views: &'a [Writes]) -> BTreeMap<u64, DerivedChanges<'a>> {
+    let mut all = BTreeMap::<_, DerivedChanges>::new();
+    for FrozenIndex { index, changes, .. } in indexes {
+        let change = |(entry, is_present)| DerivedChange::of_entry(index.id, entry, is_present);
+        all.insert(index.id, Box::new(changes.iter().map(change)));
+    }
+    for writes in views {
+        all.insert(writes.id, Box::new(writes.iter()));
+    }
+    all
 }

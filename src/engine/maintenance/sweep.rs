@@ -18,6 +18,13 @@ pub fn sweep_all(engine: &Engine, buckets: &[Arc<Bucket>], caller: &Caller) -> u
     removed
 }
 
+pub fn sweep_bucket(engine: &Engine, bucket: &Bucket, caller: &Caller) {
+    for partition in bucket.partitions() {
+        let _alone = engine.sweep.busy.lock();
+        sweep_shard(engine, bucket, partition, caller);
+    }
+}
+
 /// Removes expired items until `bytes` fit, and returns whether they do.
 pub fn sweep_for(engine: &Engine, buckets: &[Arc<Bucket>], caller: &Caller, bytes: usize) -> bool {
     let Engine { sweep, memory, .. } = engine;
@@ -57,7 +64,7 @@ fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Call
         (items, from) = shard.items.scan(hash, Partition::SCAN_STEP);
         items.clone().for_each(Item::prefetch_header);
         for item in items {
-            if item.expiry().has_passed(now) {
+            if bucket.has_lapsed(item.key(), item.expiry(), now) && !item.is_tombstone() {
                 expired.push(item.version());
             } else {
                 first_expiry = first_expiry.min(item.expiry());

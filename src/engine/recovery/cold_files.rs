@@ -20,7 +20,7 @@ pub fn open_newest(cold: &Cold) -> Result<BTreeMap<u32, ColdFiles>, ColdError> {
         if store.summary() == Summary::default() {
             cold.trees.remove(&name)?;
         } else {
-            newest.insert(keyspace, ColdFiles { name, store });
+            newest.insert(keyspace, ColdFiles::new(name, store));
         }
     }
     Ok(newest)

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::clock::Clock;
-use super::commands::{Admin, Handle};
+use super::commands::{Admin, Handle, Views};
 use super::config::Config;
 use super::maintenance::{Checkpointer, Maintenance};
-use super::state::Engine;
-use crate::model::Stamp;
+use super::scratch::Scratch;
+use super::state::{Compile, Engine};
+use crate::model::{Refusal, Stamp};
 use crate::storage::cold::{LsmTrees, Trees};
 use crate::storage::log::{self, Burden, Disk, Folder, Fsync, Log, OpenError, REPAIR_MARK};
 pub use inspection::{Inspection, Repairs};
-pub use replay::Compile;
 
 /// A crash can lose the last writes, whose stamps may have been seen. A clock that runs on has
 /// passed them. If they were counting up from the last that survives, this many are enough to skip.
@@ -95,9 +95,17 @@ impl Engine {
                 .filter(|index| !index.is_ready.load(Relaxed))
             {
                 tracing::info!("building the index {:?} of {name}", index.name);
-                Admin(&mut handle)
-                    .rebuild_index(index, replay::extractor(&engine, compile, index)?)?;
+                Admin(&mut handle).rebuild_index(index, replay::extractor(&engine, index)?)?;
                 needs_checkpoint = true;
+            }
+            for view in handle.views().iter().filter(|view| !view.is_ready()) {
+                tracing::info!("building the view {:?}", view.name);
+                if let Err::<_, Refusal>(cause) = Views(&mut handle).build(view, || Ok(())) {
+                    tracing::warn!(
+                        "the view {:?} is read by scanning until the next start: {cause}",
+                        view.name
+                    );
+                }
             }
         }
         // Only now, as a later record can lengthen the life of an item that had expired.
@@ -118,7 +126,7 @@ impl Engine {
         compile: Compile,
         was_repaired: bool,
     ) -> Result<(Arc<Engine>, Option<u64>), OpenError> {
-        let engine = Engine::with_trees(config, clock, Some(trees.clone()));
+        let engine = Engine::with_trees(config, clock, Some((trees.clone(), compile)));
         let limit = Burden {
             bytes: (engine.memory.limit() as u64 / 4)
                 .min(disk.capacity()? / 32)
@@ -126,7 +134,7 @@ impl Engine {
             nanos: CHECKPOINT_NANOS,
             ..Burden::default()
         };
-        let replayed = replay::replay(&engine, &**disk, compile, was_repaired)?;
+        let replayed = replay::replay(&engine, &**disk, was_repaired)?;
         let (now, known) = (
             Stamp::just_before(engine.since_epoch()),
             replayed.last_stamp,
@@ -147,7 +155,8 @@ impl Engine {
             (limit, replayed.burden),
             engine.merge_room(),
         )?;
-        engine.log.get_or_init(|| Arc::new(log));
+        let log = engine.log.get_or_init(|| Arc::new(log));
+        (engine.scratch).get_or_init(|| Scratch::new(disk.clone(), log.clone()));
         Ok((engine, stored_before))
     }
 }

@@ -9,19 +9,16 @@ use super::promises::Promises;
 use crate::engine::catalog::{Bucket, MAX_PREFETCH};
 use crate::engine::cold::Cold;
 use crate::engine::commit::{Caller, KeyspaceWriter, LockedShard};
-use crate::engine::derived::{Extractor, Index};
+use crate::engine::derived::{Extractor, Index, View};
 use crate::engine::maintenance::{Checkpointer, Maintenance};
 use crate::engine::state::Engine;
 use crate::model::{
-    DEFAULT_BUCKET, Expiry, Halt, ItemChange, Key, KeyspaceChange, Mutation, Stamp,
+    Cause, DEFAULT_BUCKET, Expiry, Halt, ItemChange, Key, KeyspaceChange, Mutation, Stamp,
 };
 use crate::storage::cold::Summary;
 use crate::storage::log::{self, Burden, Disk, OpenError, Place, Records, Survey};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
-
-/// Makes an index's extractor from its definition. The engine itself knows no query language.
-pub type Compile = fn(&Arc<Engine>, &str) -> Result<Box<dyn Extractor>, String>;
 
 pub struct Replayed {
     pub survey: Survey,
@@ -37,7 +34,6 @@ struct Replay<'a> {
     engine: &'a Arc<Engine>,
     cold: &'a Cold,
     disk: &'a dyn Disk,
-    compile: Compile,
     caller: Caller,
     segment: u64,
     stored_before: u64,
@@ -48,27 +44,21 @@ struct Replay<'a> {
     burden: Burden,
 }
 
-pub fn extractor(
-    engine: &Arc<Engine>,
-    compile: Compile,
-    index: &Index,
-) -> Result<Box<dyn Extractor>, OpenError> {
+pub fn extractor(engine: &Arc<Engine>, index: &Index) -> Result<Box<dyn Extractor>, OpenError> {
     let name = index.name.clone();
-    compile(engine, &index.definition).map_err(|cause| OpenError::Index { name, cause })
+    (engine.extractor(&index.definition)).map_err(|cause| OpenError::Index { name, cause })
 }
 
 /// After a repair, cold files that are missing are taken as lost.
 pub fn replay(
     engine: &Arc<Engine>,
     disk: &dyn Disk,
-    compile: Compile,
     was_repaired: bool,
 ) -> Result<Replayed, OpenError> {
     let mut replay = Replay {
         engine,
         cold: engine.cold.as_ref().expect("it has a disk"),
         disk,
-        compile,
         caller: Caller::in_background(engine),
         segment: 0,
         stored_before: 0,
@@ -138,6 +128,7 @@ impl Replay<'_> {
                     (Mutation::Keyspace(KeyspaceChange::Flush), _) if is_stored => {
                         bucket.set_flush_time(Expiry::NEVER)
                     }
+                    (Mutation::Keyspace(KeyspaceChange::Keep { .. }), _) if is_stored => {}
                     (Mutation::Keyspace(change), _) => self.change_keyspace(&bucket, change)?,
                 }
             }
@@ -190,6 +181,16 @@ impl Replay<'_> {
                 Err(Halt::Refused(refusal)) => return Err(refusal.into()),
                 Err(Halt::Waits(_)) => unreachable!("this caller may wait for the disk"),
             };
+        if matches!(change, ItemChange::Create(_))
+            && shard.at(&place).is_some_and(|old| !old.is_tombstone())
+        {
+            self.burden += shard.discard(
+                &mut place,
+                Cause::Expiry,
+                self.caller.now,
+                &self.caller.stats,
+            );
+        }
         if let Some(prepared) = shard.prepare(&place, change) {
             self.burden += shard.burden(&place, &prepared, 0);
             self.engine.memory.adjust(0, prepared.growth);
@@ -213,6 +214,7 @@ impl Replay<'_> {
             }
             KeyspaceChange::Drop => writer.drop_bucket(&mut catalog.write(), bucket),
             KeyspaceChange::Quota(limit) => writer.set_quota(bucket, limit),
+            KeyspaceChange::Retention(retention) => writer.change_retention(bucket, |_| retention),
             KeyspaceChange::Stored { .. } => Ok(()),
             KeyspaceChange::Flush => writer.flush(bucket, None),
             KeyspaceChange::FlushAt(time) => writer.flush(bucket, Some(time)),
@@ -230,7 +232,7 @@ impl Replay<'_> {
                 // One that the cold files do not hold whole is built again after the replay.
                 let complete = summary_of(bucket).complete_indexes;
                 if let Some(&(_, count)) = complete.iter().find(|stored| stored.0 == id) {
-                    index.resume(extractor(self.engine, self.compile, &index)?, count);
+                    index.resume(extractor(self.engine, &index)?, count);
                 }
                 let _ = writer.drop_index(bucket, |other| other.name == name);
                 bucket.indexes.change(|list| list.push(index.clone()));
@@ -239,6 +241,33 @@ impl Replay<'_> {
             KeyspaceChange::DropIndex { name } => {
                 writer.drop_index(bucket, |index| index.name == name)
             }
+            KeyspaceChange::DefineView {
+                id,
+                name,
+                definition,
+                since,
+            } => {
+                if let Ok(known) = bucket.views.with_id(id) {
+                    known.set_since(since);
+                    return Ok(());
+                }
+                let unknown = |cause| OpenError::Index {
+                    name: name.into(),
+                    cause,
+                };
+                let view = View::new(
+                    id,
+                    (name, definition),
+                    self.engine.summarizer(definition).map_err(unknown)?,
+                );
+                // One that the cold files do not hold whole is built again after the replay.
+                let complete = summary_of(bucket).complete_indexes;
+                (complete.iter().find(|stored| stored.0 == id))
+                    .inspect(|stored| view.resume(stored.1));
+                writer.define_view(bucket, view.into(), since)
+            }
+            KeyspaceChange::DropView { id } => writer.drop_view(bucket, id),
+            KeyspaceChange::Keep { id, groups } => writer.keep(bucket, id, groups),
         };
         Ok(())
     }

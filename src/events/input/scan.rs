@@ -3,29 +3,8 @@
 //! This checks only brackets and quotes: enough to notice early that a record has run into the
 //! next one. `serde_json` checks the rest.
 
+use super::flaw::Flaw;
 use super::limits::{MAX_DEPTH, MAX_RECORD_LEN};
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
-    #[error("expected a JSON object")]
-    NotAnObject,
-    #[error("invalid JSON: a string is not closed on its line")]
-    OpenString,
-    #[error("invalid JSON: a quote, colon or comma is missing or misplaced")]
-    AfterString,
-    #[error("invalid JSON: the record is not closed before the next `{{`")]
-    Unclosed,
-    #[error("invalid JSON: its brackets do not match")]
-    Mismatch,
-    #[error("the input ends in the middle of this record")]
-    Truncated,
-    #[error("the input ends before the array's closing `]`")]
-    OpenArray,
-    #[error("the record nests deeper than the limit of {MAX_DEPTH} levels")]
-    TooDeep,
-    #[error("the record is larger than the limit of {} MiB", MAX_RECORD_LEN >> 20)]
-    TooLarge,
-}
 
 #[derive(Default)]
 pub(super) struct Scan {

@@ -38,10 +38,15 @@ impl Skip {
         }
     }
 
+    /// Stops at the end of a line.
     pub fn resume(&mut self, bytes: &[u8], at_end: bool) -> Skipped {
         for (at, &byte) in bytes.iter().enumerate() {
             match (byte, self.margin) {
-                (b'\n' | b'\r', _) => self.margin = Some(0),
+                (b'\n', _) => {
+                    self.margin = Some(0);
+                    return Skipped::SoFar(at + 1);
+                }
+                (b'\r', _) => self.margin = Some(0),
                 (b' ' | b'\t' | b',', Some(margin)) => self.margin = Some(margin + 1),
                 (b' ' | b'\t', None) => {}
                 (b'}', Some(margin)) if margin <= self.indent => return Skipped::End(at + 1),

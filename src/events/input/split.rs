@@ -3,94 +3,94 @@
 //! A record is ready as soon as its last byte is in, and how the stream was cut into pieces
 //! never changes the result.
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
-use super::scan::{Flaw, Scan};
+use super::buffer::{BYTE_ORDER_MARK, Buffer, Part, Position};
+use super::flaw::Flaw;
+use super::limits::MAX_RECORD_LEN;
+use super::scan::Scan;
 use super::skip::{Skip, Skipped};
 
-/// Found between records when files that start with one are concatenated.
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// A line and a byte column, both from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub line: u64,
-    pub column: u64,
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.line, self.column)
-    }
-}
-
-enum State {
-    Between,
-    InRecord(Scan),
-    Skipping(Skip),
-}
-
-pub struct Splitter {
-    buffer: Vec<u8>,
-    /// The first byte not yet consumed, and where it is in the stream.
-    start: usize,
-    position: Position,
+/// What the text so far says about that which follows.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Layout {
     /// The width of the current line's margin: blanks, and the punctuation of an array.
     indent: usize,
-    state: State,
     in_array: bool,
     seen_record: bool,
-    at_end: bool,
 }
 
-impl Default for Splitter {
-    fn default() -> Splitter {
-        Splitter {
-            buffer: Vec::new(),
-            start: 0,
-            position: Position { line: 1, column: 1 },
-            indent: 0,
-            state: State::Between,
-            in_array: false,
-            seen_record: false,
-            at_end: false,
-        }
-    }
+#[derive(Default)]
+enum State {
+    #[default]
+    Between,
+    InRecord(Scan),
+    Skipping {
+        skip: Skip,
+        flaw: Flaw,
+        began: (Position, Layout),
+    },
+}
+
+#[derive(Default)]
+pub struct Splitter {
+    buffer: Buffer,
+    layout: Layout,
+    state: State,
+    /// Whether a flaw is given once for each line that it spoils, with the line's text.
+    keeps_strays: bool,
+    /// That line so far, and where it starts.
+    stray: Vec<u8>,
+    stray_at: Option<Position>,
 }
 
 impl Splitter {
+    pub(super) fn starting_at(at: Position, layout: Layout, keeps_strays: bool) -> Splitter {
+        Splitter {
+            buffer: Buffer::starting_at(at),
+            layout,
+            keeps_strays,
+            ..Splitter::default()
+        }
+    }
+
+    /// The latest point from which a new splitter would go on as this one does.
+    pub(super) fn restart_point(&self) -> (Position, Layout) {
+        match self.state {
+            State::Skipping { began, .. } => began,
+            _ => (self.buffer.position(), self.layout),
+        }
+    }
+
     /// Takes the next piece of the stream. An empty one marks the end.
     pub fn feed(&mut self, piece: &[u8]) {
-        self.buffer.drain(..std::mem::take(&mut self.start));
-        self.buffer.extend_from_slice(piece);
-        self.at_end = piece.is_empty();
+        self.buffer.feed(piece);
     }
 
     /// The next record, or what is wrong with it. `None` once the pieces so far are used up.
     pub fn next_record(&mut self) -> Option<(Position, Result<&[u8], Flaw>)> {
+        let Part { at, text, flaw } = self.next_part()?;
+        Some((at, flaw.map_or(Ok(text), Err)))
+    }
+
+    pub(super) fn next_part(&mut self) -> Option<Part<'_>> {
         loop {
-            let (start, position) = (self.start, self.position);
-            let rest = &self.buffer[start..];
+            let at = self.buffer.position();
             let flaw = match &mut self.state {
-                State::Skipping(skip) => {
-                    let (len, ended) = match skip.resume(rest, self.at_end) {
-                        Skipped::End(len) => (len, true),
-                        Skipped::SoFar(len) => (len, false),
-                    };
-                    self.consume(len);
-                    if !ended {
-                        return None;
+                &mut State::Skipping { flaw, .. } => match self.skip_line()? {
+                    Some(at) if self.stray.len() > MAX_RECORD_LEN => {
+                        return Some(Part::flawed(at, &[], Flaw::TooLarge));
                     }
-                    self.state = State::Between;
-                    continue;
-                }
-                State::InRecord(scan) => match scan.resume(rest) {
+                    Some(at) => return Some(Part::flawed(at, self.stray.trim_ascii_end(), flaw)),
+                    None => continue,
+                },
+                State::InRecord(scan) => match scan.resume(self.buffer.rest()) {
                     Ok(Some(len)) => {
                         self.consume(len);
-                        (self.state, self.seen_record) = (State::Between, true);
-                        return Some((position, Ok(&self.buffer[start..start + len])));
+                        (self.state, self.layout.seen_record) = (State::Between, true);
+                        return Some(Part::whole(at, self.buffer.last_consumed(len)));
                     }
-                    Ok(None) if self.at_end => Flaw::Truncated,
+                    Ok(None) if self.buffer.is_at_end() => Flaw::Truncated,
                     Ok(None) => return None,
                     Err(flaw) => flaw,
                 },
@@ -100,53 +100,90 @@ impl Splitter {
                 },
             };
             // From the record's start: the scan may have run on through good records.
-            self.state = State::Skipping(Skip::new(self.indent, self.in_array));
-            return Some((position, Err(flaw)));
+            self.state = State::Skipping {
+                skip: Skip::new(self.layout.indent, self.layout.in_array),
+                flaw,
+                began: (at, self.layout),
+            };
+            if !self.keeps_strays || flaw == Flaw::OpenArray {
+                return Some(Part::flawed(at, &[], flaw));
+            }
         }
+    }
+
+    /// Passes up to a line of a broken record. Gives its start if it is now complete in `stray`,
+    /// and `None` if more must arrive first.
+    fn skip_line(&mut self) -> Option<Option<Position>> {
+        let State::Skipping { skip, .. } = &mut self.state else {
+            return Some(None);
+        };
+        let (rest, is_at_end) = (self.buffer.rest(), self.buffer.is_at_end());
+        let (len, has_ended) = match skip.resume(rest, is_at_end) {
+            Skipped::End(len) => (len, true),
+            Skipped::SoFar(len) => (len, false),
+        };
+        let is_line_over = rest[..len].ends_with(b"\n");
+        if self.keeps_strays {
+            if self.stray_at.is_none() {
+                self.stray.clear();
+                self.stray_at = Some(self.buffer.position());
+            }
+            let room = (MAX_RECORD_LEN + 1).saturating_sub(self.stray.len());
+            self.stray.extend_from_slice(&rest[..len.min(room)]);
+        }
+        self.consume(len);
+        if has_ended {
+            self.state = State::Between;
+        }
+        let can_go_on = has_ended || is_line_over;
+        let stray_at = self.stray_at.take_if(|_| can_go_on || is_at_end);
+        let stray_at = stray_at.filter(|_| !self.stray.trim_ascii().is_empty());
+        (can_go_on || stray_at.is_some()).then_some(stray_at)
     }
 
     /// Passes one separator or enters a record. `None` if more must arrive first.
     fn step_between(&mut self) -> Option<Result<(), Flaw>> {
-        let rest = &self.buffer[self.start..];
+        let (rest, is_at_end) = (self.buffer.rest(), self.buffer.is_at_end());
+        let layout = &mut self.layout;
         match rest {
-            [] if self.at_end && self.in_array => return Some(Err(Flaw::OpenArray)),
+            [] if is_at_end && layout.in_array => return Some(Err(Flaw::OpenArray)),
             [] => return None,
             [b'{', ..] => self.state = State::InRecord(Scan::default()),
             [b' ' | b'\t' | b'\r' | b'\n' | b',', ..] => self.consume(1),
-            [b']', ..] if self.in_array => {
-                self.in_array = false;
+            [b']', ..] if layout.in_array => {
+                layout.in_array = false;
                 self.consume(1);
             }
-            [b'[', after @ ..] if !self.in_array => {
+            [b'[', after @ ..] if !layout.in_array => {
                 // Among records, a line such as `[INFO] started` is a stray, not an array.
                 match after.first() {
-                    None if !self.at_end => return None,
+                    None if !is_at_end => return None,
                     Some(b'{' | b']' | b' ' | b'\r' | b'\n') => {}
-                    _ if self.seen_record => return Some(Err(Flaw::NotAnObject)),
+                    _ if layout.seen_record || self.keeps_strays => {
+                        return Some(Err(Flaw::NotAnObject));
+                    }
                     _ => {}
                 }
-                self.in_array = true;
+                layout.in_array = true;
                 self.consume(1);
             }
-            _ if rest.starts_with(BYTE_ORDER_MARK) => self.start += BYTE_ORDER_MARK.len(),
-            _ if BYTE_ORDER_MARK.starts_with(rest) && !self.at_end => return None,
+            _ if rest[0] == 0 || rest.starts_with(BYTE_ORDER_MARK) => self.buffer.pass_filler(),
+            _ if self.buffer.may_start_with_mark() => return None,
             _ => return Some(Err(Flaw::NotAnObject)),
         }
         Some(Ok(()))
     }
 
     fn consume(&mut self, len: usize) {
-        let mut bytes = &self.buffer[self.start..self.start + len];
-        self.start += len;
-        if let Some(last) = memchr::memrchr(b'\n', bytes) {
-            self.position.line += memchr::memchr_iter(b'\n', bytes).count() as u64;
-            (self.position.column, self.indent) = (1, 0);
-            bytes = &bytes[last + 1..];
+        let before = self.buffer.position();
+        let bytes = self.buffer.consume(len);
+        let indent = &mut self.layout.indent;
+        let margin = || bytes.iter().take_while(|b| b" \t[,".contains(b)).count();
+        if bytes.len() < len {
+            *indent = margin();
+        } else if before.column == *indent as u64 + 1 {
+            *indent += margin();
         }
-        if self.position.column == self.indent as u64 + 1 {
-            self.indent += bytes.iter().take_while(|b| b" \t[,".contains(b)).count();
-        }
-        self.position.column += bytes.len() as u64;
     }
 }
 

@@ -5,8 +5,12 @@
 //! a text each refuse one of these, which would hide such a document from a query. `serde_json`
 //! accepts the same texts as long as it converts nothing, as with `RawValue`.
 
+mod leads;
+mod outline;
 mod reader;
 mod string;
 
+pub use leads::Leads;
+pub use outline::{Form, Outline, Parts, Span};
 pub use reader::{Reader, depth};
 pub use string::Quoted;

@@ -29,6 +29,12 @@ impl<'a> Reader<'a> {
         self.rest.first().copied()
     }
 
+    /// What has not been read.
+    #[inline]
+    pub(super) fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// Checks that nothing is left.
     #[inline]
     pub fn finish(&mut self) -> Option<()> {
@@ -152,7 +158,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn name(&mut self) -> Option<Quoted<'a>> {
+    pub(super) fn name(&mut self) -> Option<Quoted<'a>> {
         let name = self.string()?;
         self.token(":").map(|()| name)
     }

@@ -1,6 +1,7 @@
 //! Listing, creating, limiting and dropping buckets.
 
 use std::num::NonZeroU64;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::extract::{Path, RawQuery, State};
@@ -22,6 +23,10 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(
             "/api/buckets/{name}/quota",
             put(set_quota).delete(remove_quota),
+        )
+        .route(
+            "/api/buckets/{name}/retention",
+            put(set_retention).delete(remove_retention),
         )
 }
 
@@ -54,8 +59,7 @@ async fn set_quota(
     Path(name): Path<String>,
     RawQuery(query): RawQuery,
 ) -> Response {
-    let bytes = query.and_then(|query| query.strip_prefix("bytes=")?.parse::<NonZeroU64>().ok());
-    let Some(bytes) = bytes else {
+    let Some(bytes) = only_parameter::<NonZeroU64>(query, "bytes=") else {
         return error(
             StatusCode::BAD_REQUEST,
             "expected ?bytes= and a number above zero",
@@ -72,6 +76,34 @@ async fn remove_quota(State(site): State<Arc<Site>>, Path(name): Path<String>) -
         handle.set_quota(&name, None)
     })
     .await
+}
+
+async fn set_retention(
+    State(site): State<Arc<Site>>,
+    Path(name): Path<String>,
+    RawQuery(query): RawQuery,
+) -> Response {
+    let period @ Some(_) = only_parameter(query, "seconds=") else {
+        return error(
+            StatusCode::BAD_REQUEST,
+            "expected ?seconds= and a number above zero",
+        );
+    };
+    change(site, StatusCode::NO_CONTENT, move |handle| {
+        handle.set_retention(&name, period)
+    })
+    .await
+}
+
+async fn remove_retention(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
+    change(site, StatusCode::NO_CONTENT, move |handle| {
+        handle.set_retention(&name, None)
+    })
+    .await
+}
+
+fn only_parameter<T: FromStr>(query: Option<String>, start: &str) -> Option<T> {
+    query?.strip_prefix(start)?.parse().ok()
 }
 
 async fn change(
@@ -91,9 +123,11 @@ async fn change(
     };
     let status = match refusal {
         Refusal::NoSuchBucket => StatusCode::NOT_FOUND,
-        Refusal::BucketExists | Refusal::TooManyBuckets => StatusCode::CONFLICT,
+        Refusal::BucketExists | Refusal::ViewExists | Refusal::TooManyBuckets => {
+            StatusCode::CONFLICT
+        }
         Refusal::BadBucketName | Refusal::DefaultBucket => StatusCode::BAD_REQUEST,
-        Refusal::DropDisabled => StatusCode::FORBIDDEN,
+        Refusal::DropDisabled | Refusal::RetentionDisabled => StatusCode::FORBIDDEN,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     error(status, &refusal.to_string())

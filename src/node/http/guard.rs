@@ -11,6 +11,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::events::logs;
+use super::login::Login;
 use super::query;
 use super::site::Site;
 use crate::engine::{Handle, Stat};
@@ -27,7 +29,7 @@ const PROTECTIONS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
     let headers = request.headers();
     let has_users = !site.service.users().is_empty();
     let refusal = if is_from_another_site(headers) {
@@ -40,14 +42,19 @@ pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) 
         let advice = "This host name is not allowed. Use an IP address or localhost, name it \
                       with --allow-host, or set a password.\n";
         (StatusCode::FORBIDDEN, advice).into_response()
-    } else if has_users && !logs_in(headers, &site) {
+    } else if let Some(login) = log_in(headers, &site, has_users) {
+        request.extensions_mut().insert(login);
+        return next.run(request).await;
+    } else {
         let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="tallyd", charset="UTF-8""#)];
         match request.uri().path() {
             query::PATH => (challenge, query::login_refusal()).into_response(),
+            logs::PATH => {
+                let refusal = logs::refusal(StatusCode::UNAUTHORIZED, "a login is needed", headers);
+                (challenge, refusal).into_response()
+            }
             _ => (StatusCode::UNAUTHORIZED, challenge, "A login is needed.\n").into_response(),
         }
-    } else {
-        return next.run(request).await;
     };
     // A refused client must not go on holding one of the limited connections.
     ([(CONNECTION, "close")], refusal).into_response()
@@ -91,10 +98,11 @@ fn may_be_rebound(headers: &HeaderMap, allowed: &[String]) -> bool {
     !headers.get_all(HOST).iter().all(is_safe)
 }
 
-fn logs_in(headers: &HeaderMap, site: &Site) -> bool {
-    let Some(authorization) = headers.get(AUTHORIZATION) else {
-        return false;
-    };
+fn log_in(headers: &HeaderMap, site: &Site, has_users: bool) -> Option<Login> {
+    if !has_users {
+        return Some(Login::default());
+    }
+    let authorization = headers.get(AUTHORIZATION)?;
     let credentials = (authorization.to_str().ok())
         .and_then(|text| text.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
@@ -107,5 +115,5 @@ fn logs_in(headers: &HeaderMap, site: &Site) -> bool {
     if !is_admitted {
         Handle::new(site.service.engine.clone()).note(Stat::AuthErrors);
     }
-    is_admitted
+    is_admitted.then(|| Login(name.unwrap_or_default().to_vec()))
 }

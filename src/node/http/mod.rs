@@ -3,8 +3,10 @@
 mod buckets;
 mod connection;
 mod console;
+mod events;
 mod form;
 mod guard;
+mod login;
 mod metrics;
 mod port;
 mod query;

@@ -68,6 +68,7 @@ impl HttpPort {
             runtime.block_on(async move {
                 let _ = stopping.changed().await;
                 drop(stopping);
+                site.followers.stop();
                 let finished = async { tokio::join!(site.statements.stop(), sender.closed()) };
                 let _ = timeout(STOP_GRACE, finished).await;
             });

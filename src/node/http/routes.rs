@@ -8,11 +8,12 @@ use axum::routing::get;
 use axum::{Router, middleware};
 
 use super::site::Site;
-use super::{buckets, console, guard, metrics, query};
+use super::{buckets, console, events, guard, metrics, query};
 
 pub fn router(site: Arc<Site>) -> Router {
     Router::new()
         .merge(buckets::routes())
+        .merge(events::routes())
         .merge(query::routes(
             site.service.database.clone(),
             site.statements.clone(),

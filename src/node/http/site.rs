@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::events::{Followers, Intake};
 use super::query::Statements;
 use crate::protocol::Service;
 
@@ -11,6 +12,8 @@ pub struct Site {
     /// The DNS names that may be used to reach it when there are no users.
     pub allowed_hosts: Vec<String>,
     pub statements: Arc<Statements>,
+    pub followers: Followers,
+    pub intake: Intake,
 }
 
 impl Site {
@@ -19,6 +22,8 @@ impl Site {
             service,
             allowed_hosts,
             statements: Arc::new(Statements::new()?),
+            followers: Followers::new()?,
+            intake: Intake::default(),
         })
     }
 }

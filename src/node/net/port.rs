@@ -62,6 +62,14 @@ impl DataPort {
         };
         let number = port.addresses.first().map_or(0, SocketAddr::port);
         service.port.store(number, Relaxed);
+        let metrics = Vec::from_iter(runtimes.iter().map(|runtime| runtime.metrics()));
+        let busy = move || {
+            metrics
+                .iter()
+                .map(|it| it.worker_total_busy_duration(0))
+                .sum()
+        };
+        service.engine.spare_cores().give_way_to(Box::new(busy));
         let workers = runtimes.iter().map(|runtime| {
             let notifier = LogNotifier::new(service.engine.clone());
             runtime.spawn(notifier.clone().run());

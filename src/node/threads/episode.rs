@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-/// An episode lasts until there has been no trouble for this long.
+/// An episode usually lasts until there has been no trouble for this long.
 const CALM: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub struct Episode {
+    calm: Duration,
     count: u64,
     last_trouble: Option<Instant>,
 }
@@ -17,14 +17,28 @@ pub enum Turn {
     Ended,
 }
 
+impl Default for Episode {
+    fn default() -> Episode {
+        Episode::ending_after(CALM)
+    }
+}
+
 impl Episode {
+    pub fn ending_after(calm: Duration) -> Episode {
+        Episode {
+            calm,
+            count: 0,
+            last_trouble: None,
+        }
+    }
+
     /// `count` is the number of troubles so far.
     pub fn observe(&mut self, count: u64, now: Instant) -> Option<Turn> {
         if std::mem::replace(&mut self.count, count) < count {
             let is_first = self.last_trouble.replace(now).is_none();
             return is_first.then_some(Turn::Began);
         }
-        let over = self.last_trouble.take_if(|last| now - *last > CALM);
+        let over = self.last_trouble.take_if(|last| now - *last > self.calm);
         over.map(|_| Turn::Ended)
     }
 }

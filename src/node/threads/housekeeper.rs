@@ -1,10 +1,12 @@
-//! The thread that reclaims expired items and the holes that they leave, and reports refused writes.
+//! The thread that reclaims expired items and the holes that they leave, and reports a full
+//! memory and refused writes.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use super::fullness::Fullness;
 use super::refusals::Refusals;
 use crate::engine::{Engine, Maintenance};
 
@@ -24,7 +26,9 @@ impl Housekeeper {
         let thread = thread::Builder::new().name("housekeeper".into());
         let thread = thread.spawn(move || {
             let (mut rest, mut refusals) = (SHORTEST_REST, Refusals::default());
+            let mut fullness = Fullness::default();
             while watch.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
+                fullness.report(&engine);
                 refusals.report(&engine);
                 let start = Instant::now();
                 Maintenance(&engine).tidy();

@@ -1,11 +1,12 @@
 //! The background threads that serve the engine. Each stops when its value is dropped.
 
 mod episode;
+mod fullness;
 mod housekeeper;
 mod query;
 mod refusals;
 mod storage;
 
 pub use housekeeper::Housekeeper;
-pub use query::QueryThreads;
+pub use query::{QueryThreads, on_query_thread};
 pub use storage::StorageThreads;

@@ -59,10 +59,22 @@ impl Drop for QueryThreads {
     }
 }
 
-fn on_own_thread<R: Send + 'static>(run: impl FnOnce() -> R + Send + 'static) -> io::Result<R> {
+/// Blocks while `run`, which may run statements, has such a thread to itself.
+pub fn on_query_thread<R: Send>(run: impl FnOnce() -> R + Send) -> io::Result<R> {
+    on_own_thread(|| {
+        give_way_to_other_threads();
+        run()
+    })
+}
+
+fn on_own_thread<R: Send>(run: impl FnOnce() -> R + Send) -> io::Result<R> {
     let builder = thread::Builder::new().name("query".into());
-    let thread = builder.stack_size(query::STACK_SIZE).spawn(run)?;
-    (thread.join()).map_err(|_| io::Error::other("the statement's thread panicked"))
+    thread::scope(|scope| {
+        let thread = builder
+            .stack_size(query::STACK_SIZE)
+            .spawn_scoped(scope, run)?;
+        (thread.join()).map_err(|_| io::Error::other("the statement's thread panicked"))
+    })
 }
 
 /// Elsewhere than on Linux, this call would slow the whole process.

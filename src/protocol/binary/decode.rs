@@ -3,7 +3,7 @@
 use super::frames::Frames;
 use super::table::{Command, ItemCommand, Row, ServerCommand};
 use super::wire::{FRAMED_REQUEST_MAGIC, HEADER_LEN, Header, REQUEST_MAGIC, Status};
-use crate::model::Key;
+use crate::model::{Events, Key};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::pipeline::skip;
 
@@ -106,7 +106,13 @@ pub fn decode<'a>(
         }
         return reject(Rejection::Malformed, HEADER_LEN);
     }
-    let is_oversize = matches!(row.command, Command::OnItem(_)) && value_len > client.max_value();
+    let is_oversize = value_len > client.max_value()
+        && match row.command {
+            Command::OnItem(ItemCommand::AppendEvents) => {
+                value_len > Events::MAX_BYTES.max(Events::HEADER_LEN + client.max_value())
+            }
+            command => matches!(command, Command::OnItem(_)),
+        };
     let unread = if is_oversize { value_len } else { 0 };
     let (frames, body) = rest
         .get(..header.body_len as usize - unread)?

@@ -16,8 +16,8 @@ use crate::model::{Key, Refusal, Ttl};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::pipeline::{Dialect, Next, Step};
 use crate::protocol::service::MEMCACHED_VERSION;
-use crate::protocol::stats;
 use crate::protocol::users::Scram;
+use crate::protocol::{kept, stats};
 
 #[derive(Default)]
 pub struct Binary {
@@ -109,6 +109,17 @@ impl Binary {
                 let delay = Ttl(extras.try_get_u32().unwrap_or(0).into());
                 match client.handle.flush(delay) {
                     Ok(()) => reply.done(),
+                    Err(halt) => reply.refusal(halt.refusal()?),
+                }
+            }
+            ReadKept | AddKept => {
+                let run = if packet.command == ReadKept {
+                    kept::read
+                } else {
+                    kept::add
+                };
+                match run(&mut client.handle, key, value) {
+                    Ok(answer) => reply.success(0, &answer),
                     Err(halt) => reply.refusal(halt.refusal()?),
                 }
             }

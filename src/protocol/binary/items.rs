@@ -8,8 +8,10 @@ use super::table::ItemCommand;
 use super::wire::{DO_NOT_CREATE, Status};
 use super::{replicas, subdoc};
 use crate::cluster::Handle;
+use crate::model::event_key::split_next_key;
 use crate::model::{
-    Attempt, Count, Fetch, Halt, Key, Refusal, Step, Store, StoreMode, Ticket, Ttl,
+    Append, Attempt, Count, Events, Expiry, Fetch, Halt, Key, Refusal, Step, Store, StoreMode,
+    Ticket, Ttl,
 };
 use crate::protocol::client_state::ClientState;
 
@@ -74,6 +76,7 @@ fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply)
             };
             reply.changed(handle.store(key, store)?.change, b"");
         }
+        ItemCommand::AppendEvents => append_events(packet, key, handle, reply)?,
         Increment | Decrement => {
             let (delta, initial, ttl) = (extras.get_u64(), extras.get_u64(), extras.get_u32());
             let step = match packet.command == Increment {
@@ -136,6 +139,38 @@ fn get(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> 
     if hit.is_none() {
         reply.miss(echo);
     }
+    Ok(())
+}
+
+#[inline(never)]
+fn append_events(
+    packet: ItemPacket,
+    key: Key,
+    handle: &mut Handle,
+    reply: &mut Reply,
+) -> Attempt<()> {
+    let (mut extras, _, value) = packet.parts();
+    let (Some(series), Some(events)) = (split_next_key(key.bytes()), Events::checked(value)) else {
+        reply.error(
+            Status::Invalid,
+            "expected TYPE::YYYYMMDDHH::next, and events with rising positions",
+        );
+        return Ok(());
+    };
+    let append = Append {
+        events,
+        flags: 0,
+        ttl: match extras.get_u32() {
+            0 => Ttl::default(),
+            seconds => Ttl::until(Expiry(handle.now().saturating_add(seconds))),
+        },
+        new_cas: None,
+        source: extras.try_into().ok(),
+    };
+    reply.success(
+        0,
+        &(handle.append(series, append)?.count as u64).to_be_bytes(),
+    );
     Ok(())
 }
 

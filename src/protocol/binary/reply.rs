@@ -151,6 +151,7 @@ impl<'a> Reply<'a> {
             Refusal::OutcomeUnknown => self.error(Status::OutcomeUnknown, &refusal.to_string()),
             Refusal::DiskFailed
             | Refusal::ReserveExhausted
+            | Refusal::Backlogged
             | Refusal::Unavailable(_)
             | Refusal::Interrupted => self.error(Status::TemporaryFailure, &refusal.to_string()),
             Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
@@ -166,8 +167,15 @@ impl<'a> Reply<'a> {
             | Refusal::TooManyIndexes
             | Refusal::TooFewNodes
             | Refusal::TooOld
+            | Refusal::PastRetention
+            | Refusal::LongType
+            | Refusal::ViewExists
+            | Refusal::NoSuchView
+            | Refusal::TooManyViews
+            | Refusal::NotKeptRows
+            | Refusal::NumbersUsedUp
             | Refusal::DefaultBucket => self.error(Status::Invalid, &refusal.to_string()),
-            Refusal::FlushDisabled | Refusal::DropDisabled => {
+            Refusal::FlushDisabled | Refusal::DropDisabled | Refusal::RetentionDisabled => {
                 self.error(Status::AuthError, &refusal.to_string())
             }
         }

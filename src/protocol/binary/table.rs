@@ -2,8 +2,10 @@
 //! whether it is quiet, and the right that it needs.
 
 use super::wire::{Header, Opcode};
+use crate::model::totals::MAX_GROUP_KEY;
 use crate::model::{MAX_KEY_LEN, StoreMode};
 use crate::protocol::access::Right;
+use crate::protocol::kept;
 use crate::protocol::login::MAX_LOGIN_LEN;
 
 /// The longest value of a request that describes a scan or names a collection.
@@ -17,6 +19,8 @@ const fn row(opcode: Opcode) -> Row {
     const QUIET: bool = true;
     const LOGIN: ValueShape = Bytes(0, MAX_LOGIN_LEN);
     const DESCRIPTION: ValueShape = Bytes(1, MAX_DESCRIPTION);
+    const GROUP_KEY: ValueShape = Bytes(0, MAX_GROUP_KEY + 1);
+    const GROUPS: ValueShape = Bytes(1, kept::MAX_ADDED_BYTES);
 
     match opcode {
         // An item's row: command, lengths of extras, value, quiet, right. Its key is required.
@@ -38,6 +42,7 @@ const fn row(opcode: Opcode) -> Row {
         Op::AppendQ      => item(Store(Mode::Append),  &[0],          AnyValue, QUIET, Write),
         Op::Prepend      => item(Store(Mode::Prepend), &[0],          AnyValue, LOUD,  Write),
         Op::PrependQ     => item(Store(Mode::Prepend), &[0],          AnyValue, QUIET, Write),
+        Op::AppendEvents => item(AppendEvents,         &[4, 20],      AnyValue, LOUD,  Write),
         Op::Increment    => item(Increment,            &[20],         NoValue,  LOUD,  Write),
         Op::IncrementQ   => item(Increment,            &[20],         NoValue,  QUIET, Write),
         Op::Decrement    => item(Decrement,            &[20],         NoValue,  LOUD,  Write),
@@ -70,6 +75,8 @@ const fn row(opcode: Opcode) -> Row {
         Op::ScanCreate    => server(SCAN_CREATE,   &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
         Op::ScanContinue  => server(SCAN_CONTINUE, &[28],    NoKey,    NoValue,     LOUD,  Read),
         Op::ScanCancel    => server(SCAN_CANCEL,   &[16],    NoKey,    NoValue,     LOUD,  Read),
+        Op::ReadKept      => server(ReadKept,      &[0],     Key,      GROUP_KEY,   LOUD,  Read),
+        Op::AddKept       => server(AddKept,       &[0],     Key,      GROUPS,      LOUD,  Admin),
         Op::Flush         => server(Flush,         &[0, 4],  NoKey,    NoValue,     LOUD,  Admin),
         Op::FlushQ        => server(Flush,         &[0, 4],  NoKey,    NoValue,     QUIET, Admin),
     }
@@ -102,6 +109,7 @@ pub enum ItemCommand {
     GetReplica,
     GetMeta,
     Store(StoreMode),
+    AppendEvents,
     Increment,
     Decrement,
     Delete,
@@ -130,6 +138,8 @@ pub enum ServerCommand {
     CollectionId,
     Observe,
     Scan(ScanCommand),
+    ReadKept,
+    AddKept,
     Flush,
 }
 

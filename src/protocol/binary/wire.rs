@@ -66,6 +66,10 @@ pub enum Opcode {
     ScanCreate = 0xda,
     ScanContinue = 0xdb,
     ScanCancel = 0xdc,
+    // tallyd's own.
+    AppendEvents = 0xe0,
+    ReadKept = 0xe1,
+    AddKept = 0xe2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]

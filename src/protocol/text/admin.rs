@@ -1,9 +1,13 @@
 //! Running the text commands that are about the server or the whole bucket.
 
+use std::num::NonZeroU64;
+use std::str::FromStr;
+
 use super::cluster;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
 use super::request::ServerLine;
+use super::series;
 use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
 use crate::engine::Engine;
@@ -14,6 +18,7 @@ use crate::protocol::{catalog, stats};
 
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
 const BAD_QUOTA: &str = "CLIENT_ERROR a quota is a number of bytes above zero, or none";
+const BAD_RETENTION: &str = "CLIENT_ERROR a retention is a number of seconds above zero, or none";
 const NO_DISK: &str =
     "CLIENT_ERROR this server keeps nothing on disk, so there is nothing to compact";
 
@@ -95,19 +100,12 @@ fn answer(
         }
         DropBucket => on_bucket(client.handle.drop_bucket(&String::from_utf8_lossy(first)))?,
         SetQuota => {
-            let bytes = match words.next().unwrap_or_default() {
-                b"none" => None,
-                word => Some(
-                    words::unsigned(word)
-                        .filter(|&bytes| bytes > 0)
-                        .ok_or(BAD_QUOTA)?,
-                ),
-            };
-            on_bucket(
-                client
-                    .handle
-                    .set_quota(&String::from_utf8_lossy(first), bytes),
-            )?
+            let bytes = limit(words.next()).ok_or(BAD_QUOTA)?.map(NonZeroU64::get);
+            on_bucket((client.handle).set_quota(&String::from_utf8_lossy(first), bytes))?
+        }
+        SetRetention => {
+            let period = limit(words.next()).ok_or(BAD_RETENTION)?;
+            on_bucket((client.handle).set_retention(&String::from_utf8_lossy(first), period))?
         }
         Compact => {
             let engine = &client.service.engine;
@@ -128,6 +126,11 @@ fn answer(
             "END"
         }
         Keys => return list(Listing::keys(first, words.next())?),
+        Types => {
+            let types = series::Types::new(first, words, &client.handle)?;
+            return list(Listing::Types(types));
+        }
+        Counters => return list(Listing::Counters(series::counters(first, words)?)),
         Metadump if names_our_class(first) => return list(Listing::metadump()),
         Metadump => "END",
         Mgdump => {
@@ -201,4 +204,12 @@ fn disk_bytes(engine: &Engine) -> Result<u64, Failure> {
 /// Whether a list of memcached's slab classes includes class 1, where every item is said to be.
 fn names_our_class(classes: &[u8]) -> bool {
     (classes.split(|&byte| byte == b',')).any(|class| matches!(class, b"all" | b"hash" | b"1"))
+}
+
+/// A number, or `none`.
+fn limit<T: FromStr>(word: Option<&[u8]>) -> Option<Option<T>> {
+    match word? {
+        b"none" => Some(None),
+        word => str::from_utf8(word).ok()?.parse().ok().map(Some),
+    }
 }

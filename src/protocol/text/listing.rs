@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::reply::{self, Failure};
-use super::words;
+use super::{series, words};
 use crate::cluster::{FirstKeys, Handle, Scan};
 use crate::engine::Scanned;
 use crate::model::{Attempt, Selection};
@@ -40,6 +40,8 @@ pub enum Listing {
         keys: btree_set::IntoIter<Box<[u8]>>,
         more: Option<String>,
     },
+    Types(series::Types),
+    Counters(Scan),
     Metadump(Scan),
     Mgdump(Scan),
     Cachedump {
@@ -125,6 +127,11 @@ impl Listing {
                     );
                 }
                 Ok(keys.len() == 0)
+            }
+            Listing::Types(types) => types.step(handle, out),
+            Listing::Counters(scan) => {
+                scan.step(handle, |found| series::write_counter(found, out))?;
+                Ok(scan.is_done())
             }
             Listing::Metadump(scan) => {
                 scan.step(handle, |found| write_metadata(found, now, out))?;

@@ -10,6 +10,7 @@ mod listing;
 mod meta;
 mod reply;
 mod request;
+mod series;
 mod table;
 mod words;
 

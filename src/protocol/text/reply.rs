@@ -62,6 +62,7 @@ impl Failure {
                 | Refusal::ColdFiles(_)
                 | Refusal::OverQuota
                 | Refusal::ReserveExhausted
+                | Refusal::Backlogged
                 | Refusal::DiskFailed
                 | Refusal::Unavailable(_)
                 | Refusal::OutcomeUnknown

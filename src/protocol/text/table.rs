@@ -46,16 +46,20 @@ impl Row {
             b"mn"        => server(MetaNoop,  (0, ANY), Never,     Read),
             b"help"      => server(Help,      (0, ANY), Never,     Read),
             b"keys"      => server(Keys,      (0, 2),   Never,     Read),
+            b"types"     => server(Types,     (0, 2),   Never,     Read),
+            b"counters"  => server(Counters,  (0, 3),   Never,     Read),
             b"catalog"   => server(Catalog,   (0, 0),   Never,     Read),
             b"verbosity" => server(Verbosity, (0, 1),   ByNoreply, Admin),
             b"flush_all" => server(FlushAll,  (0, 1),   ByNoreply, Admin),
-            // Without a name after it, `create`, `drop` or `quota` is itself the name of a bucket.
+            // Without a name after it, a word such as `create` is itself the name of a bucket.
             b"bucket" if has_two(*words) && words.take_if(b"create")
                          => server(CreateBucket, (1, 1),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"drop")
                          => server(DropBucket,   (1, 1),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"quota")
                          => server(SetQuota,     (2, 2),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"retention")
+                         => server(SetRetention, (2, 2),   Never, Admin),
             b"bucket"    => server(Bucket,       (0, 1),   Never, Read),
             b"compact" if words.take_if(b"status")
                          => server(CompactionStatus, (0, 1), Never, Admin),
@@ -152,12 +156,15 @@ pub enum ServerCommand {
     MetaNoop,
     Help,
     Keys,
+    Types,
+    Counters,
     Catalog,
     Verbosity,
     FlushAll,
     CreateBucket,
     DropBucket,
     SetQuota,
+    SetRetention,
     Compact,
     CompactionStatus,
     Bucket,

@@ -4,9 +4,11 @@
 
 use super::document::SavedDocument;
 use super::read::Reading;
-use super::{Machine, Sink};
+use super::{Machine, Saved, Sink};
+use crate::cluster::Written;
+use crate::model::event_key::{KeyMaker, split_next_key};
 use crate::model::{Attributes, Key, Refusal, Store};
-use crate::query::plan::Expr;
+use crate::query::plan::Target;
 use crate::query::source::Write;
 use crate::query::{Account, Code, Error, Result};
 
@@ -23,26 +25,34 @@ pub struct Pending<'p> {
     /// How `value` is to be stored. `None` to delete the version that has `old`'s CAS.
     pub store: Option<Store<'static>>,
     pub old: Attributes,
-    /// Pays for `value`.
+    /// The values of the target's `row`.
+    pub row: Vec<Saved>,
+    /// Pays for `value` and `row`.
     pub memory: Account<'p>,
 }
 
 pub struct Batch<'a, 'p> {
     pub reading: Reading,
-    returning: Option<&'a Expr>,
+    pub target: &'a Target,
     /// Each with the document that it deletes, if RETURNING will need that put back.
     writes: Vec<(Pending<'p>, Option<Box<SavedDocument>>)>,
     bytes: usize,
-    outcomes: Vec<Result<u64, Refusal>>,
-    /// The keys of the documents that someone else changed first.
-    pub overtaken: Vec<Vec<u8>>,
+    outcomes: Vec<Result<Written, Refusal>>,
+    /// The writes to documents that someone else changed first.
+    pub overtaken: Vec<Pending<'p>>,
+    /// Whether creating or deleting the document counts as such a change.
+    pub minds_existence: bool,
 }
 
 impl<'a, 'p> Batch<'a, 'p> {
-    pub fn new(reading: Reading, returning: Option<&'a Expr>) -> Batch<'a, 'p> {
+    pub fn new(target: &'a Target) -> Batch<'a, 'p> {
         Batch {
-            reading,
-            returning,
+            reading: Reading {
+                bucket: target.bucket,
+                document: target.document,
+            },
+            target,
+            minds_existence: false,
             writes: Vec::new(),
             bytes: 0,
             outcomes: Vec::new(),
@@ -69,7 +79,12 @@ impl Pending<'_> {
         (self.key(), write)
     }
 
-    fn is_conditional(&self) -> bool {
+    /// Whether it stores an event under its series' next number, and so has a key of its own.
+    pub fn takes_next_number(&self) -> bool {
+        !self.is_conditional() && split_next_key(&self.key).is_some()
+    }
+
+    pub fn is_conditional(&self) -> bool {
         self.store.is_none_or(|store| store.if_cas.is_some())
     }
 }
@@ -89,7 +104,7 @@ impl<'p> Machine<'p> {
         // A command is copied twice on its way.
         let copies = 2 * (write.key.len() + write.value.len()).min(MAX_BYTES);
         (write.memory).charge(size_of::<Pending>() + write.key.len() + copies)?;
-        let deleted = (write.store.is_none() && batch.returning.is_some())
+        let deleted = (write.store.is_none() && batch.target.returning.is_some())
             .then(|| self.documents[batch.reading.document].save(&mut write.memory))
             .transpose()?;
         batch.bytes += write.memory.bytes();
@@ -116,28 +131,41 @@ impl<'p> Machine<'p> {
         self.mutations += outcomes.iter().flatten().count() as u64;
         let (mut refused, mut returned) = (None, Ok(()));
         for ((write, deleted), &outcome) in writes.drain(..).zip(&*outcomes) {
-            match (outcome, batch.returning) {
-                (Ok(cas), Some(returning)) if returned.is_ok() => {
+            match (outcome, &batch.target.returning) {
+                (Ok(Written { cas, number }), Some(returning)) if returned.is_ok() => {
                     let document = &mut self.documents[reading.document];
                     let loaded = match (write.store, deleted) {
                         (Some(store), _) => {
                             let attributes = stored(write.old, store, cas, now);
-                            document.load(&write.key, &write.value, attributes)
+                            let mut keys =
+                                split_next_key(&write.key).and_then(|it| KeyMaker::new(it).ok());
+                            let event = keys
+                                .as_mut()
+                                .zip(number)
+                                .map(|(keys, it)| keys.event_bytes(it));
+                            document.load(event.unwrap_or(&write.key), &write.value, attributes)
                         }
                         (None, deleted) => deleted.map_or(Ok(()), |it| document.restore(&it)),
                     };
                     returned = loaded.and_then(|()| {
+                        self.restore_row(&batch.target.row, &write.row)?;
                         let mut held = self.budget.account();
                         let row = self.eval_result(returning, &mut held)?;
                         sink(self, row).map(drop)
                     });
                 }
                 (Ok(_), _) => {}
-                (Err(Refusal::CasMismatch), _) => batch.overtaken.push(write.key),
+                (Err(Refusal::CasMismatch), _) => batch.overtaken.push(write),
+                (Err(Refusal::NotFound | Refusal::Exists), _)
+                    if batch.minds_existence && !write.takes_next_number() =>
+                {
+                    batch.overtaken.push(write)
+                }
                 (Err(Refusal::NotFound), _) if write.is_conditional() => {}
                 (Err(refusal), _) => _ = refused.get_or_insert_with(|| failure(&write, refusal)),
             }
         }
+        self.clear_all(batch.target.row.iter().copied());
         let is_unknown = |outcome: &&Result<_, _>| **outcome == Err(Refusal::OutcomeUnknown);
         match outcomes.iter().filter(is_unknown).count() {
             0 => refused.map_or(returned, Err),
@@ -172,7 +200,7 @@ fn stored(old: Attributes, store: Store, cas: u64, now: u32) -> Attributes {
     }
 }
 
-fn failure(write: &Pending, refusal: Refusal) -> Error {
+pub fn failure(write: &Pending, refusal: Refusal) -> Error {
     let key = String::from_utf8_lossy(&write.key);
     match refusal {
         Refusal::Exists => Error {

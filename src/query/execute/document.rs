@@ -5,8 +5,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attributes, json};
-use crate::query::plan::Part;
+use super::peek::{Place, value_of};
+use crate::model::Attributes;
+use crate::model::event_key::Event;
+use crate::model::json::{self, Leads, Outline, Quoted, Span};
+use crate::query::plan::{EventPart, Part};
 use crate::query::value::{Object, Text, read_fields, total_weight};
 use crate::query::{Account, Budget, Result, Value};
 
@@ -20,7 +23,11 @@ pub struct Document<'p> {
     pub key: Vec<u8>,
     pub bytes: Vec<u8>,
     pub attributes: Attributes,
-    pub fields: Vec<Value>,
+    fields: Vec<Value>,
+    /// If a scan loaded it, where the fields are that have not been made values.
+    outline: Outline,
+    /// Whether all of `fields` are known to be MISSING.
+    is_blank: bool,
     whole: Option<Value>,
     /// The parts of a large document that are still only text, and where they are in `bytes`.
     unparsed: Vec<(Part, Range<usize>)>,
@@ -66,6 +73,8 @@ impl<'p> Document<'p> {
             bytes: Vec::new(),
             attributes: Attributes::default(),
             fields: vec![Value::Missing; names.len()],
+            outline: Outline::default(),
+            is_blank: true,
             whole: Some(Value::Missing),
             unparsed: Vec::new(),
             names,
@@ -76,6 +85,9 @@ impl<'p> Document<'p> {
     pub fn clear(&mut self) {
         if self.bytes.capacity() > KEPT_BUFFER {
             self.bytes = Vec::new();
+        }
+        if self.outline.footprint() > 0 {
+            self.outline = Outline::default();
         }
         self.copy(&[], &[], Attributes::default());
         self.whole = Some(Value::Missing);
@@ -88,6 +100,35 @@ impl<'p> Document<'p> {
         self.make_room(bytes.len())?;
         self.copy(key, bytes, attributes);
         self.parse()
+    }
+
+    /// As [`Document::load`], for one of many. A field is made a value only if that is needed.
+    #[inline]
+    pub fn load_scanned(
+        &mut self,
+        (key, padded, attributes): (&[u8], &[u8], Attributes),
+        leads: &mut Leads,
+    ) -> Result<()> {
+        let bytes = &padded[..padded.len() - Outline::PADDING.len()];
+        if self.names.is_empty() {
+            return self.load(key, bytes, attributes);
+        }
+        if !self.is_blank {
+            self.fields.fill(Value::Missing);
+        }
+        self.make_room(bytes.len())?;
+        self.copy(key, bytes, attributes);
+        let number_of = |name: Quoted| self.names.iter().position(|wanted| name.spells(wanted));
+        let read = (self.outline).read(padded, leads, (self.names.len(), &number_of));
+        if read.is_none() {
+            self.outline.fields.clear();
+            return self.parse();
+        }
+        self.is_blank = true;
+        // A scanned document is short, so its outline can be charged once it is made.
+        let kept = self.bytes.capacity() + self.outline.footprint();
+        self.memory.shrink_to(kept);
+        self.memory.charge(kept - self.memory.bytes())
     }
 
     /// Reads only the fields, without a copy of the bytes. The whole is then not to be asked for.
@@ -122,6 +163,8 @@ impl<'p> Document<'p> {
         bytes.clone_into(&mut self.bytes);
         (self.attributes, self.whole) = (attributes, None);
         self.unparsed.clear();
+        self.outline.fields.clear();
+        self.is_blank = false;
     }
 
     #[inline]
@@ -178,14 +221,48 @@ impl<'p> Document<'p> {
         found.map(|(_, range)| range.clone())
     }
 
+    /// `None` if it is a large document's.
+    #[inline(always)]
+    pub fn place_of(&self, field: usize) -> Option<Place<'_>> {
+        match self.outline.fields.get(field) {
+            Some(&Some(span)) => Some(Place::InText(self, span)),
+            _ => (!self.has_unparsed()).then(|| Place::Value(&self.fields[field])),
+        }
+    }
+
+    #[inline(always)]
+    pub fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    #[inline(always)]
+    pub fn text_of(&self, span: Span) -> &[u8] {
+        &self.bytes[span.range()]
+    }
+
+    #[inline]
+    fn read_if_unread(&mut self, field: usize) -> Result<()> {
+        if let Some(span) = self.outline.fields.get_mut(field).and_then(Option::take) {
+            self.is_blank = false;
+            self.fields[field] = value_of(&self.bytes[span.range()], span.form, &mut self.memory)?;
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn field(&mut self, field: usize) -> Result<Value> {
+        self.read_if_unread(field)?;
         if let Some(range) = self.unparsed(Part::Field(field)) {
             self.fields[field] = Value::parse_stored(&self.bytes[range], &mut self.memory)?;
             self.unparsed
                 .retain(|(part, _)| *part != Part::Field(field));
         }
         Ok(self.fields[field].clone())
+    }
+
+    /// Of a variable that has been cleared. The owner of `value` pays for it.
+    pub fn set_field(&mut self, field: usize, value: Value) {
+        self.fields[field] = value;
     }
 
     pub fn whole(&mut self) -> Result<Value> {
@@ -201,6 +278,12 @@ impl<'p> Document<'p> {
             [] => Value::Missing,
             key => (*String::from_utf8_lossy(key)).into(),
         }
+    }
+
+    /// It needs only the key.
+    #[inline]
+    pub fn event(&self, part: EventPart) -> Value {
+        Event::of(&self.key).map_or(Value::Missing, |event| part_of(&event, part))
     }
 
     pub fn meta(&self) -> Result<Value> {
@@ -222,10 +305,12 @@ impl<'p> Document<'p> {
             ("flags", i64::from(flags).into()),
             ("expiration", expiry.unix_time().map_or(0, i64::from).into()),
             ("type", kind.into()),
+            ("event", self.event(EventPart::Whole)),
         ])))
     }
 
-    pub fn save(&self, memory: &mut Account) -> Result<Box<SavedDocument>> {
+    pub fn save(&mut self, memory: &mut Account) -> Result<Box<SavedDocument>> {
+        (0..self.outline.fields.len()).try_for_each(|field| self.read_if_unread(field))?;
         let len = self.key.len() + self.bytes.len();
         memory.charge(saved_weight(len, &self.fields, &self.whole))?;
         Ok(Box::new(SavedDocument {
@@ -249,6 +334,18 @@ impl<'p> Document<'p> {
         self.unparsed.extend_from_slice(&saved.unparsed);
         self.whole = saved.whole.clone();
         Ok(())
+    }
+}
+
+fn part_of(event: &Event, part: EventPart) -> Value {
+    match part {
+        EventPart::Type => (*event.type_name()).into(),
+        EventPart::Hour => event.hour.rfc_3339().into(),
+        EventPart::Number => event.number.into(),
+        EventPart::Whole => {
+            let members = EventPart::MEMBERS.map(|(name, part)| (name, part_of(event, part)));
+            Object::from_iter(members).into()
+        }
     }
 }
 

@@ -9,13 +9,12 @@ use super::machine::KnownArray;
 use super::{Flow, Machine};
 use crate::query::budget::table_entry;
 use crate::query::op::{Op, like};
-use crate::query::plan::{Expr, Part, Subquery, Var};
+use crate::query::plan::{Expr, Subquery};
 use crate::query::value::{check_weight, total_weight};
 use crate::query::{Account, Result, Value};
 
 /// Below this, going through an array is as fast as a set.
 const SET_FROM: usize = 16;
-const SMALL_WEIGHT: usize = 256;
 
 impl<'p> Machine<'p> {
     /// For a value that is charged by the caller, or dropped before anything else is evaluated.
@@ -55,43 +54,6 @@ impl<'p> Machine<'p> {
         Ok(true)
     }
 
-    /// The usual filters, on fields and constants, need no copy of either.
-    #[inline]
-    fn test_in_place(&self, condition: &Expr) -> Option<bool> {
-        let Expr::Apply(op, operands) = condition else {
-            return None;
-        };
-        let (a, b) = match (op, &operands[..]) {
-            (_, [a, b]) => (a, b),
-            (Op::IsValued, [a]) => return Some(!self.in_place(a)?.is_unknown()),
-            (Op::Not, [Expr::Apply(Op::IsMissing, a)]) => {
-                return Some(!self.in_place(&a[0])?.is_missing());
-            }
-            (Op::Not, [Expr::Apply(Op::IsNull, a)]) => {
-                return Some(!self.in_place(&a[0])?.is_unknown());
-            }
-            _ => return None,
-        };
-        let (a, b) = (self.in_place(a)?, self.in_place(b)?);
-        // A long comparison has to be counted as work.
-        if a.weight().min(b.weight()) > SMALL_WEIGHT {
-            return None;
-        }
-        op.compare(a, b).map(|truth| truth.is_truthy())
-    }
-
-    #[inline]
-    pub(super) fn in_place<'a>(&'a self, expr: &'a Expr) -> Option<&'a Value> {
-        match *expr {
-            Expr::Constant(ref value) => Some(value),
-            Expr::Var(Var::Of(document, Part::Field(field))) => {
-                let document = &self.documents[document];
-                (!document.has_unparsed()).then(|| &document.fields[field])
-            }
-            _ => None,
-        }
-    }
-
     pub(super) fn eval_all(
         &mut self,
         exprs: &[Expr],
@@ -124,6 +86,9 @@ impl<'p> Machine<'p> {
 
     fn compute(&mut self, expr: &Expr, made: &mut Account<'p>) -> Result<Value> {
         self.budget.work(1)?;
+        if let Some(value) = self.eval_in_place(expr, made)? {
+            return Ok(value);
+        }
         if let Some(value) = self.eval_from_text(expr, made)? {
             return Ok(value);
         }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Machine;
 use crate::model::Attributes;
 use crate::query::functions::Moment;
-use crate::query::plan::IndexPlan;
+use crate::query::plan::{IndexPlan, Layout};
 use crate::query::source::Extractor;
 use crate::query::{Budget, Error, Result, Value};
 
@@ -39,23 +39,13 @@ impl Extractor for IndexExtractor {
 
 impl IndexExtractor {
     fn regular_keys(&self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let (
-            IndexPlan {
-                shape,
-                layout,
-                reads_whole,
-            },
-            budget,
-        ) = (&self.0, Budget::fixed(MAX_WORK, MAX_MEMORY));
-        let moment = Moment {
-            started: Timestamp::UNIX_EPOCH,
-            budget: &budget,
-        };
-        let mut machine = Machine::new(layout, Vec::new(), moment);
-        match reads_whole {
-            true => machine.documents[0].load(key, value, Attributes::default())?,
-            false => machine.documents[0].load_fields(key, value)?,
-        }
+        let IndexPlan {
+            shape,
+            layout,
+            reads_whole,
+        } = &self.0;
+        let budget = budget_in_write();
+        let mut machine = Machine::in_write((layout, *reads_whole), (key, value), &budget)?;
         if !machine.all_hold(shape.condition.as_slice())? {
             return Ok(Vec::new());
         }
@@ -90,6 +80,28 @@ impl IndexExtractor {
             }
         }
         Ok(entries)
+    }
+}
+
+pub(super) fn budget_in_write() -> Budget {
+    Budget::fixed(MAX_WORK, MAX_MEMORY)
+}
+
+impl<'p> Machine<'p> {
+    /// With the item as document 0, of which it may need only the key and some fields.
+    #[inline]
+    pub(super) fn in_write(
+        (layout, reads_whole): (&'p Layout, bool),
+        (key, value): (&[u8], &[u8]),
+        budget: &'p Budget,
+    ) -> Result<Machine<'p>> {
+        let started = Timestamp::UNIX_EPOCH;
+        let mut machine = Machine::new(layout, Vec::new(), Moment { started, budget });
+        match reads_whole {
+            true => machine.documents[0].load(key, value, Attributes::default())?,
+            false => machine.documents[0].load_fields(key, value)?,
+        }
+        Ok(machine)
     }
 }
 

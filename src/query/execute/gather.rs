@@ -1,4 +1,5 @@
-//! Sending a share of a query to each part of a bucket, and taking what comes back.
+//! Having a share of a query run elsewhere, and taking what comes back. On a cluster it goes to each
+//! part of the bucket, and on a single node to [helpers](super::helpers).
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -6,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::group::Partial;
+use super::join::Run;
 use super::{Flow, Machine, SetAside};
 use crate::model::Attributes;
 use crate::query::plan::{Expr, Layout, Share, Sharer, Work};
@@ -42,7 +44,54 @@ pub(super) enum Record<'a> {
     Group(Partial),
 }
 
+/// Takes each record but those that report a failure or set a document aside.
+pub(super) type Take<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>, Record) -> Result<Flow>;
+
 impl<'p> Machine<'p> {
+    /// Has others run the share that `choose` makes, if they can, and leaves `run` with the rest.
+    ///
+    /// On a single node, a scan begins on this thread. If it [has paused](Machine::has_paused)
+    /// after `run` was run, it is a long one, and this and `run` are to be repeated.
+    pub(super) fn delegate(
+        &mut self,
+        run: &mut Run<'_, 'p>,
+        choose: impl Fn(Sharer) -> Option<Share>,
+        take: Take<'_, 'p>,
+    ) -> Result<Flow> {
+        if self.is_spread {
+            let Some(share) = self.share(choose)? else {
+                return Ok(Flow::Go);
+            };
+            run.set_aside = self.gather(share, take)?;
+            return Ok(run.set_aside.as_ref().map_or(Flow::Stop, |_| Flow::Go));
+        }
+        // What runs a share does not pass it on.
+        let Some(reading) = run.scanned().filter(|_| self.set_aside.is_none()) else {
+            return Ok(Flow::Go);
+        };
+        let choose = |sharer: Sharer| choose(sharer.with_tables(true));
+        let relay = &mut self.relays[reading.document];
+        if relay.paused.is_none() {
+            relay.may_pause = can_share(&choose);
+            return Ok(Flow::Go);
+        }
+        let Some(tables) = run.tables() else {
+            relay.may_pause = true;
+            return Ok(Flow::Go);
+        };
+        let Some(share) = self.make_share(choose)? else {
+            return Ok(Flow::Go);
+        };
+        let mut set_aside = SetAside::new(self.budget.account());
+        let flow = self.call_helpers(reading, (&share.work, &tables), &mut set_aside, take)?;
+        run.set_aside = Some(set_aside).filter(|_| !self.has_paused(run));
+        Ok(flow)
+    }
+
+    pub(super) fn has_paused(&self, run: &Run) -> bool {
+        (run.scanned()).is_some_and(|it| self.relays[it.document].paused.is_some())
+    }
+
     /// What `choose` makes of the plan, with the values that the variables have now. `None` unless
     /// the data is elsewhere.
     #[inline]
@@ -51,9 +100,13 @@ impl<'p> Machine<'p> {
         choose: impl Fn(Sharer) -> Option<Share>,
     ) -> Result<Option<Share>> {
         // No subquery is run for a share that could not be made whatever its results.
-        if !self.is_spread || choose(Sharer::new(&mut |_| Some(Value::Null))).is_none() {
-            return Ok(None);
+        match self.is_spread && can_share(&choose) {
+            true => self.make_share(choose),
+            false => Ok(None),
         }
+    }
+
+    fn make_share(&mut self, choose: impl Fn(Sharer) -> Option<Share>) -> Result<Option<Share>> {
         let mut failure = None;
         let mut resolve = |expr: &Expr| match failure.is_none().then(|| self.eval(expr))? {
             // No row may need it. If one does, the statement meets this error by itself.
@@ -68,7 +121,7 @@ impl<'p> Machine<'p> {
     pub(super) fn gather(
         &mut self,
         share: Share,
-        take: &mut dyn FnMut(&mut Self, Record) -> Result<Flow>,
+        take: Take<'_, 'p>,
     ) -> Result<Option<SetAside<'p>>> {
         self.check_readable(share.bucket)?;
         let order = encode(&Order {
@@ -101,16 +154,8 @@ impl<'p> Machine<'p> {
                 self.budget.make_room(joined.len())?;
                 records = &joined;
             }
-            while !records.is_empty() {
-                match decode_next(&mut records)? {
-                    Record::Failed(error) => return Err(error),
-                    Record::SetAside(key) => set_aside.add(key)?,
-                    record => {
-                        if take(self, record)? == Flow::Stop {
-                            return Ok(None);
-                        }
-                    }
-                }
+            if self.take_records(records, &mut set_aside, take)? == Flow::Stop {
+                return Ok(None);
             }
             joined = Vec::new();
             for_joined.shrink_to(0);
@@ -118,4 +163,28 @@ impl<'p> Machine<'p> {
         self.buckets[share.bucket].check_not_dropped()?;
         Ok(Some(set_aside))
     }
+
+    pub(super) fn take_records(
+        &mut self,
+        mut records: &[u8],
+        set_aside: &mut SetAside,
+        take: Take<'_, 'p>,
+    ) -> Result<Flow> {
+        while !records.is_empty() {
+            match decode_next(&mut records)? {
+                Record::Failed(error) => return Err(error),
+                Record::SetAside(key) => set_aside.add(key)?,
+                record => {
+                    if take(self, record)? == Flow::Stop {
+                        return Ok(Flow::Stop);
+                    }
+                }
+            }
+        }
+        Ok(Flow::Go)
+    }
+}
+
+fn can_share(choose: &impl Fn(Sharer) -> Option<Share>) -> bool {
+    choose(Sharer::new(&mut |_| Some(Value::Null))).is_some()
 }

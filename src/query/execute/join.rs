@@ -2,21 +2,13 @@
 
 use std::cell::OnceCell;
 
-use foldhash::HashMap;
-
 use super::gather::Record;
+use super::join_table::{Rows, Table};
+use super::peek::{Place, value_of};
 use super::read::Reading;
-use super::{Flow, Machine, Next, Saved, SetAside, each};
-use crate::query::budget::table_entry;
-use crate::query::plan::{Access, Expr, Hash, Join, RowSource, Share, Step, Var};
-use crate::query::value::total_weight;
-use crate::query::{Account, Result, Value};
-
-/// The rows of a hash join's source, by their side of its equalities.
-struct Table<'p> {
-    rows: HashMap<Vec<Value>, Vec<Saved>>,
-    memory: Account<'p>,
-}
+use super::{Flow, Machine, Next, SetAside, each};
+use crate::query::plan::{Access, Expr, Join, RowSource, Share, Step, Var};
+use crate::query::{Result, Value};
 
 /// One run of a list of steps.
 pub struct Run<'a, 'p> {
@@ -37,6 +29,33 @@ impl<'a> Run<'a, '_> {
             rows_wanted,
             tables,
             set_aside: None,
+        }
+    }
+
+    /// The table of each hash join, by its target. `None` until a row has reached them all.
+    pub fn tables(&self) -> Option<Vec<(Var, &Rows)>> {
+        let hashed = self
+            .steps
+            .iter()
+            .zip(&self.tables)
+            .filter_map(|pair| match pair {
+                (Step::Join(join), table) if join.hash.is_some() => Some((join.target, table)),
+                _ => None,
+            });
+        hashed
+            .map(|(target, table)| Some((target, &table.get()?.rows)))
+            .collect()
+    }
+
+    /// The first term, if that goes through a bucket or a range of its keys.
+    pub fn scanned(&self) -> Option<Reading> {
+        let is_filter = |step: &&Step| matches!(step, Step::Filter(_));
+        match self.steps.iter().find(|step| !is_filter(step))? {
+            Step::Join(join) => match join.source {
+                RowSource::Bucket(_, Access::Keys(_) | Access::Ids(_) | Access::Index(_)) => None,
+                _ => reading(join),
+            },
+            _ => None,
         }
     }
 }
@@ -112,16 +131,16 @@ impl<'p> Machine<'p> {
                 _ => self.source(join, &join.conditions, run.rows_wanted, &mut on_row)?,
             },
             Some(hash) => {
-                let table = match run.tables[number].get() {
-                    Some(table) => table,
-                    None => {
+                let lent = self.lent_tables.iter().find(|it| it.0 == join.target);
+                let rows = match (lent, run.tables[number].get()) {
+                    (Some((_, rows)), _) => *rows,
+                    (None, Some(table)) => &table.rows,
+                    (None, None) => {
                         let table = self.build(join, hash)?;
-                        run.tables[number].get_or_init(|| table)
+                        &run.tables[number].get_or_init(|| table).rows
                     }
                 };
-                let mut held = self.budget.account();
-                let key = self.eval_all(&hash.probe, &mut held)?;
-                let flow = each(table.rows.get(&key).into_iter().flatten(), |row| {
+                let flow = each(rows.matching(&hash.probe, self)?, |row| {
                     self.budget.work(1)?;
                     self.restore(join.target, row)?;
                     on_row(self)
@@ -150,27 +169,6 @@ impl<'p> Machine<'p> {
         Ok(flow)
     }
 
-    fn build(&mut self, join: &Join, hash: &Hash) -> Result<Table<'p>> {
-        let (rows, memory) = (HashMap::default(), self.budget.account());
-        let mut table = Table { rows, memory };
-        self.source(join, &hash.conditions, None, &mut |machine| {
-            if !machine.all_hold(&hash.conditions)? {
-                return Ok(Flow::Go);
-            }
-            let key = machine.eval_all(&hash.build, &mut machine.budget.account())?;
-            if !key.iter().any(Value::is_unknown) {
-                if !table.rows.contains_key(&key) {
-                    (table.memory)
-                        .charge(table_entry::<(Vec<Value>, Vec<Saved>)>() + total_weight(&key))?;
-                }
-                let row = machine.save(join.target, &mut table.memory)?;
-                table.memory.push(table.rows.entry(key).or_default(), row)?;
-            }
-            Ok(Flow::Go)
-        })?;
-        Ok(table)
-    }
-
     /// Puts each of the source's rows in the join's target. It may leave out those that fail
     /// `conditions`, but `next` must still check them.
     pub(super) fn source(
@@ -188,6 +186,7 @@ impl<'p> Machine<'p> {
         };
         let flow = match &join.source {
             RowSource::Rows(query) => self.query(query, &mut on_value),
+            RowSource::View(scan) => self.read_view(scan, &mut on_value),
             RowSource::Elements { of, wraps } => self.each_element(of, *wraps, on_value),
             &RowSource::Bucket(bucket, ref access) => {
                 let reading = Reading {
@@ -196,7 +195,7 @@ impl<'p> Machine<'p> {
                 };
                 match self.share(|sharer| sharer.documents(join, conditions))? {
                     Some(share) => self.gather_documents(reading, share, next),
-                    None => self.read(reading, access, rows_wanted, next),
+                    None => self.read(reading, (access, conditions), rows_wanted, next),
                 }
             }
         };
@@ -234,6 +233,27 @@ impl<'p> Machine<'p> {
         wraps: bool,
         mut visit: impl FnMut(&mut Self, Value) -> Result<Flow>,
     ) -> Result<Flow> {
+        if let Some(Place::InText(document, span)) = self.place_of(of)
+            && let Some(mut elements) = span.elements()
+        {
+            let number = self
+                .documents
+                .iter()
+                .position(|it| std::ptr::eq(it, document));
+            let (number, mut memory) = (number.expect("it is among them"), self.budget.account());
+            while let Some(element) = self.documents[number].outline().next_element(&mut elements) {
+                memory.shrink_to(0);
+                let element = value_of(
+                    self.documents[number].text_of(element),
+                    element.form,
+                    &mut memory,
+                )?;
+                if visit(self, element)? == Flow::Stop {
+                    return Ok(Flow::Stop);
+                }
+            }
+            return Ok(Flow::Go);
+        }
         if let Some(mut elements) = self.elements_in_text(of)? {
             while let Some(element) = elements.next(&self.documents)? {
                 if visit(self, element)? == Flow::Stop {

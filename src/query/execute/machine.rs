@@ -4,9 +4,11 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::document::{Document, SavedDocument};
+use super::helpers::Relay;
+use super::join_table::Rows;
 use crate::query::functions::Moment;
 use crate::query::plan::{Layout, Part, Var};
-use crate::query::source::Bucket;
+use crate::query::source::{Bucket, Pace};
 use crate::query::value::Identity;
 use crate::query::{Account, Budget, Code, Error, Result, Value};
 
@@ -38,6 +40,12 @@ pub struct Machine<'p> {
     pub(super) slots: Vec<Value>,
     pub(super) locals: Vec<Value>,
     pub(super) documents: Vec<Document<'p>>,
+    /// For each document variable, what is to become of the next scan into it.
+    pub(super) relays: Vec<Relay>,
+    /// For a helper, the tables of the statement's joins, by their targets.
+    pub(super) lent_tables: &'p [(Var, &'p Rows)],
+    /// Only a helper has one.
+    pub(super) pace: Option<Pace<'p>>,
     /// The results of the subqueries that need run only once.
     pub(super) subqueries: Vec<Option<Value>>,
     /// For each IN, by its address.
@@ -107,6 +115,9 @@ impl<'p> Machine<'p> {
                 .iter()
                 .map(|fields| Document::absent(fields, budget))
                 .collect(),
+            relays: layout.documents.iter().map(|_| Relay::default()).collect(),
+            lent_tables: &[],
+            pace: None,
             subqueries: vec![None; layout.subqueries],
             sets: HashMap::default(),
             rows_sorted: 0,
@@ -136,10 +147,22 @@ impl<'p> Machine<'p> {
                 match part {
                     Part::Field(field) => document.field(field),
                     Part::Id => Ok(document.id()),
+                    Part::Event(part) => Ok(document.event(part)),
                     Part::Meta => document.meta(),
                     Part::Whole => document.whole(),
                 }
             }
+        }
+    }
+
+    /// `var` must be a slot, or a field of a document that has been cleared.
+    pub(super) fn set(&mut self, var: Var, value: Value) {
+        match var {
+            Var::Slot(slot) => self.slots[slot] = value,
+            Var::Of(document, Part::Field(field)) => {
+                self.documents[document].set_field(field, value)
+            }
+            _ => unreachable!("the other parts follow from a document's text"),
         }
     }
 

@@ -3,7 +3,10 @@
 use foldhash::HashSet;
 
 use super::extract::IRREGULAR;
+use super::helpers::Relay;
+use super::sieve::Sieve;
 use super::{Flow, Machine, Next, each};
+use crate::model::json::Leads;
 use crate::model::{Key, Refusal, Selection};
 use crate::query::budget::table_entry;
 use crate::query::plan::{Access, Expr, IndexScan};
@@ -16,6 +19,10 @@ const LARGEST_INDEX_PIECE: usize = 1024;
 /// A share sets a longer document aside, so that only the statement's own node ever holds it.
 const LONGEST_IN_SHARE: usize = 1 << 20;
 
+/// A statement's own thread reads this many documents, in a millisecond or two, before it calls
+/// helpers. Most scans of a range, or with a LIMIT, have ended by then.
+const READ_ALONE: usize = 8192;
+
 /// A bucket, and the variable that its documents go in.
 #[derive(Clone, Copy)]
 pub struct Reading {
@@ -24,19 +31,25 @@ pub struct Reading {
 }
 
 impl<'p> Machine<'p> {
+    /// It may leave out documents that fail `conditions`.
     pub(super) fn read(
         &mut self,
         reading: Reading,
-        access: &Access,
+        (access, conditions): (&Access, &[Expr]),
         rows_wanted: Option<usize>,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         self.check_readable(reading.bucket)?;
         let flow = match access {
-            Access::Scan => self.scan(reading, Selection::All, next),
+            Access::Scan => self.scan(reading, Selection::All, conditions, next),
             Access::KeyRange(tests) => {
                 let keys = self.key_range(tests)?;
-                self.scan(reading, keys, next)
+                self.scan(reading, keys, conditions, next)
+            }
+            Access::Events(scan) => {
+                let mut memory = self.budget.account();
+                let events = self.event_ranges(scan, &mut memory)?;
+                self.scan(reading, Selection::Events(events.into()), conditions, next)
             }
             Access::Index(scan) => self.scan_index(reading, scan, rows_wanted, next),
             Access::Keys(keys) => self.read_keys(reading, keys, false, next),
@@ -122,31 +135,58 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn scan(&mut self, reading: Reading, keys: Selection, next: Next<'_, 'p>) -> Result<Flow> {
-        self.for_each_scanned(reading.bucket, keys, |machine, scanned| {
-            let Some(value) = scanned.value else {
-                return machine.visit(reading, scanned.key, next);
-            };
-            machine.documents[reading.document].load(scanned.key, value, scanned.attributes)?;
-            next(machine)
-        })
+    fn scan(
+        &mut self,
+        reading: Reading,
+        keys: Selection,
+        conditions: &[Expr],
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
+        let Relay { may_pause, paused } = std::mem::take(&mut self.relays[reading.document]);
+        let mut scan = paused.map_or_else(|| Scan::new(keys), |scan| *scan);
+        let enough = if may_pause { READ_ALONE } else { usize::MAX };
+        let (mut sieve, mut leads) = (Sieve::new(conditions, reading.document), Leads::default());
+        let mut memory = self.budget.account();
+        memory.charge(Leads::FOOTPRINT)?;
+        let flow =
+            self.for_each_scanned(reading.bucket, &mut scan, enough, |machine, scanned| {
+                let Some(padded) = scanned.padded else {
+                    return machine.visit(reading, scanned.key, next);
+                };
+                if !sieve.may_pass(padded) {
+                    return Ok(Flow::Go);
+                }
+                let document = &mut machine.documents[reading.document];
+                document.load_scanned((scanned.key, padded, scanned.attributes), &mut leads)?;
+                next(machine)
+            })?;
+        if flow == Flow::Go && !scan.is_done() {
+            self.relays[reading.document].paused = Some(scan.into());
+        }
+        Ok(flow)
     }
 
+    /// Takes no further piece once it has visited `enough` documents.
     #[inline]
     fn for_each_scanned(
         &mut self,
         bucket: usize,
-        keys: Selection,
+        scan: &mut Scan,
+        enough: usize,
         mut visit: impl FnMut(&mut Self, Scanned) -> Result<Flow>,
     ) -> Result<Flow> {
-        let (mut scan, mut memory) = (Scan::new(keys), self.budget.account());
-        while self.buckets[bucket].next_piece(&mut scan)? {
+        let (mut visited, mut memory) = (0, self.budget.account());
+        while visited < enough && self.buckets[bucket].next_piece(scan)? {
             // A piece has a small fixed limit, so it can be charged once its lock is released.
             memory.charge(scan.footprint() - memory.bytes())?;
             let piece = scan.piece();
+            visited += piece.len();
             self.budget.work(1 + piece.len())?;
             if each(piece, |scanned| visit(self, scanned))? == Flow::Stop {
                 return Ok(Flow::Stop);
+            }
+            if let Some(pace) = &mut self.pace {
+                pace.rest_if_due();
             }
         }
         Ok(Flow::Go)
@@ -162,11 +202,11 @@ impl<'p> Machine<'p> {
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
         let Some(index) = &scan.index.local else {
-            return self.scan(reading, Selection::All, next);
+            return self.scan(reading, Selection::All, &[], next);
         };
         let (mut watch, backwards) = (index.watch(), scan.ordered == Some(true));
         let mut memory = self.budget.account();
-        let mut spans = self.spans(scan, &mut memory)?;
+        let mut spans = self.spans(&scan.keys, &mut memory)?;
         if backwards {
             self.budget.sort(&mut spans, |a, b| b.end.cmp(&a.end))?;
         }
@@ -215,7 +255,8 @@ impl<'p> Machine<'p> {
             flow = match watch.finish() {
                 Some(moved) => each(moved, |key| visit_once(self, &key))?,
                 None => {
-                    self.for_each_scanned(reading.bucket, Selection::All, |machine, scanned| {
+                    let all = &mut Scan::new(Selection::All);
+                    self.for_each_scanned(reading.bucket, all, usize::MAX, |machine, scanned| {
                         visit_once(machine, scanned.key)
                     })?
                 }

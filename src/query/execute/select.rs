@@ -1,39 +1,18 @@
 //! Running a query: from its rows to its results, and set operations.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use super::distinct::Distinct;
 use super::gather::Record;
 use super::group::Groups;
 use super::join::Run;
 use super::sort::Sorter;
-use super::{Flow, Machine, Next, Sink, each};
+use super::{Flow, Machine, Next, Sink};
 use crate::query::budget::table_entry;
-use crate::query::plan::{Expr, Grouping, Query, Select, Var};
+use crate::query::plan::{Expr, Grouping, Query, Select, Sharer, Var};
 use crate::query::syntax::ast::SetOp;
 use crate::query::value::total_weight;
-use crate::query::{Account, Error, Result, Value};
-
-/// The results that have been seen.
-struct Distinct<'p> {
-    seen: HashSet<Value>,
-    memory: Account<'p>,
-}
-
-impl<'p> Distinct<'p> {
-    fn new(machine: &Machine<'p>) -> Distinct<'p> {
-        let (seen, memory) = (HashSet::default(), machine.budget.account());
-        Distinct { seen, memory }
-    }
-
-    fn is_new(&mut self, row: &Value) -> Result<bool> {
-        let weight = table_entry::<Value>() + row.weight() - size_of::<Value>();
-        self.memory.budget().work_on(weight)?;
-        self.memory.charge(weight)?;
-        let is_new = self.seen.insert(row.clone());
-        self.memory.release(if is_new { 0 } else { weight });
-        Ok(is_new)
-    }
-}
+use crate::query::{Error, Result, Value};
 
 impl<'p> Machine<'p> {
     /// Returns `Stop` only if `sink` did.
@@ -113,14 +92,17 @@ impl<'p> Machine<'p> {
     ) -> Result<()> {
         let (mut distinct, mut run) = (Distinct::new(self), Run::new(&select.steps, end));
         let mut sorter = Sorter::new(&select.order, end.unwrap_or(usize::MAX), self.budget);
-        if let Some(share) = self.share(|sharer| sharer.results(select, end))? {
-            run.set_aside = self.gather(share, &mut |machine, record| {
+        let (mut keys, sorted_outside) = (Vec::new(), self.rows_sorted);
+        let may_skip_keys = select.order.iter().all(|term| term.key.cannot_fail());
+        loop {
+            let choose = |sharer: Sharer| sharer.results(select, end);
+            let flow = self.delegate(&mut run, choose, &mut |machine, record| {
                 let Record::Result(keys, row) = record else {
                     unreachable!("each kind of work has its own records");
                 };
                 let mut held = machine.budget.account();
                 held.charge(total_weight(&*keys) + row.weight())?;
-                if !sorter.wants(&keys) || select.distinct && !distinct.is_new(&row)? {
+                if !sorter.wants(&keys) || select.distinct && !distinct.admits(&keys, &row)? {
                     return Ok(Flow::Go);
                 }
                 if select.order.is_empty() {
@@ -129,51 +111,58 @@ impl<'p> Machine<'p> {
                 drop(held);
                 sorter.add(&keys, row).map(|()| Flow::Go)
             })?;
-            if run.set_aside.is_none() {
+            if flow == Flow::Stop {
                 return Ok(());
             }
-        }
-        let mut result =
-            |machine: &mut Machine<'p>, held: &mut Account<'p>| -> Result<Option<Value>> {
-                let row = match select.is_outermost && !select.distinct {
-                    true => machine.eval_result(&select.output, held)?,
-                    false => machine.eval_held(&select.output, held)?,
-                };
-                Ok((!select.distinct || distinct.is_new(&row)?).then_some(row))
-            };
-        if select.order.is_empty() {
             let flow = self.rows(select, &mut run, &mut |machine| {
+                if may_skip_keys && sorter.is_beaten(|key| machine.peek(key)) {
+                    machine.rows_sorted += 1;
+                    return Ok(Flow::Go);
+                }
                 let mut held = machine.budget.account();
-                result(machine, &mut held)?.map_or(Ok(Flow::Go), |row| deliver(machine, &[], row))
-            });
-            return flow.map(drop);
-        }
-        let (mut keys, sorted_outside) = (Vec::new(), self.rows_sorted);
-        self.rows(select, &mut run, &mut |machine| {
-            let mut held = machine.budget.account();
-            machine.eval_into(
-                &mut keys,
-                select.order.iter().map(|term| &term.key),
-                &mut held,
-            )?;
-            machine.rows_sorted += 1;
-            if sorter.wants(&keys)
-                && let Some(row) = result(machine, &mut held)?
-            {
+                if !select.order.is_empty() {
+                    let order = select.order.iter().map(|term| &term.key);
+                    machine.eval_into(&mut keys, order, &mut held)?;
+                    machine.rows_sorted += 1;
+                    if !sorter.wants(&keys) {
+                        return Ok(Flow::Go);
+                    }
+                }
+                let row = match select.is_outermost && !select.distinct {
+                    true => machine.eval_result(&select.output, &mut held)?,
+                    false => machine.eval_held(&select.output, &mut held)?,
+                };
+                if select.distinct && !distinct.admits(&keys, &row)? {
+                    return Ok(Flow::Go);
+                }
+                if select.order.is_empty() {
+                    return deliver(machine, &[], row);
+                }
                 drop(held);
-                sorter.add(&keys, row)?;
+                sorter.add(&keys, row).map(|()| Flow::Go)
+            })?;
+            if flow == Flow::Stop && select.order.is_empty() {
+                return Ok(());
             }
-            Ok(Flow::Go)
-        })?;
+            if !self.has_paused(&run) {
+                break;
+            }
+        }
+        if select.order.is_empty() {
+            return distinct.finish(|_, row| deliver(self, &[], row));
+        }
+        distinct.finish(|keys, row| sorter.add(keys, row).map(|()| Flow::Go))?;
         self.rows_sorted = sorted_outside;
-        let flow = each(sorter.finish()?, |(keys, row)| {
-            self.budget.work(1).and_then(|()| deliver(self, &keys, row))
-        });
-        flow.map(drop)
+        sorter.finish(|(keys, row)| self.budget.work(1).and_then(|()| deliver(self, &keys, row)))
     }
 
     /// Calls `next` for each row or group that gets as far as having a result.
-    fn rows(&mut self, select: &Select, run: &mut Run<'_, 'p>, next: Next<'_, 'p>) -> Result<Flow> {
+    pub(super) fn rows(
+        &mut self,
+        select: &Select,
+        run: &mut Run<'_, 'p>,
+        next: Next<'_, 'p>,
+    ) -> Result<Flow> {
         match &select.windowing {
             Some(windowing) => self.windows(
                 windowing,
@@ -205,19 +194,25 @@ impl<'p> Machine<'p> {
         grouping: &Grouping,
         next: Next<'_, 'p>,
     ) -> Result<Flow> {
-        let mut groups = Groups::new(grouping, self.budget);
-        if let Some(share) = self.share(|sharer| sharer.groups(run.steps, grouping))? {
-            run.set_aside = self.gather(share, &mut |_, record| {
+        let mut groups = Groups::new(run.steps, grouping, self.budget);
+        let steps = run.steps;
+        loop {
+            let choose = |sharer: Sharer| sharer.groups(steps, grouping);
+            self.delegate(run, choose, &mut |_, record| {
                 let Record::Group(partial) = record else {
                     unreachable!("each kind of work has its own records");
                 };
-                groups.merge(partial).map(|()| Flow::Go)
+                groups.merge(partial)?;
+                groups.spill_if_full().map(|()| Flow::Go)
             })?;
+            self.run_steps(run, 0, &mut |machine| {
+                groups.add_row(machine)?;
+                groups.spill_if_full().map(|()| Flow::Go)
+            })?;
+            if !self.has_paused(run) {
+                return groups.finish(self, next);
+            }
         }
-        self.run_steps(run, 0, &mut |machine| {
-            groups.add_row(machine).map(|()| Flow::Go)
-        })?;
-        groups.finish(self, next)
     }
 
     /// A LIMIT or OFFSET. A negative one is 0.

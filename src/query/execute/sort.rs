@@ -1,10 +1,15 @@
 //! ORDER BY. With a limit, only the rows that could still be among the first are kept.
+//! Rows that pass their memory go to the disk in sorted runs, which are merged as they are delivered.
 
 use std::cmp::Ordering;
 
-use crate::query::plan::SortKey;
+use super::merge_runs::MergedRuns;
+use super::peek::Peek;
+use super::spill::{SpillFile, SpilledRun};
+use super::{Flow, each};
+use crate::query::plan::{Expr, SortKey};
 use crate::query::value::total_weight;
-use crate::query::{Account, Budget, Result, Value};
+use crate::query::{Account, Budget, Code, Result, Value};
 
 /// How many rows beyond twice the limit are gathered before they are cut down again.
 const SLACK: usize = 32;
@@ -20,6 +25,10 @@ pub struct Sorter<'a> {
     /// Whether `rows` starts with `limit` rows in order.
     is_cut: bool,
     memory: Account<'a>,
+
+    file: Option<SpillFile<'a>>,
+    runs: Vec<SpilledRun>,
+    for_runs: Account<'a>,
 }
 
 impl<'a> Sorter<'a> {
@@ -30,6 +39,9 @@ impl<'a> Sorter<'a> {
             rows: Vec::new(),
             is_cut: false,
             memory: budget.account(),
+            file: None,
+            runs: Vec::new(),
+            for_runs: budget.account(),
         }
     }
 
@@ -38,19 +50,74 @@ impl<'a> Sorter<'a> {
         !self.is_cut || compare(self.order, keys, &self.rows[self.limit - 1].0).is_lt()
     }
 
+    /// Whether a look at its first key shows that a row is not wanted.
+    #[inline]
+    pub fn is_beaten<'v>(&'v self, peek: impl FnOnce(&'v Expr) -> Option<Peek<'v>>) -> bool {
+        let Some(first) = self.order.first().filter(|_| self.is_cut) else {
+            return false;
+        };
+        let last = Peek::of(&self.rows[self.limit - 1].0[0]);
+        let order = peek(&first.key).and_then(|key| key.compare(last));
+        order.is_some_and(|order| order.is_ne() && order.is_lt() == first.direction.descending)
+    }
+
     pub fn add(&mut self, keys: &[Value], result: Value) -> Result<()> {
-        self.memory.charge(weight(keys, &result))?;
-        self.memory.push(&mut self.rows, (keys.into(), result))?;
+        let (budget, weight) = (self.memory.budget(), weight(keys, &result));
+        match self.make_room(weight) {
+            Err(error) if error.code == Code::MemoryLimit && budget.can_spill() => {
+                self.spill()?;
+                self.make_room(weight)?;
+            }
+            made => made?,
+        }
+        self.rows.push((keys.into(), result));
         if self.rows.len() >= self.limit.saturating_mul(2).saturating_add(SLACK) {
             self.cut()?;
+        }
+        if budget.should_spill(self.memory.bytes()) {
+            self.spill()?;
         }
         Ok(())
     }
 
-    /// The results stay charged until the sorter is dropped.
-    pub fn finish(&mut self) -> Result<impl Iterator<Item = Row>> {
+    /// Passes on the rows in order, until `take` says to stop. It must do so at the limit.
+    pub fn finish(mut self, mut take: impl FnMut(Row) -> Result<Flow>) -> Result<()> {
+        if self.runs.is_empty() {
+            self.cut()?;
+            return each(self.rows, take).map(drop);
+        }
+        self.spill()?;
+        // A merge in several passes frees each file as soon as it has read it.
+        self.file = None;
+        let by_keys = |a: &Row, b: &Row| compare(self.order, &a.0, &b.0);
+        let mut rows = MergedRuns::new(self.runs, by_keys, self.memory.budget())?;
+        while let Some(row) = rows.next()?
+            && take(row)? == Flow::Go
+        {}
+        Ok(())
+    }
+
+    fn make_room(&mut self, weight: usize) -> Result<()> {
+        self.memory.reserve(&mut self.rows, 1)?;
+        self.memory.charge(weight)
+    }
+
+    /// Moves the rows to a run of their own.
+    #[cold]
+    fn spill(&mut self) -> Result<()> {
+        let budget = self.memory.budget();
         self.cut()?;
-        Ok(self.rows.drain(..))
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(SpillFile::new(budget)?),
+        };
+        for row in std::mem::take(&mut self.rows) {
+            file.write(&row, size_of::<Row>() + weight(&row.0, &row.1))?;
+        }
+        self.is_cut = false;
+        self.memory.shrink_to(0);
+        budget.return_surplus();
+        self.for_runs.push(&mut self.runs, file.end_run()?)
     }
 
     fn cut(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Machine;
 use super::extract::{IRREGULAR, invert};
 use crate::query::functions::like_prefix;
-use crate::query::plan::{Expr, IndexScan, Test};
+use crate::query::plan::{Expr, Test};
 use crate::query::{Account, Result, Value};
 
 /// With more combinations of exact values than this, further keys are left to the filter.
@@ -30,14 +30,14 @@ impl<'p> Machine<'p> {
     /// In order of their starts. `memory` is charged for them.
     pub(super) fn spans(
         &mut self,
-        scan: &IndexScan,
+        keys: &[(bool, Vec<Test>)],
         memory: &mut Account<'p>,
     ) -> Result<Vec<Range<Vec<u8>>>> {
         let mut spans = vec![Span {
             is_exact: true,
             ..everything()
         }];
-        for (descending, tests) in &scan.keys {
+        for (descending, tests) in keys {
             let next = self.passing_all(tests, *descending, memory)?;
             let is_too_many = spans.len() > 1 && spans.len().saturating_mul(next.len()) > MAX_SPANS;
             if is_too_many || !spans.iter().all(|span| span.is_exact) {
@@ -69,6 +69,16 @@ impl<'p> Machine<'p> {
         self.budget
             .sort(&mut spans, |a, b| a.range.start.cmp(&b.range.start))?;
         Ok(spans.into_iter().map(|span| span.range).collect())
+    }
+
+    /// In no order, and perhaps overlapping.
+    pub(super) fn spans_of_one_key(
+        &mut self,
+        tests: &[Test],
+        memory: &mut Account<'p>,
+    ) -> Result<impl Iterator<Item = Range<Vec<u8>>> + use<>> {
+        let spans = self.passing_all(tests, false, memory)?;
+        Ok(spans.into_iter().map(|span| span.range))
     }
 
     fn passing_all(

@@ -15,6 +15,7 @@ pub const MANY: usize = usize::MAX;
 const FREE_GROWTH: usize = 4;
 
 /// What a function can know besides its arguments.
+#[derive(Clone, Copy)]
 pub struct Moment<'a> {
     /// When the statement began.
     pub started: Timestamp,
@@ -37,7 +38,7 @@ type ConstantCheck = (usize, fn(&Value) -> Result<()>);
 
 pub struct Function {
     /// In lower case. The first is the main one.
-    pub(super) names: &'static [&'static str],
+    pub names: &'static [&'static str],
     pub arity: RangeInclusive<usize>,
     sees_null: bool,
     sees_missing: bool,

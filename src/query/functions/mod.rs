@@ -37,7 +37,7 @@ use serde::{Serialize, Serializer};
 pub use array::{memory_to_transpose, transpose};
 pub use date::parse_duration;
 pub use function::{Function, MANY, Moment};
-pub use pattern::{like, like_prefix};
+pub use pattern::{like, like_literals, like_prefix};
 
 static FAMILIES: &[&[Function]] = &[
     array::FUNCTIONS,

@@ -1,8 +1,11 @@
 //! Choosing how a bucket is read: by keys, through the index that narrows it most, by a range of
-//! keys, or whole.
+//! keys or of events, or whole.
 
 use super::index::{IndexKey, IndexShape};
-use super::{Access, Binder, Expr, IndexScan, Join, Part, RowSource, SortKey, Test, Var};
+use super::{
+    Access, Binder, EventPart, EventScan, Expr, IndexScan, Join, Part, RowSource, SortKey, Test,
+    Var,
+};
 use crate::query::op::{Op, like_escape};
 use crate::query::source::IndexInfo;
 use crate::query::syntax::ast::LoopKind;
@@ -92,6 +95,36 @@ impl IndexScan {
     }
 }
 
+impl EventScan {
+    /// On the scale of an index's score. Hours are worth as much as an exact key, as without them the
+    /// cost grows with all that has ever been stored.
+    fn score(&self) -> usize {
+        2 * usize::from(!self.types.is_empty()) + 4 * usize::from(!self.hours.is_empty())
+    }
+}
+
+impl Access {
+    /// Widens a range of keys or events, so that none of its bounds `is_unwanted`.
+    pub(super) fn forget_bounds(&mut self, is_unwanted: &impl Fn(&Expr) -> bool) {
+        let any_left = |tests: &mut Vec<Test>| {
+            tests.retain(|test| !test.any_bound(is_unwanted));
+            !tests.is_empty()
+        };
+        let is_whole = match self {
+            Access::KeyRange(tests) => !any_left(tests),
+            Access::Events(scan) => [&mut scan.types, &mut scan.hours].map(any_left) == [false; 2],
+            _ => false,
+        };
+        if is_whole {
+            *self = Access::Scan;
+        }
+    }
+}
+
+fn reads_data(expr: &Expr) -> bool {
+    matches!(expr, Expr::Var(_) | Expr::Subquery(_)) || expr.operands().iter().any(reads_data)
+}
+
 /// Finds what conditions say of one document's keys.
 struct Analysis {
     document: Var,
@@ -162,6 +195,23 @@ impl Analysis {
             }
             _ => return Vec::new(),
         }]
+    }
+
+    /// It uses only tests that nothing but an event can pass.
+    fn event_scan(&self, conditions: &[Expr], document: usize) -> EventScan {
+        let [types, hours] = [EventPart::Type, EventPart::Hour].map(|part| {
+            let mut tests =
+                self.tests(conditions, &Expr::Var(Var::Of(document, Part::Event(part))));
+            tests.retain(|test| {
+                !matches!(test, Test::Beyond(_)) && test.implies(&Test::Beyond(Value::Missing))
+            });
+            tests
+        });
+        EventScan {
+            is_late: (types.iter().chain(&hours)).any(|test| test.any_bound(&reads_data)),
+            types,
+            hours,
+        }
     }
 
     /// Tests that some one element passes. Two conditions may hold for different elements, so only
@@ -308,6 +358,26 @@ fn direction(keys: &[IndexKey], fixed: usize, order: &[SortKey]) -> Option<bool>
 }
 
 impl Binder<'_> {
+    /// A view's groups are in the order of their keys, as an index's entries are.
+    pub(super) fn narrow_view(&mut self, join: &mut Join) -> Result<()> {
+        let RowSource::View(scan) = &mut join.source else {
+            return Ok(());
+        };
+        let (document, level) = (join.target, self.level);
+        for name in scan.shape.key_names().filter_map(Value::as_str) {
+            let column = Expr::apply(Op::Member(name.into()), [Expr::Var(document)]);
+            let tests = Analysis { document, level }.tests(&join.conditions, &column);
+            self.budget.check_clock()?;
+            self.budget.charge(Test::footprint(&tests))?;
+            let is_exact = tests.iter().any(Test::is_exact);
+            scan.keys.push((false, tests));
+            if !is_exact {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn choose_access(&mut self, join: &mut Join, order: &[SortKey]) -> Result<()> {
         let (RowSource::Bucket(bucket, access @ Access::Scan), Var::Of(document, _)) =
             (&mut join.source, join.target)
@@ -330,6 +400,13 @@ impl Binder<'_> {
         if !on_id.is_empty() {
             for_best.charge(Test::footprint(&on_id))?;
             *access = Access::KeyRange(on_id);
+        }
+        let events = analysis.event_scan(&join.conditions, document);
+        if events.score() > 0 {
+            for_best.charge(Test::footprint(&events.types) + Test::footprint(&events.hours))?;
+            // With no sorted files every key is looked at, and any index does better.
+            best = events.score() * usize::from(self.source.has_log());
+            *access = Access::Events(events);
         }
         // A cluster's copy that has yet to build an index is read whole.
         let is_spread = self.buckets[*bucket].is_spread();

@@ -1,9 +1,12 @@
 //! Resolving the names in expressions.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::sync::Arc;
 
-use super::{AggregateCall, Binding, Expr, Layout, Part, Query, Subquery, Var, Window, WindowCall};
+use super::{
+    AggregateCall, Binding, EventPart, Expr, Layout, Part, Query, Subquery, Var, Window, WindowCall,
+};
 use crate::query::op::Op;
 use crate::query::source::{Bucket, Source};
 use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
@@ -38,10 +41,12 @@ pub struct Binder<'a> {
     /// Every variable read so far, to tell which of them a subquery takes from outside.
     pub(super) read: Vec<Var>,
     pub(super) volatile_calls: usize,
-    /// An index that exists must go on working, even if a later release would refuse its constants.
-    pub(super) is_in_index_definition: bool,
+    /// An index or a view that exists must go on working, even if a later release would refuse its constants.
+    pub(super) is_in_definition: bool,
     /// The slots of WITH that have one value for the whole statement.
     pub(super) fixed: HashSet<usize>,
+    /// What stands for every parameter in a plan that is only checked.
+    placeholder: Option<Var>,
 }
 
 /// What belongs to the innermost SELECT.
@@ -74,9 +79,17 @@ impl<'a> Binder<'a> {
             level: 0,
             read: Vec::new(),
             volatile_calls: 0,
-            is_in_index_definition: false,
+            is_in_definition: false,
             fixed: HashSet::new(),
+            placeholder: None,
         }
+    }
+
+    /// For a plan that will not be run, and so needs no values for its parameters.
+    pub fn leave_parameters_open(&mut self) {
+        let slot = self.new_slot();
+        self.fixed.insert(slot);
+        self.placeholder = Some(Var::Slot(slot));
     }
 
     /// The bucket's place among the statement's.
@@ -95,6 +108,11 @@ impl<'a> Binder<'a> {
             }
             (Some(other), ..) if other != "default" => return Err(not_found()),
             (None, [collection], Some(bucket)) if is_default(collection) => bucket.as_str(),
+            (None, [scope, collection], Some(bucket))
+                if is_default(scope) && is_default(collection) =>
+            {
+                bucket.as_str()
+            }
             (_, [bucket], _) => bucket,
             (_, [bucket, scope, collection], _) if is_default(scope) && is_default(collection) => {
                 bucket
@@ -151,6 +169,18 @@ impl<'a> Binder<'a> {
         bound
     }
 
+    /// As `in_block`, for the definition of an index or a view, which sees no outer name.
+    pub(super) fn in_definition<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer_names = std::mem::take(&mut self.names);
+        let was_inside = std::mem::replace(&mut self.is_in_definition, true);
+        let bound = self.in_block(bind);
+        (self.names, self.is_in_definition) = (outer_names, was_inside);
+        bound
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<Var> {
         self.names
             .iter()
@@ -203,18 +233,13 @@ impl<'a> Binder<'a> {
                 "over {MAX_NAMES} variables are in scope"
             )));
         }
-        let no_value = |name: &dyn std::fmt::Display| {
-            Error::evaluation(format!("No value for the parameter ${name}"))
-        };
         Ok(match &expr.kind {
             Kind::Literal(value) => Expr::Constant(value.clone()),
             Kind::NamedParameter(name) => {
-                let value = self.request.named.get(name.as_str());
-                Expr::Constant(value.ok_or_else(|| no_value(name))?.clone())
+                self.parameter(name, self.request.named.get(name.as_str()))?
             }
             Kind::PositionalParameter(number) => {
-                let value = self.request.positional.get(number.wrapping_sub(1));
-                Expr::Constant(value.ok_or_else(|| no_value(number))?.clone())
+                self.parameter(number, self.request.positional.get(number.wrapping_sub(1)))?
             }
             Kind::Name(name) => match self.variable(name) {
                 Some(var) => self.read(var),
@@ -250,6 +275,16 @@ impl<'a> Binder<'a> {
         })
     }
 
+    fn parameter(&self, name: impl Display, value: Option<&Value>) -> Result<Expr> {
+        match (self.placeholder, value) {
+            (Some(placeholder), _) => Ok(Expr::Var(placeholder)),
+            (None, Some(value)) => Ok(Expr::Constant(value.clone())),
+            (None, None) => Err(Error::evaluation(format!(
+                "No value for the parameter ${name}"
+            ))),
+        }
+    }
+
     pub(super) fn enter_loop(&mut self, variable: &Variable) -> Binding {
         let level = self.level;
         self.level += 2;
@@ -270,7 +305,15 @@ impl<'a> Binder<'a> {
     }
 
     /// Narrows a document to the part that is used, and works out what is constant.
-    pub(super) fn apply(&mut self, op: Op, operands: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn apply(&mut self, op: Op, mut operands: Vec<Expr>) -> Result<Expr> {
+        if let (
+            Op::IsValued | Op::IsMissing,
+            [Expr::Var(Var::Of(_, Part::Event(part @ EventPart::Whole)))],
+        ) = (&op, &mut operands[..])
+        {
+            // An event has all of its members, and this one costs least.
+            *part = EventPart::Number;
+        }
         let narrower = match (&op, &operands[..]) {
             (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Whole))]) => {
                 let fields = &mut self.layout.documents[document];
@@ -283,6 +326,13 @@ impl<'a> Binder<'a> {
             }
             (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "id" => {
                 Some(Var::Of(document, Part::Id))
+            }
+            (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "event" => {
+                Some(Var::Of(document, Part::Event(EventPart::Whole)))
+            }
+            (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Event(EventPart::Whole)))]) => {
+                let member = EventPart::MEMBERS.iter().find(|(it, _)| it == name);
+                member.map(|&(_, part)| Var::Of(document, Part::Event(part)))
             }
             _ => None,
         };

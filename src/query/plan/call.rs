@@ -7,7 +7,7 @@ use crate::query::aggregate::Aggregate;
 use crate::query::functions::{Function, MANY};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{Call, Kind};
-use crate::query::{Code, Error, Result};
+use crate::query::{Code, Error, Result, cells};
 
 /// How a function is written with an operator.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +82,7 @@ impl Binder<'_> {
         if let Some(over) = &call.over {
             return self.window_call(call, over);
         }
-        if let Some(aggregate) = Aggregate::named(&call.name) {
+        if let Some(aggregate) = self.aggregate_in(call)? {
             return self.aggregate(aggregate, call);
         }
         if call.distinct || call.filter.is_some() {
@@ -122,7 +122,7 @@ impl Binder<'_> {
         check_arity(call, &function.arity)?;
         self.volatile_calls += usize::from(function.is_volatile);
         let arguments = self.exprs(&call.arguments)?;
-        if !self.is_in_index_definition {
+        if !self.is_in_definition {
             check_constants(function, &arguments)?;
         }
         Ok(Expr::Call(function, arguments.into()))
@@ -143,8 +143,28 @@ impl Binder<'_> {
         }
     }
 
+    /// If it is a call of one, whose first argument is then what it aggregates.
+    pub(super) fn aggregate_in(&mut self, call: &Call) -> Result<Option<Aggregate>> {
+        if call.name != "approx_percentile" {
+            let named = Aggregate::named(&call.name);
+            return named.map_or(Ok(None), |_| check_arity(call, &(1..=1)).map(|()| named));
+        }
+        check_arity(call, &(2..=2))?;
+        let share = match self.expr(&call.arguments[1])? {
+            Expr::Constant(share) => share.as_f64().filter(|share| (0.0..=1.0).contains(share)),
+            _ => None,
+        };
+        let bad = || {
+            Error::semantic(
+                "the second argument to APPROX_PERCENTILE must be a constant from 0 to 1, such as 0.99",
+            )
+        };
+        Ok(Some(Aggregate::Percentile(
+            (share.ok_or_else(bad)? * f64::from(cells::WHOLE)).round() as u32,
+        )))
+    }
+
     fn aggregate(&mut self, aggregate: Aggregate, call: &Call) -> Result<Expr> {
-        check_arity(call, &(1..=1))?;
         let misplaced = || {
             Error::semantic(format!(
                 "the aggregate {} cannot be used here",

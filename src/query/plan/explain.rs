@@ -3,14 +3,22 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    Access, Change, Expr, Grouping, Insert, Join, Query, RowSource, Select, Share, Sharer, Step,
-    Work,
+    Access, Change, Effect, EventScan, Expr, Grouping, Insert, Join, Merge, Query, RowSource,
+    Select, Share, Sharer, Step, Work,
 };
+use crate::model::{EventRanges, Hours, Names};
 use crate::query::Value;
 use crate::query::source::Bucket;
 
+/// Of a longer list of types or of hours, only so many are shown.
+const MAX_RANGES: usize = 100;
+
+/// Works out a scan's ranges, unless that fails.
+type FindRanges<'a> = &'a dyn Fn(&EventScan) -> Option<EventRanges>;
+
 pub struct Explainer<'a> {
     buckets: &'a [Bucket],
+    find_ranges: FindRanges<'a>,
     /// Whether it describes what the node that was asked does, with the data elsewhere.
     is_spread: bool,
 }
@@ -29,10 +37,40 @@ fn group(name: &str, grouping: &Grouping) -> Json {
     json!({ "#operator": name, "keys": grouping.keys.len(), "aggregates": grouping.aggregates.len() })
 }
 
+fn event_scan(ranges: Option<EventRanges>) -> Json {
+    fn list<T>(ranges: &[T], describe: impl Fn(&T) -> Json) -> Json {
+        let left_out = ranges.len().checked_sub(MAX_RANGES + 1);
+        let shown = ranges.iter().take(MAX_RANGES).map(describe);
+        shown
+            .chain(left_out.map(|count| json!({ "more": count + 1 })))
+            .collect()
+    }
+    let types = |names: &Names| match EventRanges::only_name(names) {
+        Some(name) => name.into(),
+        None => {
+            let end = Some(&names.end).filter(|&end| *end != EventRanges::all_types().end);
+            let [from, before] =
+                [Some(&names.start), end].map(|it| it.map(|it| String::from_utf8_lossy(it)));
+            json!({ "from": from, "before": before })
+        }
+    };
+    let hours = |it: &Hours| json!({ "first": it.first.rfc_3339(), "last": it.last.rfc_3339() });
+    let mut scan = operator("EventRangeScan");
+    if let Some(ranges) = ranges {
+        scan["types"] = list(ranges.types(), types);
+        scan["hours"] = list(ranges.hours(), hours);
+    }
+    scan
+}
+
 impl Explainer<'_> {
-    pub fn new(buckets: &[Bucket]) -> Explainer<'_> {
+    pub fn new<'a>(buckets: &'a [Bucket], find_ranges: FindRanges<'a>) -> Explainer<'a> {
         let is_spread = buckets.iter().any(Bucket::is_spread);
-        Explainer { buckets, is_spread }
+        Explainer {
+            buckets,
+            find_ranges,
+            is_spread,
+        }
     }
 
     /// Each set operation follows its left side, so that a long chain of them is not deep.
@@ -62,16 +100,38 @@ impl Explainer<'_> {
         } else {
             "Insert"
         };
-        children.push(json!({ "#operator": name, "keyspace": self.buckets[insert.bucket].name() }));
+        children.push(
+            json!({ "#operator": name, "keyspace": self.buckets[insert.target.bucket].name() }),
+        );
         sequence(children)
     }
 
     pub fn change(&self, change: &Change) -> Json {
         let mut children = self.join(&change.join, true);
-        children.push(operator(if change.assignments.is_some() {
+        children.extend(self.steps(&change.steps));
+        children.push(operator(if change.update.is_some() {
             "Update"
         } else {
             "Delete"
+        }));
+        sequence(children)
+    }
+
+    pub fn merge(&self, merge: &Merge) -> Json {
+        let mut children = self.join(&merge.source, true);
+        if let Step::Join(matching) = &merge.matching {
+            children.extend(self.join(matching, false));
+        }
+        children.extend(self.steps(&merge.lets));
+        let actions = merge.actions.iter().map(|action| match action.effect {
+            Effect::Update(_) => "update",
+            Effect::Delete => "delete",
+            Effect::Insert(_) => "insert",
+        });
+        children.push(json!({
+            "#operator": "Merge",
+            "keyspace": self.buckets[merge.target.bucket].name(),
+            "actions": actions.collect::<Json>(),
         }));
         sequence(children)
     }
@@ -130,6 +190,7 @@ impl Explainer<'_> {
         let there = Explainer {
             buckets: &self.buckets[share.bucket..],
             is_spread: false,
+            ..*self
         };
         let (sends, children) = match &share.work {
             Work::Documents(join) => ("documents", there.join(join, true)),
@@ -204,12 +265,23 @@ impl Explainer<'_> {
                 ..
             } => return self.query(&subquery.query),
             RowSource::Elements { .. } => return operator("ExpressionScan"),
+            RowSource::View(scan) => {
+                let keys_used = scan
+                    .keys
+                    .iter()
+                    .filter(|(_, tests)| !tests.is_empty())
+                    .count();
+                return json!({ "#operator": "ViewScan", "view": scan.view.name, "keys_used": keys_used });
+            }
             RowSource::Bucket(bucket, access) => (bucket, access),
         };
         let mut scan = match access {
             Access::Scan => operator("SequentialScan"),
             Access::Keys(_) | Access::Ids(_) => operator("KeyScan"),
             Access::KeyRange(_) => operator("KeyRangeScan"),
+            Access::Events(scan) => {
+                event_scan((!scan.is_late).then(|| (self.find_ranges)(scan)).flatten())
+            }
             Access::Index(scan) => json!({
                 "#operator": "IndexScan",
                 "index": scan.index.name,

@@ -20,15 +20,7 @@ impl Binder<'_> {
                 format!("{} needs an alias", term.source.text),
             ));
         };
-        if self
-            .variable(&alias)
-            .is_some_and(|known| self.block.terms.contains(&known))
-        {
-            return Err(Error::new(
-                Code::Syntax,
-                format!("the alias {alias} is used twice"),
-            ));
-        }
+        self.check_unused(&alias)?;
         let keys = self.optional(term.keys.as_ref().map(|keys| &keys.expr))?;
         let source = match (self.keyspace_in(term), keys) {
             (Some(keyspace), None) if keyspace.namespace.as_deref() == Some("system") => {
@@ -37,10 +29,7 @@ impl Binder<'_> {
                 let of = Expr::Constant(rows);
                 RowSource::Elements { of, wraps: false }
             }
-            (Some(keyspace), keys) => RowSource::Bucket(
-                self.bucket(&keyspace)?,
-                keys.map_or(Access::Scan, Access::Keys),
-            ),
+            (Some(keyspace), keys) => self.stored_source(&keyspace, keys)?,
             (None, Some(_)) => return Err(Error::semantic("USE KEYS and ON KEYS need a bucket")),
             (None, None) => match &source.kind {
                 Kind::Subquery(query) if is_first => RowSource::Rows(self.query(query)?),
@@ -72,6 +61,33 @@ impl Binder<'_> {
             is_outer: term.is_outer,
             nest,
         })
+    }
+
+    pub(super) fn check_unused(&self, alias: &Text) -> Result<()> {
+        match self.variable(alias) {
+            Some(known) if self.block.terms.contains(&known) => Err(Error::new(
+                Code::Syntax,
+                format!("the alias {alias} is used twice"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A bucket or a view.
+    fn stored_source(&mut self, keyspace: &Keyspace, keys: Option<Expr>) -> Result<RowSource> {
+        let absent = match self.bucket(keyspace) {
+            Ok(bucket) => {
+                return Ok(RowSource::Bucket(
+                    bucket,
+                    keys.map_or(Access::Scan, Access::Keys),
+                ));
+            }
+            Err(error) => error,
+        };
+        match (self.view_named(keyspace).ok_or(absent)?, keys) {
+            (view, None) => Ok(RowSource::View(self.view_scan(view)?.into())),
+            (_, Some(_)) => Err(Error::semantic("a view's rows have no keys; use WHERE")),
+        }
     }
 
     pub(super) fn add_term(&mut self, alias: &Text, var: Var) {
@@ -141,13 +157,25 @@ impl Binder<'_> {
         let mut earlier = BTreeSet::new();
         for step in steps {
             if let Step::Join(join) = step {
-                self.budget.check_clock()?;
-                self.choose_access(join, std::mem::take(&mut order))?;
-                if !earlier.is_empty() {
-                    choose_hash(join, &earlier);
-                }
+                self.choose_way(join, std::mem::take(&mut order), &earlier)?;
             }
             earlier.extend(step.defines());
+        }
+        Ok(())
+    }
+
+    /// `earlier` are the variables of the row that it is joined to.
+    pub(super) fn choose_way(
+        &mut self,
+        join: &mut Join,
+        order: &[SortKey],
+        earlier: &BTreeSet<Var>,
+    ) -> Result<()> {
+        self.budget.check_clock()?;
+        self.narrow_view(join)?;
+        self.choose_access(join, order)?;
+        if !earlier.is_empty() {
+            choose_hash(join, earlier);
         }
         Ok(())
     }
@@ -160,16 +188,16 @@ fn choose_hash(join: &mut Join, earlier: &BTreeSet<Var>) {
         |expr: &Expr| expr.is_volatile() || expr.uses(&|var| earlier.contains(&var.whole()));
     let uses_source = |expr: &Expr| expr.uses(&|var| var.whole() == join.target);
     // One pass over a wider range is cheaper than a pass for each row.
-    if let RowSource::Bucket(_, access) = &mut join.source
-        && let Access::KeyRange(tests) = access
-    {
-        tests.retain(|test| !test.any_bound(&uses_row));
-        if tests.is_empty() {
-            *access = Access::Scan;
-        }
+    if let RowSource::Bucket(_, access) = &mut join.source {
+        access.forget_bounds(&uses_row);
+    }
+    if let RowSource::View(scan) = &mut join.source {
+        (scan.keys.iter_mut())
+            .for_each(|(_, tests)| tests.retain(|test| !test.any_bound(&uses_row)));
     }
     let is_steady = match &join.source {
-        RowSource::Bucket(_, Access::Scan | Access::KeyRange(_)) => true,
+        RowSource::View(_) => true,
+        RowSource::Bucket(_, Access::Scan | Access::KeyRange(_) | Access::Events(_)) => true,
         RowSource::Bucket(_, Access::Keys(of) | Access::Ids(of))
         | RowSource::Elements { of, .. } => !uses_row(of),
         RowSource::Bucket(_, Access::Index(scan)) => !scan

@@ -1,7 +1,7 @@
 //! Planning ORDER BY: what its names and positions stand for.
 
 use super::select::Output;
-use super::{Binder, Expr, Join, RowSource, Select, SortKey, Step, Var};
+use super::{Binder, Expr, Join, Part, RowSource, Select, SortKey, Step, Var};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Body, Kind, Projection, SetOp, Term};
 use crate::query::value::Text;
@@ -50,10 +50,14 @@ impl Binder<'_> {
             let slot = self.new_slot();
             let alias = match output {
                 Output::Raw(_, alias) => alias.clone(),
-                // An implied name counts only where it would otherwise be ambiguous.
+                // An implied name counts only where it would otherwise be ambiguous, or is of
+                // `META().event`, whose hour is not to be taken for a field that no document has.
                 Output::Named {
-                    name, is_explicit, ..
+                    name,
+                    value,
+                    is_explicit,
                 } if *is_explicit
+                    || matches!(value, Expr::Var(Var::Of(_, Part::Event(_))))
                     || self.block.terms.len() != 1 && self.variable(name).is_none() =>
                 {
                     Some(name.clone())

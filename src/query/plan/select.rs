@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Binder, Expr, Grouping, Part, Query, Select, Step, Var, WindowCall, Windowing};
+use super::{
+    AggregateCall, Binder, EventPart, Expr, Grouping, Part, Query, Select, Step, Var, WindowCall,
+    Windowing,
+};
+use crate::query::aggregate::Aggregate;
 use crate::query::op::Op;
 use crate::query::syntax::ast::{self, Body, Projection, Term};
 use crate::query::value::Text;
@@ -64,7 +68,7 @@ impl Binder<'_> {
         })
     }
 
-    fn select(
+    pub(super) fn select(
         &mut self,
         select: &ast::Select,
         order: &[ast::SortTerm],
@@ -83,7 +87,11 @@ impl Binder<'_> {
             .map(|(key, _)| self.expr(key))
             .collect::<Result<Vec<_>>>()?;
 
-        self.block.aggregates = Some(Vec::new());
+        let members = (select.group_as.as_ref())
+            .map(|name| self.group_as(name, &variables[..select.from.len()]))
+            .transpose()?;
+        let members_slot = members.as_ref().map(|call| Var::Slot(call.slot));
+        self.block.aggregates = Some(Vec::from_iter(members));
         let mut final_steps = Vec::new();
         for (key, (_, alias)) in keys.iter().zip(&select.group) {
             final_steps.extend(
@@ -106,6 +114,12 @@ impl Binder<'_> {
         let order = self.order(order, &mut outputs, &mut for_order)?;
         let output = output(outputs);
         let aggregates = self.block.aggregates.take().unwrap_or_default();
+        let uses_members = |part: &Expr| part.uses(&|var| Some(var) == members_slot);
+        if (aggregates.iter()).any(|it| it.filter.iter().chain([&it.argument]).any(uses_members)) {
+            return Err(Error::semantic(
+                "an aggregate cannot take the array of GROUP AS; use a subquery over it",
+            ));
+        }
 
         let calls = self.block.window_calls.take().unwrap_or_default();
         let windowing = if calls.is_empty() {
@@ -142,7 +156,29 @@ impl Binder<'_> {
         select.check_grouped(self.budget).map(|()| select)
     }
 
-    fn lets(&mut self, definitions: &[(Text, ast::Expr)]) -> Result<Vec<Step>> {
+    /// GROUP AS is ARRAY_AGG of an object that holds each FROM term under its alias.
+    fn group_as(&mut self, name: &Text, terms: &[(Text, Var)]) -> Result<AggregateCall> {
+        self.check_unused(name)?;
+        Ok(AggregateCall {
+            argument: self.object_of(terms)?,
+            slot: self.name_a_slot(name),
+            aggregate: Aggregate::Array,
+            distinct: false,
+            filter: None,
+        })
+    }
+
+    fn object_of(&mut self, variables: &[(Text, Var)]) -> Result<Expr> {
+        self.charge_nodes(2 * variables.len())?;
+        let pair =
+            |(name, var): &(Text, Var)| [Expr::Constant(name.clone().into()), self.read(*var)];
+        Ok(Expr::Apply(
+            Op::Object,
+            variables.iter().flat_map(pair).collect(),
+        ))
+    }
+
+    pub(super) fn lets(&mut self, definitions: &[(Text, ast::Expr)]) -> Result<Vec<Step>> {
         let define = |named| {
             self.define(named)
                 .map(|(slot, value)| Step::Let(slot, value))
@@ -162,29 +198,13 @@ impl Binder<'_> {
             }
             Projection::Terms(terms) => terms,
         };
-        let (mut outputs, mut taken, mut unnamed) = (Vec::new(), HashSet::new(), 0);
-        for term in terms {
+        let (mut outputs, mut taken) = (Vec::new(), HashSet::new());
+        for (term, name) in terms.iter().zip(ast::result_names(terms)) {
             outputs.push(match term {
-                Term::Star => {
-                    self.charge_nodes(2 * variables.len())?;
-                    let pair = |(name, var): &(Text, Var)| {
-                        [Expr::Constant(name.clone().into()), self.read(*var)]
-                    };
-                    Output::Members(Expr::Apply(
-                        Op::Object,
-                        variables.iter().flat_map(pair).collect(),
-                    ))
-                }
+                Term::Star => Output::Members(self.object_of(variables)?),
                 Term::MembersOf(object) => Output::Members(self.expr(object)?),
                 Term::Value(value, alias) => {
-                    let name = alias
-                        .as_ref()
-                        .or(value.implied_name())
-                        .cloned()
-                        .unwrap_or_else(|| {
-                            unnamed += 1;
-                            format!("${unnamed}").into()
-                        });
+                    let name = name.expect("a value has one");
                     if !taken.insert(name.clone()) {
                         return Err(Error::new(
                             Code::Syntax,
@@ -272,9 +292,14 @@ impl Select {
         if are_steady(all, &steady, &grouping.row, budget)? {
             return Ok(());
         }
-        let message = "with GROUP BY or an aggregate, each result must depend only on group keys or aggregates";
-        Err(Error::new(Code::NotGrouped, message))
+        Err(not_grouped())
     }
+}
+
+pub(super) fn not_grouped() -> Error {
+    let message =
+        "with GROUP BY or an aggregate, each result must depend only on group keys or aggregates";
+    Error::new(Code::NotGrouped, message)
 }
 
 /// Whether `expr` has one value in a group, given that each of `steady` has.
@@ -285,6 +310,8 @@ fn is_steady(expr: &Expr, steady: &[Expr], row: &[Var], budget: &Budget) -> Resu
         !row.contains(&var.whole())
             || is_listed(var)
             || matches!(var, Var::Of(_, Part::Field(_))) && is_listed(var.whole())
+            || matches!(var, Var::Of(document, Part::Event(_))
+                if [Part::Event(EventPart::Whole), Part::Meta].iter().any(|&it| is_listed(Var::Of(document, it))))
     };
     match expr {
         _ if steady.contains(expr) => Ok(true),

@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, AggregateCall, Expr, Grouping, Hash, IndexScan, Join, RowSource, Select, SortKey, Step,
-    Test, Var,
+    Access, AggregateCall, EventScan, Expr, Grouping, Hash, IndexScan, Join, RowSource, Select,
+    SortKey, Step, Test, Var,
 };
 use crate::query::Value;
 
@@ -44,6 +44,8 @@ pub struct Sharer<'a> {
     own: Vec<Var>,
     bucket: Option<usize>,
     weight: usize,
+    /// Whether whoever runs it can read the statement's tables of hash joins.
+    has_tables: bool,
 }
 
 impl<'a> Sharer<'a> {
@@ -53,7 +55,12 @@ impl<'a> Sharer<'a> {
             own: Vec::new(),
             bucket: None,
             weight: 0,
+            has_tables: false,
         }
+    }
+
+    pub fn with_tables(self, has_tables: bool) -> Sharer<'a> {
+        Sharer { has_tables, ..self }
     }
 
     /// For any term that goes through a bucket. It takes those of `conditions` that it can.
@@ -129,7 +136,7 @@ impl<'a> Sharer<'a> {
         steps.iter().map(share).collect()
     }
 
-    /// The first term must be a bucket, and any others arrays.
+    /// The first term must be a bucket, and any others arrays or tables that are built.
     fn join(&mut self, join: &Join) -> Option<Join> {
         let source = match (&join.source, self.bucket) {
             (source, None) => self.bucket(source)?,
@@ -137,6 +144,12 @@ impl<'a> Sharer<'a> {
                 of: self.expr(of)?,
                 wraps: *wraps,
             },
+            _ if self.has_tables && join.hash.is_some() && join.nest.is_none() => {
+                RowSource::Elements {
+                    of: Expr::Constant(Value::Missing),
+                    wraps: false,
+                }
+            }
             _ => return None,
         };
         let hash = match &join.hash {
@@ -165,10 +178,19 @@ impl<'a> Sharer<'a> {
             Access::Keys(_) | Access::Ids(_) => return None,
             Access::Scan => None,
             Access::KeyRange(tests) => self.tests(tests).map(Access::KeyRange),
+            Access::Events(scan) => self.event_scan(scan).map(Access::Events),
             Access::Index(scan) => self.index_scan(scan).map(Access::Index),
         };
         self.bucket = Some(*bucket);
         Some(RowSource::Bucket(0, narrowed.unwrap_or(Access::Scan)))
+    }
+
+    fn event_scan(&mut self, scan: &EventScan) -> Option<EventScan> {
+        Some(EventScan {
+            types: self.tests(&scan.types)?,
+            hours: self.tests(&scan.hours)?,
+            is_late: scan.is_late,
+        })
     }
 
     fn index_scan(&mut self, scan: &IndexScan) -> Option<IndexScan> {

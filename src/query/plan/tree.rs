@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::ViewScan;
 use crate::query::Value;
 use crate::query::aggregate::Aggregate;
 use crate::query::functions::Function;
@@ -42,6 +43,24 @@ pub enum Part {
     Field(usize),
     Id,
     Meta,
+    Event(EventPart),
+}
+
+/// `META().event`, or one of its members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum EventPart {
+    Whole,
+    Type,
+    Hour,
+    Number,
+}
+
+impl EventPart {
+    pub const MEMBERS: [(&str, EventPart); 3] = [
+        ("type", EventPart::Type),
+        ("hour", EventPart::Hour),
+        ("number", EventPart::Number),
+    ];
 }
 
 impl Var {
@@ -111,6 +130,20 @@ impl Expr {
             Expr::Subquery(subquery) => subquery.is_volatile && !subquery.free.is_empty(),
             other => other.operands().iter().any(Expr::is_volatile),
         }
+    }
+
+    /// Whether it is known to give no error of its own, so that leaving it out hides none.
+    pub fn cannot_fail(&self) -> bool {
+        use Op::*;
+        let is_harmless = match self {
+            Expr::Constant(_) | Expr::Var(_) => true,
+            Expr::Apply(Like, operands) => operands.len() == 2,
+            Expr::Apply(Member(_) | Element | Equal | Less | LessOrEqual | Between | In, _) => true,
+            Expr::Apply(IsNull | IsMissing | IsValued | Not | And | Or, _) => true,
+            Expr::Call(function, _) => function.name() == "contains",
+            _ => false,
+        };
+        is_harmless && self.operands().iter().all(Expr::cannot_fail)
     }
 
     /// The parts that must all hold for it to hold.
@@ -210,6 +243,8 @@ pub enum RowSource {
     Elements { of: Expr, wraps: bool },
     #[serde(skip)]
     Rows(Query),
+    #[serde(skip)]
+    View(Box<ViewScan>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -221,6 +256,16 @@ pub enum Access {
     /// The range of keys that can pass all these tests on `META().id`.
     KeyRange(Vec<Test>),
     Index(IndexScan),
+    Events(EventScan),
+}
+
+/// The events that can pass all these tests on their type and their hour.
+#[derive(Serialize, Deserialize)]
+pub struct EventScan {
+    pub types: Vec<Test>,
+    pub hours: Vec<Test>,
+    /// Whether a bound reads a variable or a subquery, so that EXPLAIN cannot tell the ranges.
+    pub is_late: bool,
 }
 
 /// It may give more documents than match, so the conditions are still checked.
@@ -281,43 +326,6 @@ pub struct SortKey {
     pub text: Text,
 }
 
-pub struct Insert {
-    pub bucket: usize,
-    pub overwrites: bool,
-    /// A row with no expiration keeps that of the document that it replaces.
-    pub preserves_expiry: bool,
-    /// An array of a key, a value and perhaps options for each document.
-    pub rows: Expr,
-    /// Whether `rows` reads the bucket that is written.
-    pub reads_own_bucket: bool,
-    /// What RETURNING reads the new document from.
-    pub document: usize,
-    pub returning: Option<Expr>,
-}
-
-/// UPDATE or DELETE.
-pub struct Change {
-    pub bucket: usize,
-    pub document: usize,
-    pub join: Join,
-    /// `None` to delete.
-    pub assignments: Option<Vec<Assignment>>,
-    pub expiration: Option<Expr>,
-    pub limit: Option<Expr>,
-    /// Whether a subquery in any of those reads the bucket that is changed.
-    pub reads_own_bucket: bool,
-    pub returning: Option<Expr>,
-}
-
-pub struct Assignment {
-    /// Each FOR, with what its bindings range over.
-    pub loops: Vec<(Vec<Binding>, Vec<Expr>)>,
-    pub condition: Option<Expr>,
-    /// Names and positions, from the top of the document.
-    pub path: Vec<Expr>,
-    pub value: Expr,
-}
-
 impl Join {
     /// With no name and no condition.
     pub(super) fn over(source: RowSource, target: Var) -> Join {
@@ -334,6 +342,24 @@ impl Join {
 }
 
 impl Step {
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Step::Let(_, value) => vec![value],
+            Step::Filter(conditions) => conditions.iter().collect(),
+            Step::Join(join) => {
+                let hashed = join
+                    .hash
+                    .iter()
+                    .flat_map(|it| [&it.conditions, &it.build, &it.probe]);
+                let source = match &join.source {
+                    RowSource::Elements { of, .. } => Some(of),
+                    _ => None,
+                };
+                (hashed.flatten().chain(&join.conditions).chain(source)).collect()
+            }
+        }
+    }
+
     /// The variables that it sets.
     pub fn defines(&self) -> Vec<Var> {
         match self {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::call::check_arity;
 use super::{Binder, Expr, Var, Window, WindowCall, WindowFunction};
-use crate::query::aggregate::Aggregate;
 use crate::query::syntax::ast::{self, Call, Edge, Frame, Over, Unit};
 use crate::query::{Error, Result};
 
@@ -36,7 +35,7 @@ fn function_named(
         "cume_dist" => (F::CumulativeDistribution, 0..=0),
         "ntile" => (F::Tile, 1..=1),
         "ratio_to_report" => (F::RatioToReport, 1..=1),
-        _ => (F::Aggregate(Aggregate::named(name)?), 1..=1),
+        _ => return None,
     })
 }
 
@@ -44,8 +43,11 @@ impl Binder<'_> {
     pub(super) fn window_call(&mut self, call: &Call, over: &Over) -> Result<Expr> {
         let name = call.name.to_uppercase();
         let refusal = |why: &str| Error::semantic(format!("{name} with OVER {why}"));
-        let (function, arity) = function_named(&call.name, over.is_from_last)
-            .ok_or_else(|| refusal("is not supported"))?;
+        let (function, arity) = match self.aggregate_in(call)? {
+            Some(aggregate) => (WindowFunction::Aggregate(aggregate), 1..=2),
+            None => function_named(&call.name, over.is_from_last)
+                .ok_or_else(|| refusal("is not supported"))?,
+        };
         check_arity(call, &arity)?;
         let is_aggregate = matches!(function, WindowFunction::Aggregate(_));
         if !is_aggregate && (call.distinct || call.filter.is_some()) {

@@ -10,6 +10,7 @@ pub enum Statement {
     Select(Query),
     Insert(Box<Insert>),
     Change(Box<Change>),
+    Merge(Box<Merge>),
     CreateIndex(CreateIndex),
     DropIndex {
         name: Text,
@@ -21,7 +22,31 @@ pub enum Statement {
         on: Keyspace,
         names: Vec<Text>,
     },
+    CreateView(Box<CreateView>),
+    DropView {
+        name: Text,
+        if_exists: bool,
+    },
     Explain(Box<Statement>),
+}
+
+impl Statement {
+    /// Whether a parameter names the bucket that it writes.
+    pub fn has_open_target(&self) -> bool {
+        let target = match self {
+            Statement::Insert(insert) => &insert.into,
+            Statement::Change(change) => &change.target,
+            Statement::Merge(merge) => &merge.target,
+            Statement::Explain(statement) => return statement.has_open_target(),
+            _ => return false,
+        };
+        matches!(target.name, TargetName::Parameter(_))
+    }
+}
+
+pub struct Execute {
+    pub name: Text,
+    pub using: Option<Expr>,
 }
 
 #[derive(Clone)]
@@ -210,6 +235,7 @@ pub struct Select {
     pub filter: Option<Written>,
     /// Each key, with its alias.
     pub group: Vec<(Expr, Option<Text>)>,
+    pub group_as: Option<Text>,
     pub letting: Vec<(Text, Expr)>,
     pub having: Option<Written>,
     pub windows: Vec<(Text, Window)>,
@@ -233,6 +259,21 @@ pub enum Term {
     Star,
     MembersOf(Expr),
     Value(Expr, Option<Text>),
+}
+
+/// The name of each term's result, or `None` for a star.
+pub fn result_names(terms: &[Term]) -> impl Iterator<Item = Option<Text>> {
+    let mut unnamed = 0;
+    terms.iter().map(move |term| {
+        let Term::Value(value, alias) = term else {
+            return None;
+        };
+        let name = alias.as_ref().or(value.implied_name()).cloned();
+        Some(name.unwrap_or_else(|| {
+            unnamed += 1;
+            format!("${unnamed}").into()
+        }))
+    })
 }
 
 #[derive(Clone)]
@@ -262,10 +303,22 @@ pub struct Keyspace {
     pub path: Vec<Text>,
 }
 
+/// The bucket that a statement writes.
+pub struct Target {
+    pub name: TargetName,
+    pub alias: Option<Text>,
+    /// USE KEYS.
+    pub keys: Option<Written>,
+}
+
+pub enum TargetName {
+    Keyspace(Keyspace),
+    Parameter(Expr),
+}
+
 pub struct Insert {
     pub overwrites: bool,
-    pub into: Keyspace,
-    pub alias: Option<Text>,
+    pub into: Target,
     /// A key, a value and perhaps options for each row of VALUES, or once for a SELECT's rows.
     pub rows: Vec<Vec<Expr>>,
     pub select: Option<Query>,
@@ -274,12 +327,34 @@ pub struct Insert {
 
 /// UPDATE or DELETE.
 pub struct Change {
-    pub target: FromTerm,
+    pub target: Target,
+    pub lets: Vec<(Text, Expr)>,
     /// `None` to delete.
     pub assignments: Option<Vec<Assignment>>,
     pub filter: Option<Written>,
     pub limit: Option<Expr>,
+    pub offset: Option<Expr>,
     pub returning: Option<Projection>,
+}
+
+pub struct Merge {
+    pub target: Target,
+    pub source: FromTerm,
+    /// Whether `on` is a key rather than a condition.
+    pub is_lookup: bool,
+    pub on: Expr,
+    pub lets: Vec<(Text, Expr)>,
+    /// Each with its WHERE.
+    pub actions: Vec<(Action, Option<Expr>)>,
+    pub limit: Option<Expr>,
+    pub returning: Option<Projection>,
+}
+
+pub enum Action {
+    Update(Vec<Assignment>),
+    Delete,
+    /// A key, unless ON gives it, then a value and perhaps options.
+    Insert(Vec<Expr>),
 }
 
 pub struct Assignment {
@@ -298,6 +373,13 @@ pub struct CreateIndex {
     pub is_primary: bool,
     pub keys: Vec<IndexKey>,
     pub condition: Option<Written>,
+}
+
+pub struct CreateView {
+    pub name: Text,
+    pub if_not_exists: bool,
+    pub options: Option<Expr>,
+    pub query: Query,
 }
 
 pub struct IndexKey {

@@ -243,8 +243,12 @@ fn suffixes(input: &mut Input, mut left: Expr) -> Parsed<Expr> {
             return Ok(left);
         } else if let Some(close) = choose(input, [(". [", "]"), (". (", ")")]) {
             let name = expression(input)?;
+            let end = peek(input).offset + close.len();
             expect(input, close)?;
-            (Op::MemberNamed, vec![name])
+            match close == "]" && peek(input).offset == end && accept(input, "i") {
+                true => (Op::MemberNamedIgnoringCase, vec![name]),
+                false => (Op::MemberNamed, vec![name]),
+            }
         } else if accept(input, ".") {
             let member = if sees_name_in_any_case(input) {
                 Op::MemberIgnoringCase

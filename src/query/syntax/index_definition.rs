@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::ast::CreateIndex;
 use super::input::{Input, State, any_name, sees, sees_name, sees_second};
+use super::prepare::without_prepare;
 use super::{lexer, parse_index};
 use crate::query::value::Text;
 use crate::query::{Budget, Result};
@@ -16,7 +17,7 @@ pub struct IndexDefinition {
 impl IndexDefinition {
     pub fn parse(statement: &str) -> Result<IndexDefinition> {
         let create = parse_index(statement)?;
-        let statement = statement.to_owned();
+        let statement = without_prepare(statement).to_owned();
         Ok(IndexDefinition { statement, create })
     }
 
@@ -91,7 +92,7 @@ fn bare_names(text: &str) -> Vec<(Text, Range<usize>)> {
         .collect()
 }
 
-fn quoted(name: &str) -> String {
+pub(super) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 

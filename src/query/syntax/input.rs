@@ -165,7 +165,7 @@ pub fn sees_second(input: &Input, word: &str) -> bool {
     input.input.get(1).is_some_and(|token| is(token, word))
 }
 
-fn is(token: &Token, word: &str) -> bool {
+pub fn is(token: &Token, word: &str) -> bool {
     matches!(token.class, Class::Word | Class::Symbol) && token.text.eq_ignore_ascii_case(word)
 }
 

@@ -6,6 +6,8 @@ use logos::Logos;
 
 use crate::query::{Account, Result};
 
+pub const MAX_STATEMENT_LEN: usize = 1 << 20;
+
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[\s\u{feff}]+")]
 #[logos(skip(r"--[^\n]*", allow_greedy = true))]
@@ -67,10 +69,21 @@ pub fn tokens<'a>(text: &'a str, memory: &mut Account) -> Result<Vec<Token<'a>>>
     Ok(tokens)
 }
 
-pub fn first_token(text: &str) -> &str {
-    let mut lexer = Class::lexer(text);
-    lexer.next();
-    lexer.slice()
+/// As far as they are valid, and only as they are asked for. A text that is too long has none.
+pub fn leading_tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
+    let text = if text.len() > MAX_STATEMENT_LEN {
+        ""
+    } else {
+        text
+    };
+    Class::lexer(text).spanned().map_while(|(class, span)| {
+        let (class, offset, text) = (class.ok()?, span.start, &text[span]);
+        Some(Token {
+            class,
+            text,
+            offset,
+        })
+    })
 }
 
 /// The text between a token's quotes, with doubled quotes and JSON's escapes read. Any other

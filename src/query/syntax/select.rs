@@ -9,6 +9,8 @@ use super::window::named_window;
 use crate::query::op::Op;
 use crate::query::value::Text;
 
+const ON_KEYS: &[&str] = &["keys", "key", "primary keys", "primary key"];
+
 pub fn query(input: &mut Input) -> Parsed<Query> {
     refuse(input, &["with recursive"])?;
     let with = after(input, "with", list(common_table))?.unwrap_or_default();
@@ -25,13 +27,7 @@ pub fn query(input: &mut Input) -> Parsed<Query> {
         body = Body::Combined { how, all, sides };
     }
     let order = after(input, "order by", terms(sort_term))?.unwrap_or_default();
-    let limit = after(input, "limit", expression)?;
-    let offset = after(input, "offset", expression)?;
-    let limit = if limit.is_none() {
-        after(input, "limit", expression)?
-    } else {
-        limit
-    };
+    let (limit, offset) = limit_and_offset(input)?;
     Ok(Query {
         with,
         body,
@@ -39,6 +35,16 @@ pub fn query(input: &mut Input) -> Parsed<Query> {
         limit,
         offset,
     })
+}
+
+/// In either order.
+pub fn limit_and_offset(input: &mut Input) -> Parsed<(Option<Expr>, Option<Expr>)> {
+    let limit = after(input, "limit", expression)?;
+    let offset = after(input, "offset", expression)?;
+    match limit {
+        None => Ok((after(input, "limit", expression)?, offset)),
+        given => Ok((given, offset)),
+    }
 }
 
 fn common_table(input: &mut Input) -> Parsed<(Text, Expr)> {
@@ -80,7 +86,10 @@ fn select(input: &mut Input) -> Parsed<Select> {
     select.lets = after(input, "let", list(definition))?.unwrap_or_default();
     select.filter = after(input, "where", written)?;
     select.group = after(input, "group by", terms((expression, alias)))?.unwrap_or_default();
-    refuse(input, &["group as"])?;
+    if select.group.is_empty() && sees(input, "group as") {
+        return fail(input, "GROUP AS needs GROUP BY".to_owned());
+    }
+    select.group_as = after(input, "group as", name)?;
     select.letting = after(input, "letting", list(definition))?.unwrap_or_default();
     select.having = after(input, "having", written)?;
     select.windows = after(input, "window", list(named_window))?.unwrap_or_default();
@@ -123,7 +132,7 @@ fn term(input: &mut Input) -> Parsed<Term> {
     Ok(Term::Value(value, alias(input)?))
 }
 
-fn definition(input: &mut Input) -> Parsed<(Text, Expr)> {
+pub fn definition(input: &mut Input) -> Parsed<(Text, Expr)> {
     let name = name(input)?;
     expect(input, "=")?;
     Ok((name, expression(input)?))
@@ -132,8 +141,12 @@ fn definition(input: &mut Input) -> Parsed<(Text, Expr)> {
 fn from(input: &mut Input) -> Parsed<Vec<FromTerm>> {
     let mut terms = vec![from_term(input)?];
     loop {
-        if sees(input, "right") || sees(input, "full") {
-            return unsupported(input, "a RIGHT or FULL join");
+        if sees(input, "full") {
+            return unsupported(input, "a FULL join");
+        }
+        if sees(input, "right") {
+            right_join(input, &mut terms)?;
+            continue;
         }
         if accept(input, ",") || accept(input, "cross join") {
             terms.push(from_term(input)?);
@@ -166,6 +179,25 @@ fn from(input: &mut Input) -> Parsed<Vec<FromTerm>> {
     }
 }
 
+/// `a RIGHT JOIN b` is `b LEFT JOIN a`. As in Couchbase, its left side is a single term.
+fn right_join(input: &mut Input, terms: &mut Vec<FromTerm>) -> Parsed<()> {
+    let [left] = &mut terms[..] else {
+        return unsupported(input, "a RIGHT join after another join");
+    };
+    expect(input, "right")?;
+    accept(input, "outer");
+    expect(input, "join")?;
+    refuse(input, &["lateral"])?;
+    let right = from_term(input)?;
+    expect(input, "on")?;
+    if accept_key(input, ON_KEYS) {
+        return unsupported(input, "ON KEYS in a RIGHT join");
+    }
+    (left.on, left.is_outer) = (Some(written(input)?), true);
+    terms.insert(0, right);
+    Ok(())
+}
+
 pub fn from_term(input: &mut Input) -> Parsed<FromTerm> {
     if sees(input, "lateral") && !sees_second(input, "as") {
         expect(input, "lateral")?;
@@ -173,20 +205,26 @@ pub fn from_term(input: &mut Input) -> Parsed<FromTerm> {
     count_steps(input, 1)?;
     let namespace = namespace(input)?;
     let (expr, text) = with_text(input, expression)?;
-    let mut term = FromTerm {
+    Ok(FromTerm {
         joining: Joining::Join,
         is_outer: false,
         namespace,
         source: Written { expr, text },
         alias: alias(input)?,
-        keys: None,
+        keys: use_clause(input)?,
         on: None,
-    };
+    })
+}
+
+/// Returns its keys. Hints about how to run a statement cannot change the rows, so they are read
+/// and dropped. So is VALIDATE, which only asks for a warning.
+pub fn use_clause(input: &mut Input) -> Parsed<Option<Written>> {
+    let mut keys = None;
     if accept(input, "use") {
-        // Hints about how to run it cannot change the rows, so they are read and dropped.
         while sees_use_option(input) {
             if accept(input, "keys") || accept(input, "primary keys") {
-                term.keys = Some(written(input)?);
+                accept(input, "validate");
+                keys = Some(written(input)?);
             } else if accept(input, "index (") || accept(input, "hash (") {
                 list_until(input, ")", index_hint)?;
             } else {
@@ -194,7 +232,7 @@ pub fn from_term(input: &mut Input) -> Parsed<FromTerm> {
             }
         }
     }
-    Ok(term)
+    Ok(keys)
 }
 
 fn sees_use_option(input: &Input) -> bool {
@@ -210,6 +248,14 @@ fn index_hint(input: &mut Input) -> Parsed<()> {
     after(input, "using", any_name).map(drop)
 }
 
+pub fn keyspace(input: &mut Input) -> Parsed<Keyspace> {
+    let (namespace, mut path) = (namespace(input)?, vec![name(input)?]);
+    while let Some(part) = after(input, ".", any_name)? {
+        path.push(part);
+    }
+    Ok(Keyspace { namespace, path })
+}
+
 pub fn namespace(input: &mut Input) -> Parsed<Option<Text>> {
     if !(sees_name(input) && sees_second(input, ":")) {
         return Ok(None);
@@ -218,11 +264,15 @@ pub fn namespace(input: &mut Input) -> Parsed<Option<Text>> {
     expect(input, ":").map(|()| Some(namespace))
 }
 
+/// Takes one of these spellings after ON, unless it is a field that starts a condition.
+pub fn accept_key(input: &mut Input, spellings: &[&str]) -> bool {
+    let is_field = sees_second(input, "=") || sees_second(input, ".");
+    !is_field && spellings.iter().any(|words| accept(input, words))
+}
+
 fn join_condition(input: &mut Input, term: &mut FromTerm) -> Parsed<()> {
     expect(input, "on")?;
-    let is_field = sees_second(input, "=") || sees_second(input, ".");
-    let words = ["keys", "key", "primary keys", "primary key"];
-    if is_field || !words.iter().any(|words| accept(input, words)) {
+    if !accept_key(input, ON_KEYS) {
         term.on = Some(written(input)?);
         return Ok(());
     }

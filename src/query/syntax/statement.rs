@@ -1,26 +1,25 @@
-//! Whole statements: writes, indexes and EXPLAIN.
+//! Whole statements: which one it is, indexes and EXPLAIN.
 
 use winnow::Parser;
 
 use super::ast::*;
-use super::expression::{expression, path, written};
+use super::expression::{expression, written};
 use super::input::*;
 use super::lexer::{Class, unquote};
-use super::primary::{binding, literal};
-use super::select::{from_term, meta_id, namespace, projection, query};
-use crate::query::Value;
+use super::select::{keyspace, meta_id, query};
+use super::view::{create_view, drop_view};
+use super::write::{change, insert, merge};
 use crate::query::value::Text;
 
 const PRIMARY_INDEX: &str = "#primary";
 const OTHER_STATEMENTS: &[&str] = &[
-    "merge",
     "infer",
     "advise",
     "analyze",
     "alter",
     "grant",
     "revoke",
-    "execute",
+    "save",
     "begin",
     "start",
     "commit",
@@ -32,25 +31,46 @@ const OTHER_STATEMENTS: &[&str] = &[
     "update statistics",
 ];
 
-pub fn whole(input: &mut Input) -> Parsed<Statement> {
-    // Nothing is gained by preparing, so the statement is simply run.
-    if accept(input, "prepare")
-        && !sees(input, "delete")
-        && (sees_second(input, "as") || sees_second(input, "from"))
-    {
-        return unsupported(input, "a named prepared statement");
+pub fn lone_condition(input: &mut Input) -> Parsed<Expr> {
+    let condition = expression(input)?;
+    match peek(input).class {
+        Class::End => Ok(condition),
+        _ => expected(input, "the end of the condition"),
     }
+}
+
+pub fn lone_keyspace(input: &mut Input) -> Parsed<Keyspace> {
+    let keyspace = keyspace(input)?;
+    match peek(input).class {
+        Class::End => Ok(keyspace),
+        _ => expected(input, "the end of the keyspace"),
+    }
+}
+
+pub fn whole(input: &mut Input) -> Parsed<Statement> {
     let explains = accept(input, "explain");
     let statement = statement(input)?;
-    while accept(input, ";") {}
-    if peek(input).class != Class::End {
-        return expected(input, "the end of the statement");
-    }
+    end(input)?;
     Ok(if explains {
         Statement::Explain(Box::new(statement))
     } else {
         statement
     })
+}
+
+pub fn execute(input: &mut Input) -> Parsed<Execute> {
+    expect(input, "execute")?;
+    let name = name_or_string(input)?;
+    let using = after(input, "using", expression)?;
+    end(input).map(|()| Execute { name, using })
+}
+
+fn end(input: &mut Input) -> Parsed<()> {
+    while accept(input, ";") {}
+    match peek(input).class {
+        Class::End => Ok(()),
+        _ => expected(input, "the end of the statement"),
+    }
 }
 
 fn statement(input: &mut Input) -> Parsed<Statement> {
@@ -59,6 +79,8 @@ fn statement(input: &mut Input) -> Parsed<Statement> {
         insert(input, overwrites).map(|insert| Statement::Insert(insert.into()))
     } else if let Some(deletes) = choose(input, [("update", false), ("delete from", true)]) {
         change(input, deletes).map(|change| Statement::Change(change.into()))
+    } else if accept(input, "merge") {
+        merge(input).map(|merge| Statement::Merge(merge.into()))
     } else if let Some(is_primary) = choose(
         input,
         [("create index", false), ("create primary index", true)],
@@ -68,10 +90,14 @@ fn statement(input: &mut Input) -> Parsed<Statement> {
         choose(input, [("drop index", false), ("drop primary index", true)])
     {
         drop_index(input, is_primary)
+    } else if accept(input, "create materialized view") {
+        create_view(input)
+    } else if accept(input, "drop materialized view") || accept(input, "drop view") {
+        drop_view(input)
     } else if accept(input, "build index on") {
         let on = keyspace(input)?;
         expect(input, "(")?;
-        let names = list_until(input, ")", index_name)?;
+        let names = list_until(input, ")", name_or_string)?;
         using(input).map(|()| Statement::BuildIndexes { on, names })
     } else if let Some(verb) = choose(input, [("create", "CREATE"), ("drop", "DROP")]) {
         unsupported(
@@ -88,103 +114,7 @@ fn statement(input: &mut Input) -> Parsed<Statement> {
     }
 }
 
-fn keyspace(input: &mut Input) -> Parsed<Keyspace> {
-    let (namespace, mut path) = (namespace(input)?, vec![name(input)?]);
-    while let Some(part) = after(input, ".", any_name)? {
-        path.push(part);
-    }
-    Ok(Keyspace { namespace, path })
-}
-
-fn insert(input: &mut Input, overwrites: bool) -> Parsed<Insert> {
-    expect(input, "into")?;
-    let (into, alias) = (keyspace, alias).parse_next(input)?;
-    let mut insert = Insert {
-        overwrites,
-        into,
-        alias,
-        rows: Vec::new(),
-        select: None,
-        returning: None,
-    };
-    let has_columns = accept(input, "( key") || accept(input, "( primary key");
-    if has_columns && !sees(input, ",") {
-        let mut row = vec![expression(input)?];
-        row.extend(after(input, ", value", expression)?);
-        if row.len() == 2 {
-            row.extend(after(input, ", options", expression)?);
-        }
-        expect(input, ")")?;
-        (insert.rows, insert.select) = (vec![row], Some(query(input)?));
-    } else {
-        if has_columns {
-            expect(input, ", value")?;
-            accept(input, ", options");
-            expect(input, ")")?;
-        }
-        expect(input, "values")?;
-        insert.rows = list(values).parse_next(input)?;
-    }
-    insert.returning = after(input, "returning", projection)?;
-    Ok(insert)
-}
-
-fn values(input: &mut Input) -> Parsed<Vec<Expr>> {
-    accept(input, "values");
-    expect(input, "(")?;
-    let mut row = vec![expression(input)?];
-    expect(input, ",")?;
-    row.push(expression(input)?);
-    row.extend(after(input, ",", expression)?);
-    expect(input, ")").map(|()| row)
-}
-
-fn change(input: &mut Input, deletes: bool) -> Parsed<Change> {
-    let target = from_term(input)?;
-    let mut assignments = Vec::new();
-    for (word, sets) in [("set", true), ("unset", false)] {
-        if !deletes && accept(input, word) {
-            assignments
-                .extend(list(|input: &mut Input| assignment(input, sets)).parse_next(input)?);
-        }
-    }
-    if !deletes && assignments.is_empty() {
-        return expected(input, "SET or UNSET");
-    }
-    Ok(Change {
-        target,
-        assignments: (!deletes).then_some(assignments),
-        filter: after(input, "where", written)?,
-        limit: after(input, "limit", expression)?,
-        returning: after(input, "returning", projection)?,
-    })
-}
-
-fn assignment(input: &mut Input, sets: bool) -> Parsed<Assignment> {
-    let path = path(input)?;
-    let value = match sets {
-        true => expect(input, "=").and_then(|()| expression(input))?,
-        false => literal(input, Value::Missing)?,
-    };
-    let (mut loops, mut condition) = (Vec::new(), None);
-    while let Some(bindings) = after(input, "for", list(binding))? {
-        loops.push(bindings);
-        count_steps(input, 1)?;
-    }
-    if !loops.is_empty() {
-        condition = after(input, "when", expression)?;
-        expect(input, "end")?;
-    }
-    Ok(Assignment {
-        path,
-        value,
-        loops,
-        condition,
-    })
-}
-
-/// A name, or a string as BUILD INDEX may have it.
-fn index_name(input: &mut Input) -> Parsed<Text> {
+fn name_or_string(input: &mut Input) -> Parsed<Text> {
     match take(input, Class::String)?.and_then(|token| unquote(token.text)) {
         Some(name) => Ok(name.into()),
         None => name(input),
@@ -197,7 +127,7 @@ fn create_index(input: &mut Input, is_primary: bool) -> Parsed<CreateIndex> {
     let name = if is_unnamed {
         PRIMARY_INDEX.into()
     } else {
-        index_name(input)?
+        name_or_string(input)?
     };
     if_not_exists |= accept(input, "if not exists");
     expect(input, "on")?;

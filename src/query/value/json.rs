@@ -16,13 +16,13 @@ pub const MAX_NESTING: usize = 200;
 /// Fewer digits than this cannot overflow an `i64`.
 const SHORT_NUMBER: usize = 19;
 /// The longest string that a [`Text`] holds without allocating.
-const INLINE_TEXT: usize = 23;
+pub const INLINE_TEXT: usize = 23;
 /// A passing copy of this many bytes is not worth a charge.
 const SMALL_COPY: usize = 4096;
 /// An array or object starts with room for this many parts.
 const USUAL_PARTS: usize = 8;
 /// Doubles hold every whole number below this.
-const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+pub(super) const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 impl Value {
     /// For text whose size is no danger. A server reads its clients' with [`Value::parse`].

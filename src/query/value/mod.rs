@@ -8,6 +8,6 @@ mod rewrite;
 mod types;
 
 pub use fields::read_fields;
-pub use json::MAX_NESTING;
+pub use json::{INLINE_TEXT, MAX_NESTING};
 pub use rewrite::rewrite;
 pub use types::*;

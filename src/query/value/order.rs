@@ -4,9 +4,13 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use super::Value;
+use bytes::Buf;
+
+use super::json::MAX_EXACT;
+use super::{Object, Value};
 
 impl Value {
+    #[inline]
     fn rank(&self) -> u8 {
         match self {
             Value::Missing => 1,
@@ -22,9 +26,13 @@ impl Value {
     }
 
     /// A number as bytes would sort it: the nearest float, with NaN first, then what that misses.
+    #[inline]
     fn number_key(&self) -> Option<(u64, i16)> {
         let float = self.as_f64()?;
-        let error = self.as_integer().map_or(0, |int| int - float as i128);
+        let error = match float.abs() < MAX_EXACT {
+            true => 0,
+            false => self.as_integer().map_or(0, |int| int - float as i128),
+        };
         let bits = match float.to_bits() {
             _ if float.is_nan() => 0,
             bits if float < 0.0 => !bits,
@@ -89,14 +97,14 @@ impl Value {
 
     /// Appends bytes that sort as the value does. No value's bytes start with another's, and the
     /// first is never 0 or 255.
-    pub fn write_sort_key(&self, out: &mut Vec<u8>) {
-        out.push(self.rank());
+    pub fn write_sort_key(&self, out: &mut impl Extend<u8>) {
+        out.extend([self.rank()]);
         match self {
             Value::Text(text) => write_terminated(text.as_bytes(), out),
             Value::Binary(bytes) => write_terminated(bytes, out),
             Value::Array(items) => {
                 items.iter().for_each(|item| item.write_sort_key(out));
-                out.push(0);
+                out.extend([0]);
             }
             Value::Object(members) => {
                 out.extend((members.len() as u32).to_be_bytes());
@@ -114,22 +122,88 @@ impl Value {
         }
     }
 
+    /// Takes what [`Value::write_sort_key`] wrote off `bytes`, and returns a value equal to that one.
+    pub fn take_sort_key(bytes: &mut &[u8]) -> Option<Value> {
+        let text = |bytes: &mut &[u8]| String::from_utf8(take_terminated(bytes)?).ok();
+        Some(match bytes.try_get_u8().ok()? {
+            1 => Value::Missing,
+            2 => Value::Null,
+            rank @ (3 | 4) => Value::Bool(rank == 4),
+            5 => {
+                let bits = bytes.try_get_u64().ok()?;
+                let error = (bytes.try_get_u16().ok()? ^ 0x8000) as i16;
+                let float = f64::from_bits(if bits >> 63 == 1 {
+                    bits ^ 1 << 63
+                } else {
+                    !bits
+                });
+                match float.fract() == 0.0 && float.abs() <= u64::MAX as f64 {
+                    true => (float as i128 + i128::from(error)).into(),
+                    false => float.into(),
+                }
+            }
+            6 => text(bytes)?.into(),
+            7 => {
+                let mut items = Vec::new();
+                while *bytes.first()? != 0 {
+                    items.push(Value::take_sort_key(bytes)?);
+                }
+                bytes.advance(1);
+                Value::from(items).checked().ok()?
+            }
+            8 => {
+                let members = (0..bytes.try_get_u32().ok()?)
+                    .map(|_| Some((text(bytes)?, Value::take_sort_key(bytes)?)));
+                Value::from(members.collect::<Option<Object>>()?)
+                    .checked()
+                    .ok()?
+            }
+            9 => Value::Binary(take_terminated(bytes)?.into()),
+            _ => return None,
+        })
+    }
+
     /// Appends what the sort key of every string with this prefix starts with.
     pub fn write_prefix_key(prefix: &str, out: &mut Vec<u8>) {
         Value::from(prefix).write_sort_key(out);
         out.truncate(out.len() - TERMINATOR.len());
+    }
+
+    /// The least string whose sort key is not below these bytes, which may end anywhere in one.
+    /// Past all strings, it is a byte that none has.
+    pub fn first_text_from(bound: &[u8]) -> Vec<u8> {
+        let rank = Value::from("").rank();
+        let Some(rest) = bound.strip_prefix(&[rank]) else {
+            return Vec::from_iter((bound.first() > Some(&rank)).then_some(u8::MAX));
+        };
+        let mut rest = rest.iter().copied();
+        let unescaped = std::iter::from_fn(|| match rest.next()? {
+            0 => rest.next()?.checked_sub(1),
+            byte => Some(byte),
+        });
+        unescaped.collect()
     }
 }
 
 /// A zero within the bytes is followed by 1, so that the end sorts before it.
 const TERMINATOR: [u8; 2] = [0, 0];
 
-fn write_terminated(bytes: &[u8], out: &mut Vec<u8>) {
+fn write_terminated(bytes: &[u8], out: &mut impl Extend<u8>) {
     for run in bytes.split_inclusive(|&byte| byte == 0) {
-        out.extend_from_slice(run);
+        out.extend(run.iter().copied());
         out.extend(run.ends_with(&[0]).then_some(1));
     }
     out.extend(TERMINATOR);
+}
+
+fn take_terminated(bytes: &mut &[u8]) -> Option<Vec<u8>> {
+    let mut taken = Vec::new();
+    loop {
+        taken.extend_from_slice(bytes.split_off(..=memchr::memchr(0, bytes)?)?);
+        if bytes.try_get_u8().ok()? == 0 {
+            return taken.pop().map(|_| taken);
+        }
+    }
 }
 
 impl Ord for Value {
@@ -198,6 +272,10 @@ mod tests {
                 "{pair:?}"
             );
             assert!(!key(&pair[1]).starts_with(&key(&pair[0])), "{pair:?}");
+            assert_eq!(
+                Value::take_sort_key(&mut &key(&pair[1])[..]).as_ref(),
+                Some(&pair[1])
+            );
         }
     }
 }

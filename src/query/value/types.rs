@@ -39,11 +39,13 @@ pub enum Value {
 }
 
 impl Value {
+    #[inline]
     pub fn is_missing(&self) -> bool {
         matches!(self, Value::Missing)
     }
 
     /// MISSING or NULL.
+    #[inline]
     pub fn is_unknown(&self) -> bool {
         matches!(self, Value::Missing | Value::Null)
     }
@@ -78,6 +80,7 @@ impl Value {
     }
 
     /// Any number.
+    #[inline]
     pub fn as_f64(&self) -> Option<f64> {
         match *self {
             Value::Int(number) => Some(number as f64),

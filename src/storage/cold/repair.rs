@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::error::{ColdError, InFile, Result};
+use super::event_walk::TellingDigits;
 use super::item;
 use super::layout::{self, COUNTERS, EVENTS, EXPIRIES, INDEXES, Place, RunId};
 use super::lsm::{LsmTrees, Repair};
@@ -36,7 +37,7 @@ pub fn repair(trees: &LsmTrees, name: &str) -> Result<Repair> {
         let (mut summary, _) = summary::read(snapshot)?;
         summary.needs_recount = true;
         summary.complete_indexes.clear();
-        summary::write(ingestion, &summary, Expiry::PAST)
+        summary::write(ingestion, &summary, Expiry::PAST, TellingDigits(None))
     })?;
     let tree = trees.open(name)?;
     let (mut summary, _) = summary::read(&*tree.snapshot())?;
@@ -46,7 +47,7 @@ pub fn repair(trees: &LsmTrees, name: &str) -> Result<Repair> {
         let next_expiry = correct(&*tree, add_expiry_notes)?;
         summary.complete_indexes.clear();
         let mut ingestion = tree.ingest();
-        summary::write(&mut *ingestion, &summary, next_expiry)?;
+        summary::write(&mut *ingestion, &summary, next_expiry, TellingDigits(None))?;
         ingestion.commit()?;
     }
     Ok(repair)
@@ -140,7 +141,11 @@ fn match_run(snapshot: &dyn Snapshot, id: RunId, corrections: &mut Corrections) 
 /// Removes all index entries, and the expiry notes that are no longer true.
 fn remove_outdated_entries(snapshot: &dyn Snapshot, corrections: &mut Corrections) -> Result<()> {
     for entry in snapshot.range(layout::sections(EXPIRIES, INDEXES), Walk::Once) {
-        let (key, _) = entry?;
+        let (key, value) = entry?;
+        // Only a view's entries have values, and nothing could rebuild those of its kept rows.
+        if key[0] == INDEXES && !value.is_empty() {
+            continue;
+        }
         if key[0] == EXPIRIES {
             let (time, tree_key) = layout::split_expiry_key(&key).in_file(snapshot.path())?;
             if let Some(stored) = snapshot.get(tree_key)?

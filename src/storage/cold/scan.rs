@@ -1,8 +1,12 @@
 //! Reads many items, as they were when the scan was made.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::error::{InFile, Result};
+use super::event_walk::EventWalk;
 use super::item;
 use super::layout::{Place, RunId};
 use super::run::{Run, Values, slots};
@@ -10,14 +14,19 @@ use super::selection::tree_ranges;
 use super::tree::{Bytes, Entries, KeyRange, Snapshot, Walk};
 use crate::model::{ItemView, Selection};
 
+/// Entries are taken until there are this many, or they have this many bytes.
+const TAKEN_ENTRIES: usize = 64;
+const TAKEN_BYTES: usize = 16 << 10;
+
 /// Gives each selected item once, in no promised order. While it lives, merges cannot free the
 /// files that it reads.
 pub struct Scan {
     snapshot: Arc<dyn Snapshot>,
     selection: Selection,
     values: Values,
-    ranges: std::vec::IntoIter<KeyRange>,
-    entries: Entries,
+    /// Shared with its forks.
+    untaken: Arc<Mutex<Untaken>>,
+    taken: VecDeque<(Bytes, Bytes)>,
     /// The run being read, and the slots of it that are still to come.
     run: Run,
     series: Vec<u8>,
@@ -28,6 +37,11 @@ pub struct Scan {
     stored: Bytes,
 }
 
+struct Untaken {
+    entries: Entries,
+    ranges: std::vec::IntoIter<KeyRange>,
+}
+
 enum Found {
     InRun(u8),
     Alone,
@@ -35,12 +49,31 @@ enum Found {
 
 impl Scan {
     pub(super) fn new(snapshot: Arc<dyn Snapshot>, selection: Selection, values: Values) -> Scan {
+        let untaken = Arc::new(Mutex::new(Untaken {
+            entries: Box::new(std::iter::empty()),
+            ranges: tree_ranges(&selection).into_iter(),
+        }));
+        Scan::taking_from(untaken, snapshot, selection, values)
+    }
+
+    /// For another thread. Each entry that is yet to be read goes to just one of the two.
+    pub fn fork(&self) -> Scan {
+        let (untaken, snapshot) = (self.untaken.clone(), self.snapshot.clone());
+        Scan::taking_from(untaken, snapshot, self.selection.clone(), self.values)
+    }
+
+    fn taking_from(
+        untaken: Arc<Mutex<Untaken>>,
+        snapshot: Arc<dyn Snapshot>,
+        selection: Selection,
+        values: Values,
+    ) -> Scan {
         Scan {
             snapshot,
-            ranges: tree_ranges(&selection).into_iter(),
             selection,
             values,
-            entries: Box::new(std::iter::empty()),
+            untaken,
+            taken: VecDeque::new(),
             run: Run::default(),
             series: Vec::new(),
             run_number: 0,
@@ -121,16 +154,32 @@ impl Scan {
     }
 
     fn next_entry(&mut self) -> Result<Option<(Bytes, Bytes)>> {
-        loop {
-            if let Some(entry) = self.entries.next() {
-                return entry.map(Some);
+        if self.taken.is_empty() {
+            self.take_entries()?;
+        }
+        Ok(self.taken.pop_front())
+    }
+
+    fn take_entries(&mut self) -> Result<()> {
+        let (untaken, mut bytes) = (&mut *self.untaken.lock(), 0);
+        while self.taken.len() < TAKEN_ENTRIES && bytes < TAKEN_BYTES {
+            if let Some(entry) = untaken.entries.next().transpose()? {
+                bytes += entry.1.len();
+                self.taken.push_back(entry);
+                continue;
             }
-            let Some(range) = self.ranges.next() else {
-                return Ok(None);
+            let Some(range) = untaken.ranges.next() else {
+                break;
             };
             let is_whole = self.selection == Selection::All;
             let walk = if is_whole { Walk::Once } else { Walk::Forwards };
-            self.entries = self.snapshot.range(range, walk);
+            untaken.entries = match &self.selection {
+                Selection::Events(wanted) => {
+                    Box::new(EventWalk::new(&self.snapshot, wanted, range))
+                }
+                _ => self.snapshot.range(range, walk),
+            };
         }
+        Ok(())
     }
 }

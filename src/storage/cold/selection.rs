@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::event_walk;
 use super::layout::{self, COUNTERS, EVENTS, ITEMS, RUN_LEN, RunId};
 use super::tree::KeyRange;
 use crate::model::{MAX_KEY_LEN, Selection};
@@ -16,7 +17,8 @@ const MAX_DIGITS: u32 = 20;
 pub fn tree_ranges(selection: &Selection) -> Vec<KeyRange> {
     let (start, end) = match selection {
         Selection::All => return vec![layout::sections(COUNTERS, EVENTS)],
-        Selection::Counters => return vec![layout::sections(COUNTERS, COUNTERS)],
+        Selection::Counters | Selection::CountersIn(..) => return counter_ranges(selection),
+        Selection::Events(wanted) => return event_walk::tree_ranges(wanted),
         Selection::Range(start, end) => (&start[..], end.as_deref()),
     };
     let within = |section: u8| {
@@ -42,6 +44,17 @@ pub fn tree_ranges(selection: &Selection) -> Vec<KeyRange> {
     ranges.push(rest);
     ranges.retain(|range| !range.is_empty());
     ranges
+}
+
+fn counter_ranges(selection: &Selection) -> Vec<KeyRange> {
+    let range = match selection.counter_bounds() {
+        None => layout::sections(COUNTERS, COUNTERS),
+        Some([lowest, highest]) => {
+            [&[COUNTERS], lowest.as_bytes()].concat()
+                ..[&[COUNTERS], highest.as_bytes(), &[0]].concat()
+        }
+    };
+    Vec::from_iter(Some(range).filter(|range| !range.is_empty()))
 }
 
 /// The series that `bound` starts with and goes on after.

@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use super::ceilings::Ceilings;
 use super::changes::Changes;
 use super::checkpoint::Checkpoint;
+use super::derived::{Derived, DerivedChange};
 use super::error::Result;
+use super::event_walk::TellingDigits;
 use super::expiry::ExpiryCursor;
 use super::fetch::{Fetch, Fetcher};
-use super::layout::{self, INDEX_PREFIX_LEN, INDEXES, index_key};
+use super::layout::{self, EVENTS, INDEXES, Place, index_key};
 use super::run::Values;
 use super::scan::Scan;
 use super::summary::{self, Summary};
@@ -89,6 +91,18 @@ impl ColdStore {
         Scan::new(self.tree.snapshot(), selection, values)
     }
 
+    /// The series that follows `last` among those with stored events, in an order of its own.
+    pub fn series_after(&self, last: &[u8]) -> Result<Option<Vec<u8>>> {
+        let range = layout::series_range(last).end..layout::sections(EVENTS, EVENTS).end;
+        let first = self.tree.snapshot().range(range, Walk::Forwards).next();
+        Ok(first
+            .transpose()?
+            .and_then(|(key, _)| match Place::of(&key)? {
+                Place::Apart(run, _) | Place::Run(run) => Some(run.series.to_vec()),
+                Place::Item(_) => None,
+            }))
+    }
+
     /// The first `count` entries in the range, or the last ones, last first.
     pub fn index_entries(
         &self,
@@ -97,19 +111,20 @@ impl ColdStore {
         backwards: bool,
         count: usize,
     ) -> Result<Vec<Box<[u8]>>> {
-        let range = index_key(id, &range.start)..index_key(id, &range.end);
         let walk = if backwards {
             Walk::Backwards
         } else {
             Walk::Forwards
         };
-        let entries = self.tree.snapshot().range(range, walk).take(count);
-        entries
-            .map(|entry| Ok(entry?.0[INDEX_PREFIX_LEN..].into()))
-            .collect()
+        let entries = self.derived().range(id, range, walk).take(count);
+        entries.map(|entry| Ok(entry?.0)).collect()
     }
 
-    /// Lets merges drop the entries of all other indexes. An id must be named here before its
+    pub fn derived(&self) -> Derived {
+        Derived(self.tree.snapshot())
+    }
+
+    /// Lets merges drop the entries of all other indexes and views. An id must be named here before its
     /// entries are written, and one that was dropped must not be used again.
     pub fn keep_indexes(&self, ids: impl IntoIterator<Item = u64>) {
         let mut ids: Vec<_> = ids.into_iter().collect();
@@ -126,16 +141,15 @@ impl ColdStore {
         self.tree.discard(others);
     }
 
-    /// Stores the changed items, the index changes and the summary, atomically and durably. After
+    /// Stores the changed items, the changes to indexes and views, and the summary, atomically and durably. After
     /// an error the store reads as before, though a restart may find the whole checkpoint.
     ///
-    /// `index_changes` gives an index's id, an entry of under 65,000 bytes, and whether it is now
-    /// present. It ascends by id and entry, with no repeats.
+    /// `derived` ascends by id and key, with no repeats.
     pub fn checkpoint<'a>(
         &self,
         changes: Changes,
         fetch: &mut Fetch,
-        index_changes: impl IntoIterator<Item = (u64, &'a [u8], bool)>,
+        derived: impl IntoIterator<Item = DerivedChange<'a>>,
         summary: Summary,
     ) -> Result<()> {
         let _checkpointing = self.checkpointing.lock();
@@ -147,13 +161,15 @@ impl ColdStore {
         let runs = changes.runs();
         checkpoint.write_runs(&runs, &mut fetcher)?;
         let next_expiry = checkpoint.write_expiries(self.next_expiry())?;
-        for (id, entry, is_present) in index_changes {
-            match is_present {
-                true => ingestion.write(&index_key(id, entry), Some(&[]), None)?,
-                false => ingestion.write(&index_key(id, entry), None, Some(0))?,
-            }
+        for change in derived {
+            ingestion.write(
+                &index_key(change.id, change.key),
+                change.value,
+                change.old_len,
+            )?;
         }
-        summary::write(&mut *ingestion, &summary, next_expiry)?;
+        let digits = TellingDigits::with(&*before, runs.iter().map(|(id, _)| id.series))?;
+        summary::write(&mut *ingestion, &summary, next_expiry, digits)?;
 
         // Highest first, so that each series is raised once.
         let highest = runs.iter().rev();

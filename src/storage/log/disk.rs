@@ -21,6 +21,10 @@ pub trait Disk: Send + Sync {
     fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
     /// Makes an empty file, in place of any other of that name.
     fn create(&self, name: &str) -> io::Result<Box<dyn File>>;
+    /// Makes an empty file that is gone once it is dropped, or the process ends.
+    fn create_unnamed(&self) -> io::Result<Box<dyn File>> {
+        Err(ErrorKind::Unsupported.into())
+    }
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;

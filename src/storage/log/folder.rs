@@ -134,6 +134,10 @@ impl Disk for Folder {
         Ok(Box::new(file?))
     }
 
+    fn create_unnamed(&self) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(tempfile::tempfile_in(&self.path)?))
+    }
+
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         fs::rename(self.path(from), self.path(to))
     }

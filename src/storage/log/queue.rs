@@ -68,19 +68,33 @@ impl Queue {
 
     #[inline]
     fn promise(&mut self, len: u64, priority: Priority) -> Attempt<()> {
-        if self.is_paused && priority != Priority::Overdraft {
-            return Err(self.wait());
+        self.check(len, priority)?;
+        self.space.room = self.space.room.saturating_sub(len);
+        self.space.head += len;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn check(&mut self, len: u64, priority: Priority) -> Attempt<()> {
+        if priority != Priority::Overdraft {
+            self.check_running()?;
         }
         let lacks_room = self.space.room < self.space.needed_for(len, priority);
         if lacks_room || self.space.is_tight && priority == Priority::Write {
             return Err(self.without_room(len, priority));
         }
-        if matches!(priority, Priority::Write | Priority::Delete) {
-            self.admit(priority)?;
+        match priority {
+            Priority::Write | Priority::Delete => self.admit(priority),
+            Priority::Flush | Priority::Overdraft => Ok(()),
         }
-        self.space.room = self.space.room.saturating_sub(len);
-        self.space.head += len;
-        Ok(())
+    }
+
+    #[inline]
+    pub fn check_running(&mut self) -> Attempt<()> {
+        match self.is_paused {
+            true => Err(self.wait()),
+            false => Ok(()),
+        }
     }
 
     /// Holds a client back while the disk or the checkpoints cannot keep up.

@@ -6,8 +6,10 @@ use arrayvec::ArrayVec;
 use bytes::{Buf, BufMut};
 use strum::FromRepr;
 
+use crate::model::totals::Since;
 use crate::model::{
-    Addition, Attributes, Expiry, ItemChange, ItemView, Key, KeyspaceChange, Mutation, Stamp,
+    Addition, Attributes, Expiry, ItemChange, ItemView, Key, KeyspaceChange, Mutation, Retention,
+    Stamp,
 };
 
 pub const RECORD_HEADER_LEN: usize = 23;
@@ -44,6 +46,11 @@ enum Kind {
     Prepend = 11,
     Quota = 12,
     Stored = 13,
+    Retention = 14,
+    Create = 15,
+    DefineView = 16,
+    DropView = 17,
+    Keep = 18,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +94,11 @@ impl<'a> Fields<'a> {
                 content,
                 base: None,
             },
+            Mutation::Item(ItemChange::Create(content)) => Fields {
+                kind: Kind::Create,
+                content,
+                base: None,
+            },
             Mutation::Item(ItemChange::Delete { key }) => {
                 fields(Kind::Delete, key, b"", plain, None)
             }
@@ -106,6 +118,9 @@ impl<'a> Fields<'a> {
             Mutation::Keyspace(change) => match change {
                 KeyspaceChange::Define { bucket } => named(Kind::Define, bucket),
                 KeyspaceChange::Quota(bytes) => fields(Kind::Quota, b"", b"", plain, bytes),
+                KeyspaceChange::Retention(retention) => {
+                    fields(Kind::Retention, b"", b"", plain, Some(retention.to_bits()))
+                }
                 KeyspaceChange::Stored { segment } => {
                     fields(Kind::Stored, b"", b"", plain, Some(segment))
                 }
@@ -127,6 +142,32 @@ impl<'a> Fields<'a> {
                     fields(Kind::DefineIndex, name, definition, plain, Some(id))
                 }
                 KeyspaceChange::DropIndex { name } => named(Kind::DropIndex, name),
+                KeyspaceChange::DefineView {
+                    id,
+                    name,
+                    definition,
+                    since,
+                } => {
+                    let (expiry, flags) = (Expiry(since.time), since.horizon);
+                    let since = Attributes {
+                        expiry,
+                        flags,
+                        ..plain
+                    };
+                    fields(
+                        Kind::DefineView,
+                        name.as_bytes(),
+                        definition.as_bytes(),
+                        since,
+                        Some(id),
+                    )
+                }
+                KeyspaceChange::DropView { id } => {
+                    fields(Kind::DropView, b"", b"", plain, Some(id))
+                }
+                KeyspaceChange::Keep { id, groups } => {
+                    fields(Kind::Keep, b"", groups, plain, Some(id))
+                }
             },
         }
     }
@@ -152,6 +193,7 @@ impl<'a> Fields<'a> {
         let text = |bytes| str::from_utf8(bytes).ok();
         Some(Mutation::Keyspace(match self.kind {
             Kind::Put => return item(ItemChange::Put(self.content)),
+            Kind::Create => return item(ItemChange::Create(self.content)),
             Kind::Delete => return item(ItemChange::Delete { key }),
             Kind::Amend => return amend(Addition::Nothing),
             Kind::Append => return amend(Addition::After(value)),
@@ -160,6 +202,7 @@ impl<'a> Fields<'a> {
             Kind::Define | Kind::Flush if !value.is_empty() => return None,
             Kind::Define => KeyspaceChange::Define { bucket: text(key)? },
             Kind::Quota => KeyspaceChange::Quota(self.base),
+            Kind::Retention => KeyspaceChange::Retention(Retention::from_bits(self.base?)),
             Kind::Stored => KeyspaceChange::Stored {
                 segment: self.base?,
             },
@@ -172,6 +215,20 @@ impl<'a> Fields<'a> {
                 definition: text(value)?,
             },
             Kind::DropIndex => KeyspaceChange::DropIndex { name: text(key)? },
+            Kind::DefineView => KeyspaceChange::DefineView {
+                id: self.base?,
+                name: text(key)?,
+                definition: text(value)?,
+                since: Since {
+                    time: attributes.expiry.0,
+                    horizon: attributes.flags,
+                },
+            },
+            Kind::DropView => KeyspaceChange::DropView { id: self.base? },
+            Kind::Keep => KeyspaceChange::Keep {
+                id: self.base?,
+                groups: value,
+            },
         }))
     }
 }

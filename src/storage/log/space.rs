@@ -25,7 +25,7 @@ pub enum Priority {
     Delete,
     /// For what frees a whole keyspace.
     Flush,
-    /// Never refused. Only for a small record of something that cannot be put off.
+    /// Never refused. Only for something that cannot be put off, and is small or has found room just before.
     Overdraft,
 }
 
@@ -41,6 +41,8 @@ pub struct Space {
     pub room: u64,
     /// The part of the room that is held for the next checkpoint.
     pub(super) held: u64,
+    /// With less than this free, the disk counts as nearly full.
+    pub wanted_free: u64,
     /// The disk has too little for writes to go on.
     pub is_tight: bool,
 }

@@ -14,9 +14,10 @@ use super::record::Encoded;
 use super::signal::Signal;
 use super::space::{Priority, Space};
 use crate::model::histogram::Histogram;
-use crate::model::{Attempt, Refusal};
+use crate::model::{Attempt, Halt, Refusal, Ticket};
 
 const WORTH_WRITING: usize = 512 << 10;
+const TRIES_FOR_SECTION: usize = 100;
 
 /// When a write is safe to answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,9 +58,8 @@ pub struct Section<'a> {
 }
 
 impl Section<'_> {
-    /// For one that cannot be completed. Nothing more is ever written.
     pub fn abandon(self, cause: Refusal) {
-        self.log.fail(&std::io::Error::other(cause));
+        self.log.abandon_section(cause);
     }
 }
 
@@ -80,6 +80,30 @@ impl Log {
     pub fn try_section(&self) -> Option<Section<'_>> {
         let _open = self.sections.try_read()?;
         Some(Section { log: self, _open })
+    }
+
+    /// For a network thread. It waits out the swap of a batch, but nothing longer.
+    #[inline]
+    pub fn section_or_ticket(&self) -> Attempt<Section<'_>> {
+        for _ in 0..TRIES_FOR_SECTION {
+            if let Some(section) = self.try_section() {
+                return Ok(section);
+            }
+            self.queue.lock().check_running()?;
+            std::thread::yield_now();
+        }
+        Err(Halt::Waits(Ticket::Disk))
+    }
+
+    /// For a section that cannot be completed. Nothing more is ever written.
+    pub fn abandon_section(&self, cause: Refusal) {
+        self.fail(&std::io::Error::other(cause));
+    }
+
+    /// Fails unless records of this length would be taken now. It sets nothing aside.
+    #[inline]
+    pub fn check_room(&self, len: usize) -> Attempt<()> {
+        self.queue.lock().check(len as u64, Priority::Write)
     }
 
     pub fn fsync(&self) -> Fsync {

@@ -219,6 +219,7 @@ impl Log {
             let head = head(files, queue);
             let room = files.allocated.saturating_sub(head);
             queue.space.held = space.held;
+            queue.space.wanted_free = NEARLY_FULL * for_checkpoint;
             queue.resume(head, if is_stalled { 0 } else { room }, is_tight);
             queue.backlog.bytes_that_fit = (available / NEARLY_FULL).max(space.unit / 8);
             // Deletes take a full disk in and out of this state, which is news only to a writer.

@@ -22,6 +22,8 @@ const _: () = assert!(size_of::<Header>() == KEY_OFFSET);
 /// Of the flags, and of the length of the extended attributes.
 const WORD_LEN: usize = size_of::<u32>();
 const CACHE_LINE: usize = 64;
+/// Past these, the processor sees for itself what a copy will need.
+const MOST_PREFETCHED_LINES: usize = 16;
 
 // The bits of `Header::state`.
 const HITS: u16 = 0b111;
@@ -92,6 +94,13 @@ impl ItemHint {
     #[inline]
     pub fn prefetch(self) {
         (0..3).for_each(|line| prefetch(self.0 + line * CACHE_LINE));
+    }
+
+    /// Starts loading an item whose key and value may have this length.
+    #[inline]
+    pub fn prefetch_for(self, len: usize) {
+        let lines = (KEY_START + len).div_ceil(CACHE_LINE) + 1;
+        (0..lines.min(MOST_PREFETCHED_LINES)).for_each(|line| prefetch(self.0 + line * CACHE_LINE));
     }
 }
 
@@ -316,10 +325,11 @@ impl Item {
         self.header_mut().state -= u16::from(self.hits() > 0);
     }
 
-    /// Starts loading the header and the start of the key.
+    /// Starts loading the header and a key of the usual length, which seldom share a cache line.
     #[inline]
     pub fn prefetch_header(&self) {
         prefetch(self.start().addr());
+        prefetch(self.start().addr() + CACHE_LINE - 1);
     }
 
     #[inline]
@@ -448,6 +458,13 @@ fn len(content: ItemView) -> usize {
 #[inline]
 fn extras_len(has_flags: bool, xattrs: &[u8]) -> usize {
     (usize::from(has_flags) + usize::from(!xattrs.is_empty())) * WORD_LEN + xattrs.len()
+}
+
+/// Asks the processor to load `value`, which must start a cache line.
+#[inline]
+pub fn prefetch_all_of<T>(value: &T) {
+    let start = ptr::from_ref(value).addr();
+    (0..size_of::<T>().div_ceil(CACHE_LINE)).for_each(|line| prefetch(start + line * CACHE_LINE));
 }
 
 /// Asks the processor to load the cache line at `address`. Does nothing except on x86-64.

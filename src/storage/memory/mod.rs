@@ -9,7 +9,7 @@ mod table;
 mod unstored;
 
 pub use heap::{Heap, allow_huge_pages};
-pub use item::{Item, ItemHint, Version};
+pub use item::{Item, ItemHint, Version, prefetch_all_of};
 pub use locks::Locks;
 pub use partition::Partition;
 pub use recent_writes::RecentWrites;

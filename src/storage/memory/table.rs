@@ -32,11 +32,6 @@ const HINT_HOMES: u64 = (1 << HINT_HOME_BITS) - 1;
 
 impl SlotHint {
     #[inline]
-    pub fn prefetch(self, key: Key) {
-        self.prefetch_hash(key.hash());
-    }
-
-    #[inline]
     pub fn prefetch_hash(self, hash: u32) {
         let slots = (self.0 >> HINT_HOME_BITS) as usize * HINT_ALIGN;
         let home = slots + footprint(home(hash, self.0 & HINT_HOMES));

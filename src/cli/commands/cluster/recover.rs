@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, ensure};
 
 use crate::cli::options::connect::ConnectArgs;
-use crate::cli::streams::{note, say};
+use crate::cli::streams::{answer_to, say};
 use crate::client::Recovery;
 use crate::client::display::printable;
 use crate::cluster::catalog::GroupId;
@@ -50,10 +50,8 @@ fn ask_for_consent() -> Result<()> {
         io::stdin().is_terminal(),
         "nothing was done; give --yes to accept this"
     );
-    note("\nType \"recover\" to accept this:");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    ensure!(answer.trim() == "recover", "nothing was done");
+    let answer = answer_to("\nType \"recover\" to accept this:")?;
+    ensure!(answer == "recover", "nothing was done");
     Ok(())
 }
 

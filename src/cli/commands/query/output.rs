@@ -1,12 +1,14 @@
-//! Printing rows as JSON Lines or as tables. Nothing is cut short.
+//! Printing rows as JSON Lines, CSV or tables. Nothing is cut short.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
 use serde_json::value::RawValue;
 
-use crate::client::display::{Table, cell, printable};
-use crate::query::Value;
+use super::csv::Csv;
+use crate::client::display::{cell, printable};
+use crate::client::table::Table;
+use crate::query::{Columns, Value};
 
 /// A long result is printed as several tables, so that it is never held whole.
 const PAGE_ROWS: usize = 1000;
@@ -18,25 +20,40 @@ const STYLE: TableStyle = TableStyle::new()
     .header_separator(LineStyle::none().fill('─').junction('┼'))
     .content_lines(ContentLineStyle::none().junction('│'));
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Table,
+    Json,
+    Csv,
+}
+
 pub struct Printer {
     out: BufWriter<StdoutLock<'static>>,
-    as_json: bool,
+    form: Form,
+    csv: Option<Csv>,
+    selected: Columns,
     page: Vec<Box<RawValue>>,
     page_bytes: usize,
 }
 
 impl Printer {
-    pub fn new(as_json: bool) -> Printer {
+    pub fn new(form: Form) -> Printer {
         Printer {
             out: BufWriter::new(io::stdout().lock()),
-            as_json,
+            form,
+            csv: None,
+            selected: Columns::default(),
             page: Vec::new(),
             page_bytes: 0,
         }
     }
 
-    pub fn print(&mut self, row: Box<RawValue>) -> io::Result<()> {
-        if self.as_json {
+    pub fn print(&mut self, selected: &Columns, row: Box<RawValue>) -> io::Result<()> {
+        self.begin(selected)?;
+        if let Some(csv) = &mut self.csv {
+            return csv.print(&row, &mut self.out);
+        }
+        if self.form == Form::Json {
             return writeln!(self.out, "{}", printable(row.get()));
         }
         self.page_bytes += row.get().len();
@@ -47,9 +64,25 @@ impl Printer {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.print_page()?;
+    /// `selected` is given if the statement succeeded, as its CSV then has a heading even with no rows.
+    pub fn finish(mut self, selected: Option<&Columns>) -> io::Result<()> {
+        selected.map_or(Ok(()), |selected| self.begin(selected))?;
+        match self.csv.take() {
+            Some(csv) => csv.finish(&mut self.out)?,
+            None => self.print_page()?,
+        }
         self.out.flush()
+    }
+
+    fn begin(&mut self, selected: &Columns) -> io::Result<()> {
+        match self.form {
+            Form::Csv if self.csv.is_none() => {
+                self.csv = Some(Csv::begin(selected, &mut self.out)?)
+            }
+            Form::Table if self.page.is_empty() => self.selected = selected.clone(),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Rows that make no table, or one that is too wide, are printed as indented JSON.
@@ -58,7 +91,7 @@ impl Printer {
         self.page_bytes = 0;
         let value = |row: &RawValue| Value::from_json(row.get().as_bytes());
         let values: Option<Vec<_>> = page.iter().map(|row| value(row)).collect();
-        let table = values.and_then(|values| Table::of(&values));
+        let table = values.and_then(|values| Table::of(&values, &self.selected));
         if let Some(lines) = table.and_then(|table| draw(&table, terminal_width())) {
             return writeln!(self.out, "{lines}");
         }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use serde_json::value::RawValue;
 
-use super::output::Printer;
+use super::output::{Form, Printer};
 use super::script::{self, Statement};
 use crate::cli::options::duration::parse_duration;
 use crate::cli::streams::{check_output, note};
@@ -18,7 +18,11 @@ use crate::client::{QueryClient, QueryError, StatementRequest};
 pub struct StatementArgs {
     /// Print each row as a line of JSON
     #[arg(long)]
-    pub json: bool,
+    json: bool,
+
+    /// Print the rows as CSV that is safe to open in a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
 
     /// The value of $NAME; may be repeated
     #[arg(long = "param", value_name = "NAME=JSON", value_parser = named_parameter)]
@@ -37,6 +41,16 @@ pub struct StatementArgs {
     time_limit: Duration,
 }
 
+impl StatementArgs {
+    pub fn form(&self) -> Form {
+        match (self.json, self.csv) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Csv,
+            _ => Form::Table,
+        }
+    }
+}
+
 fn parameter(text: &str) -> Result<Box<RawValue>, &'static str> {
     serde_json::from_str(text)
         .map_err(|_| r#"expected JSON; a string needs its quotes, as in '"text"'"#)
@@ -53,6 +67,7 @@ fn named_parameter(text: &str) -> Result<(String, Box<RawValue>), &'static str> 
 pub struct Session {
     pub client: QueryClient,
     pub args: StatementArgs,
+    pub form: Form,
 }
 
 impl Session {
@@ -87,10 +102,13 @@ impl Session {
             read_only: args.read_only,
             time_limit: args.time_limit,
         };
-        let (mut printer, started) = (Printer::new(args.json), Instant::now());
-        let summary = self.client.run(&request, &mut |row| printer.print(row))?;
+        let (mut printer, started) = (Printer::new(self.form), Instant::now());
+        let summary = self
+            .client
+            .run(&request, &mut |columns, row| printer.print(columns, row))?;
         let elapsed = started.elapsed();
-        check_output(printer.finish())?;
+        let selected = summary.errors.is_empty().then_some(&summary.columns);
+        check_output(printer.finish(selected))?;
         let (rows, changed) = (summary.metrics.result_count, summary.metrics.mutation_count);
         if let Some(error) = summary.errors.first() {
             if changed > 0 {
@@ -102,7 +120,7 @@ impl Session {
             bail!(statement.describe(error, script));
         }
         match (rows, changed) {
-            _ if args.json => {}
+            _ if self.form != Form::Table => {}
             (_, 0) => note(format!("{} in {elapsed:.1?}", counted(rows, "row"))),
             _ => note(format!(
                 "{} changed in {elapsed:.1?}",

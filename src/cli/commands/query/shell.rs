@@ -7,6 +7,7 @@ use anyhow::Result;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
+use super::output::Form;
 use super::script;
 use super::session::Session;
 use crate::cli::streams::note;
@@ -17,7 +18,7 @@ const HISTORY_LEN: usize = 1000;
 const HELP: &str = r"End a statement with `;`. It may take several lines.
   SELECT META(d).id, d FROM default d LIMIT 10;
   SELECT * FROM system:indexes;
-\json and \table choose how rows are shown. \quit or Ctrl-D leaves.
+\json, \csv and \table choose how rows are shown. \quit or Ctrl-D leaves.
 Ctrl-C stops a statement, or drops what has been typed. Ctrl-R searches the history.";
 
 pub fn run(mut session: Session) -> Result<ExitCode> {
@@ -50,8 +51,9 @@ pub fn run(mut session: Session) -> Result<ExitCode> {
         };
         match typed.is_empty().then(|| line.trim().trim_end_matches(';')) {
             Some(r"\quit" | r"\q" | "quit" | "exit") => return Ok(ExitCode::SUCCESS),
-            Some(r"\json") => session.args.json = true,
-            Some(r"\table") => session.args.json = false,
+            Some(r"\json") => session.form = Form::Json,
+            Some(r"\csv") => session.form = Form::Csv,
+            Some(r"\table") => session.form = Form::Table,
             Some(word) if word == "help" || word.starts_with('\\') => note(HELP),
             _ => typed += &(line + "\n"),
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
@@ -12,8 +13,9 @@ use tokio::task::spawn_blocking;
 use super::pages::{self, Answer, Asked};
 use super::problem::Problem;
 use super::visit::Visit;
-use crate::engine::Grant;
-use crate::node::http::query::{Failure, paid_for, receive};
+use crate::engine::{Grant, paid_for};
+use crate::node::http::login::Login;
+use crate::node::http::query::{Failure, receive};
 use crate::node::http::site::Site;
 use crate::query::value::total_weight;
 use crate::query::{Budget, QueryRequest, Value};
@@ -40,6 +42,7 @@ pub fn route() -> MethodRouter<Arc<Site>> {
 
 async fn serve(
     State(site): State<Arc<Site>>,
+    Extension(login): Extension<Login>,
     method: Method,
     RawQuery(query): RawQuery,
     body: Body,
@@ -71,6 +74,7 @@ async fn serve(
             may_write: method == Method::POST,
         };
         let request = QueryRequest {
+            names: site.statements.names.of_user(&login.0),
             read_only: !asked.may_write,
             context_bucket: Some(visit.bucket.clone()),
             ..QueryRequest::new(&asked.statement)
@@ -129,7 +133,10 @@ async fn run(
         .statements
         .start(&site.service.database, request, budget, keep_shown)
         .await?;
-    let mut answer = Answer::default();
+    let mut answer = Answer {
+        columns: running.columns().await,
+        ..Answer::default()
+    };
     while let Some(shown) = running.next().await {
         grants.extend((!shown.rows.is_empty()).then_some(shown.grant));
         answer.rows.extend(shown.rows);

@@ -9,24 +9,23 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Extension, Json, Router};
-use maud::Markup;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::data::{Counts, Document, Events, Listing, Reading, Status, Whole};
+use super::data::{Counts, Document, Effort, Events, Listing, Reading, Search, Status, Whole};
 use super::problem::Problem;
 use super::visit::Visit;
 use super::{pages, query};
 use crate::cluster::{self, Database};
 use crate::engine::Reserve;
-use crate::node::http::query::paid_for;
+use crate::engine::paid_for;
 use crate::node::http::site::Site;
 
 /// Requests that walk many keys at once. Each takes a core from the data port while it runs.
 const MAX_SCANS: usize = 2;
-/// Other requests have their own limit, so that a slow search does not hold up the event tail.
+const MAX_SEARCHES: usize = 2;
 const MAX_LOOKUPS: usize = 8;
 /// How long a request waits for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -36,6 +35,7 @@ const UNCHARGED_REPLY: usize = 16 << 10;
 #[derive(Clone)]
 struct Turns {
     scans: Arc<Semaphore>,
+    searches: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
 }
 
@@ -48,6 +48,7 @@ pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route("/", page(pages::counts))
         .route("/events", page(pages::events))
+        .route("/search", page(pages::search))
         .route("/keys", page(pages::listing))
         .route("/key", page(pages::document))
         .route("/query", query::route())
@@ -55,6 +56,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/cluster", page(pages::cluster))
         .route("/api/counts", json::<Counts>())
         .route("/api/events", json::<Events>())
+        .route("/api/search", json::<Search>())
         .route("/api/keys", json::<Listing>())
         .route("/api/key", json::<Document>())
         .route("/api/status", json::<Status>())
@@ -68,6 +70,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/icon.svg", asset("image/svg+xml", icon))
         .layer(Extension(Turns {
             scans: Arc::new(Semaphore::new(MAX_SCANS)),
+            searches: Arc::new(Semaphore::new(MAX_SEARCHES)),
             lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
         }))
 }
@@ -76,7 +79,7 @@ fn asset(content_type: &'static str, text: &'static str) -> Route {
     get(([(CONTENT_TYPE, content_type)], text))
 }
 
-fn page<T: Reading>(draw: fn(&Visit, &T) -> Markup) -> Route {
+fn page<T: Reading, R: IntoResponse + 'static>(draw: fn(&Visit, &T) -> R) -> Route {
     route(
         move |visit, data| draw(visit, &data).into_response(),
         |problem, database| (problem.status, pages::problem(&problem, database)).into_response(),
@@ -118,7 +121,11 @@ fn route<T: Reading>(
                 .map_err(Problem::unavailable)?;
             Ok(present(&visit, data?))
         };
-        let turns = if T::SCANS { turns.scans } else { turns.lookups };
+        let turns = match T::EFFORT {
+            Effort::Lookup => turns.lookups,
+            Effort::Scan => turns.scans,
+            Effort::Search => turns.searches,
+        };
         let answer = async {
             let response = in_turn(turns, work).await?;
             match T::CHARGES_RESERVE {

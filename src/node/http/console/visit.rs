@@ -12,13 +12,13 @@ use super::link::Link;
 use super::problem::Problem;
 use crate::cluster::{Handle, Scan};
 use crate::engine::Scanned;
-use crate::model::event_key::Hour;
-use crate::model::{DEFAULT_BUCKET, Key, Refusal};
+use crate::model::event_key::{Hour, split_counter_key};
+use crate::model::{DEFAULT_BUCKET, Key, Refusal, Selection, parse_counter};
 use crate::node::http::form;
 use crate::protocol::Service;
 use crate::storage::memory::Item;
 
-const DEFAULT_LIMIT: usize = 50;
+const DEFAULT_LIMIT: u64 = 50;
 /// The most keys that one trip through a cluster fetches.
 pub const MAX_PREFETCHED: usize = 1000;
 
@@ -91,11 +91,15 @@ impl Visit {
 
     /// How many rows are wanted.
     pub fn limit(&self, most: usize) -> Result<usize, Problem> {
-        match self.parse("limit") {
-            Ok(None) => Ok(DEFAULT_LIMIT),
-            Ok(Some(limit)) if (1..=most).contains(&limit) => Ok(limit),
+        Ok(self.number("limit", DEFAULT_LIMIT, most as u64)? as usize)
+    }
+
+    pub fn number(&self, name: &str, default: u64, most: u64) -> Result<u64, Problem> {
+        match self.parse(name) {
+            Ok(None) => Ok(default),
+            Ok(Some(number)) if (1..=most).contains(&number) => Ok(number),
             _ => Err(Problem::bad_parameter(
-                "limit",
+                name,
                 format!("expected a number from 1 to {most}"),
             )),
         }
@@ -138,19 +142,40 @@ impl Visit {
         }
     }
 
-    pub fn step(&self, scan: &mut Scan, mut visit: impl FnMut(Scanned)) -> Result<(), Problem> {
-        let stepped = self
-            .handle()
-            .blocking(|handle| scan.step(handle, &mut visit));
-        stepped.map_err(Problem::unavailable)
+    /// Shows `visit` each counter of events: its type as it is spelled, its hour, and its value if
+    /// that is a number. It may be called under a partition's lock.
+    pub fn counters(
+        &self,
+        selection: Selection,
+        mut visit: impl FnMut(&str, Hour, Option<u64>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let (mut scan, mut outcome) = (Scan::items(selection), Ok(()));
+        while !scan.is_done() && outcome.is_ok() {
+            let mut take = |Scanned { item, .. }: Scanned| {
+                if let Some((spelling, hour)) =
+                    split_counter_key(item.key).filter(|_| outcome.is_ok())
+                {
+                    outcome = visit(spelling, hour, parse_counter(item.value));
+                }
+            };
+            let stepped = self
+                .handle()
+                .blocking(|handle| scan.step(handle, &mut take));
+            stepped.map_err(Problem::unavailable)?;
+        }
+        outcome
     }
 
     pub fn has(&self, key: impl AsRef<[u8]>) -> Result<bool, Problem> {
         Ok(self.inspect(key, |_, _| ())?.is_some())
     }
 
+    pub fn now(&self) -> Timestamp {
+        timestamp(self.handle().now())
+    }
+
     pub fn this_hour(&self) -> Hour {
-        Hour::containing(timestamp(self.handle().now())).expect("Unix time starts in 1970")
+        Hour::containing(self.now()).expect("Unix time starts in 1970")
     }
 }
 

@@ -16,7 +16,7 @@ pub type Descriptor<'a> = (MetricType, &'a str, &'a str);
 pub struct Page<'a>(pub DescriptorEncoder<'a>);
 
 impl Page<'_> {
-    fn describe<'a>(
+    pub fn describe<'a>(
         &'a mut self,
         (kind, name, help): Descriptor<'a>,
     ) -> Result<MetricEncoder<'a>, fmt::Error> {

@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::page::Page;
-use crate::engine::{Stat, Totals, Usage};
+use crate::engine::{Scratch, SpareCores, Stat, Totals, Usage};
 use crate::node::http::query::Statements;
 use crate::node::http::site::Site;
 use crate::protocol::Service;
@@ -94,8 +94,13 @@ impl Collector for Metrics {
         );
         page.operations(service, &totals)?;
         page.statements(&self.0.statements)?;
+        page.scans(engine.spare_cores())?;
+        if let Some(scratch) = engine.scratch() {
+            page.spilling(scratch)?;
+        }
         page.resources(service, &usage)?;
         page.buckets(&buckets)?;
+        page.events(&self.0)?;
         if let Some(member) = &service.database.cluster {
             page.cluster(member)?;
         }
@@ -176,9 +181,36 @@ impl Page<'_> {
             "Statements waiting for a turn.",
             waiting,
         )?;
+        let help = "Statements that PREPARE has named.";
+        self.gauge("statements_named", help, statements.names.count())?;
         let help = "From starting a statement to handing over its last row.";
         let latency = slice::from_ref(&totals.latency);
         self.histogram("statement_duration_seconds", help, latency)
+    }
+
+    fn scans(&mut self, cores: &SpareCores) -> fmt::Result {
+        let help = "Threads that are helping with long scans.";
+        self.single(
+            (Gauge, "scan_threads", help),
+            cores.threads_running() as u64,
+        )?;
+        let help = "Threads that have been started for long scans.";
+        self.single(
+            (Counter, "scan_threads_started_total", help),
+            cores.threads_started(),
+        )
+    }
+
+    fn spilling(&mut self, scratch: &Scratch) -> fmt::Result {
+        let limit = scratch.limit().unwrap_or(0);
+        #[rustfmt::skip]
+        let figures = [
+            (Gauge, "spill_used_bytes", "What running statements keep on disk.", scratch.used()),
+            (Gauge, "spill_limit_bytes", "The most that they may, as the disk stands.", limit),
+            (Counter, "spill_written_bytes_total", "Written by statements that spilled.", scratch.written()),
+        ];
+        (figures.into_iter())
+            .try_for_each(|(kind, name, help, value)| self.single((kind, name, help), value))
     }
 
     fn resources(&mut self, service: &Service, usage: &Usage) -> fmt::Result {
@@ -210,11 +242,12 @@ impl Page<'_> {
     fn buckets(&mut self, buckets: &[BucketUsage]) -> fmt::Result {
         type Figure = fn(&BucketUsage) -> Option<u64>;
         #[rustfmt::skip]
-        let gauges: [(&str, &str, Figure); 6] = [
+        let gauges: [(&str, &str, Figure); 7] = [
             ("bucket_items", "Items held in each bucket.", |it| Some(it.items)),
             ("bucket_items_in_memory", "Those of them in memory.", |it| Some(it.items_in_memory)),
             ("bucket_data_bytes", "The length of its keys and values.", |it| Some(it.data_bytes)),
             ("bucket_quota_bytes", "The limit on that, if it has one.", |it| it.quota_bytes),
+            ("bucket_retention_seconds", "How long it keeps events, if that is set.", |it| Some(it.retention_seconds?.get().into())),
             ("bucket_memory_bytes", "Its share of the memory used.", |it| Some(it.memory_bytes)),
             ("bucket_disk_bytes", "The size of its cold files.", |it| Some(it.disk_bytes)),
         ];

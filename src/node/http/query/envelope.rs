@@ -12,8 +12,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::failure::Failure;
-use super::rows::{Piece, paid_for};
+use super::rows::Piece;
 use super::statements::{Ending, Running};
+use crate::engine::paid_for;
 use crate::query::Code;
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct Style {
 
 pub struct Envelope {
     pub style: Style,
+    /// The name of a statement that is prepared and run. Go's SDK needs it before the rows.
+    pub prepared: Option<String>,
     received: Instant,
     result_count: usize,
     result_size: usize,
@@ -35,6 +38,7 @@ impl Default for Envelope {
     fn default() -> Envelope {
         Envelope {
             style: Style::default(),
+            prepared: None,
             received: Instant::now(),
             result_count: 0,
             result_size: 0,
@@ -56,7 +60,10 @@ impl Envelope {
 
     pub async fn answer(mut self, mut running: Running<Piece>) -> Response {
         let mut text = self.opening();
-        self.member(&mut text, "signature", json!({ "*": "*" }));
+        if let Some(name) = self.prepared.take() {
+            self.member(&mut text, "prepared", name);
+        }
+        self.member(&mut text, "signature", running.columns().await);
         self.name(&mut text, "results");
         text.push(b'[');
         // A result of one piece goes out whole, under the status that its ending calls for.

@@ -51,9 +51,12 @@ impl From<Error> for Failure {
         let status = match error.code {
             _ if error.is_outage => StatusCode::SERVICE_UNAVAILABLE,
             Code::ReadOnly => StatusCode::FORBIDDEN,
-            Code::BadRequest | Code::Syntax | Code::Semantic | Code::NotGrouped => {
-                StatusCode::BAD_REQUEST
-            }
+            Code::BadRequest
+            | Code::Syntax
+            | Code::Semantic
+            | Code::NotGrouped
+            | Code::PreparedName => StatusCode::BAD_REQUEST,
+            Code::NoSuchPrepared => StatusCode::NOT_FOUND,
             Code::IndexExists => StatusCode::CONFLICT,
             Code::Internal | Code::NoSuchKeyspace | Code::NoSuchScope | Code::NoSuchIndex => {
                 StatusCode::INTERNAL_SERVER_ERROR

@@ -10,7 +10,7 @@ use super::envelope::Style;
 use super::known_fields::{Treatment, treatment};
 use crate::node::http::form;
 use crate::query::functions::parse_duration;
-use crate::query::{Budget, Code, DEFAULT_TIMEOUT, Error, QueryRequest, Value, table_entry};
+use crate::query::{Budget, Code, DEFAULT_TIMEOUT, Error, Names, QueryRequest, Value, table_entry};
 
 /// Longer timeouts are cut to this.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -85,21 +85,29 @@ impl Fields {
         })
     }
 
-    pub fn request(self) -> Result<QueryRequest, Failure> {
+    pub fn request(self, prepared: Names, budget: &Budget) -> Result<QueryRequest, Failure> {
         let mut names = self
             .0
             .keys()
             .filter(|name| !name.is_empty() && !name.starts_with('$'));
         names.try_for_each(|name| self.check_supported(name))?;
-        let Some(statement) = self.text("statement")? else {
-            return Err(Failure::bad_request("The request has no statement"));
-        };
+        let (statement, name) = (self.text("statement")?, self.text("prepared")?);
+        match (statement, name) {
+            (None, None) => return Err(Failure::bad_request("The request has no statement")),
+            (Some(_), Some(_)) => {
+                return Err(Failure::bad_request(
+                    "Give statement or prepared, but not both",
+                ));
+            }
+            _ => {}
+        }
         let positional = self.get("args").map_or(Some(&[][..]), Value::as_array);
         let named = self
             .0
             .iter()
             .filter_map(|(name, value)| Some((name.strip_prefix('$')?.to_owned(), value.clone())));
-        Ok(QueryRequest {
+        let mut request = QueryRequest {
+            names: prepared,
             named: named.collect(),
             positional: positional
                 .ok_or_else(|| must_be("args", "an array"))?
@@ -110,8 +118,13 @@ impl Fields {
             read_only: self.flag("readonly")? == Some(true),
             context_bucket: self.text("query_context")?.map(bucket_of).transpose()?,
             timeout: self.text("timeout")?.map_or(Ok(DEFAULT_TIMEOUT), timeout)?,
-            ..QueryRequest::new(statement)
-        })
+            ..QueryRequest::new(statement.unwrap_or_default())
+        };
+        if let Some(name) = name {
+            // Couchbase's forms have it as JSON.
+            request.select_prepared(name.trim_matches('"'), budget)?;
+        }
+        Ok(request)
     }
 
     fn check_supported(&self, name: &str) -> Result<(), Failure> {

@@ -18,14 +18,15 @@ pub fn treatment(name: &str) -> Option<Treatment> {
     use Treatment::*;
     Some(match name {
         "statement" | "args" | "timeout" | "readonly" | "query_context" | "client_context_id"
-        | "metrics" | "pretty" | "preserve_expiry" | "durability_level" | "auto_execute" => {
-            Honoured
-        }
+        | "metrics" | "pretty" | "preserve_expiry" | "durability_level" | "auto_execute"
+        | "prepared" => Honoured,
 
         "max_parallelism" | "scan_cap" | "pipeline_cap" | "pipeline_batch" | "max_index_api"
         | "n1ql_feat_ctrl" | "use_cbo" | "use_fts" | "use_replica" | "auto_prepare"
         | "kvtimeout" | "scanreport_wait" => Harmless,
         "profile" | "controls" | "signature" | "loglevel" => Harmless,
+        // The name in `prepared` is enough.
+        "encoded_plan" => Harmless,
         "txtimeout" | "atrcollection" | "numatrs" => Harmless,
         // Members are always in order of name.
         "sort_projection" => Harmless,
@@ -50,7 +51,6 @@ pub fn treatment(name: &str) -> Option<Treatment> {
         "memory_quota" => OneOf(&["0"]),
         "error_limit" => OneOf(&["1"]),
 
-        "prepared" | "encoded_plan" => Refused("no plan is kept; send the statement's text"),
         "txid" | "txdata" | "txstmtnum" => Refused("there are no transactions"),
         _ if name == "natural" || name.starts_with("natural_") => {
             Refused("send a statement in SQL++")

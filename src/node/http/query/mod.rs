@@ -15,17 +15,17 @@ use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::{any, get};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 
 use serde_json::json;
 
+use super::login::Login;
 use crate::cluster::Database;
 use crate::query::Budget;
 pub use body::receive;
 use envelope::Envelope;
 pub use failure::Failure;
 use fields::Fields;
-pub use rows::paid_for;
 pub use statements::Statements;
 
 pub const PATH: &str = "/query/service";
@@ -47,6 +47,7 @@ pub fn login_refusal() -> Response {
 
 async fn serve(
     State((database, statements)): State<(Database, Arc<Statements>)>,
+    Extension(login): Extension<Login>,
     method: Method,
     RawQuery(url_fields): RawQuery,
     body: Body,
@@ -69,7 +70,8 @@ async fn serve(
         });
         let (fields, budget) = parsed.await.map_err(|_| Failure::stopping())??;
         envelope.style = fields.style()?;
-        let mut request = fields.request()?;
+        let mut request = fields.request(statements.names.of_user(&login.0), &budget)?;
+        envelope.prepared = request.prepared_name(&budget)?;
         request.read_only |= method == Method::GET;
         let encode = rows::encoder(envelope.style.pretty);
         statements.start(&database, request, budget, encode).await

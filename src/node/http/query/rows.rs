@@ -3,8 +3,6 @@
 use std::io::{self, Write};
 use std::mem::take;
 
-use bytes::Bytes;
-
 use super::statements::Encoder;
 use crate::engine::Grant;
 use crate::query::{self, Budget, Error, Value};
@@ -19,23 +17,6 @@ pub struct Piece {
     /// The reply is not JSON if it ends after such a piece.
     pub may_split_a_row: bool,
     pub grant: Grant,
-}
-
-/// Bytes to send, whose `grants` go back to the reserve once they have been sent.
-pub fn paid_for(text: Vec<u8>, grants: Vec<Grant>) -> Bytes {
-    struct Paid {
-        text: Vec<u8>,
-        _grants: Vec<Grant>,
-    }
-    impl AsRef<[u8]> for Paid {
-        fn as_ref(&self) -> &[u8] {
-            &self.text
-        }
-    }
-    Bytes::from_owner(Paid {
-        text,
-        _grants: grants,
-    })
 }
 
 pub fn encoder(pretty: bool) -> impl Encoder<Piece> {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -17,7 +17,7 @@ use super::failure::Failure;
 use crate::cluster::Database;
 use crate::model::histogram::Histogram;
 use crate::node::threads::QueryThreads;
-use crate::query::{self, Budget, Error, Outcome, QueryRequest, Value};
+use crate::query::{self, Budget, Columns, Error, Names, Outcome, QueryRequest, Value};
 
 const MAX_RUNNING: usize = 16;
 const MAX_WAITING: usize = 256;
@@ -43,6 +43,7 @@ pub struct Statements {
 
     stopping: watch::Sender<bool>,
     pub totals: Arc<Totals>,
+    pub names: Names,
 }
 
 #[derive(Default)]
@@ -56,6 +57,7 @@ pub struct Totals {
 
 /// Dropping it stops the statement.
 pub struct Running<T> {
+    columns: oneshot::Receiver<Columns>,
     batches: mpsc::Receiver<T>,
     ending: JoinHandle<Ending>,
 }
@@ -67,6 +69,11 @@ pub struct Ending {
 }
 
 impl<T> Running<T> {
+    /// To be asked once. A statement that could not be planned has the default.
+    pub async fn columns(&mut self) -> Columns {
+        (&mut self.columns).await.unwrap_or_default()
+    }
+
     pub async fn next(&mut self) -> Option<T> {
         self.batches.recv().await
     }
@@ -91,6 +98,7 @@ impl Statements {
 
             stopping: watch::Sender::new(false),
             totals: Arc::default(),
+            names: Names::default(),
         })
     }
 
@@ -123,10 +131,11 @@ impl Statements {
         };
         let (started, cancelled) = (Instant::now(), request.cancelled.clone());
         let (produce, mut produced) = mpsc::channel(1);
+        let (announce, columns) = oneshot::channel();
         let (database, totals) = (database.clone(), self.totals.clone());
-        let work = self.threads.spawn(request.statement.len(), move || {
+        let work = self.threads.spawn(request.longest_text(), move || {
             let _turn = turn;
-            run(&database, request, budget, encode, produce)
+            run(&database, request, budget, encode, announce, produce)
         });
         let (reader, batches) = mpsc::channel(1);
         let ending = tokio::spawn(async move {
@@ -170,7 +179,11 @@ impl Statements {
                 duration,
             }
         });
-        Ok(Running { batches, ending })
+        Ok(Running {
+            columns,
+            batches,
+            ending,
+        })
     }
 
     /// Cancels every statement, and returns when none is running.
@@ -215,13 +228,15 @@ fn run<T>(
     request: QueryRequest,
     budget: Budget,
     mut encode: impl Encoder<T>,
+    announce: oneshot::Sender<Columns>,
     produce: mpsc::Sender<T>,
 ) -> (Outcome, Vec<T>) {
-    let mut unsent = Vec::new();
-    let outcome = query::run(
+    let (mut announce, mut unsent) = (Some(announce), Vec::new());
+    let outcome = query::run_with_columns(
         &query::Source::of(database),
         &request,
         &budget,
+        &mut |columns| drop(announce.take().map(|to| to.send(columns))),
         &mut |rows| {
             encode(rows, &budget, &mut |piece| {
                 unsent.extend(produce.blocking_send(piece).err().map(|error| error.0));

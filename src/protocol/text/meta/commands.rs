@@ -6,6 +6,7 @@ use super::flags::{Flags, LONG_OPAQUE};
 use super::reply::{Facts, Reply};
 use crate::cluster::Handle;
 use crate::engine::Stat;
+use crate::model::event_key::{KeyMaker, split_next_key};
 use crate::model::{
     Count, Fetch, Halt, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
     Ticket,
@@ -168,7 +169,20 @@ fn set(key: Key, flags: &Flags, body: Body, handle: &mut Handle, reply: &mut Rep
         size: Some(stored.value_len),
         ..Facts::default()
     };
-    reply.unless_quiet(b"HD", &facts);
+    match stored.number.zip(split_next_key(key.bytes())) {
+        Some((number, series)) if flags.has(b'k') => {
+            let mut keys = KeyMaker::new(series).expect("it has been stored");
+            let key = keys.event_bytes(number);
+            let encoded = flags.has(b'b').then(|| BASE64_STANDARD.encode(key));
+            let mut reply = Reply {
+                sent_key: encoded.as_ref().map_or(key, String::as_bytes),
+                out: reply.out,
+                ..*reply
+            };
+            reply.unless_quiet(b"HD", &facts);
+        }
+        _ => reply.unless_quiet(b"HD", &facts),
+    }
     Ok(())
 }
 

@@ -1,13 +1,15 @@
 //! Reading a date given without a format, in one pass and with no allocation. Its shape is noted,
 //! since functions answer in the shape they were given and a date can serve as an example format.
 
+use jiff::Timestamp;
 use jiff::civil::{self, Date};
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::Part;
 use super::layout::{Field, Layout, Piece};
 use super::time::Time;
 use super::zone::{self, OffsetStyle, take_offset, take_two_digits};
+use crate::model::log_time::{self, Context, Written, Zone};
 
 #[derive(Clone, Copy, Default)]
 pub struct Shape {
@@ -21,9 +23,52 @@ pub struct Shape {
     offset: Option<OffsetStyle>,
 }
 
-/// A date that is a value has the dashes of ISO 8601.
+/// Reads a date that is a value: Couchbase's forms, or else any that `ingest` reads.
 pub fn read(text: &str) -> Option<(Time, Shape)> {
-    read_example(text).filter(|(_, shape)| matches!(shape.date_separator, None | Some(b'-')))
+    read_example(text)
+        .filter(|(_, shape)| matches!(shape.date_separator, None | Some(b'-')))
+        .or_else(|| read_as_in_logs(text))
+}
+
+/// The shape is ISO 8601's, which sorts. A missing year stays 0, since an index needs a value that
+/// does not depend on today's date.
+fn read_as_in_logs(text: &str) -> Option<(Time, Shape)> {
+    // A short number, such as a year, is no Unix time.
+    if text.len() < "1000000000".len() {
+        return None;
+    }
+    let written = log_time::read(text, None).ok()?;
+    let shape = Shape {
+        divider: Some(match text.as_bytes() {
+            [_, _, _, _, b'-', _, _, b'-', _, _, b' ', ..] => b' ',
+            _ => b'T',
+        }),
+        fraction_digits: 9,
+        offset: (!matches!(written.zone, Zone::Unstated)).then_some(OffsetStyle::ISO),
+        ..Shape::DEFAULT
+    };
+    let zone = match &written.zone {
+        Zone::Unstated => zone::local(),
+        Zone::Offset(offset) => TimeZone::fixed(*offset),
+        Zone::Named(zone) => zone.clone(),
+        Zone::Abbreviated { name, .. } => abbreviated(&written, name)?,
+    };
+    Some((Time::new(written.civil, zone)?, shape))
+}
+
+/// The server's zone stands in for `--timezone`, and then the zone that the name has in SQL++.
+fn abbreviated(written: &Written, name: &str) -> Option<TimeZone> {
+    let offset_in = |zone: &TimeZone| {
+        let context = Context {
+            zone,
+            now: Timestamp::UNIX_EPOCH,
+            previous: None,
+        };
+        let utc = Offset::UTC.to_datetime(written.instant(&context).ok()?);
+        Offset::try_from(written.civil.duration_since(utc)).ok()
+    };
+    let offset = offset_in(&zone::local()).or_else(|| offset_in(&zone::named(name)?));
+    offset.map(TimeZone::fixed)
 }
 
 pub fn read_example(text: &str) -> Option<(Time, Shape)> {
@@ -46,7 +91,7 @@ pub fn read_example(text: &str) -> Option<(Time, Shape)> {
     }
     shape.has_space_before_offset = skip_spaces(rest);
     let (offset, style) = match take(rest, b"Z") {
-        Some(_) => (jiff::tz::Offset::UTC, OffsetStyle::ISO),
+        Some(_) => (Offset::UTC, OffsetStyle::ISO),
         None => take_offset(rest)?,
     };
     shape.offset = Some(style);

@@ -45,6 +45,18 @@ pub fn like_prefix(pattern: &str, escape: char) -> (String, bool) {
     (prefix, true)
 }
 
+/// The texts between the wildcards, all of which are in everything like `pattern`.
+pub fn like_literals(pattern: &str, escape: char) -> Vec<String> {
+    let (mut literals, mut literal) = (Vec::new(), String::new());
+    for part in Parts::new(pattern, escape).chain([Part::AnyText]) {
+        match part {
+            Part::Literal(c) => literal.push(c),
+            Part::AnyCharacter | Part::AnyText => literals.push(std::mem::take(&mut literal)),
+        }
+    }
+    literals
+}
+
 #[derive(PartialEq)]
 enum Part {
     Literal(char),

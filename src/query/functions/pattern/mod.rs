@@ -16,5 +16,5 @@ mod tests;
 mod tree;
 
 pub use cache::{regex, whole_regex};
-pub use like::{like, like_prefix};
+pub use like::{like, like_literals, like_prefix};
 pub use search::Regex;

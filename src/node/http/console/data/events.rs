@@ -14,7 +14,7 @@ use crate::node::http::console::visit::{MAX_PREFETCHED, Visit};
 const MAX_EVENTS: usize = 200;
 /// The most numbers that one page tries. A counter can be far above its events.
 const MAX_TRIED: usize = 100_000;
-const MAX_SHOWN_BYTES: usize = 16 << 10;
+pub const MAX_SHOWN_BYTES: usize = 16 << 10;
 
 #[derive(Serialize)]
 pub struct Events {

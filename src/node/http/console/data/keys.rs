@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;
 
-use super::reading::{Reading, Text};
+use super::reading::{Effort, Reading, Text};
 use super::value::{Value, printable};
 use crate::cluster::FirstKeys;
 use crate::engine::Grant;
@@ -143,7 +143,7 @@ pub struct Listing {
 
 impl Reading for Listing {
     const PARAMETERS: &[&str] = &["prefix", "after", "limit", "thorough"];
-    const SCANS: bool = true;
+    const EFFORT: Effort = Effort::Scan;
 
     fn read(visit: &Visit) -> Result<Listing, Problem> {
         let prefix = key_parameter(visit, "prefix")?.unwrap_or_default();

@@ -5,12 +5,15 @@ mod counts;
 mod events;
 mod keys;
 mod reading;
+mod search;
 mod status;
+mod survey;
 mod value;
 
 pub use counts::{Counts, Order, Row};
 pub use events::{Entry, Events};
 pub use keys::{Document, Listing, View, Whole};
-pub use reading::Reading;
+pub use reading::{Effort, Reading};
+pub use search::{MAX_SECONDS, Match, Search, SearchPage, Test};
 pub use status::Status;
 pub use value::{Content, Value, printable};

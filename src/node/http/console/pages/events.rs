@@ -3,9 +3,11 @@
 use maud::{Markup, html};
 
 use super::layout::Page;
+use super::search::over;
 use super::value;
-use super::widgets::{button, counted, form, live, number, size};
-use crate::node::http::console::data::{Entry, Events, printable};
+use super::widgets::{button, counted, form, live, number, size, with_type};
+use crate::model::Hours;
+use crate::node::http::console::data::{Entry, Events, Value, printable};
 use crate::node::http::console::link::Link;
 use crate::node::http::console::visit::Visit;
 
@@ -18,6 +20,12 @@ pub fn events(visit: &Visit, events: &Events) -> Markup {
     };
     let time = format!("{0:02}:00–{0:02}:59 UTC", hour.of_day());
     let is_now = hour == visit.this_hour();
+    let search = with_type(
+        visit.link("/search"),
+        &events.name,
+        visit.bytes("verbatim").is_some(),
+    );
+    let search = over(search, Hours::of_days(hour.day(), hour.day()));
     let content = html! {
         div.heading {
             div {
@@ -30,6 +38,7 @@ pub fn events(visit: &Visit, events: &Events) -> Markup {
             }
             div.controls {
                 @if events.before.is_none() { (live(1, is_now, "Live tail")) }
+                (button("Search", None, Some(search)))
                 div.group {
                     (button("‹ Earlier", Some("prev"), to_hour(-1)))
                     // With no hour in its address, the tail moves on with the clock.
@@ -99,16 +108,7 @@ fn entry(visit: &Visit, entry: &Entry, is_open: bool) -> Markup {
     match entry {
         Entry::Event { number, key, value } => html! {
             li.event id={ "event-" (number) } data-key=(key) {
-                details open[is_open] {
-                    summary { span.number { (number) } code.line { (value::one_line(value)) } }
-                    div.body {
-                        (value::block(value, value::natural_view(value)))
-                        p.quiet {
-                            a href=(visit.link("/key").with("key", key)) { code { (printable(key.as_bytes())) } }
-                            " · " (size(value.size))
-                        }
-                    }
-                }
+                (folded_event(visit, (key, value), [html! { span.number { (number) } }, html! {}], is_open))
             }
         },
         Entry::Gap { first, last } => html! {
@@ -119,6 +119,27 @@ fn entry(visit: &Visit, entry: &Entry, is_open: bool) -> Markup {
                 span.quiet { " · never stored, expired or deleted" }
             }
         },
+    }
+}
+
+/// `heading` goes before its one line, and `more` after the key and size that it unfolds with.
+pub fn folded_event(
+    visit: &Visit,
+    (key, value): (&str, &Value),
+    [heading, more]: [Markup; 2],
+    is_open: bool,
+) -> Markup {
+    html! {
+        details open[is_open] {
+            summary { (heading) code.line { (value::one_line(value)) } }
+            div.body {
+                (value::block(value, value::natural_view(value)))
+                p.quiet {
+                    a href=(visit.link("/key").with("key", key)) { code { (printable(key.as_bytes())) } }
+                    " · " (size(value.size)) (more)
+                }
+            }
+        }
     }
 }
 

@@ -8,8 +8,9 @@ use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
 /// The navigation, as names and paths.
-const SECTIONS: [(&str, &str); 4] = [
+const SECTIONS: [(&str, &str); 5] = [
     ("Events", "/"),
+    ("Search", "/search"),
     ("Keys", "/keys"),
     ("Query", "/query"),
     ("Status", "/status"),

@@ -1,11 +1,15 @@
 //! The HTML. maud escapes all that is spliced in, and nothing here opts out of that.
 
+mod chart;
 mod cluster;
 mod counts;
 mod events;
+mod heat_map;
 mod keys;
 mod layout;
 mod query;
+mod result_chart;
+mod search;
 mod status;
 mod value;
 mod widgets;
@@ -16,4 +20,5 @@ pub use events::events;
 pub use keys::{document, listing};
 pub use layout::problem;
 pub use query::{Answer, Asked, query};
+pub use search::search;
 pub use status::status;

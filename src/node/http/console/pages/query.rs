@@ -5,28 +5,39 @@ use std::time::Duration;
 use maud::{Markup, html};
 
 use super::layout::Page;
+use super::result_chart::result_chart;
 use super::widgets::counted;
-use crate::client::display::{Table, cell, excerpt, printable};
+use crate::client::display::{cell, excerpt, printable};
+use crate::client::table::Table;
 use crate::node::http::console::link::Link;
 use crate::node::http::console::visit::Visit;
 use crate::node::http::query::{Failure, PATH};
-use crate::query::{Code, Value};
+use crate::query::{Code, Columns, Value};
 
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 6] = [
     (
         "Totals by type",
-        "SELECT SPLIT(META(c).id, '::')[0] AS type, SUM(c) AS events\n\
-         FROM `{bucket}` c\n\
-         WHERE META(c).id LIKE '%::counter'\n\
-         GROUP BY SPLIT(META(c).id, '::')[0]\n\
+        "SELECT META(e).event.type, COUNT(*) AS events\n\
+         FROM `{bucket}` e\n\
+         WHERE META(e).event IS VALUED\n\
+         GROUP BY META(e).event.type\n\
          ORDER BY events DESC",
     ),
     (
+        "The last day",
+        "-- A condition on the hour or the type reads only those events.\n\
+         SELECT META(e).event.hour, COUNT(*) AS events\n\
+         FROM `{bucket}` e\n\
+         WHERE META(e).event.hour >= DATE_ADD_STR(NOW_UTC(), -1, 'day')\n\
+         GROUP BY META(e).event.hour\n\
+         ORDER BY hour",
+    ),
+    (
         "Busiest hours",
-        "SELECT part[0] AS type, part[1] AS hour, c AS events\n\
-         FROM `{bucket}` c\n\
-         LET part = SPLIT(META(c).id, '::')\n\
-         WHERE part[2] = 'counter'\n\
+        "SELECT META(e).event.type, META(e).event.hour, COUNT(*) AS events\n\
+         FROM `{bucket}` e\n\
+         WHERE META(e).event IS VALUED\n\
+         GROUP BY META(e).event.type, META(e).event.hour\n\
          ORDER BY events DESC\n\
          LIMIT 10",
     ),
@@ -34,8 +45,8 @@ const EXAMPLES: [(&str, &str); 5] = [
         "Newest events",
         "SELECT META(e).id, e.*\n\
          FROM `{bucket}` e\n\
-         WHERE e.time IS VALUED\n\
-         ORDER BY STR_TO_MILLIS(e.time) DESC\n\
+         WHERE META(e).event.hour <= NOW_UTC()\n\
+         ORDER BY META(e).event.hour DESC, STR_TO_MILLIS(e.time) DESC, META(e).event.number DESC\n\
          LIMIT 20",
     ),
     (
@@ -59,6 +70,7 @@ pub struct Asked {
 
 #[derive(Default)]
 pub struct Answer {
+    pub columns: Columns,
     pub rows: Vec<Value>,
     pub has_more: bool,
     pub mutations: u64,
@@ -143,7 +155,13 @@ fn error(failure: &Failure, statement: &str) -> Markup {
 }
 
 fn result(asked: &Asked, answer: &Answer) -> Markup {
+    let table = (!asked.as_json)
+        .then(|| Table::of(&answer.rows, &answer.columns))
+        .flatten();
+    // A part of the rows would pass for the whole.
+    let is_whole = answer.failure.is_none() && !answer.has_more;
     html! {
+        @if let Some(chart) = table.as_ref().filter(|_| is_whole).and_then(result_chart) { (chart) }
         section.card #result {
             div.bar {
                 h2 {
@@ -155,8 +173,8 @@ fn result(asked: &Asked, answer: &Answer) -> Markup {
                 }
                 span.quiet { (format!("{:.1?}", answer.duration)) }
             }
-            @if let Some(table) = (!asked.as_json).then(|| Table::of(&answer.rows)).flatten() {
-                (grid(&table))
+            @if let Some(table) = &table {
+                (grid(table))
             } @else if !answer.rows.is_empty() {
                 div.body { pre { (serde_json::to_string_pretty(&answer.rows).unwrap_or_default()) } }
             }

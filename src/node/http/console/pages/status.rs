@@ -7,6 +7,7 @@ use maud::{Markup, html};
 
 use super::layout::Page;
 use super::widgets::{counted, live, number, size, tile};
+use crate::model::duration::format_duration;
 use crate::node::http::console::data::Status;
 use crate::node::http::console::visit::Visit;
 use crate::protocol::usage::{BucketUsage, DiskUsage};
@@ -116,6 +117,7 @@ fn buckets(buckets: &[BucketUsage]) -> Markup {
                 thead { tr {
                     th { "Bucket" } th.figure.roomy { "Items" } th.figure { "Keys and values" }
                     th.figure.roomy { "Quota" } th.figure { "Memory" } th.figure { "Disk" }
+                    th.figure.roomy { "Retention" }
                 } }
                 tbody {
                     @for bucket in buckets {
@@ -126,6 +128,7 @@ fn buckets(buckets: &[BucketUsage]) -> Markup {
                             td.figure.roomy { (bucket.quota_bytes.map_or("None".to_owned(), bytes)) }
                             td.figure { (bytes(bucket.memory_bytes)) }
                             td.figure { (bytes(bucket.disk_bytes)) }
+                            td.figure.roomy { (bucket.retention_seconds.map_or("None".to_owned(), |it| format_duration(it.get()))) }
                         }
                     }
                 }

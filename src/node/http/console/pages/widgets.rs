@@ -23,13 +23,24 @@ pub fn size(bytes: usize) -> String {
 
 /// At most five characters, to fit a cell.
 pub fn compact(count: u64) -> String {
-    if count < 100_000 {
+    shortened(count, 5)
+}
+
+/// The same, but four if there are more columns than a day has.
+pub fn compact_among(count: u64, columns: usize) -> String {
+    shortened(count, if columns > 24 { 4 } else { 5 })
+}
+
+fn shortened(count: u64, digits: u32) -> String {
+    if count < 10_u64.pow(digits) {
         return count.to_string();
     }
     let thousands = count.ilog10() / 3;
     let unit = ["k", "M", "G", "T", "P", "E"][thousands as usize - 1];
     match count / (1000_u64.pow(thousands) / 10) {
-        tenths @ ..1000 => format!("{}.{}{unit}", tenths / 10, tenths % 10),
+        tenths if tenths < 10_u64.pow(digits - 2) => {
+            format!("{}.{}{unit}", tenths / 10, tenths % 10)
+        }
         tenths => format!("{}{unit}", tenths / 10),
     }
 }
@@ -42,6 +53,14 @@ pub fn button(label: &str, rel: Option<&str>, link: Option<Link>) -> Markup {
         } @else {
             span.button aria-disabled="true" { (label) }
         }
+    }
+}
+
+/// `link` with the parameters that name a type.
+pub fn with_type(link: Link, name: &str, verbatim: bool) -> Link {
+    match verbatim {
+        true => link.with("type", name).with("verbatim", true),
+        false => link.with("type", name),
     }
 }
 

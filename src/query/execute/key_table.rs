@@ -1,0 +1,101 @@
+//! Numbering keys of a few values each, which can be looked up without being made.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::Machine;
+use super::peek::Peek;
+use crate::query::budget::table_entry;
+use crate::query::plan::Expr;
+use crate::query::{Account, Result, Value};
+
+/// A key of more parts is always evaluated.
+const MOST_PEEKED: usize = 4;
+
+#[derive(Default)]
+pub struct KeyTable {
+    /// The keys' parts, one key after another.
+    parts: Vec<Value>,
+    width: usize,
+    numbers: HashTable<(KeyHash, usize)>,
+    hasher: RandomState,
+}
+
+pub type KeyHash = u64;
+/// A key's number, or else its hash.
+pub type Found = Result<usize, KeyHash>;
+
+impl KeyTable {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
+    #[inline]
+    pub fn key(&self, number: usize) -> &[Value] {
+        &self.parts[number * self.width..][..self.width]
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[Value]) -> Found {
+        self.find_by(key.len(), |place| Peek::of(&key[place]))
+    }
+
+    /// Looks for the value that `key` has now, unless that has to be evaluated.
+    #[inline]
+    pub fn find_in_place(&self, key: &[Expr], machine: &Machine) -> Result<Option<Found>> {
+        let (mut parts, mut weight) = ([Peek::Int(0); MOST_PEEKED], 0);
+        for (place, expr) in key.iter().enumerate() {
+            let (Some(part), Some(peeked)) = (parts.get_mut(place), machine.peek(expr)) else {
+                return Ok(None);
+            };
+            *part = peeked;
+            weight += peeked.weight();
+        }
+        machine.budget.work_on(weight)?;
+        Ok(Some(self.find_by(key.len(), |place| parts[place])))
+    }
+
+    #[inline(always)]
+    fn find_by<'k>(&self, width: usize, part: impl Fn(usize) -> Peek<'k>) -> Found {
+        let mut hasher = self.hasher.build_hasher();
+        for place in 0..width {
+            part(place).hash(&mut hasher);
+        }
+        let hash = hasher.finish();
+        let found = self.numbers.find(hash, |&(known, number)| {
+            let is_same = |place| part(place) == Peek::of(&self.parts[number * width + place]);
+            known == hash && (0..width).all(is_same)
+        });
+        found.map(|&(_, number)| number).ok_or(hash)
+    }
+
+    /// Takes the parts of a key that was not found, and returns its number.
+    pub fn add(
+        &mut self,
+        hash: KeyHash,
+        key: &mut Vec<Value>,
+        memory: &mut Account,
+    ) -> Result<usize> {
+        let number = self.len();
+        self.width = key.len();
+        memory.charge(table_entry::<(KeyHash, usize)>())?;
+        (key.drain(..)).try_for_each(|part| part.push_onto(&mut self.parts, memory))?;
+        self.numbers
+            .insert_unique(hash, (hash, number), |&(hash, _)| hash);
+        Ok(number)
+    }
+
+    /// Each key's hash and number, in no order.
+    pub fn hashes(&self) -> impl Iterator<Item = (KeyHash, usize)> {
+        self.numbers.iter().copied()
+    }
+
+    /// Returns the keys' parts in order. Keys that are added later hash as before.
+    pub fn take_all(&mut self) -> Vec<Value> {
+        self.numbers = HashTable::new();
+        std::mem::take(&mut self.parts)
+    }
+}
