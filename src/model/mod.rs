@@ -30,7 +30,7 @@ pub use event_ranges::{EventRanges, Names, union};
 pub use expiry::Expiry;
 pub use hours::Hours;
 pub use key::{COUNTER_SUFFIX, Key, MAX_KEY_LEN, PARTITIONS, is_counter_key};
-pub use keyspace::{DEFAULT_BUCKET, MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, SOURCES, is_copy_name};
+pub use keyspace::*;
 pub use mutation::{Addition, Cause, ItemChange, KeyspaceChange, Mutation};
 pub use outcome::*;
 pub use retention::Retention;

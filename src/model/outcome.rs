@@ -175,6 +175,10 @@ pub enum Refusal {
     NumbersUsedUp,
     #[error("too many events are waiting for other nodes; try again later")]
     Backlogged,
+    #[error(
+        "a scope's or collection's name has 1 to 251 letters, digits or _ - % and does not start with _ or %"
+    )]
+    BadCollectionName,
 }
 
 /// Why a cluster cannot serve.
@@ -197,8 +201,4 @@ fn cause_elsewhere() -> ColdCause {
         "a cold file cannot be read; the log of the node that has it says which".into()
     });
     &CAUSE
-}
-
-pub fn check_bucket_name(name: &str) -> Result<(), Refusal> {
-    (super::keyspace::is_bucket_name(name).then_some(())).ok_or(Refusal::BadBucketName)
 }

@@ -161,6 +161,7 @@ impl<'a> Reply<'a> {
             Refusal::OverlongDuration
             | Refusal::BucketExists
             | Refusal::BadBucketName
+            | Refusal::BadCollectionName
             | Refusal::TooManyBuckets
             | Refusal::IndexExists
             | Refusal::NoSuchIndex
