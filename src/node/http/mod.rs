@@ -7,6 +7,7 @@ mod events;
 mod form;
 mod guard;
 mod login;
+mod management;
 mod metrics;
 mod port;
 mod query;

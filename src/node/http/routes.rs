@@ -8,12 +8,13 @@ use axum::routing::get;
 use axum::{Router, middleware};
 
 use super::site::Site;
-use super::{buckets, console, events, guard, metrics, query};
+use super::{buckets, console, events, guard, management, metrics, query};
 
 pub fn router(site: Arc<Site>) -> Router {
     Router::new()
         .merge(buckets::routes())
         .merge(events::routes())
+        .merge(management::routes())
         .merge(query::routes(
             site.service.database.clone(),
             site.statements.clone(),

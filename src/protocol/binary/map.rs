@@ -114,6 +114,7 @@ fn services(client: &ClientState, data: u16, http: u16) -> Value {
     let mut services = json!({ format!("kv{suffix}"): data });
     // A port that does not answer would make clients hang.
     if http != 0 {
+        services[format!("mgmt{suffix}")] = http.into();
         services[format!("n1ql{suffix}")] = http.into();
     }
     // Some clients crash on a node that has no plain port.

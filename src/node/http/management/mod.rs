@@ -1,0 +1,42 @@
+//! Couchbase's REST API, as far as its SDKs' managers use it.
+//!
+//! A handler takes a [`Form`], does its work in [`with_handle`], and fails with a [`Problem`].
+
+mod buckets;
+mod form;
+mod problem;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+
+use self::form::Form;
+use self::problem::Problem;
+use super::site::Site;
+use crate::cluster::Handle;
+
+const MAX_FORM_BYTES: usize = 32 << 10;
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .merge(buckets::routes())
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+}
+
+/// Runs `work` on a thread that may block, and returns once what it changed or saw is durable.
+async fn with_handle<T: Send + 'static>(
+    site: &Site,
+    work: impl FnOnce(&mut Handle) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let database = site.service.database.clone();
+    let outcome = tokio::task::spawn_blocking(move || {
+        let mut handle = Handle::new(&database);
+        let outcome = work(&mut handle);
+        handle.barrier().wait()?;
+        outcome
+    });
+    let stopping = |_| Problem::Other(StatusCode::SERVICE_UNAVAILABLE, "stopping".into());
+    outcome.await.map_err(stopping)?
+}
