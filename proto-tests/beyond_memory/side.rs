@@ -108,7 +108,7 @@ impl Side {
     /// The items and bytes of each bucket, and the entries of each index.
     pub fn totals(&self) -> String {
         self.settle();
-        let buckets = self.engine.usage_by_bucket().into_iter();
+        let buckets = self.engine.usage_by_keyspace().into_iter();
         let buckets = Vec::from_iter(buckets.map(|(name, u)| (name, u.items, u.data_bytes)));
         let entries = self.query("SELECT id, entries FROM system:indexes ORDER BY id");
         format!("{buckets:?} {entries} {:?}", self.handle.quota())

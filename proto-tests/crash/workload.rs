@@ -108,7 +108,7 @@ pub fn items_in(engine: &Arc<Engine>) -> Items {
         check_derived_data(&mut handle, &items);
         (name, (items, definitions))
     };
-    engine.bucket_names().into_iter().map(read).collect()
+    engine.keyspace_names().into_iter().map(read).collect()
 }
 
 fn items_in_bucket(handle: &mut Handle) -> BucketItems {

@@ -1,17 +1,25 @@
-//! A dump's buckets, their settings, indexes and views, checked and gathered by bucket.
+//! A dump's buckets, scopes and collections, with their settings, indexes and views, checked and
+//! gathered by keyspace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroU64};
 
 use super::error::Error;
-use crate::model::{MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, Refusal, check_bucket_name};
-use crate::protocol::catalog::{BucketEntry, CatalogEntry, IndexEntry};
+use crate::model::{
+    KeyspacePath, MAX_BUCKETS, MAX_INDEXES, MAX_SCOPES, MAX_VIEWS, MaxTtl, Refusal,
+    check_bucket_name,
+};
+use crate::protocol::catalog::{
+    BucketEntry, CatalogEntry, CollectionEntry, IndexEntry, ScopeEntry,
+};
 use crate::query::{IndexDefinition, ViewDefinition};
 
 #[derive(Default)]
 pub struct Catalog {
     indexes_by_bucket: BTreeMap<String, Vec<IndexDefinition>>,
     settings: BTreeMap<String, BucketEntry>,
+    scopes: BTreeSet<String>,
+    collection_ttls: BTreeMap<String, MaxTtl>,
     views: Vec<(String, ViewDefinition)>,
 }
 
@@ -38,6 +46,19 @@ impl Catalog {
                     return Err(Refusal::TooManyBuckets.to_string());
                 }
             }
+            CatalogEntry::Scope(ScopeEntry { path }) => {
+                let checked = KeyspacePath::parse(&path).and_then(KeyspacePath::check_is_scope);
+                checked.map_err(|refusal| refusal.to_string())?;
+                self.scopes.insert(path);
+            }
+            CatalogEntry::Collection(CollectionEntry { path, max_ttl }) => {
+                let checked =
+                    KeyspacePath::parse(&path).and_then(KeyspacePath::check_is_collection);
+                checked.map_err(|refusal| refusal.to_string())?;
+                let name = KeyspacePath::split(&path).keyspace_name();
+                self.collection_ttls.insert(name.clone(), max_ttl);
+                self.indexes_by_bucket.entry(name).or_default();
+            }
             CatalogEntry::Index(IndexEntry { bucket, definition }) => {
                 let indexes = self.indexes_by_bucket.get_mut(&bucket);
                 let indexes = indexes.ok_or_else(|| unlisted(&bucket))?;
@@ -57,10 +78,25 @@ impl Catalog {
                 ));
             }
         }
-        Ok(())
+        match self.indexes_by_bucket.len() > MAX_BUCKETS || self.scopes.len() > MAX_SCOPES {
+            true => Err(Refusal::TooManyCollections.to_string()),
+            false => Ok(()),
+        }
     }
 
-    /// The buckets' names, in alphabetical order.
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.scopes.iter().map(String::as_str)
+    }
+
+    pub(super) fn bucket_ttl(&self, bucket: &str) -> Option<NonZeroU32> {
+        self.settings.get(bucket)?.max_ttl
+    }
+
+    pub(super) fn collection_ttl(&self, keyspace: &str) -> MaxTtl {
+        (self.collection_ttls.get(keyspace).copied()).unwrap_or_default()
+    }
+
+    /// The keyspaces' names, in alphabetical order.
     pub fn buckets(&self) -> impl Iterator<Item = &str> {
         self.indexes_by_bucket.keys().map(String::as_str)
     }

@@ -10,9 +10,9 @@ use super::spool::Spool;
 use crate::client::{
     BinaryClient, Buckets, ConnectOptions, ItemReader, ListedKey, Listing, with_failover,
 };
-use crate::model::is_counter_key;
 use crate::model::totals::Groups;
-use crate::protocol::catalog::CatalogEntry;
+use crate::model::{DEFAULT_NAME, KeyspacePath, is_counter_key};
+use crate::protocol::catalog::{CatalogEntry, ScopeEntry};
 
 pub struct Dumper {
     options: ConnectOptions,
@@ -23,19 +23,27 @@ pub struct Dumper {
 }
 
 impl Dumper {
-    /// Dumps every bucket, unless `only` names one.
+    /// Dumps everything, unless `only` is the path of a bucket, a scope or a collection.
     pub fn connect(options: &ConnectOptions, only: Option<String>) -> Result<Dumper, Error> {
         let mut server = Buckets::connect(options)?;
-        let buckets = match only {
-            Some(name) => vec![name],
-            None => server.list()?,
-        };
+        let only = only.as_deref().map(KeyspacePath::split);
+        let (mut buckets, mut scopes) = (server.keyspaces()?, server.scopes()?);
+        if let Some(only) = only {
+            buckets.retain(|name| only.covers(name));
+            scopes.retain(|path| only.contains(KeyspacePath::split(path)));
+            if buckets.is_empty() && scopes.is_empty() {
+                // Asking for it has the server say what is wrong.
+                buckets.push(only.keyspace_name());
+            }
+        }
+        scopes.retain(|path| KeyspacePath::split(path).scope != Some(DEFAULT_NAME));
         let (mut catalog, mut lacks_indexes) = (Vec::new(), false);
         for name in buckets.iter().cloned() {
             let entries = server.catalog(&name)?;
             lacks_indexes |= entries.is_none();
             catalog.extend(entries.unwrap_or(vec![CatalogEntry::plain_bucket(name)]));
         }
+        catalog.extend((scopes.into_iter()).map(|path| CatalogEntry::Scope(ScopeEntry { path })));
         Ok(Dumper {
             reader: ItemReader::connect(options)?,
             options: options.clone(),

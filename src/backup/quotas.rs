@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::catalog::Catalog;
 use super::error::Error;
 use crate::client::{Buckets, ConnectOptions, Fault};
+use crate::model::is_named_collection;
 use crate::protocol::catalog::{BucketEntry, CatalogEntry};
 
 /// A bucket that did not get the dump's quota.
@@ -23,7 +24,7 @@ pub fn restore_quotas(
 ) -> Result<Vec<QuotaNotSet>, Error> {
     let (mut server, mut not_set) = (Buckets::connect(options)?, Vec::new());
     for (source, bucket) in targets {
-        let Some(dumped) = catalog.quota(source) else {
+        let Some(dumped) = (catalog.quota(source)).filter(|_| !is_named_collection(bucket)) else {
             continue;
         };
         let kept = match server.catalog(bucket)?.unwrap_or_default().first() {

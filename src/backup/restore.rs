@@ -73,15 +73,14 @@ impl Restorer {
         &self,
         buckets: impl Iterator<Item = &'a String>,
     ) -> Result<(Vec<&'a String>, Vec<&'a String>), Error> {
-        let present = Buckets::connect(&self.options)?.list()?;
+        let present = Buckets::connect(&self.options)?.keyspaces()?;
         Ok(buckets.partition(|name| present.contains(name)))
     }
 
-    pub fn create_buckets(&self, names: &[&String]) -> Result<(), Error> {
+    /// Each is the path of a bucket, a scope or a collection.
+    pub fn create<'a>(&self, mut paths: impl Iterator<Item = &'a String>) -> Result<(), Error> {
         let mut buckets = Buckets::connect(&self.options)?;
-        Ok(names
-            .iter()
-            .try_for_each(|name| buckets.create_if_absent(name))?)
+        Ok(paths.try_for_each(|path| buckets.create_all_of(path))?)
     }
 
     pub fn has_items(&mut self, bucket: &str) -> Result<bool, Error> {

@@ -21,8 +21,8 @@ use clap_complete::Shell;
 
 use commands::memcached::{self, Memcached};
 use commands::{
-    bucket, check, cluster, compact, counts, demo, dump, health, ingest, last, query, restore,
-    serve, tail, types,
+    bucket, check, cluster, collection, compact, counts, demo, dump, health, ingest, last, query,
+    restore, serve, tail, types,
 };
 use options::connect::ConnectArgs;
 use options::{Options, environment};
@@ -79,9 +79,15 @@ enum Command {
     Dump(dump::Args),
     /// Load a dump into a running server
     Restore(restore::Args),
-    /// List, create, limit or drop buckets
+    /// List, create, limit, flush or drop buckets
     #[command(subcommand)]
     Bucket(bucket::Command),
+    /// List, create or drop a bucket's scopes
+    #[command(subcommand)]
+    Scope(collection::ScopeCommand),
+    /// List, create, limit or drop collections
+    #[command(subcommand)]
+    Collection(collection::Command),
     /// Show a cluster, wait for it, remove a node, or recover from a lost majority
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -155,6 +161,8 @@ impl Invocation {
                 Command::Dump(args) => dump::run(args),
                 Command::Restore(args) => restore::run(args),
                 Command::Bucket(command) => bucket::run(command),
+                Command::Scope(command) => collection::run_on_scope(command),
+                Command::Collection(command) => collection::run(command),
                 Command::Cluster(command) => cluster::run(command),
                 Command::Compact(connect) => compact::run(connect),
                 Command::Demo(args) => demo::run(args),

@@ -12,13 +12,13 @@ use super::failover::Link;
 use super::login;
 use super::options::ConnectOptions;
 use super::replies::{UNKNOWN_COMMAND, take_line};
-use crate::model::{DEFAULT_BUCKET, Refusal, check_bucket_name};
+use crate::model::{DEFAULT_BUCKET, KeyspacePath, Refusal, check_bucket_name, is_named_collection};
 use crate::protocol::binary::wire::{Opcode, Status};
 use crate::protocol::catalog::CatalogEntry;
 use crate::protocol::usage::BucketUsage;
 
 pub struct Buckets {
-    link: Link<Connection>,
+    pub(super) link: Link<Connection>,
 }
 
 impl Buckets {
@@ -37,9 +37,14 @@ impl Buckets {
         self.link.run(usage)
     }
 
-    /// `None` if there is no such bucket, or the server cannot tell.
+    /// Of a whole bucket, or of a collection by its path. `None` if there is none such, or the server
+    /// cannot tell.
     pub fn usage_of(&mut self, name: &str) -> Result<Option<BucketUsage>, Error> {
-        match self.usage() {
+        let usage = match is_named_collection(name) {
+            true => self.usage_by_collection(),
+            false => self.usage(),
+        };
+        match usage {
             Err(error) if matches!(error.fault, Fault::Lacks(_)) => Ok(None),
             usage => Ok(usage?.into_iter().find(|bucket| bucket.name == name)),
         }
@@ -51,15 +56,24 @@ impl Buckets {
     }
 
     pub fn create(&mut self, name: &str) -> Result<(), Error> {
-        self.change_once("bucket create", name)
+        self.change_once("bucket create", name, "")
     }
 
     /// Unlike `create`, this can go on with another server.
     pub fn create_if_absent(&mut self, name: &str) -> Result<(), Error> {
+        self.create_unless_listed("bucket create", name, list)
+    }
+
+    pub(super) fn create_unless_listed(
+        &mut self,
+        words: &str,
+        name: &str,
+        list: fn(&mut Connection) -> Result<Vec<String>, Error>,
+    ) -> Result<(), Error> {
         self.link.run(
             |connection| match list(connection)?.iter().any(|found| found == name) {
                 true => Ok(()),
-                false => command(connection, "bucket create", name),
+                false => command(connection, words, name, ""),
             },
         )
     }
@@ -72,7 +86,11 @@ impl Buckets {
         self.set("bucket retention", name, seconds)
     }
 
-    fn set(
+    pub fn set_max_ttl(&mut self, name: &str, seconds: Option<NonZeroU32>) -> Result<(), Error> {
+        self.set("bucket maxttl", name, seconds)
+    }
+
+    pub(super) fn set(
         &mut self,
         words: &'static str,
         name: &str,
@@ -83,15 +101,19 @@ impl Buckets {
         (self.link).run(|connection| expect_ok(connection, &request, name, Fault::Lacks(words)))
     }
 
+    pub fn flush(&mut self, name: &str) -> Result<(), Error> {
+        self.change_once("bucket flush", name, "")
+    }
+
     pub fn remove(&mut self, name: &str) -> Result<(), Error> {
-        self.change_once("bucket drop", name)
+        self.change_once("bucket drop", name, "")
     }
 
     /// A second server's answer would not tell this command's work from someone else's.
-    fn change_once(&mut self, words: &str, name: &str) -> Result<(), Error> {
+    pub(super) fn change_once(&mut self, words: &str, name: &str, rest: &str) -> Result<(), Error> {
         let has_others = self.link.options.servers.are_several();
         self.link
-            .run(|connection| match command(connection, words, name) {
+            .run(|connection| match command(connection, words, name, rest) {
                 Err(error) if has_others => {
                     Err(error.not_resent("the change may have been made, so it was not sent again"))
                 }
@@ -122,18 +144,28 @@ fn list(connection: &mut Connection) -> Result<Vec<String>, Error> {
 }
 
 pub(super) fn usage(connection: &mut Connection) -> Result<Vec<BucketUsage>, Error> {
+    usage_in(connection, "stats buckets")
+}
+
+pub(super) fn usage_in(
+    connection: &mut Connection,
+    report: &'static str,
+) -> Result<Vec<BucketUsage>, Error> {
     let mut buckets = BTreeMap::<String, Value>::new();
-    connection.exchange(b"stats buckets\r\n", |input| {
+    connection.exchange(format!("{report}\r\n").as_bytes(), |input| {
         while let Some(line) = take_line(input)? {
-            match line.split([' ', ':']).collect::<Vec<_>>()[..] {
-                ["STAT", name, figure, value] if check_bucket_name(name).is_ok() => {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["STAT", stat, value] => {
+                    let (name, figure) = (stat.rsplit_once(':'))
+                        .filter(|(name, _)| KeyspacePath::parse(name).is_ok())
+                        .ok_or_else(|| Fault::not_meta(&line))?;
                     let bucket = buckets
                         .entry(name.into())
                         .or_insert(json!({ "name": name }));
                     bucket[figure] = value.parse::<u64>().ok().into();
                 }
                 ["END"] => return Ok(true),
-                [UNKNOWN_COMMAND] => return Err(Fault::Lacks("stats buckets")),
+                [UNKNOWN_COMMAND] => return Err(Fault::Lacks(report)),
                 _ => return Err(Fault::not_meta(&line)),
             }
         }
@@ -177,7 +209,7 @@ pub(super) fn open_text(options: &ConnectOptions) -> Result<Connection, Error> {
 }
 
 pub(super) fn select_in_text(connection: &mut Connection, name: &str) -> Result<(), Error> {
-    command(connection, "bucket", name)
+    command(connection, "bucket", name, "")
 }
 
 pub(super) fn select_in_binary(connection: &mut Connection, name: &str) -> Result<(), Error> {
@@ -187,18 +219,18 @@ pub(super) fn select_in_binary(connection: &mut Connection, name: &str) -> Resul
             reply if reply.is(Status::Success) => continue,
             reply if reply.is(Status::AuthError) => Fault::LoginRequired,
             reply if reply.is(Status::UnknownCommand) => Fault::NoBuckets,
-            _ => refused(name, &Refusal::NoSuchBucket.to_string()),
+            _ => refused(name, &Refusal::absent(name).to_string()),
         };
         return Err(connection.error(fault));
     }
     Ok(())
 }
 
-/// `name` must have passed [`check_bucket_name`], which makes it one word.
-fn command(connection: &mut Connection, words: &str, name: &str) -> Result<(), Error> {
+/// `name` must have passed [`KeyspacePath::parse`], which makes it one word.
+fn command(connection: &mut Connection, words: &str, name: &str, rest: &str) -> Result<(), Error> {
     expect_ok(
         connection,
-        &format!("{words} {name}\r\n"),
+        &format!("{words} {name}{rest}\r\n"),
         name,
         Fault::NoBuckets,
     )

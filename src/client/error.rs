@@ -85,7 +85,7 @@ pub enum Fault {
     LoginRequired,
     #[error("the server refused the name or password of {0:?}")]
     LoginRefused(String),
-    #[error("bucket {name}: {cause}")]
+    #[error("{} {name}: {cause}", crate::model::KeyspacePath::split(name).kind())]
     Bucket { name: String, cause: String },
     #[error("view {name}: {cause}")]
     View { name: String, cause: String },

@@ -6,6 +6,7 @@
 mod binary;
 mod buckets;
 mod cluster;
+mod collections;
 mod compaction;
 mod connection;
 pub mod display;

@@ -25,7 +25,7 @@ pub mod raft;
 
 pub use handle::{
     Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, ViewInfo, Window, Write,
-    Written,
+    Written, by_bucket,
 };
 pub use host::{Host, Stream};
 pub use member::{

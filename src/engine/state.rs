@@ -1,5 +1,6 @@
 //! All that one node holds. Nothing is shared between two engines in a process.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,7 +20,7 @@ use super::reserve::Reserve;
 use super::scratch::Scratch;
 use super::spare_cores::SpareCores;
 use super::stats::{Registry, Totals};
-use crate::model::{Refusal, Stamp};
+use crate::model::{Manifests, Refusal, Stamp, bucket_of};
 use crate::storage::cold::{ColdError, Trees};
 use crate::storage::log::Log;
 use crate::storage::memory::Heap;
@@ -190,25 +191,33 @@ impl Engine {
         self.forgotten_stamp.fetch_max(stamp.0, Relaxed);
     }
 
+    pub fn manifests(&self) -> Arc<Manifests> {
+        self.catalog.read().manifests()
+    }
+
     /// In alphabetical order.
-    pub fn bucket_names(&self) -> Vec<String> {
+    pub fn keyspace_names(&self) -> Vec<String> {
         let names = self.catalog.by_name(|_| ()).into_iter();
         names.map(|(name, ())| name).collect()
     }
 
     /// In alphabetical order.
-    pub fn usage_by_bucket(&self) -> Vec<(String, Usage)> {
+    pub fn usage_by_keyspace(&self) -> Vec<(String, Usage)> {
         self.catalog.by_name(Bucket::usage)
     }
 
     /// How many writes each bucket's quota has refused.
-    pub fn quota_refusals(&self) -> Vec<(String, u64)> {
-        (self.catalog).by_name(|bucket| bucket.quota.refusals.load(Relaxed))
+    pub fn quota_refusals(&self) -> BTreeMap<String, u64> {
+        let mut sums = BTreeMap::new();
+        for (name, count) in (self.catalog).by_name(|it| it.quota.refusals.load(Relaxed)) {
+            *sums.entry(bucket_of(&name).to_owned()).or_default() += count;
+        }
+        sums
     }
 
     /// Of all buckets.
     pub fn usage(&self) -> Usage {
-        self.usage_by_bucket()
+        self.usage_by_keyspace()
             .into_iter()
             .map(|(_, usage)| usage)
             .sum()

@@ -1,5 +1,6 @@
 //! How much a retention would remove.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::num::NonZeroU32;
 
@@ -8,9 +9,9 @@ use jiff::Timestamp;
 
 use super::directory::Directory;
 use super::error::Error;
-use crate::client::ConnectOptions;
+use crate::client::{Buckets, ConnectOptions};
 use crate::model::event_key::Hour;
-use crate::model::{Hours, Retention};
+use crate::model::{Hours, Retention, bucket_of};
 
 /// By the counters, so it includes gaps and events that have expired.
 pub struct Removal {
@@ -20,7 +21,7 @@ pub struct Removal {
 }
 
 impl Removal {
-    /// `None` if the bucket that `options` names has no events older than `period`.
+    /// `None` if no collection of the bucket that `options` names has events older than `period`.
     pub fn by(options: &ConnectOptions, period: NonZeroU32) -> Result<Option<Removal>, Error> {
         let mut directory = Directory::connect(options)?;
         let now = directory.client.server_time()?.ok_or(Error::NoServerTime)?;
@@ -31,16 +32,22 @@ impl Removal {
         let Some(last) = last.and_then(Hour::containing).filter(|_| horizon > 0) else {
             return Ok(None);
         };
-        let types = directory.types(Hours {
+        let old = Hours {
             last,
             ..Hours::all()
-        })?;
-        let hours = types.values().map(|it| it.hours).reduce(Hours::joined);
+        };
+        let mut types = Vec::from_iter(directory.types(old)?);
+        for name in Buckets::connect(options)?.keyspaces()? {
+            if name != options.bucket && bucket_of(&name) == options.bucket {
+                types.extend(Directory::connect(&options.in_bucket(&name))?.types(old)?);
+            }
+        }
+        let hours = types.iter().map(|(_, it)| it.hours).reduce(Hours::joined);
         Ok(hours.map(|hours| Removal {
             events: types
-                .values()
-                .fold(0, |sum, it| sum.saturating_add(it.count)),
-            types: types.len(),
+                .iter()
+                .fold(0, |sum, (_, it)| sum.saturating_add(it.count)),
+            types: BTreeSet::from_iter(types.iter().map(|(name, _)| name)).len(),
             hours,
         }))
     }

@@ -12,12 +12,16 @@ pub const DEFAULT_BUCKET: &str = "default";
 pub const DEFAULT_NAME: &str = "_default";
 /// The keyspace that holds how far each source of events has got. No bucket can have its name.
 pub const SOURCES: &str = ".sources";
+/// Named collections count as buckets do, as each costs as much.
 pub const MAX_BUCKETS: usize = 1000;
+/// In all buckets together, besides the default ones.
+pub const MAX_SCOPES: usize = 1000;
 pub const MAX_INDEXES: usize = 64;
 pub const MAX_VIEWS: usize = 16;
 /// Both as in Couchbase.
 const MAX_BUCKET_NAME_LEN: usize = 100;
 const MAX_INNER_NAME_LEN: usize = 251;
+pub const MAX_PATH_LEN: usize = MAX_BUCKET_NAME_LEN + 2 * (1 + MAX_INNER_NAME_LEN);
 const SEPARATOR: char = ':';
 
 /// A bucket, a scope or a collection, written `BUCKET[:SCOPE[:COLLECTION]]`.
@@ -46,6 +50,14 @@ impl<'a> KeyspacePath<'a> {
         }
     }
 
+    pub fn of_scope(bucket: &'a str, scope: &'a str) -> KeyspacePath<'a> {
+        KeyspacePath {
+            bucket,
+            scope: Some(scope),
+            collection: None,
+        }
+    }
+
     pub fn of_collection(bucket: &'a str, scope: &'a str, collection: &'a str) -> KeyspacePath<'a> {
         KeyspacePath {
             bucket,
@@ -68,6 +80,15 @@ impl<'a> KeyspacePath<'a> {
         (inner.all(is_inner_name).then_some(())).ok_or(Refusal::BadCollectionName)
     }
 
+    pub fn check_is_scope(self) -> Result<(), Refusal> {
+        let is_scope = self.scope.is_some() && self.collection.is_none();
+        is_scope.then_some(()).ok_or(Refusal::NotScopePath)
+    }
+
+    pub fn check_is_collection(self) -> Result<(), Refusal> {
+        self.collection.map(drop).ok_or(Refusal::NotCollectionPath)
+    }
+
     /// Whether `other` is this or lies within it.
     pub fn contains(self, other: KeyspacePath) -> bool {
         self.bucket == other.bucket
@@ -75,9 +96,22 @@ impl<'a> KeyspacePath<'a> {
             && (self.collection.is_none() || self.collection == other.collection)
     }
 
+    /// Whether either lies within the other.
+    pub fn overlaps(self, other: KeyspacePath) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
     /// Whether the keyspace of that name lies within this.
     pub fn covers(self, keyspace: &str) -> bool {
         self.contains(KeyspacePath::of_keyspace(keyspace))
+    }
+
+    pub fn kind(self) -> &'static str {
+        match (self.scope, self.collection) {
+            (None, _) => "bucket",
+            (_, None) => "scope",
+            _ => "collection",
+        }
     }
 
     pub fn is_default_collection(self) -> bool {
@@ -98,6 +132,30 @@ impl fmt::Display for KeyspacePath<'_> {
         f.write_str(self.bucket)?;
         let mut inner = self.scope.into_iter().chain(self.collection);
         inner.try_for_each(|name| write!(f, "{SEPARATOR}{name}"))
+    }
+}
+
+/// Whether the keyspace of that name is any but a bucket's default collection.
+pub fn is_named_collection(keyspace: &str) -> bool {
+    keyspace.contains(SEPARATOR)
+}
+
+/// The name of the bucket that has this keyspace, scope or collection.
+pub fn bucket_of(path: &str) -> &str {
+    KeyspacePath::split(path).bucket
+}
+
+/// As [`KeyspacePath::keyspace_name`], for a name that a client has sent.
+pub fn keyspace_name(path: &[u8]) -> &[u8] {
+    let bucket = path.strip_suffix(b":_default:_default");
+    bucket.filter(|it| !it.contains(&b':')).unwrap_or(path)
+}
+
+/// The name of a keyspace, given that or a collection's path.
+pub fn parse_keyspace_name(text: &str) -> Result<String, Refusal> {
+    match KeyspacePath::parse(text)? {
+        path if path.check_is_scope().is_ok() => Err(Refusal::NotCollectionPath),
+        path => Ok(path.keyspace_name()),
     }
 }
 

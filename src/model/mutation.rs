@@ -40,10 +40,12 @@ pub enum Addition<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyspaceChange<'a> {
-    /// Makes the keyspace the default collection of this bucket. Saying so again changes nothing.
+    /// Gives the keyspace its name: a bucket's, or a collection's path. Saying so again changes nothing.
     Define {
         bucket: &'a str,
     },
+    /// The encoded [`Manifests`](super::Manifests) of all buckets, in place of any earlier.
+    Manifests(&'a [u8]),
     Drop,
     /// The most bytes of keys and values that it may hold.
     Quota(Option<u64>),

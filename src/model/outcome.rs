@@ -179,6 +179,37 @@ pub enum Refusal {
         "a scope's or collection's name has 1 to 251 letters, digits or _ - % and does not start with _ or %"
     )]
     BadCollectionName,
+    #[error("a scope is named as BUCKET:SCOPE")]
+    NotScopePath,
+    #[error("a collection is named as BUCKET:SCOPE:COLLECTION")]
+    NotCollectionPath,
+    #[error("no such scope")]
+    NoSuchScope,
+    #[error("the scope already exists")]
+    ScopeExists,
+    #[error("no such collection")]
+    NoSuchCollection,
+    #[error("the collection already exists")]
+    CollectionExists,
+    #[error(
+        "there can be at most {} buckets and collections together, and {} scopes",
+        super::keyspace::MAX_BUCKETS,
+        super::keyspace::MAX_SCOPES
+    )]
+    TooManyCollections,
+    #[error("the default scope and the default collection cannot be dropped")]
+    DefaultCollection,
+}
+
+impl Refusal {
+    /// For a keyspace that does not exist, or no longer.
+    #[cold]
+    pub fn absent(keyspace: impl AsRef<[u8]>) -> Refusal {
+        match keyspace.as_ref().contains(&b':') {
+            true => Refusal::NoSuchCollection,
+            false => Refusal::NoSuchBucket,
+        }
+    }
 }
 
 /// Why a cluster cannot serve.

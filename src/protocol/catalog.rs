@@ -9,11 +9,14 @@ use std::num::{NonZeroU32, NonZeroU64};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Handle, ViewInfo};
+use crate::model::{KeyspacePath, MaxTtl, is_named_collection};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "catalog", rename_all = "snake_case", expecting = "an object")]
 pub enum CatalogEntry {
     Bucket(BucketEntry),
+    Scope(ScopeEntry),
+    Collection(CollectionEntry),
     Index(IndexEntry),
     View(IndexEntry),
 }
@@ -28,6 +31,23 @@ pub struct BucketEntry {
     /// In seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<NonZeroU32>,
+    /// In seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_ttl: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScopeEntry {
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CollectionEntry {
+    pub path: String,
+    #[serde(default, skip_serializing_if = "MaxTtl::is_of_bucket")]
+    pub max_ttl: MaxTtl,
 }
 
 impl CatalogEntry {
@@ -37,6 +57,7 @@ impl CatalogEntry {
             name,
             quota: None,
             retention: None,
+            max_ttl: None,
         })
     }
 }
@@ -44,6 +65,7 @@ impl CatalogEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct IndexEntry {
+    /// A bucket's name, or a collection's path.
     pub bucket: String,
     /// The statement that made the index or the view.
     pub definition: String,
@@ -56,14 +78,24 @@ impl fmt::Display for CatalogEntry {
     }
 }
 
-/// The bucket comes first. An index that is still being built may yet fail, so it is left out.
+/// The bucket comes first, or the collection if it is a named one. An index that is still being built
+/// may yet fail, so it is left out.
 pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
-    let name = handle.bucket_name().to_owned();
-    let mut entries = vec![CatalogEntry::Bucket(BucketEntry {
-        name: name.clone(),
-        quota: handle.quota().and_then(NonZeroU64::new),
-        retention: handle.retention().period,
-    })];
+    let (name, all) = (handle.bucket_name().to_owned(), handle.known_manifests());
+    let (is_named, mut entries) = (is_named_collection(&name), Vec::new());
+    if !is_named {
+        entries.push(CatalogEntry::Bucket(BucketEntry {
+            name: name.clone(),
+            quota: handle.quota().and_then(NonZeroU64::new),
+            retention: handle.retention().period,
+            max_ttl: all.of(&name).max_ttl,
+        }));
+    }
+    let max_ttl = all.collection(&name).unwrap_or_default().max_ttl;
+    if is_named || !max_ttl.is_of_bucket() {
+        let path = KeyspacePath::of_keyspace(&name).to_string();
+        entries.push(CatalogEntry::Collection(CollectionEntry { path, max_ttl }));
+    }
     for index in handle.indexes().iter().filter(|index| index.is_ready) {
         entries.push(CatalogEntry::Index(IndexEntry {
             bucket: name.clone(),

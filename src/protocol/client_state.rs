@@ -13,6 +13,7 @@ use crate::engine::Stat;
 pub struct Features {
     pub said_hello: bool,
     pub mutation_tokens: bool,
+    pub collections: bool,
     pub map_push: bool,
 }
 

@@ -9,6 +9,7 @@ pub mod catalog;
 mod client_state;
 pub mod kept;
 mod login;
+pub mod manifest;
 mod pipeline;
 pub mod printable;
 mod service;

@@ -43,7 +43,14 @@ pub fn report(service: &Service, handle: &Handle, group: &[u8]) -> Attempt<Optio
         b"settings" => settings(service, &mut report),
         b"items" => items(service, &mut report),
         b"slabs" => slabs(service, &mut report),
-        b"buckets" => buckets(handle, &mut report)?,
+        b"buckets" => usage(
+            BucketUsage::survey(handle.usage_by_bucket()?).0,
+            &mut report,
+        ),
+        b"collections" => usage(
+            BucketUsage::of_collections(handle.usage_by_keyspace()?),
+            &mut report,
+        ),
         b"conns" => connections(service, &mut report),
         b"sizes" => report.add("sizes_status", "disabled"),
         b"reset" => service.engine.reset_totals(),
@@ -134,8 +141,8 @@ fn cluster(member: &Member, report: &mut Report) {
     }
 }
 
-fn buckets(handle: &Handle, report: &mut Report) -> Attempt<()> {
-    for bucket in BucketUsage::survey(handle.usage_by_bucket()?).0 {
+fn usage(buckets: Vec<BucketUsage>, report: &mut Report) {
+    for bucket in buckets {
         let figures = [
             ("items", bucket.items),
             ("items_in_memory", bucket.items_in_memory),
@@ -148,13 +155,13 @@ fn buckets(handle: &Handle, report: &mut Report) -> Attempt<()> {
             ("quota_bytes", bucket.quota_bytes),
             ("retention_seconds", seconds(bucket.retention_seconds)),
             ("retention_horizon", seconds(bucket.retention_horizon)),
+            ("max_ttl_seconds", seconds(bucket.max_ttl_seconds)),
         ];
         let settings = (settings.into_iter()).filter_map(|(name, value)| Some((name, value?)));
         for (name, value) in figures.into_iter().chain(settings) {
             report.add(format_args!("{}:{name}", bucket.name), value);
         }
     }
-    Ok(())
 }
 
 fn settings(service: &Service, report: &mut Report) {

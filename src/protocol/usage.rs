@@ -1,12 +1,13 @@
 //! What the buckets and the disk hold, as `stats`, the metrics and the HTTP routes report it.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Database;
+use crate::cluster::{Database, by_bucket};
 use crate::engine::Usage;
-use crate::model::Retention;
+use crate::model::{KeyspacePath, Retention, bucket_of, is_named_collection};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BucketUsage {
@@ -19,6 +20,7 @@ pub struct BucketUsage {
     pub retention_seconds: Option<NonZeroU32>,
     /// The Unix time before which it has no events, once a retention has removed any hour.
     pub retention_horizon: Option<NonZeroU32>,
+    pub max_ttl_seconds: Option<NonZeroU32>,
     pub memory_bytes: u64,
     /// The size of its cold files. The log is shared, and counts for no bucket.
     pub disk_bytes: u64,
@@ -34,6 +36,7 @@ impl BucketUsage {
             quota_bytes: usage.quota,
             retention_seconds: usage.retention.period,
             retention_horizon: NonZeroU32::new(usage.retention.horizon),
+            max_ttl_seconds: usage.max_ttl,
             memory_bytes: usage.memory() as u64,
             disk_bytes: usage.cold_bytes,
         }
@@ -46,11 +49,45 @@ impl BucketUsage {
         }
     }
 
+    /// Each under its whole path. The quota and the retention are its bucket's.
+    pub fn of_collections(keyspaces: Vec<(String, Usage)>) -> Vec<BucketUsage> {
+        let describe = |(name, usage): (String, _)| {
+            BucketUsage::new(KeyspacePath::of_keyspace(&name).to_string(), usage)
+        };
+        keyspaces.into_iter().map(describe).collect()
+    }
+
     /// Each bucket's in alphabetical order, and their sum.
     pub fn survey(buckets: Vec<(String, Usage)>) -> (Vec<BucketUsage>, Usage) {
         let sum = buckets.iter().map(|(_, usage)| *usage).sum();
         let describe = |(name, usage)| BucketUsage::new(name, usage);
         (buckets.into_iter().map(describe).collect(), sum)
+    }
+}
+
+/// What this node holds, from one look at it.
+pub struct UsageHere {
+    pub buckets: Vec<BucketUsage>,
+    /// Of the buckets that have more than their default collection.
+    pub collections: Vec<BucketUsage>,
+    pub total: Usage,
+}
+
+impl UsageHere {
+    pub fn new(database: &Database) -> UsageHere {
+        let mut keyspaces = database.usage_here();
+        let (buckets, total) =
+            BucketUsage::survey(by_bucket(keyspaces.clone(), &database.manifests()));
+        let named = keyspaces
+            .iter()
+            .filter(|(name, _)| is_named_collection(name));
+        let divided = BTreeSet::from_iter(named.map(|(name, _)| bucket_of(name).to_owned()));
+        keyspaces.retain(|(name, _)| divided.contains(bucket_of(name)));
+        UsageHere {
+            buckets,
+            collections: BucketUsage::of_collections(keyspaces),
+            total,
+        }
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Code {
     WriteFailed = 12009,
     NoSuchIndex = 12016,
     NoSuchScope = 12021,
+    /// A scope or a collection.
+    NotCreated = 12027,
     ChangedTwice = 5320,
     InsertedTwice = 5330,
     NoSuchPrepared = 4040,

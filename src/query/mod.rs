@@ -6,6 +6,7 @@
 mod aggregate;
 mod budget;
 mod cells;
+mod collections;
 mod columns;
 mod compile;
 mod error;

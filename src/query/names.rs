@@ -10,7 +10,7 @@ use super::{Code, Error, Result};
 /// Past either of these, the names that have gone unused longest are forgotten.
 const MAX_NAMES: usize = 4096;
 const MAX_BYTES: usize = 4 << 20;
-/// For a name, and for the bucket of its context.
+/// For a name, and for the path of its context.
 const MAX_NAME_LEN: usize = 250;
 
 /// One user's view of them. No name of another user's can be seen or replaced through it.

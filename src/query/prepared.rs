@@ -40,7 +40,7 @@ pub fn resolve<'r>(
             let message = "The request is read-only, so it cannot name a statement; use POST";
             return Err(Error::new(Code::ReadOnly, message));
         }
-        let context = request.context_bucket.as_deref();
+        let context = request.context.as_deref();
         (request.names).give((context, name), text, prepare.is_forced)?;
     }
     if request.runs_prepared {
@@ -120,7 +120,7 @@ impl QueryRequest {
         if let Some(text) = decoded.and_then(|text| String::from_utf8(text).ok()) {
             return Ok(text);
         }
-        let text = self.names.find(self.context_bucket.as_deref(), given);
+        let text = self.names.find(self.context.as_deref(), given);
         let text = text.ok_or_else(|| {
             let message =
                 format!("No such prepared statement: {name:.80}; prepare it on this server");

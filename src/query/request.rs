@@ -25,8 +25,8 @@ pub struct QueryRequest {
     pub runs_prepared: bool,
     /// The statements that this user has named.
     pub names: Names,
-    /// The bucket that `_default` stands for.
-    pub context_bucket: Option<String>,
+    /// The path of the bucket or the scope in which a name alone is a collection.
+    pub context: Option<String>,
     pub timeout: Duration,
     /// Set it to stop the statement.
     pub cancelled: Arc<AtomicBool>,
@@ -43,7 +43,7 @@ impl QueryRequest {
             is_durable: false,
             runs_prepared: false,
             names: Names::default(),
-            context_bucket: None,
+            context: None,
             timeout: DEFAULT_TIMEOUT,
             cancelled: Arc::default(),
         }

@@ -7,8 +7,10 @@ use super::plan::{Binder, Change, Insert, Merge, Query};
 use super::prepared::{self, Resolved};
 use super::syntax::ast::Statement;
 use super::{
-    Budget, Code, Columns, Error, QueryRequest, Result, Source, Value, indexes, syntax, views,
+    Budget, Code, Columns, Error, QueryRequest, Result, Source, Value, collections, indexes,
+    syntax, views,
 };
+use crate::model::ManifestChange;
 
 /// A thread that runs statements needs this much stack for the deepest that is allowed.
 pub const STACK_SIZE: usize = 64 << 20;
@@ -31,6 +33,8 @@ enum Plan {
     /// About the indexes or the views of this bucket.
     Indexes(usize),
     DropView,
+    /// Whether it may be so already.
+    Manifest(ManifestChange, bool),
 }
 
 /// Blocks until the statement is done, passing its results to `deliver` as they come. Nothing is
@@ -189,6 +193,9 @@ fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {
         }
         Statement::CreateView(create) => Plan::Indexes(binder.view_bucket(create)?),
         Statement::DropView { .. } => Plan::DropView,
+        Statement::ChangeManifest(it) => {
+            Plan::Manifest(collections::plan(binder, it)?, it.may_be_so)
+        }
         Statement::Explain(statement) => plan(binder, statement)?,
     })
 }
@@ -209,6 +216,9 @@ fn execute<'p>(
             return views::remove(source, name, *if_exists);
         }
         (Plan::DropView, _) => unreachable!("it is that statement's plan"),
+        (Plan::Manifest(change, may_be_so), _) => {
+            return collections::change(source, change, *may_be_so);
+        }
         (Plan::Indexes(bucket), _) => &mut machine.buckets[*bucket],
     };
     bucket.depend_on_everything();
@@ -247,6 +257,7 @@ fn explain(plan: &Plan, binder: &Binder, text: &str, moment: Moment) -> Result<V
         Plan::Change(change) => explainer.change(change),
         Plan::Merge(merge) => explainer.merge(merge),
         Plan::Indexes(_) | Plan::DropView => sequence(vec![operator("ChangeIndexes")]),
+        Plan::Manifest(..) => sequence(vec![operator("ChangeCollections")]),
     };
     let json = serde_json::json!({ "plan": plan, "text": text }).to_string();
     Value::from_json(json.as_bytes())

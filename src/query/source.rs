@@ -2,6 +2,7 @@
 //!
 //! Every call blocks until it has its answer, so these are for a statement's own thread.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -18,7 +19,7 @@ use crate::engine;
 pub use crate::engine::{Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, Summarizer};
 use crate::model::json::Outline;
 use crate::model::totals::{Groups, Rows};
-use crate::model::{Attributes, Key, Refusal, Selection};
+use crate::model::{Attributes, Key, ManifestChange, Manifests, Refusal, Selection};
 use crate::storage::memory::{Item, ItemHint};
 
 /// A scan leaves out a longer value, to be fetched by itself, so that a piece stays small.
@@ -81,20 +82,32 @@ impl Source {
         self.0.engine.log().is_some()
     }
 
-    pub(super) fn bucket_names(&self) -> Vec<String> {
-        self.0.bucket_names()
+    /// Those of the buckets and of their named collections.
+    pub(super) fn keyspace_names(&self) -> Vec<String> {
+        self.0.keyspace_names()
+    }
+
+    pub(super) fn manifests(&self) -> Result<Arc<Manifests>> {
+        Ok(Handle::new(&self.0).blocking(|handle| handle.manifests())?)
+    }
+
+    /// Returns once its outcome is safe in the log.
+    pub(super) fn change_manifest(&self, change: &ManifestChange) -> Result<(), Refusal> {
+        let mut handle = Handle::new(&self.0);
+        let outcome = handle.blocking(|handle| handle.change_manifest(change));
+        handle.barrier().wait().and(outcome)
     }
 
     pub(super) fn bucket(&self, name: &str) -> Result<Option<Bucket>> {
         let mut handle = Handle::new(&self.0);
         match handle.blocking(|handle| handle.select(name.as_bytes())) {
-            Err(Refusal::NoSuchBucket) => Ok(None),
+            Err(Refusal::NoSuchBucket | Refusal::NoSuchCollection) => Ok(None),
             selected => Ok(selected.map(|()| Some(Bucket(handle)))?),
         }
     }
 
     pub(super) fn buckets(&self) -> Result<Vec<Bucket>> {
-        let names = self.bucket_names().into_iter();
+        let names = self.keyspace_names().into_iter();
         names
             .filter_map(|name| self.bucket(&name).transpose())
             .collect()
@@ -151,6 +164,11 @@ impl Bucket {
 
     pub fn name(&self) -> &str {
         self.0.bucket_name()
+    }
+
+    /// In seconds.
+    pub fn max_ttl(&self) -> Option<NonZeroU32> {
+        self.0.max_ttl()
     }
 
     pub fn check_not_dropped(&self) -> Result<()> {

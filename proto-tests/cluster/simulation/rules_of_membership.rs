@@ -65,7 +65,7 @@ fn stored_copies(world: &World) -> usize {
         BTreeSet::from_iter(of_copies.filter_map(|name| Some(name.rsplit_once('/')?.0))).len()
     };
     (world.nodes())
-        .map(|it| copies_among(it.service.engine.bucket_names()))
+        .map(|it| copies_among(it.service.engine.keyspace_names()))
         .sum()
 }
 

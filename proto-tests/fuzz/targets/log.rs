@@ -130,7 +130,7 @@ fn open(disk: &FakeDisk) -> Result<Arc<Engine>, OpenError> {
 
 fn items(engine: &Arc<Engine>) -> BTreeSet<String> {
     let (mut handle, mut items) = (Handle::new(engine.clone()), BTreeSet::new());
-    for bucket in engine.bucket_names() {
+    for bucket in engine.keyspace_names() {
         handle.select(bucket.as_bytes()).unwrap();
         let mut scan = Scan::items(Selection::All);
         let mut add = |Scanned { item, .. }: Scanned| {
@@ -161,7 +161,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Err(OpenError::Missing { file }) if file.to_string_lossy().starts_with("cold-") => return,
         opened => opened.unwrap(),
     };
-    assert!(engine.bucket_names().is_sorted_by(|a, b| a < b));
+    assert!(engine.keyspace_names().is_sorted_by(|a, b| a < b));
     connect(&engine).send(b"append k 0 0 1\r\n1\r\n");
     engine.log().unwrap().write().unwrap();
     assert_eq!(items(&engine), items(&open(&disk).unwrap()));

@@ -1,4 +1,4 @@
-//! `tallyd bucket`: lists, creates, limits and drops the buckets of a running server.
+//! `tallyd bucket`: lists, creates, limits, flushes and drops the buckets of a running server.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -42,6 +42,18 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", value_parser = retention, group = "setting")]
         retention: Option<Limit<NonZeroU32>>,
 
+        /// What is written from now on expires within this: such as 30d, or none
+        #[arg(long, value_name = "DURATION", value_parser = max_ttl_seconds, group = "setting")]
+        max_ttl: Option<Limit<NonZeroU32>>,
+
+        #[command(flatten)]
+        consent: Consent,
+
+        #[command(flatten)]
+        bucket: Named,
+    },
+    /// Remove the items of all of a bucket's collections
+    Flush {
         #[command(flatten)]
         consent: Consent,
 
@@ -75,6 +87,23 @@ impl Consent {
         }
         Ok(())
     }
+
+    /// `parts` are what `name` holds.
+    pub fn ask_to_drop(&self, name: &str, parts: &[BucketUsage]) -> anyhow::Result<()> {
+        items_in(parts).map_or(Ok(()), |items| {
+            self.ask(format_args!(
+                "This removes {name} with its {items}, for good."
+            ))
+        })
+    }
+}
+
+/// `None` if there are none.
+fn items_in(parts: &[BucketUsage]) -> Option<String> {
+    let items: u64 = parts.iter().map(|it| it.items).sum();
+    let bytes = HumanBytes(parts.iter().map(|it| it.data_bytes).sum());
+    let plural = if items == 1 { "" } else { "s" };
+    (items > 0).then(|| format!("{} item{plural} ({bytes})", HumanCount(items)))
 }
 
 #[derive(clap::Args)]
@@ -88,7 +117,7 @@ pub struct Named {
 }
 
 #[derive(Clone)]
-pub struct Limit<T>(Option<T>);
+pub struct Limit<T>(pub Option<T>);
 
 fn quota(text: &str) -> Result<Limit<NonZeroU64>, String> {
     if text == "none" {
@@ -112,6 +141,22 @@ fn retention(text: &str) -> Result<Limit<NonZeroU32>, &'static str> {
     seconds.map(|seconds| Limit(Some(seconds))).ok_or(expected)
 }
 
+pub fn max_ttl_seconds(text: &str) -> Result<Limit<NonZeroU32>, &'static str> {
+    if text == "none" {
+        return Ok(Limit(None));
+    }
+    // A bare 30 may well mean days.
+    let period = (parse_duration(text).ok()).filter(|_| text.parse::<u64>().is_err());
+    let seconds = period.and_then(|it| i32::try_from(it.as_secs()).ok());
+    let expected = "expected from a second to 68 years, with its unit, such as 90s or 30d; or none";
+    let seconds = seconds.and_then(|it| NonZeroU32::new(it as u32));
+    seconds.map(|seconds| Limit(Some(seconds))).ok_or(expected)
+}
+
+pub fn describe_limit(seconds: Option<NonZeroU32>) -> String {
+    seconds.map_or("none".to_owned(), |it| format_duration(it.get()))
+}
+
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     let buckets = |connect: ConnectArgs| anyhow::Ok(Buckets::connect(&connect.options()?)?);
     match command {
@@ -130,6 +175,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Set {
             quota,
             retention,
+            max_ttl,
             consent,
             bucket: Named { name, connect },
         } => {
@@ -142,6 +188,19 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
             let mut buckets = Buckets::connect(&options)?;
             quota.map_or(Ok(()), |Limit(bytes)| buckets.set_quota(&name, bytes))?;
             retention.map_or(Ok(()), |Limit(period)| buckets.set_retention(&name, period))?;
+            max_ttl.map_or(Ok(()), |Limit(seconds)| buckets.set_max_ttl(&name, seconds))?;
+        }
+        Command::Flush {
+            consent,
+            bucket: Named { name, connect },
+        } => {
+            let options = connect.options()?;
+            if let Some(items) = items_in(Buckets::connect(&options)?.usage_of(&name)?.as_slice()) {
+                consent.ask(format_args!(
+                    "This removes the {items} of {name}, for good."
+                ))?;
+            }
+            Buckets::connect(&options)?.flush(&name)?
         }
         Command::Drop {
             consent,
@@ -149,13 +208,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         } => {
             let options = connect.options()?;
             let usage = Buckets::connect(&options)?.usage_of(&name)?;
-            if let Some(usage) = usage.filter(|it| it.items > 0 && name != DEFAULT_BUCKET) {
-                let (items, bytes) = (HumanCount(usage.items), HumanBytes(usage.data_bytes));
-                let plural = if usage.items == 1 { "" } else { "s" };
-                consent.ask(format_args!(
-                    "This removes {name} with its {items} item{plural} ({bytes}), for good."
-                ))?;
-            }
+            consent.ask_to_drop(&name, usage.filter(|_| name != DEFAULT_BUCKET).as_slice())?;
             Buckets::connect(&options)?.remove(&name)?
         }
     }
@@ -172,7 +225,8 @@ fn describe(buckets: &[BucketUsage]) -> String {
             bucket.quota_bytes.map_or("none".to_owned(), size),
             size(bucket.memory_bytes),
             size(bucket.disk_bytes),
-            (bucket.retention_seconds).map_or("none".to_owned(), |it| format_duration(it.get())),
+            describe_limit(bucket.retention_seconds),
+            describe_limit(bucket.max_ttl_seconds),
         ]
     };
     let heading = [
@@ -183,6 +237,7 @@ fn describe(buckets: &[BucketUsage]) -> String {
         "MEMORY",
         "DISK",
         "RETENTION",
+        "MAX-TTL",
     ];
     table(heading, 1..heading.len(), buckets.iter().map(row))
 }

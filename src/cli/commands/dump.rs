@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::backup::Dumper;
-use crate::cli::options::bucket_name;
+use crate::cli::options::any_path;
 use crate::cli::options::connect::ConnectArgs;
 use crate::cli::streams::note;
 
@@ -25,8 +25,8 @@ pub struct Args {
     #[arg(value_name = "FILE", default_value = "-")]
     file: PathBuf,
 
-    /// Dump only this bucket
-    #[arg(long, value_name = "NAME", value_parser = bucket_name)]
+    /// Dump only this bucket, BUCKET:SCOPE or BUCKET:SCOPE:COLLECTION
+    #[arg(long, value_name = "NAME", value_parser = any_path)]
     bucket: Option<String>,
 
     #[command(flatten)]

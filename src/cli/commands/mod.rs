@@ -3,6 +3,7 @@
 pub mod bucket;
 pub mod check;
 pub mod cluster;
+pub mod collection;
 pub mod compact;
 pub mod counts;
 pub mod demo;

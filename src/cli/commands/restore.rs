@@ -18,10 +18,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::backup::format::Reader;
 use crate::backup::{
-    self, Catalog, Derived, Entry, IndexReport, KeptRestorer, QuotaNotSet, Restorer, Totals,
-    restore_derived, restore_quotas,
+    self, Catalog, Derived, Entry, IndexReport, KeptRestorer, Placement, QuotaNotSet, Restorer,
+    Totals, restore_derived, restore_max_ttls, restore_quotas,
 };
-use crate::cli::options::bucket_name;
+use crate::cli::options::any_path;
 use crate::cli::options::connect::{ConnectArgs, address, servers};
 use crate::cli::streams::note;
 use crate::client::display::printable;
@@ -29,7 +29,7 @@ use crate::client::{Buckets, ConnectOptions};
 use crate::events::input::{as_utf8, decompressed};
 use crate::events::removal::Removal;
 use crate::model::duration::format_duration;
-use crate::model::is_counter_key;
+use crate::model::{KeyspacePath, is_counter_key, is_named_collection};
 
 const BUFFER_LEN: usize = 256 * 1024;
 
@@ -47,8 +47,8 @@ pub struct Args {
     #[arg(long)]
     no_retention: bool,
 
-    /// Load a dump of one bucket into this one; from a dump of several, load only this one
-    #[arg(long, value_name = "NAME", value_parser = bucket_name)]
+    /// Load only this bucket, BUCKET:SCOPE or BUCKET:SCOPE:COLLECTION; or load a dump of one bucket or collection into this one
+    #[arg(long, value_name = "NAME", value_parser = any_path)]
     bucket: Option<String>,
 
     /// The servers' HTTP ports, to create indexes and views on [default: those that the servers name]
@@ -59,7 +59,7 @@ pub struct Args {
     connect: ConnectArgs,
 }
 
-/// The dump's buckets that are to be loaded, each with the bucket that it goes into.
+/// The dump's keyspaces that are to be loaded, each with the one that it goes into.
 type Targets = BTreeMap<String, String>;
 /// For data, and for queries.
 type Ports<'a> = (&'a ConnectOptions, &'a ConnectOptions);
@@ -102,10 +102,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .context("the items were loaded, but not the quotas and indexes")?;
     quotas_not_set.iter().for_each(report_quota);
     for (source, bucket) in targets.iter().filter(|_| !args.no_retention) {
-        if let Some(period) = catalog.retention(source) {
+        if let Some(period) = (catalog.retention(source)).filter(|_| !is_named_collection(bucket)) {
             restore_retention(&options.in_bucket(bucket), period, args.merge)
                 .context("the items were loaded, but not the retentions and indexes")?;
         }
+    }
+    let kept_ttls = restore_max_ttls(&options, &catalog, &targets)
+        .context("the items were loaded, but not the max TTLs and indexes")?;
+    for path in kept_ttls {
+        note(format_args!(
+            "{path} keeps its max TTL, which is not the dump's"
+        ));
     }
     let indexes = restore_derived(Derived::Indexes, ports, &catalog, &targets)
         .context("the items were loaded, but not all the indexes")?;
@@ -136,12 +143,17 @@ fn load(
 ) -> anyhow::Result<(Catalog, Targets, IndexReport)> {
     let is_file = input.start.is_some();
     let mut first = input.reader(if is_file { "checking" } else { "loading" })?;
-    let targets = targets(first.catalog(), args.bucket.as_deref())?;
+    let placement = Placement::new(first.catalog(), args.bucket.as_deref());
+    let Placement {
+        keyspaces: targets,
+        scopes,
+    } = placement.map_err(anyhow::Error::msg)?;
     let (present, absent) = restorer.split_by_presence(targets.values())?;
     for bucket in present {
         ensure!(
             args.merge || !restorer.has_items(bucket)?,
-            "the server already holds data in the bucket {bucket}. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value"
+            "the server already holds data in the {} {bucket}. Give --merge to keep its keys, add the others and raise each ::counter to the dumped value",
+            KeyspacePath::split(bucket).kind()
         );
     }
     let load_if = |restorer: &mut Restorer, reader: &mut _, is_wanted: fn(&Entry) -> bool| {
@@ -154,7 +166,7 @@ fn load(
     if is_file {
         input.read(&mut first, |_, _| Ok(()))?;
     }
-    restorer.create_buckets(&absent)?;
+    restorer.create(absent.into_iter().chain(&scopes))?;
     let views = begin_views(ports, first.catalog(), &targets, restorer)?;
     if is_file {
         load_if(restorer, &mut input.reader("loading counters")?, is_counter)?;
@@ -191,20 +203,6 @@ fn begin_views(
         }
     }
     Ok(report)
-}
-
-fn targets(catalog: &Catalog, chosen: Option<&str>) -> anyhow::Result<Targets> {
-    let dumped: Vec<&str> = catalog.buckets().collect();
-    let pair = |from: &str, to: &str| (from.to_owned(), to.to_owned());
-    Ok(match (&dumped[..], chosen) {
-        (_, None) => dumped.iter().map(|name| pair(name, name)).collect(),
-        ([only], Some(chosen)) => [pair(only, chosen)].into(),
-        (_, Some(chosen)) if dumped.contains(&chosen) => [pair(chosen, chosen)].into(),
-        (_, Some(chosen)) => bail!(
-            "the dump has no bucket {chosen}, only {}",
-            dumped.join(", ")
-        ),
-    })
 }
 
 fn summarize(totals: Totals, started: Instant) {

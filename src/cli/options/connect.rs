@@ -10,10 +10,10 @@ use clap::builder::BoolishValueParser;
 
 use super::access::read_password;
 use super::duration::parse_duration;
-use crate::cli::options::bucket_name;
 use crate::cli::streams::note;
 use crate::client::{ConnectOptions, Login, Servers, Trust};
 use crate::model::DEFAULT_BUCKET;
+use crate::model::parse_keyspace_name;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -109,9 +109,9 @@ pub fn servers(addresses: Vec<String>) -> Servers {
 /// For the subcommands that work in one bucket.
 #[derive(clap::Args)]
 pub struct BucketArgs {
-    /// The bucket to use
+    /// The bucket to use, or a collection as BUCKET:SCOPE:COLLECTION
     // This reads no variable, since TALLYD_BUCKET is the server's list of buckets to create.
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_BUCKET, value_parser = bucket_name)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_BUCKET, value_parser = parse_keyspace_name)]
     bucket: String,
 
     #[command(flatten)]

@@ -10,5 +10,5 @@ mod server;
 pub mod size;
 
 pub use crate::model::duration;
-pub use bucket::bucket_name;
+pub use bucket::{any_path, bucket_name, collection_path, scope_path};
 pub use server::{DEFAULT_DATA_DIR, EVERY_ADDRESS, Options};

@@ -2,6 +2,7 @@
 //! These are plain values. Group 0 replicates them.
 
 mod change;
+mod layout;
 mod map;
 mod schema;
 

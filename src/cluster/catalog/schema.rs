@@ -1,12 +1,14 @@
-//! The buckets, with their quotas, retentions, flushes, indexes and views.
+//! The buckets and their collections, with their quotas, retentions, flushes, indexes and views.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::engine::BucketNews;
 use crate::model::{
-    DEFAULT_BUCKET, Expiry, MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, Refusal, Retention, Ttl,
+    DEFAULT_BUCKET, Expiry, MAX_BUCKETS, MAX_INDEXES, MAX_VIEWS, ManifestChange, Manifests,
+    Refusal, Retention, Ttl, bucket_of, is_named_collection,
 };
 
 /// Never used for another bucket.
@@ -17,9 +19,12 @@ pub const SOURCES_ID: BucketId = BucketId::MAX - 1;
 
 /// Each group keeps the version that it has applied, and moves to the next at one point in its log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Schema {
     pub version: u64,
+    /// One for each keyspace. Those of a bucket all have its quota and its retention's period.
     pub buckets: Vec<BucketSpec>,
+    pub manifests: Arc<Manifests>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,9 +80,26 @@ pub enum SchemaChange {
         keeps_lapsed: bool,
     },
     DropView(BucketId, u64),
+    Manifest(ManifestChange),
+    /// Empties all its collections.
+    FlushBucket(String),
 }
 
 impl BucketSpec {
+    fn new(name: String, version: u64) -> BucketSpec {
+        BucketSpec {
+            // A founder's own keyspaces have the numbers below.
+            id: version + MAX_BUCKETS as u64,
+            name,
+            ..BucketSpec::default()
+        }
+    }
+
+    fn flush(&mut self, version: u64, now: u32) {
+        (self.flushed_in, self.delayed_flush) = (version, None);
+        self.retention = self.retention.after_flush(now);
+    }
+
     /// Whether a flush has come between that version and time, and `now`.
     pub fn was_flushed_since(&self, (version, time): (u64, u32), now: u32) -> bool {
         let came_between = |(ordered, due): (u64, Expiry)| {
@@ -103,6 +125,11 @@ impl Schema {
         (self.buckets.iter()).find(|bucket| bucket.name.as_bytes() == name)
     }
 
+    /// Those of the bucket that has this one, which is among them.
+    pub fn siblings<'a>(&'a self, of: &'a BucketSpec) -> impl Iterator<Item = &'a BucketSpec> {
+        (self.buckets.iter()).filter(|it| bucket_of(&it.name) == bucket_of(&of.name))
+    }
+
     pub fn views(&self) -> impl Iterator<Item = (&BucketSpec, &ViewSpec)> {
         (self.buckets.iter()).flat_map(|bucket| bucket.views.iter().map(move |view| (bucket, view)))
     }
@@ -123,13 +150,15 @@ impl Schema {
         for old in earlier
             .buckets
             .iter()
-            .filter(|it| self.bucket(it.id).is_none())
+            .filter(|it| self.bucket(it.id).is_none() && !is_named_collection(&it.name))
         {
             BucketNews::Dropped.announce(&old.name);
         }
         for new in &self.buckets {
             let Some(old) = earlier.bucket(new.id) else {
-                BucketNews::Created.announce(&new.name);
+                if !is_named_collection(&new.name) {
+                    BucketNews::Created.announce(&new.name);
+                }
                 continue;
             };
             if new.flushed_in != old.flushed_in {
@@ -141,6 +170,9 @@ impl Schema {
             {
                 BucketNews::FlushDue(due).announce(&new.name);
             }
+        }
+        if self.manifests != earlier.manifests {
+            BucketNews::announce_manifests(&earlier.manifests, &self.manifests);
         }
     }
 
@@ -164,24 +196,21 @@ impl Schema {
             SchemaChange::CreateBucket(_) if self.buckets.len() >= MAX_BUCKETS => {
                 return Err(Refusal::TooManyBuckets);
             }
-            SchemaChange::CreateBucket(name) => self.buckets.push(BucketSpec {
-                // A founder's own buckets have the numbers below.
-                id: version + MAX_BUCKETS as u64,
-                name,
-                ..BucketSpec::default()
-            }),
+            SchemaChange::CreateBucket(name) => self.buckets.push(BucketSpec::new(name, version)),
             SchemaChange::DropBucket(name) if name == DEFAULT_BUCKET => {
                 return Err(Refusal::DefaultBucket);
             }
             SchemaChange::DropBucket(name) => {
-                let id = self.find(|bucket| bucket.name == name)?.id;
-                self.buckets.retain(|bucket| bucket.id != id);
+                self.find(|it| bucket_of(&it.name) == name)?;
+                self.buckets.retain(|it| bucket_of(&it.name) != name);
+                Arc::make_mut(&mut self.manifests).forget(&name);
             }
-            SchemaChange::SetQuota(name, quota) => self.find(|it| it.name == name)?.quota = quota,
-            SchemaChange::SetRetention(name, period) => {
-                let retention = &mut self.find(|it| it.name == name)?.retention;
-                *retention = retention.with_period(period, now);
-            }
+            SchemaChange::SetQuota(name, quota) => self.in_each(&name, |it| it.quota = quota)?,
+            SchemaChange::SetRetention(name, period) => self.in_each(&name, |it| {
+                it.retention = it.retention.with_period(period, now)
+            })?,
+            SchemaChange::FlushBucket(name) => self.in_each(&name, |it| it.flush(version, now))?,
+            SchemaChange::Manifest(change) => self.change_manifest(change, version)?,
             SchemaChange::PassTime => {
                 (self.buckets.iter_mut()).for_each(|it| it.retention = it.retention.as_of(now))
             }
@@ -189,10 +218,9 @@ impl Schema {
                 let bucket = self.find(|bucket| bucket.id == id)?;
                 let due =
                     Some(delay.expiry(now)).filter(|due| delay != Ttl(0) && !due.has_passed(now));
-                bucket.delayed_flush = due.map(|due| (version, due));
-                if due.is_none() {
-                    bucket.flushed_in = version;
-                    bucket.retention = bucket.retention.after_flush(now);
+                match due {
+                    Some(due) => bucket.delayed_flush = Some((version, due)),
+                    None => bucket.flush(version, now),
                 }
             }
             SchemaChange::CreateIndex {
@@ -243,6 +271,33 @@ impl Schema {
             }
         }
         self.version = version;
+        Ok(())
+    }
+
+    fn change_manifest(&mut self, change: ManifestChange, version: u64) -> Result<(), Refusal> {
+        let default = self.find(|it| it.name == change.path().bucket)?;
+        let (quota, retention) = (default.quota, default.retention);
+        let manifests = self.manifests.after(&change)?;
+        if let ManifestChange::CreateCollection(name, _) = change {
+            if self.buckets.len() >= MAX_BUCKETS {
+                return Err(Refusal::TooManyCollections);
+            }
+            self.buckets.push(BucketSpec {
+                quota,
+                retention,
+                ..BucketSpec::new(name, version)
+            });
+        }
+        (self.buckets).retain(|it| manifests.collection(&it.name).is_ok());
+        self.manifests = manifests.into();
+        Ok(())
+    }
+
+    /// Changes each of the bucket's collections.
+    fn in_each(&mut self, bucket: &str, change: impl Fn(&mut BucketSpec)) -> Result<(), Refusal> {
+        let is_inside = |it: &BucketSpec| bucket_of(&it.name) == bucket;
+        self.find(is_inside)?;
+        (self.buckets.iter_mut().filter(|it| is_inside(it))).for_each(change);
         Ok(())
     }
 

@@ -12,11 +12,11 @@ use super::post::{PostOffice, Scene};
 use super::run::{make_way, record, run};
 use super::shelf::{Set, Shelf};
 use super::view::View;
-use crate::cluster::catalog::{BucketSpec, Catalog, CopyId, GroupId, NodeId, Schema};
+use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, CopyId, GroupId, NodeId, Schema};
 use crate::cluster::command::{
     Applied, Batch, Command, Effect, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
 };
-use crate::engine::{ANY_ROOM, Handle, MAX_PREFETCH, Replica, Terms, Views, lock_end};
+use crate::engine::{ANY_ROOM, Handle, Keyspace, MAX_PREFETCH, Replica, Terms, Views, lock_end};
 use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
 
 /// A batch starts no more tasks once its outcomes take this much, which bounds what is remembered.
@@ -102,6 +102,7 @@ impl Machine {
             Replica(&mut self.commands).advance(&keyspace, now);
             keyspaces.insert(bucket, keyspace);
         }
+        limit_ttls(&self.schema, &keyspaces);
         self.marks = marks.iter().map(|mark| (mark.stamp, mark.end)).collect();
         for mark in marks {
             let found = keyspaces.get(&mark.bucket).zip(Key::new(&mark.key));
@@ -268,6 +269,7 @@ impl Machine {
                 Replica(&mut self.commands).drop_keyspace(&keyspace)?;
             }
         }
+        limit_ttls(schema, &keyspaces);
         (*self.view.keyspaces.write(), self.schema) = (keyspaces, schema.clone());
         self.note(Note::Schema(schema.clone()));
         Ok(())
@@ -447,6 +449,13 @@ impl Machine {
         self.view.schema.store(self.schema.version, Relaxed);
         self.view.now.store(self.progress.now(), Relaxed);
         self.view.stamp.store(self.progress.stamp.0, Relaxed);
+    }
+}
+
+/// The engine does not log this for a copy, as the schema has it.
+fn limit_ttls(schema: &Schema, keyspaces: &BTreeMap<BucketId, Keyspace>) {
+    for spec in &schema.buckets {
+        keyspaces[&spec.id].set_max_ttl(schema.manifests.max_ttl(&spec.name));
     }
 }
 

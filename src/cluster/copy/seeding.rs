@@ -40,15 +40,16 @@ impl Founder {
     }
 
     pub fn has_data(&self) -> bool {
-        self.buckets.iter().any(|bucket| {
-            let usage = bucket.usage();
-            *bucket.name() != *DEFAULT_BUCKET
-                || usage.items > 0
-                || usage.quota.is_some()
-                || usage.retention.period.is_some()
-                || !bucket.indexes().is_empty()
-                || !bucket.views().is_empty()
-        })
+        !self.handle.engine().manifests().is_empty()
+            || self.buckets.iter().any(|bucket| {
+                let usage = bucket.usage();
+                *bucket.name() != *DEFAULT_BUCKET
+                    || usage.items > 0
+                    || usage.quota.is_some()
+                    || usage.retention.period.is_some()
+                    || !bucket.indexes().is_empty()
+                    || !bucket.views().is_empty()
+            })
     }
 
     pub fn schema(&self) -> Schema {
@@ -76,6 +77,7 @@ impl Founder {
         Schema {
             version: 1,
             buckets,
+            manifests: self.handle.engine().manifests(),
         }
     }
 
@@ -160,6 +162,7 @@ impl Founder {
             self.handle
                 .blocking(|handle| Replica(handle).drop_keyspace(bucket))?;
         }
+        (self.handle).blocking(|handle| Admin(handle).clear_manifests())?;
         for index in self.handle_of_default().indexes() {
             (self.handle).blocking(|handle| Admin(handle).drop_index(&index.name))?;
         }

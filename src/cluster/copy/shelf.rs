@@ -89,7 +89,7 @@ impl Shelf {
 
     /// Whether the engine has ever held copies.
     pub fn exists_in(engine: &Engine) -> bool {
-        engine.bucket_names().iter().any(|name| name == NOTES)
+        engine.keyspace_names().iter().any(|name| name == NOTES)
     }
 
     pub fn log(&self) -> &Log {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::database::by_bucket;
+use super::database::{by_bucket, by_keyspace};
 use super::state::{Handle, Routing};
 use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
 use crate::cluster::command::decode;
@@ -42,6 +42,7 @@ impl IndexInfo {
 }
 
 impl Handle {
+    /// Empties the collection that it is in, and no other.
     pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
         let Some(routing) = &self.routing else {
             return self.local.flush(delay);
@@ -55,6 +56,16 @@ impl Handle {
                 self.await_catalog()?;
                 self.change(SchemaChange::Flush(routing.bucket_id()?, delay))
             }
+        }
+    }
+
+    /// Empties all of the bucket's collections.
+    pub fn flush_bucket(&mut self, name: &str) -> Attempt<()> {
+        match self.routing {
+            None => Admin(&mut self.local).flush_bucket(name),
+            Some(_) if !self.engine().config().flush_enabled => Err(Refusal::FlushDisabled.into()),
+            Some(_) => (self.change(SchemaChange::FlushBucket(name.into())))
+                .inspect(|()| self.note(Stat::CmdFlush)),
         }
     }
 
@@ -225,12 +236,20 @@ impl Handle {
             .map_or_else(|_| Retention::default(), |it| it.retention)
     }
 
-    /// Of every bucket, in alphabetical order. A cluster counts one copy of each item.
+    /// Of every bucket with its collections, in alphabetical order.
     pub fn usage_by_bucket(&self) -> Attempt<Vec<(String, Usage)>> {
+        Ok(by_bucket(
+            self.usage_by_keyspace()?,
+            &self.known_manifests(),
+        ))
+    }
+
+    /// In alphabetical order. A cluster counts one copy of each item.
+    pub fn usage_by_keyspace(&self) -> Attempt<Vec<(String, Usage)>> {
         let Some(member) = self.member() else {
-            return Ok(self.engine().usage_by_bucket());
+            return Ok(self.engine().usage_by_keyspace());
         };
         self.await_catalog()?;
-        Ok(by_bucket(member, self.wait_for(member.usage())?))
+        Ok(by_keyspace(member, self.wait_for(member.usage())?))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::member::Member;
 use crate::engine::{Engine, EventCount, Usage};
+use crate::model::{Manifests, bucket_of, is_named_collection};
 
 #[derive(Clone)]
 pub struct Database {
@@ -25,8 +26,19 @@ impl From<Arc<Engine>> for Database {
 impl Database {
     /// In alphabetical order.
     pub fn bucket_names(&self) -> Vec<String> {
+        let mut names = self.keyspace_names();
+        names.retain(|name| !is_named_collection(name));
+        names
+    }
+
+    pub fn manifests(&self) -> Arc<Manifests> {
+        manifests_of(&self.engine, self.cluster.as_deref())
+    }
+
+    /// Those of the buckets and of their named collections, in alphabetical order.
+    pub fn keyspace_names(&self) -> Vec<String> {
         let Some(member) = &self.cluster else {
-            return self.engine.bucket_names();
+            return self.engine.keyspace_names();
         };
         let mut names = Vec::from_iter(
             member
@@ -40,16 +52,16 @@ impl Database {
         names
     }
 
-    /// What this node holds of each bucket, in alphabetical order. It asks no other node.
+    /// What this node holds of each keyspace, in alphabetical order. It asks no other node.
     pub fn usage_here(&self) -> Vec<(String, Usage)> {
         let Some(member) = &self.cluster else {
-            return self.engine.usage_by_bucket();
+            return self.engine.usage_by_keyspace();
         };
         let keyspaces = member
             .groups()
             .into_iter()
             .flat_map(|group| group.view.keyspaces());
-        by_bucket(
+        by_keyspace(
             member,
             keyspaces.map(|(bucket, keyspace)| (bucket, keyspace.usage())),
         )
@@ -58,7 +70,7 @@ impl Database {
     /// Since the start, of the buckets that exist. On a cluster, each event is counted by one node.
     pub fn events_counted_here(&self) -> Vec<EventCount> {
         let names = BTreeMap::from_iter(match &self.cluster {
-            None => Vec::from_iter(self.bucket_names().into_iter().map(|it| (it.clone(), it))),
+            None => Vec::from_iter(self.keyspace_names().into_iter().map(|it| (it.clone(), it))),
             Some(member) => (member.catalog().schema.buckets.iter())
                 .map(|it| (it.id.to_string(), it.name.clone()))
                 .collect(),
@@ -95,8 +107,31 @@ impl Database {
     }
 }
 
-/// Sums the parts of each bucket, in alphabetical order.
-pub fn by_bucket(
+pub fn manifests_of(engine: &Engine, member: Option<&Member>) -> Arc<Manifests> {
+    member.map_or_else(
+        || engine.manifests(),
+        |it| it.catalog().schema.manifests.clone(),
+    )
+}
+
+/// Adds each bucket's named collections to its default one. `keyspaces` are in alphabetical order.
+pub fn by_bucket(keyspaces: Vec<(String, Usage)>, manifests: &Manifests) -> Vec<(String, Usage)> {
+    let mut sums = BTreeMap::<String, Usage>::new();
+    for (name, usage) in keyspaces {
+        let bucket = bucket_of(&name);
+        let sum = sums.get(bucket).map_or(usage, |&first| Usage {
+            quota: first.quota,
+            retention: first.retention,
+            ..[first, usage].into_iter().sum()
+        });
+        let max_ttl = manifests.of(bucket).max_ttl;
+        sums.insert(bucket.to_owned(), Usage { max_ttl, ..sum });
+    }
+    sums.into_iter().collect()
+}
+
+/// Sums the parts of each keyspace, in alphabetical order.
+pub fn by_keyspace(
     member: &Member,
     parts: impl IntoIterator<Item = (u64, Usage)>,
 ) -> Vec<(String, Usage)> {
@@ -105,13 +140,15 @@ pub fn by_bucket(
         let sum = sums.entry(bucket).or_default();
         *sum = [*sum, usage].into_iter().sum();
     }
-    let mut buckets = Vec::from_iter(member.catalog().schema.buckets.iter().map(|bucket| {
+    let schema = &member.catalog().schema;
+    let mut buckets = Vec::from_iter(schema.buckets.iter().map(|bucket| {
         let sum = sums.get(&bucket.id).copied().unwrap_or_default();
         (
             bucket.name.clone(),
             Usage {
                 quota: bucket.quota,
                 retention: bucket.retention,
+                max_ttl: schema.manifests.max_ttl(&bucket.name),
                 ..sum
             },
         )

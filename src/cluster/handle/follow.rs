@@ -10,6 +10,7 @@ use crate::cluster::member::{Followed, News, Tapped};
 use crate::engine::{Handle, Subscription};
 use crate::model::Refusal;
 use crate::model::event_key::EventType;
+use crate::model::keyspace_name;
 
 /// How soon a follower learns that its idle bucket has been dropped.
 const DROP_CHECK: Duration = Duration::from_secs(1);
@@ -36,8 +37,9 @@ impl Database {
         };
         member.await_lease().await?;
         let catalog = member.catalog();
-        let bucket = catalog.schema.named(bucket.as_bytes());
-        let bucket = bucket.ok_or(Refusal::NoSuchBucket)?.id;
+        let bucket = (catalog.schema.named(keyspace_name(bucket.as_bytes())))
+            .ok_or_else(|| Refusal::absent(bucket))?
+            .id;
         let taps = catalog.data_groups().map(|group| {
             let event_type = event_type.map(str::to_owned);
             let followed = Followed {

@@ -190,6 +190,9 @@ impl Handle {
         let largest = self.largest_reply();
         let routing = self.routing.as_mut().expect("only a cluster is asked");
         match decode(&routing.ask(key, command, largest)?) {
+            Outcome::Refused(Refusal::NoSuchBucket) => {
+                Err(Refusal::absent(&*routing.chosen.name).into())
+            }
             Outcome::Refused(refusal) => {
                 let is_setback =
                     matches!(refusal, Refusal::Unavailable(_) | Refusal::OutcomeUnknown);

@@ -3,6 +3,7 @@
 
 mod admin;
 mod batch;
+mod collections;
 mod database;
 mod events;
 mod follow;
@@ -15,7 +16,7 @@ mod window;
 
 pub use admin::IndexInfo;
 pub use batch::{Write, Written};
-pub use database::Database;
+pub use database::{Database, by_bucket};
 pub use replicas::Observed;
 pub use scans::{FirstKeys, Scan};
 pub use state::Handle;

@@ -11,7 +11,9 @@ use crate::cluster::catalog::BucketId;
 use crate::cluster::command::{Command, Effect};
 use crate::cluster::member::Member;
 use crate::engine::{self, Barrier, Engine, Stat};
-use crate::model::{Attempt, DEFAULT_BUCKET, Halt, Key, Refusal, Ticket};
+use crate::model::{
+    Attempt, CollectionId, DEFAULT_BUCKET, Halt, Key, Refusal, Ticket, keyspace_name,
+};
 
 pub struct Handle {
     /// On a cluster it holds no items, and only keeps the client's time, limits and statistics.
@@ -22,6 +24,8 @@ pub struct Handle {
 pub(super) struct Routing {
     pub member: Arc<Member>,
     pub chosen: Chosen,
+    /// The id by which that was chosen, if it was since the last tick.
+    pub collection: Option<CollectionId>,
     max_value: usize,
     window: Window,
     mode: Mode,
@@ -58,6 +62,7 @@ impl Handle {
                 name: DEFAULT_BUCKET.into(),
                 id: None,
             },
+            collection: None,
             max_value: database.engine.config().max_value,
             window: Window::default(),
             mode: Mode::Answering,
@@ -76,7 +81,7 @@ impl Handle {
     pub fn tick(&mut self) {
         self.local.tick();
         if let Some(routing) = &mut self.routing {
-            routing.chosen.id = None;
+            (routing.chosen.id, routing.collection) = (None, None);
         }
     }
 
@@ -85,14 +90,16 @@ impl Handle {
         self.local.read_clock();
     }
 
-    /// Moves to another bucket, or stays if there is none of that name.
+    /// Moves to another bucket or collection, or stays if there is none of that name.
     pub fn select(&mut self, name: &[u8]) -> Attempt<()> {
         self.await_catalog()?;
         let Some(routing) = &mut self.routing else {
             return Ok(self.local.select(name)?);
         };
         let catalog = routing.member.catalog();
-        let bucket = catalog.schema.named(name).ok_or(Refusal::NoSuchBucket)?;
+        let name = keyspace_name(name);
+        let bucket = (catalog.schema.named(name)).ok_or_else(|| Refusal::absent(name))?;
+        routing.collection = None;
         routing.chosen = Chosen {
             name: bucket.name.as_str().into(),
             id: Some(bucket.id),
@@ -243,6 +250,7 @@ impl Handle {
         }
     }
 
+    /// The name of its keyspace, which in a named collection is a path.
     pub fn bucket_name(&self) -> &str {
         self.routing
             .as_ref()
@@ -329,7 +337,10 @@ impl Routing {
             }
             // It ends the look ahead.
             _ if !self.window.can_take(key, &command) => return Err(Halt::Waits(Ticket::Disk)),
-            _ => self.window.push(self.request, key, command),
+            _ => {
+                let keyspace = self.collection.and(self.chosen.id);
+                self.window.push_in(keyspace, self.request, key, command)
+            }
         }
         Err(Halt::Waits(Ticket::Cluster))
     }

@@ -22,9 +22,9 @@ use crate::model::{Key, PARTITIONS, Refusal, Ticket};
 const MAX_COMMANDS: usize = 8192;
 const MAX_BYTES: usize = 1 << 20;
 /// No bucket has it, so each group answers as for one that has been dropped.
-const NO_BUCKET: BucketId = BucketId::MAX;
+pub const NO_BUCKET: BucketId = BucketId::MAX;
 
-/// The bucket that a client has chosen.
+/// The keyspace that a client has chosen.
 #[derive(Clone)]
 pub struct Chosen {
     pub name: Arc<str>,
@@ -38,7 +38,7 @@ impl Chosen {
             Some(id) => catalog.schema.bucket(id),
             None => catalog.schema.named(self.name.as_bytes()),
         };
-        found.ok_or(Refusal::NoSuchBucket)
+        found.ok_or_else(|| Refusal::absent(&*self.name))
     }
 }
 
@@ -58,6 +58,8 @@ pub struct Window {
 struct Slot {
     /// Grows from one request to the next.
     request: u64,
+    /// Without it, the keyspace is the one that is chosen when the window is sent.
+    keyspace: Option<BucketId>,
     partition: usize,
     effect: Effect,
     command: Range<usize>,
@@ -66,8 +68,8 @@ struct Slot {
     needs_room: usize,
 }
 
-/// Whether a part goes through the log, and to which group. So reads sort first.
-type Route = (bool, GroupId);
+/// Whether a part goes through the log, to which group, and for which keyspace. So reads sort first.
+type Route = (bool, GroupId, Option<BucketId>);
 
 impl Window {
     pub fn is_empty(&self) -> bool {
@@ -90,6 +92,18 @@ impl Window {
 
     #[inline]
     pub fn push(&mut self, request: u64, key: Key, command: Command) {
+        self.push_in(None, request, key, command);
+    }
+
+    /// For a connection whose requests each name a collection.
+    #[inline]
+    pub fn push_in(
+        &mut self,
+        keyspace: Option<BucketId>,
+        request: u64,
+        key: Key,
+        command: Command,
+    ) {
         let (start, effect) = (self.commands.len(), command.effect());
         match is_append(&command) {
             true => self.has_appends = true,
@@ -105,6 +119,7 @@ impl Window {
         let (partition, command) = (key.partition(), start..self.commands.len());
         self.slots.push_back(Slot {
             request,
+            keyspace,
             partition,
             effect,
             command,
@@ -163,14 +178,16 @@ impl Window {
                 return self.refuse(0..self.slots.len(), refusal, member);
             }
             let catalog = member.catalog();
-            let bucket = chosen.find(&catalog).ok();
+            let chosen = chosen.find(&catalog).ok();
+            let find = |id: Option<_>| id.map_or(chosen, |id| catalog.schema.bucket(id));
             let routes = self.routes(&catalog, member);
             let (mut reads, mut writes) = (Vec::new(), Vec::new());
-            for (&(is_logged, group), slots) in &routes {
+            for (&(is_logged, group, keyspace), slots) in &routes {
+                let bucket = find(keyspace);
                 let part = Part {
                     bucket: bucket.map_or(NO_BUCKET, |bucket| bucket.id),
                     max_value,
-                    room: bucket.and_then(|bucket| member.room_in(bucket)),
+                    room: bucket.and_then(|bucket| member.room_in(&catalog.schema, bucket)),
                     largest_first: if slots[0] == 0 { largest } else { 0 },
                     commands: self.commands_of(slots),
                 };
@@ -194,8 +211,11 @@ impl Window {
                     Err(refusal) => self.refuse(slots.iter().copied(), refusal, member),
                 }
             }
-            if let Some(bucket) = bucket.filter(|_| self.has_appends) {
-                self.await_arrivals(member, bucket.id, routes).await;
+            if self.has_appends {
+                let placed =
+                    |((_, group, keyspace), slots)| Some(((group, find(keyspace)?.id), slots));
+                let parts = routes.into_iter().filter_map(placed).collect();
+                self.await_arrivals(member, parts).await;
             }
         }
     }
@@ -204,8 +224,7 @@ impl Window {
     async fn await_arrivals(
         &mut self,
         member: &Arc<Member>,
-        bucket: BucketId,
-        routes: BTreeMap<Route, Vec<usize>>,
+        parts: Vec<((GroupId, BucketId), Vec<usize>)>,
     ) {
         let numbered = |place: usize| {
             let slot = &self.slots[place];
@@ -216,7 +235,7 @@ impl Window {
             let counter: &[u8] = decode(&self.commands[slot.command.clone()]);
             Some((place, (counter.strip_suffix(b"counter")?, numbered)))
         };
-        let waits = routes.into_iter().filter_map(|((_, group), slots)| {
+        let waits = parts.into_iter().filter_map(|((group, bucket), slots)| {
             let (places, waiting): (Vec<_>, Vec<_>) =
                 slots.into_iter().filter_map(numbered).unzip();
             (!places.is_empty()).then_some(async move {
@@ -255,6 +274,7 @@ impl Window {
             (
                 slot.effect != Effect::Reads,
                 catalog.group_of(slot.partition),
+                slot.keyspace,
             )
         };
         let (only, mut routes) = (
@@ -266,7 +286,7 @@ impl Window {
                 routes.entry(route(slot)).or_default().push(place);
             }
         }
-        routes.retain(|&(_, group), slots| {
+        routes.retain(|&(_, group, _), slots| {
             let room = match self.has_appends {
                 true => member.check_room_everywhere(),
                 false => member.check_room(group),

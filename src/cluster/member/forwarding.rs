@@ -10,7 +10,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
 use super::state::{MAX_IN_FLIGHT, Member, Queued, no_majority};
-use crate::cluster::catalog::{BucketSpec, CATALOG_GROUP, Change, GroupId};
+use crate::cluster::catalog::{BucketSpec, CATALOG_GROUP, Change, GroupId, Schema};
 use crate::cluster::command::{Batch, Outcome, Outcomes, Part, Task, decode};
 use crate::cluster::net::Question;
 use crate::engine::ANY_ROOM;
@@ -87,12 +87,13 @@ impl Member {
     }
 
     /// What the bucket's quota has left, by the leaders' last reports and this node's writes since.
-    pub fn room_in(&self, bucket: &BucketSpec) -> Option<i64> {
+    pub fn room_in(&self, schema: &Schema, bucket: &BucketSpec) -> Option<i64> {
         let quota = i64::try_from(bucket.quota?)
             .unwrap_or(i64::MAX)
             .min(ANY_ROOM);
         let figures = self.quota_use.lock();
-        let used = figures.range((bucket.id, 0)..=(bucket.id, GroupId::MAX));
+        let used = (schema.siblings(bucket))
+            .flat_map(|it| figures.range((it.id, 0)..=(it.id, GroupId::MAX)));
         Some(quota - used.map(|(_, bytes)| bytes).sum::<i64>())
     }
 
@@ -115,7 +116,7 @@ impl Member {
     ) -> impl Future<Output = Result<Outcomes, Refusal>> + use<> {
         let (done, outcomes) = oneshot::channel();
         let start_forwarding = || {
-            // Each connection has one part in it at most.
+            // Each connection has one part in it at most, for each collection.
             let (queue, queued) = mpsc::unbounded_channel();
             self.spawn(self.clone().forward(group, queued));
             queue

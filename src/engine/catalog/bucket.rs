@@ -1,6 +1,7 @@
 //! A keyspace: its partitions, each behind a lock.
 
 use std::array;
+use std::num::NonZeroU32;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -13,7 +14,10 @@ use super::quota::Quota;
 use super::shard::{Shard, Usage};
 use crate::engine::derived::{IndexSet, ViewSet};
 use crate::engine::feed::{Feed, Label};
-use crate::model::{Expiry, Key, PARTITIONS, Retention, SOURCES, is_copy_name};
+use crate::model::{
+    CollectionId, DEFAULT_COLLECTION_ID, Expiry, Key, PARTITIONS, Refusal, Retention, SOURCES,
+    is_copy_name,
+};
 use crate::storage::memory::{ItemHint, SlotHint, prefetch_all_of};
 
 /// Enough cache misses in flight to keep the memory system busy.
@@ -54,6 +58,9 @@ pub struct Bucket {
     time_limit: AtomicU32,
     /// A [`Retention`]. It does not change while a partition is locked.
     retention: AtomicU64,
+    /// In seconds, or 0 for none. Both of these follow from its bucket's manifest.
+    max_ttl: AtomicU32,
+    collection_id: AtomicU32,
 }
 
 fn first_time_limit(name: &str) -> u32 {
@@ -77,6 +84,8 @@ impl Bucket {
             flush_at: AtomicU32::new(Expiry::NEVER.0),
             time_limit: AtomicU32::new(first_time_limit(name)),
             retention: AtomicU64::new(0),
+            max_ttl: AtomicU32::new(0),
+            collection_id: AtomicU32::new(DEFAULT_COLLECTION_ID),
         }
     }
 
@@ -135,6 +144,19 @@ impl Bucket {
         self.is_dropped.load(Relaxed)
     }
 
+    #[inline]
+    pub fn check_not_dropped(&self) -> Result<(), Refusal> {
+        match self.is_dropped() {
+            true => Err(self.absence()),
+            false => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn absence(&self) -> Refusal {
+        Refusal::absent(&*self.name())
+    }
+
     pub fn mark_dropped(&self) {
         self.is_dropped.store(true, Relaxed);
     }
@@ -155,6 +177,24 @@ impl Bucket {
 
     pub fn set_retention(&self, retention: Retention) {
         self.retention.store(retention.to_bits(), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn max_ttl(&self) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.max_ttl.load(Relaxed))
+    }
+
+    pub fn set_max_ttl(&self, seconds: Option<NonZeroU32>) {
+        (self.max_ttl).store(seconds.map_or(0, NonZeroU32::get), Relaxed);
+    }
+
+    #[inline]
+    pub fn collection_id(&self) -> CollectionId {
+        self.collection_id.load(Relaxed)
+    }
+
+    pub fn set_collection_id(&self, id: CollectionId) {
+        self.collection_id.store(id, Relaxed);
     }
 
     /// Whether an item has expired as of `now`, or is past the retention.
@@ -232,6 +272,7 @@ impl Bucket {
         }));
         (usage.items, usage.data_bytes) = totals;
         (usage.quota, usage.retention) = (self.quota.limit(), self.retention());
+        usage.max_ttl = self.max_ttl();
         usage.index_bytes = self
             .indexes
             .all()

@@ -1,11 +1,13 @@
-//! The list of buckets.
+//! The list of keyspaces: each bucket's default collection, and its others.
 
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::bucket::Bucket;
-use crate::model::DEFAULT_BUCKET;
+use crate::model::{
+    CollectionId, DEFAULT_BUCKET, DEFAULT_COLLECTION_ID, MAX_BUCKETS, Manifests, Refusal, bucket_of,
+};
 use crate::storage::log::Lsn;
 
 pub struct Catalog(RwLock<Buckets>);
@@ -16,6 +18,7 @@ pub struct Buckets {
     /// The highest that has ever been given out.
     pub last_keyspace: u32,
     pub last_change: Lsn,
+    manifests: Arc<Manifests>,
 }
 
 impl Default for Catalog {
@@ -24,6 +27,7 @@ impl Default for Catalog {
             list: Arc::new([Arc::new(Bucket::new(0, DEFAULT_BUCKET))]),
             last_keyspace: 0,
             last_change: 0,
+            manifests: Arc::default(),
         }))
     }
 }
@@ -70,6 +74,40 @@ impl Buckets {
         buckets
             .find(|bucket| bucket.name().as_bytes() == name)
             .cloned()
+    }
+
+    /// The default collection is first.
+    pub fn keyspaces_of(&self, bucket: &str) -> Result<Vec<Arc<Bucket>>, Refusal> {
+        let is_inside = |it: &&Arc<Bucket>| it.is_listed() && bucket_of(&it.name()) == bucket;
+        let found = Vec::from_iter(self.list.iter().filter(is_inside).cloned());
+        (Some(found).filter(|it| !it.is_empty())).ok_or(Refusal::NoSuchBucket)
+    }
+
+    pub fn collection(&self, bucket: &str, id: CollectionId) -> Result<Arc<Bucket>, Refusal> {
+        if id == DEFAULT_COLLECTION_ID {
+            return self.named(bucket.as_bytes()).ok_or(Refusal::NoSuchBucket);
+        }
+        let found = self.list.iter().find(|it| it.collection_id() == id);
+        let found = found.filter(|it| bucket_of(&it.name()) == bucket);
+        found.cloned().ok_or(Refusal::NoSuchCollection)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.list.iter().filter(|it| it.is_listed()).count() >= MAX_BUCKETS
+    }
+
+    pub fn manifests(&self) -> Arc<Manifests> {
+        self.manifests.clone()
+    }
+
+    /// Also tells each keyspace what they say of it. A cluster's copies are told by their groups.
+    pub fn set_manifests(&mut self, manifests: Arc<Manifests>) {
+        for keyspace in self.list.iter().filter(|it| !it.is_copy()) {
+            let name = keyspace.name();
+            keyspace.set_collection_id(manifests.collection(&name).unwrap_or_default().id);
+            keyspace.set_max_ttl(manifests.max_ttl(&name));
+        }
+        self.manifests = manifests;
     }
 
     /// Views and buckets share their names.

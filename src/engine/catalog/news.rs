@@ -1,8 +1,10 @@
 //! What the server's log says of a bucket, in the same words on one node and in a cluster.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use crate::model::Expiry;
+use crate::model::{Expiry, KeyspacePath, Manifests};
 
 #[derive(Clone, Copy)]
 pub enum BucketNews {
@@ -13,15 +15,27 @@ pub enum BucketNews {
 }
 
 impl BucketNews {
+    /// `name` is a bucket's, or the path of a scope or a collection.
     pub fn announce(self, name: &str) {
+        let kind = KeyspacePath::split(name).kind();
         match self {
-            BucketNews::Created => tracing::info!("the bucket {name} was created"),
-            BucketNews::Dropped => tracing::info!("the bucket {name} was dropped"),
-            BucketNews::Flushed => tracing::info!("the bucket {name} was flushed"),
+            BucketNews::Created => tracing::info!("the {kind} {name} was created"),
+            BucketNews::Dropped => tracing::info!("the {kind} {name} was dropped"),
+            BucketNews::Flushed => tracing::info!("the {kind} {name} was flushed"),
             BucketNews::FlushDue(time) => {
                 let time = Timestamp::from_second(time.0.into()).expect("32 bits end in 2106");
-                tracing::info!("the bucket {name} will be flushed at {time}");
+                tracing::info!("the {kind} {name} will be flushed at {time}");
             }
         }
+    }
+
+    /// Of the scopes and collections that have come and gone.
+    pub fn announce_manifests(old: &Manifests, new: &Manifests) {
+        let [old, new] = [old, new].map(|all| {
+            let scopes = all.scope_paths().map(|path| path.to_string());
+            BTreeSet::from_iter(scopes.chain(all.keyspace_names()))
+        });
+        (old.difference(&new)).for_each(|path| BucketNews::Dropped.announce(path));
+        (new.difference(&old)).for_each(|path| BucketNews::Created.announce(path));
     }
 }

@@ -1,6 +1,7 @@
 //! One partition's items, with all else that its lock guards.
 
 use std::iter::Sum;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,8 @@ pub struct Usage {
     /// The limit on `data_bytes`. A sum of buckets has none.
     pub quota: Option<u64>,
     pub retention: Retention,
+    /// In seconds.
+    pub max_ttl: Option<NonZeroU32>,
 }
 
 impl Usage {

@@ -1,18 +1,15 @@
-//! Commands that change the catalog: buckets, their quotas and their indexes.
+//! Commands that add to the catalog one thing at a time: buckets and indexes.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::handle::Handle;
 use super::scan::Scan;
-use crate::engine::catalog::{Bucket, BucketNews};
+use crate::engine::catalog::BucketNews;
 use crate::engine::commit::KeyspaceWriter;
 use crate::engine::derived::{Extractor, Index};
 use crate::engine::maintenance::Checkpointer;
-use crate::model::{
-    Attempt, DEFAULT_BUCKET, Key, MAX_BUCKETS, MAX_INDEXES, Refusal, check_bucket_name,
-};
+use crate::model::{Attempt, Key, MAX_INDEXES, Refusal, check_bucket_name};
 
 /// Indexes are those of the handle's bucket.
 pub struct Admin<'a>(pub &'a mut Handle);
@@ -29,50 +26,13 @@ impl Admin<'_> {
         if buckets.has_view(name) {
             return Err(Refusal::ViewExists.into());
         }
-        if buckets.list().iter().filter(|it| it.is_listed()).count() >= MAX_BUCKETS {
+        if buckets.is_full() {
             return Err(Refusal::TooManyBuckets.into());
         }
         let keyspace = buckets.last_keyspace + 1;
         KeyspaceWriter { engine, caller }.define(&mut buckets, keyspace, name)?;
         BucketNews::Created.announce(name);
         Ok(())
-    }
-
-    /// Clients that are in the bucket find it empty, and their writes are refused.
-    pub fn drop_bucket(&mut self, name: &str) -> Attempt<()> {
-        let Handle { engine, caller, .. } = &mut *self.0;
-        if name == DEFAULT_BUCKET {
-            return Err(Refusal::DefaultBucket.into());
-        }
-        if !engine.config.flush_enabled {
-            return Err(Refusal::DropDisabled.into());
-        }
-        let mut buckets = engine.catalog.write();
-        caller.barrier.depend_on(buckets.last_change);
-        let bucket = buckets
-            .named(name.as_bytes())
-            .ok_or(Refusal::NoSuchBucket)?;
-        KeyspaceWriter { engine, caller }.drop_bucket(&mut buckets, &bucket)?;
-        BucketNews::Dropped.announce(name);
-        Ok(())
-    }
-
-    /// Writes that would take the bucket past `bytes` of keys and values are refused from now on.
-    pub fn set_quota(&mut self, name: &str, bytes: Option<u64>) -> Attempt<()> {
-        let bucket = self.bucket(name)?;
-        self.writer().set_quota(&bucket, bytes)
-    }
-
-    /// The events of hours that are older than `period` seconds go, from now on.
-    pub fn set_retention(&mut self, name: &str, period: Option<NonZeroU32>) -> Attempt<()> {
-        let (bucket, now) = (self.bucket(name)?, self.0.now());
-        (self.writer()).change_retention(&bucket, |old| old.with_period(period, now))
-    }
-
-    fn bucket(&mut self, name: &str) -> Result<Arc<Bucket>, Refusal> {
-        let buckets = self.0.engine.catalog.read();
-        self.0.caller.barrier.depend_on(buckets.last_change);
-        buckets.named(name.as_bytes()).ok_or(Refusal::NoSuchBucket)
     }
 
     /// Builds an index beside other clients' writes. It is logged once it is whole, so a failure

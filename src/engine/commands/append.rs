@@ -14,14 +14,12 @@ use crate::engine::commit::Entry;
 use crate::engine::stats::Stat;
 use crate::model::event_key::{KeyMaker, hour_of_series};
 use crate::model::{
-    Append, Appended, Attempt, Attributes, Changed, Events, Expiry, Halt, Landed, Refusal, Ticket,
-    parse_counter,
+    Append, Appended, Attempt, Attributes, COUNTER_MARGIN, Changed, Events, Expiry, Halt, Landed,
+    Refusal, Ticket, parse_counter,
 };
 
 /// The log's writer waits for a step, so that is kept short.
 const STEP_BYTES: usize = 16 << 10;
-/// How many seconds a counter outlives its events. The groups of a cluster differ a little in time.
-const COUNTER_MARGIN: u32 = 4;
 /// A counter that is behind its events passes them one by one. After this many, that goes on where
 /// it holds up no other client.
 const PASSED_IN_PLACE: usize = 1024;
@@ -107,11 +105,8 @@ impl Handle {
     ) -> Attempt<()> {
         let (events, count) = self.next_events(append.events, STEP_BYTES)?;
         let log = self.engine.log.get().cloned();
-        let _atomic = match log.as_deref() {
-            Some(log) if self.may_wait() => Some(log.section()),
-            Some(log) => Some(log.section_or_ticket()?),
-            None => None,
-        };
+        let section = log.as_deref().map(|log| log.section_for(self.may_wait()));
+        let _atomic = section.transpose()?;
         let mut other_keys = keys.clone();
         let numbers = self.take_numbers(keys, (count, 0), expiry, |entry, first| {
             entry.check_disk_for(other_keys.event_bytes(first))?;

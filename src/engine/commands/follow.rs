@@ -59,7 +59,7 @@ impl Subscription {
         let taken = self.bucket.feed.take(self.reader, &self.engine.allowance);
         self.rests_until = taken.is_all.then(|| Instant::now() + REST);
         match taken.page.events + taken.missed {
-            0 if self.bucket.is_dropped() => Err(Refusal::NoSuchBucket),
+            0 if self.bucket.is_dropped() => Err(Refusal::absent(&*self.bucket.name())),
             _ => Ok(taken),
         }
     }

@@ -1,16 +1,20 @@
 //! One client's way into one keyspace.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::engine::catalog::{Bucket, Usage};
+use crate::engine::catalog::{Bucket, Buckets, Usage};
 use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
 use crate::engine::config::Mode;
 use crate::engine::derived::{Index, IndexEntry, View};
 use crate::engine::maintenance::{Checkpointer, Maintenance, Room};
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
-use crate::model::{Attempt, DEFAULT_BUCKET, Expiry, Halt, Key, Refusal, Retention, Ticket, Ttl};
+use crate::model::{
+    Attempt, CollectionId, DEFAULT_BUCKET, DEFAULT_COLLECTION_ID, Expiry, Halt, Key, Manifests,
+    Refusal, Retention, Ticket, Ttl, bucket_of, keyspace_name,
+};
 use crate::storage::cold::ColdError;
 
 pub struct Handle {
@@ -68,17 +72,43 @@ impl Handle {
         catch_up(&self.engine, &self.bucket, &mut self.caller);
     }
 
-    /// Moves to another bucket, or stays if there is none of that name.
+    /// Moves to another bucket or collection, or stays if there is none of that name.
     pub fn select(&mut self, name: &[u8]) -> Result<(), Refusal> {
+        let name = keyspace_name(name);
+        self.move_to(|buckets| buckets.named(name).ok_or_else(|| Refusal::absent(name)))
+    }
+
+    /// Moves to another collection of its bucket, or stays if there is none with that id.
+    #[inline]
+    pub fn enter_collection(&mut self, id: CollectionId) -> Result<(), Refusal> {
+        let is_usable = id == DEFAULT_COLLECTION_ID || !self.bucket.is_dropped();
+        if self.bucket.collection_id() == id && is_usable {
+            return Ok(());
+        }
+        let name = self.bucket_name.clone();
+        self.move_to(|buckets| buckets.collection(bucket_of(&name), id))
+    }
+
+    fn move_to(
+        &mut self,
+        find: impl FnOnce(&Buckets) -> Result<Arc<Bucket>, Refusal>,
+    ) -> Result<(), Refusal> {
         let buckets = self.engine.catalog.read();
         self.caller.barrier.depend_on(buckets.last_change);
-        self.bucket = buckets.named(name).ok_or(Refusal::NoSuchBucket)?;
+        self.bucket = find(&buckets)?;
         self.bucket_name = self.bucket.name();
         drop(buckets);
         // The bucket may take the place of one that was dropped since the clock was read.
         self.caller.last_stamp = self.caller.last_stamp.max(self.engine.forgotten_stamp());
         catch_up(&self.engine, &self.bucket, &mut self.caller);
         Ok(())
+    }
+
+    /// Of all buckets. What is told of them must wait for the barrier.
+    pub fn manifests(&mut self) -> Arc<Manifests> {
+        let buckets = self.engine.catalog.read();
+        self.caller.barrier.depend_on(buckets.last_change);
+        buckets.manifests()
     }
 
     /// Runs `command`, and again after each wait. Not for a network thread.
@@ -162,6 +192,12 @@ impl Handle {
         self.bucket.quota.limit()
     }
 
+    /// In seconds.
+    #[inline]
+    pub fn max_ttl(&self) -> Option<NonZeroU32> {
+        self.bucket.max_ttl()
+    }
+
     pub fn retention(&self) -> Retention {
         self.bucket.retention()
     }
@@ -201,10 +237,7 @@ impl Handle {
     /// Fails if the bucket has been dropped.
     #[inline]
     pub fn check_bucket(&self) -> Result<(), Refusal> {
-        match self.bucket.is_dropped() {
-            true => Err(Refusal::NoSuchBucket),
-            false => Ok(()),
-        }
+        self.bucket.check_not_dropped()
     }
 
     #[inline]

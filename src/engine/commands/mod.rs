@@ -6,6 +6,7 @@
 mod admin;
 mod append;
 mod cold_scan;
+mod collections;
 mod count;
 mod first_keys;
 mod follow;

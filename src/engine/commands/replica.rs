@@ -1,6 +1,7 @@
 //! What a cluster needs besides the commands of a client: keyspaces that hold copies, and running a
 //! command on terms that are the same for every copy.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -60,6 +61,10 @@ impl Keyspace {
 
     pub fn flush_time(&self) -> Expiry {
         self.0.flush_time()
+    }
+
+    pub fn set_max_ttl(&self, seconds: Option<NonZeroU32>) {
+        self.0.set_max_ttl(seconds);
     }
 
     pub fn is_dropped(&self) -> bool {

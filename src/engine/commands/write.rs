@@ -90,7 +90,7 @@ impl Handle {
         self.note_if_absent(outcome, Stat::DeleteMisses)
     }
 
-    /// Empties the bucket after `delay`, of whatever it holds by then.
+    /// Empties the keyspace after `delay`, of whatever it holds by then.
     pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
         let time = Some(self.expiry(delay)?);
         let time = time.filter(|time| delay != Ttl(0) && !time.has_passed(self.now()));

@@ -13,8 +13,8 @@ use crate::engine::derived::Index;
 use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{
-    Addition, Attempt, Attributes, Cause, Changed, Halt, ItemChange, ItemView, Key, Mutation,
-    Refusal, Ticket,
+    Addition, Attempt, Attributes, Cause, Changed, Expiry, Halt, ItemChange, ItemView, Key,
+    Mutation, Refusal, Ticket,
 };
 use crate::storage::log::{Burden, Log, Priority};
 use crate::storage::memory::{Item, Position};
@@ -176,6 +176,7 @@ impl<'a> Entry<'a> {
             xattrs: b"",
             attributes: Attributes {
                 cas: changed.cas,
+                expiry: self.capped(attributes.expiry),
                 ..attributes
             },
         };
@@ -203,6 +204,7 @@ impl<'a> Entry<'a> {
             attributes: Attributes {
                 cas: changed.cas,
                 flags: old.flags,
+                expiry: self.capped(attributes.expiry),
                 ..attributes
             },
             addition,
@@ -221,6 +223,11 @@ impl<'a> Entry<'a> {
     }
 
     #[inline(always)]
+    fn capped(&self, expiry: Expiry) -> Expiry {
+        expiry.capped(self.shard.bucket.max_ttl(), self.key.bytes(), self.now())
+    }
+
+    #[inline(always)]
     fn next_change(&mut self, chosen_cas: Option<u64>) -> Changed {
         let stamp = (self.caller.given_stamp)
             .unwrap_or_else(|| self.caller.stamp_after(self.shard.last_stamp));
@@ -232,9 +239,7 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     fn commit(&mut self, change: ItemChange, changed: Changed) -> Attempt<Changed> {
         let (engine, bucket) = (self.shard.engine, self.shard.bucket);
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket.into());
-        }
+        bucket.check_not_dropped()?;
         if bucket.retention().has_removed(self.key.bytes()) {
             return Err(Refusal::PastRetention.into());
         }

@@ -14,7 +14,10 @@ use crate::engine::catalog::{Bucket, Buckets, ColdFiles, Shard};
 use crate::engine::derived::{Index, View};
 use crate::engine::state::Engine;
 use crate::model::totals::{Groups, Since};
-use crate::model::{Attempt, Expiry, KeyspaceChange, Mutation, Refusal, Retention, Stamp};
+use crate::model::{
+    Attempt, Expiry, KeyspaceChange, Manifests, Mutation, Refusal, Retention, Stamp, bucket_of,
+    is_named_collection,
+};
 use crate::storage::log::{Burden, Lsn, Priority, Record};
 
 /// More items than this are freed on a thread of their own.
@@ -39,7 +42,27 @@ impl KeyspaceWriter<'_> {
             Some(bucket) => bucket.rename(name),
             None => buckets.add(Arc::new(Bucket::new(keyspace, name))),
         }
+        if is_named_collection(name)
+            && let Some(default) = buckets.named(bucket_of(name).as_bytes())
+            && let Some(collection) = buckets.with_keyspace(keyspace)
+        {
+            collection.quota.share_with(&default.quota);
+        }
         Ok(())
+    }
+
+    pub fn set_manifests(&mut self, buckets: &mut Buckets, manifests: Manifests) -> Attempt<()> {
+        if manifests != *buckets.manifests() {
+            let change = KeyspaceChange::Manifests(&manifests.encode());
+            buckets.last_change = self.log(0, change, Priority::Delete)?;
+            buckets.set_manifests(manifests.into());
+        }
+        Ok(())
+    }
+
+    /// What it logs from here on completes a change that has begun, and so is never put off.
+    pub fn must_finish(&mut self) {
+        self.caller.overdraws = true;
     }
 
     pub fn drop_bucket(&mut self, buckets: &mut Buckets, bucket: &Bucket) -> Attempt<()> {
@@ -59,9 +82,7 @@ impl KeyspaceWriter<'_> {
     /// Empties the bucket at `time`, or now if that is `None`, in place of any delayed flush.
     pub fn flush(&mut self, bucket: &Bucket, time: Option<Expiry>) -> Attempt<()> {
         let shards = bucket.lock_all();
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket.into());
-        }
+        bucket.check_not_dropped()?;
         let change = time.map_or(KeyspaceChange::Flush, KeyspaceChange::FlushAt);
         let lsn = self.log(bucket.keyspace, change, Priority::Flush)?;
         match time {
@@ -73,9 +94,7 @@ impl KeyspaceWriter<'_> {
 
     pub fn set_quota(&mut self, bucket: &Bucket, limit: Option<u64>) -> Attempt<()> {
         let shards = bucket.lock_all();
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket.into());
-        }
+        bucket.check_not_dropped()?;
         self.log(
             bucket.keyspace,
             KeyspaceChange::Quota(limit),
@@ -99,9 +118,7 @@ impl KeyspaceWriter<'_> {
             return Ok(());
         }
         let mut shards = bucket.lock_all();
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket.into());
-        }
+        bucket.check_not_dropped()?;
         let (old, new) = (bucket.retention(), change(bucket.retention()));
         // The clock cannot be put off, and a shorter period may be what frees a full disk.
         let lsn = self.log(
@@ -161,9 +178,7 @@ impl KeyspaceWriter<'_> {
     /// From here on it keeps what lapses after `since`. Its live rows have yet to be built.
     pub fn define_view(&mut self, bucket: &Bucket, view: Arc<View>, since: Since) -> Attempt<()> {
         let _shards = bucket.lock_all();
-        if bucket.is_dropped() {
-            return Err(Refusal::NoSuchBucket.into());
-        }
+        bucket.check_not_dropped()?;
         view.set_since(since);
         self.log(bucket.keyspace, view_definition(&view), Priority::Write)?;
         bucket.views.change(|list| list.push(view));
@@ -210,6 +225,10 @@ impl KeyspaceWriter<'_> {
 
     fn log(&mut self, keyspace: u32, change: KeyspaceChange, priority: Priority) -> Attempt<Lsn> {
         let place = (keyspace, self.caller.stamp_after(Stamp::default()));
+        let priority = match self.caller.overdraws {
+            true => Priority::Overdraft,
+            false => priority,
+        };
         let burden = |len| Burden {
             bytes: len as u64,
             nanos: KEYSPACE_CHANGE_COST,
@@ -227,7 +246,8 @@ impl KeyspaceWriter<'_> {
 
     fn empty(&self, bucket: &Bucket, mut shards: Vec<MutexGuard<Shard>>, lsn: Lsn) {
         bucket.set_flush_time(Expiry::NEVER);
-        bucket.quota.set(bucket.quota.limit(), 0);
+        let held = bucket.totals(shards.iter().map(|shard| &**shard)).1;
+        bucket.quota.note(held, 0);
         if let Some((files, cold)) = bucket
             .cold
             .begin_generation()
@@ -323,6 +343,13 @@ pub fn log_catalog_again(engine: &Engine) {
         if bucket.flush_time() != Expiry::NEVER {
             log(KeyspaceChange::FlushAt(bucket.flush_time()));
         }
+    }
+    if *buckets.manifests() != Manifests::default() {
+        restate(
+            engine,
+            0,
+            KeyspaceChange::Manifests(&buckets.manifests().encode()),
+        );
     }
     // So that its number is never given out again.
     if buckets.with_keyspace(buckets.last_keyspace).is_none() {

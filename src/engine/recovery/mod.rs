@@ -83,7 +83,7 @@ impl Engine {
         };
 
         let (mut handle, mut needs_checkpoint) = (Handle::new(engine.clone()), was_repaired);
-        for name in engine.bucket_names() {
+        for name in engine.keyspace_names() {
             // Selecting a bucket carries out a delayed flush that has come due.
             handle.select(name.as_bytes())?;
             if was_repaired {

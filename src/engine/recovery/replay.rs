@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use super::cold_files;
 use super::promises::Promises;
-use crate::engine::catalog::{Bucket, MAX_PREFETCH};
+use crate::engine::catalog::{Bucket, Buckets, MAX_PREFETCH};
 use crate::engine::cold::Cold;
 use crate::engine::commit::{Caller, KeyspaceWriter, LockedShard};
 use crate::engine::derived::{Extractor, Index, View};
 use crate::engine::maintenance::{Checkpointer, Maintenance};
 use crate::engine::state::Engine;
 use crate::model::{
-    Cause, DEFAULT_BUCKET, Expiry, Halt, ItemChange, Key, KeyspaceChange, Mutation, Stamp,
+    Cause, DEFAULT_BUCKET, Expiry, Halt, ItemChange, Key, KeyspaceChange, Manifests, Mutation,
+    Stamp,
 };
 use crate::storage::cold::Summary;
 use crate::storage::log::{self, Burden, Disk, OpenError, Place, Records, Survey};
@@ -98,12 +99,27 @@ pub fn replay(
             bucket.rename(&spare_name(bucket.keyspace));
         }
     }
+    match_manifests(&mut engine.catalog.write());
     Ok(Replayed {
         last_stamp: replay.last_stamp.max(survey.last_stamp()),
         burden: replay.burden,
         stored_before: replay.stored_before,
         survey,
     })
+}
+
+/// A repair can lose either a collection's name or its entry in the manifest. Its items are then kept
+/// as a bucket of their own.
+fn match_manifests(buckets: &mut Buckets) {
+    let mut manifests = Manifests::clone(&buckets.manifests());
+    let names = HashSet::<_>::from_iter(buckets.list().iter().map(|it| it.name()));
+    manifests.retain(|name| names.contains(name));
+    for keyspace in buckets.list() {
+        if manifests.collection(&keyspace.name()).is_err() {
+            keyspace.rename(&spare_name(keyspace.keyspace));
+        }
+    }
+    buckets.set_manifests(manifests.into());
 }
 
 impl Replay<'_> {
@@ -211,6 +227,10 @@ impl Replay<'_> {
         let _ = match change {
             KeyspaceChange::Define { bucket: name } => {
                 writer.define(&mut catalog.write(), bucket.keyspace, name)
+            }
+            KeyspaceChange::Manifests(all) => {
+                let all = Manifests::decode(all).expect("its record was understood");
+                writer.set_manifests(&mut catalog.write(), all)
             }
             KeyspaceChange::Drop => writer.drop_bucket(&mut catalog.write(), bucket),
             KeyspaceChange::Quota(limit) => writer.set_quota(bucket, limit),

@@ -1,5 +1,6 @@
 //! Cutting the input into packets, and checking each against its opcode's row.
 
+use super::collections;
 use super::frames::Frames;
 use super::table::{Command, ItemCommand, Row, ServerCommand};
 use super::wire::{FRAMED_REQUEST_MAGIC, HEADER_LEN, Header, REQUEST_MAGIC, Status};
@@ -97,7 +98,8 @@ pub fn decode<'a>(
         *skipping = header.body_len.into();
         return reject(Rejection::UnknownOpcode, HEADER_LEN);
     };
-    if !row.fits(&header, value_len) {
+    let has_prefix = client.features.collections;
+    if !(row.fits(&header, value_len) || has_prefix && collections::fits(row, header, value_len)) {
         // Couchbase's clients send overlong keys unchecked, and closing the connection would fail
         // every other request that they have in flight.
         if client.features.said_hello && client.admission.is_granted() {
@@ -143,7 +145,12 @@ pub fn decode<'a>(
                 header,
                 body,
             };
-            match Key::new(packet.parts().1) {
+            let key = match has_prefix {
+                true => collections::without_prefix(packet.parts().1),
+                false => Key::new(packet.parts().1),
+            };
+            match key {
+                None if has_prefix => return reject(Rejection::Unfit(Status::Invalid), len),
                 None => return reject(Rejection::Malformed, len),
                 Some(key) if is_oversize => BinaryRequest::Oversize(packet, key),
                 Some(key) => BinaryRequest::OnItem(packet, key),

@@ -10,9 +10,9 @@ use super::reply::Reply;
 use super::scan::Scans;
 use super::table::ServerCommand;
 use super::wire::{Header, Status};
-use super::{hello, items, map, replicas, sasl};
+use super::{collections, hello, items, map, replicas, sasl};
 use crate::engine::Stat;
-use crate::model::{Key, Refusal, Ttl};
+use crate::model::{DEFAULT_COLLECTION_ID, Key, Refusal, Ttl};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::pipeline::{Dialect, Next, Step};
 use crate::protocol::service::MEMCACHED_VERSION;
@@ -68,6 +68,9 @@ impl Dialect for Binary {
         out: &mut Vec<u8>,
     ) -> Step {
         match *request {
+            BinaryRequest::OnItem(packet, _) | BinaryRequest::Oversize(packet, _)
+                if client.features.collections && !collections::enter_for(packet, client, out)? => {
+            }
             BinaryRequest::OnItem(packet, key) => items::run(packet, key, client, out)?,
             BinaryRequest::OnServer(packet) => return self.on_server(packet, client, out),
             BinaryRequest::Oversize(packet, key) => {
@@ -102,6 +105,12 @@ impl Binary {
         use ServerCommand::*;
         let mut reply = Reply::to(&packet, out);
         let (mut extras, key, value) = packet.parts();
+        if client.features.collections && packet.command != Noop {
+            // These are about the bucket. If that has been dropped, those that need it say so.
+            if let Err(halt) = client.handle.enter_collection(DEFAULT_COLLECTION_ID) {
+                halt.refusal()?;
+            }
+        }
         match packet.command {
             Noop => reply.done(),
             Version => reply.success(0, MEMCACHED_VERSION.as_bytes()),
@@ -170,7 +179,7 @@ impl Binary {
                 }
                 Err(halt) => match halt.refusal()? {
                     // On any other status, clients try again until they time out.
-                    absent @ Refusal::NoSuchBucket => {
+                    absent @ (Refusal::NoSuchBucket | Refusal::NoSuchCollection) => {
                         reply.error(Status::NoAccess, &absent.to_string())
                     }
                     // On this one they try another node, and on most others they give up.
@@ -191,12 +200,18 @@ impl Binary {
                     reply.refusal(halt.refusal()?);
                 }
             }
-            CollectionId => match value {
-                b"_default._default" | b"." => reply.packet(Status::Success, 0, &[0; 12], b""),
-                _ => reply.error(Status::NotSupported, "named collections are not supported"),
-            },
+            Manifest => {
+                if let Err(halt) = collections::send_manifest(client, &mut reply) {
+                    reply.refusal(halt.refusal()?);
+                }
+            }
+            CollectionId => {
+                if let Err(halt) = collections::send_id(value, client, &mut reply) {
+                    reply.refusal(halt.refusal()?);
+                }
+            }
             Scan(command) => {
-                (self.scans).run(command, packet, &mut client.handle, &mut reply)?;
+                (self.scans).run(command, packet, client, &mut reply)?;
                 return Ok(Next::Again);
             }
             Quit => {

@@ -9,6 +9,7 @@ const DUPLEX: u16 = 0x0c;
 const MAP_PUSH: u16 = 0x0d;
 const FRAMED_REQUESTS: u16 = 0x10;
 const DURABILITY: u16 = 0x11;
+const COLLECTIONS: u16 = 0x12;
 const KEEP_EXPIRY: u16 = 0x14;
 const VIRTUAL_ATTRIBUTES: u16 = 0x15;
 const REPLICA_LOOKUPS: u16 = 0x1c;
@@ -19,7 +20,7 @@ pub fn agree(asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
     let is_cluster = client.handle.member().is_some();
     let works = |feature| match feature {
         TCP_NO_DELAY | MUTATION_TOKENS | SELECT_BUCKET | FRAMED_REQUESTS | KEEP_EXPIRY
-        | VIRTUAL_ATTRIBUTES => true,
+        | COLLECTIONS | VIRTUAL_ATTRIBUTES => true,
         DURABILITY => client.handle.engine().log().is_some(),
         DUPLEX | REPLICA_LOOKUPS => is_cluster,
         MAP_PUSH => is_cluster && asked.contains(&DUPLEX.to_be_bytes()),
@@ -34,6 +35,7 @@ pub fn agree(asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
     let features = Features {
         said_hello: true,
         mutation_tokens: agreed.contains(&MUTATION_TOKENS.to_be_bytes()),
+        collections: agreed.contains(&COLLECTIONS.to_be_bytes()),
         map_push: agreed.contains(&MAP_PUSH.to_be_bytes()),
     };
     (features, agreed.concat())

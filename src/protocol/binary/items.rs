@@ -100,7 +100,7 @@ fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply)
                 ignores_value: packet.command == Touch,
                 ..Fetch::default()
             };
-            let echo = key_if(packet.command == GetAndTouchWithKey, key);
+            let echo = key_if(packet.command == GetAndTouchWithKey, packet);
             let outcome = handle.fetch(key, fetch, |item, fetched| {
                 let value = if packet.command == Touch {
                     b""
@@ -134,7 +134,7 @@ fn attempt(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply)
 
 #[inline(always)]
 fn get(packet: ItemPacket, key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
-    let echo = key_if(packet.command == ItemCommand::GetWithKey, key);
+    let echo = key_if(packet.command == ItemCommand::GetWithKey, packet);
     let hit = handle.get(key, |item, cas| reply.item(item, cas, echo, item.value()))?;
     if hit.is_none() {
         reply.miss(echo);
@@ -205,7 +205,8 @@ pub fn refuse_oversize(
     Ok(())
 }
 
+/// As it was sent, with any collection's prefix.
 #[inline(always)]
-fn key_if(is_echoed: bool, key: Key<'_>) -> &[u8] {
-    if is_echoed { key.bytes() } else { b"" }
+fn key_if(is_echoed: bool, packet: ItemPacket<'_>) -> &[u8] {
+    if is_echoed { packet.parts().1 } else { b"" }
 }

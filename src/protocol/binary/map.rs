@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::catalog::{Catalog, NodeId, NodeInfo, Placement};
 use crate::cluster::planner::COPIES;
-use crate::model::PARTITIONS;
+use crate::model::{PARTITIONS, bucket_of};
 use crate::protocol::client_state::ClientState;
 
 /// A single node's map has none, so that of a cluster which it founds is later.
@@ -31,9 +31,9 @@ fn of_lone_node(client: &ClientState, revision: u64, partitions: usize) -> Value
         "rev": revision,
         "nodesExt": [{ "hostname": REACHED_HOST, "thisNode": true, "services": services }],
         "clusterCapabilities": { "n1ql": ["enhancedPreparedStatements"] },
-        "name": client.handle.bucket_name(),
+        "name": bucket_of(client.handle.bucket_name()),
         "nodeLocator": "vbucket",
-        "bucketCapabilities": ["rangeScan"],
+        "bucketCapabilities": ["collections", "rangeScan"],
         "vBucketServerMap": {
             "hashAlgorithm": "CRC",
             "numReplicas": 0,
@@ -80,7 +80,12 @@ pub fn of_cluster(client: &ClientState, catalog: &Catalog) -> Option<Value> {
     map["revEpoch"] = EPOCH.into();
     map["nodesExt"] = nodes.collect();
     map["nodesExt"][this_node]["thisNode"] = true.into();
-    map["bucketCapabilities"] = json!(["rangeScan", "durableWrite", "subdoc.ReplicaRead"]);
+    map["bucketCapabilities"] = json!([
+        "collections",
+        "rangeScan",
+        "durableWrite",
+        "subdoc.ReplicaRead"
+    ]);
     let partitions = &mut map["vBucketServerMap"];
     partitions["numReplicas"] = (COPIES - 1).into();
     partitions["serverList"] = listed.iter().map(address).collect();

@@ -1,5 +1,6 @@
 //! The binary dialect: memcached's, and Couchbase's additions to it.
 
+mod collections;
 mod decode;
 mod dialect;
 mod frames;

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::map;
 use super::wire::{Header, MAP_CHANGED, SERVER_REQUEST_MAGIC};
+use crate::model::bucket_of;
 use crate::protocol::client_state::ClientState;
 
 /// A connection's wait for the next map. One that is slow to read skips all but the latest.
@@ -36,7 +37,7 @@ impl Subscription {
             }
         };
         let (bucket, map) = match has_selected_bucket {
-            true => (client.handle.bucket_name(), map),
+            true => (bucket_of(client.handle.bucket_name()), map),
             false => ("", map::without_bucket(map)),
         };
         let header = Header {

@@ -158,10 +158,18 @@ impl<'a> Reply<'a> {
             Refusal::Locked => self.error(Status::Exists, "Locked"),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),
             Refusal::NoSuchBucket => self.error(Status::NoBucket, &refusal.to_string()),
+            Refusal::NoSuchCollection => self.error(Status::NoCollection, &refusal.to_string()),
+            Refusal::NoSuchScope => self.error(Status::NoScope, &refusal.to_string()),
             Refusal::OverlongDuration
             | Refusal::BucketExists
             | Refusal::BadBucketName
             | Refusal::BadCollectionName
+            | Refusal::NotScopePath
+            | Refusal::NotCollectionPath
+            | Refusal::ScopeExists
+            | Refusal::CollectionExists
+            | Refusal::TooManyCollections
+            | Refusal::DefaultCollection
             | Refusal::TooManyBuckets
             | Refusal::IndexExists
             | Refusal::NoSuchIndex

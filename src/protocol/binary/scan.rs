@@ -9,13 +9,15 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, BufMut};
 use serde::Deserialize;
 
+use super::collections;
 use super::decode::ServerPacket;
 use super::reply::Reply;
 use super::table::ScanCommand;
 use super::wire::Status;
 use crate::cluster::Handle;
 use crate::engine::PartitionKeys;
-use crate::model::{Attempt, Halt, PARTITIONS, Selection, Ticket};
+use crate::model::{Attempt, CollectionId, Halt, PARTITIONS, Selection, Ticket};
+use crate::protocol::client_state::ClientState;
 use crate::storage::memory::Item;
 
 /// Opening one more ends the connection's oldest.
@@ -35,6 +37,7 @@ pub struct Scans {
 struct Scan {
     keys: PartitionKeys,
     keys_only: bool,
+    collection: Option<CollectionId>,
 }
 
 #[derive(Deserialize)]
@@ -58,13 +61,25 @@ impl Scans {
         &mut self,
         command: ScanCommand,
         packet: ServerPacket,
-        handle: &mut Handle,
+        client: &mut ClientState,
         reply: &mut Reply,
     ) -> Result<(), Ticket> {
         let (mut extras, _, value) = packet.parts();
+        let wanted = (command == ScanCommand::Create).then(|| parse(packet.header().status, value));
+        let collection = match &wanted {
+            Some(wanted) => wanted.as_ref().ok().and_then(|it| it.collection),
+            None if command == ScanCommand::Cancel => None,
+            None => (self.open.get(&{ extras }.get_u128())).and_then(|it| it.collection),
+        };
+        if let Some(id) = collection
+            && !collections::enter(id, client, reply)?
+        {
+            return Ok(());
+        }
+        let handle = &mut client.handle;
         let outcome = match command {
             _ if handle.check_bucket().is_err() => handle.check_bucket().map_err(Halt::from),
-            ScanCommand::Create => match parse(packet.header().status, value) {
+            ScanCommand::Create => match wanted.expect("it has been parsed") {
                 Ok(request) => self.create(request, handle, reply),
                 Err(status) => {
                     reply.error(status, "");
@@ -99,8 +114,12 @@ impl Scans {
             self.open.pop_first();
         }
         self.last_id += 1;
-        let keys_only = wanted.keys_only;
-        self.open.insert(self.last_id, Scan { keys, keys_only });
+        let scan = Scan {
+            keys,
+            keys_only: wanted.keys_only,
+            collection: wanted.collection,
+        };
+        self.open.insert(self.last_id, scan);
         reply.success(0, &self.last_id.to_be_bytes());
         Ok(())
     }
@@ -170,14 +189,14 @@ impl Scans {
 struct Wanted {
     partition: usize,
     selection: Selection,
+    collection: Option<CollectionId>,
     keys_only: bool,
 }
 
 fn parse(partition: u16, request: &[u8]) -> Result<Wanted, Status> {
     let create: Create = serde_json::from_slice(request).map_err(|_| Status::Invalid)?;
-    let in_default_collection = create.collection.is_none_or(|id| id == "0");
     // The other kind of scan takes a sample.
-    let range = (create.range.filter(|_| in_default_collection)).ok_or(Status::NotSupported)?;
+    let range = create.range.ok_or(Status::NotSupported)?;
     let start = bound(range.start, range.excl_start)?;
     let end = bound(range.excl_end, range.end)?;
     Ok(Wanted {
@@ -186,6 +205,11 @@ fn parse(partition: u16, request: &[u8]) -> Result<Wanted, Status> {
             .ok_or(Status::Invalid)?,
         selection: Selection::Range(start, Some(end)),
         keys_only: create.key_only,
+        collection: create
+            .collection
+            .map(|id| CollectionId::from_str_radix(&id, 16))
+            .transpose()
+            .map_err(|_| Status::Invalid)?,
     })
 }
 

@@ -3,7 +3,7 @@
 
 use super::wire::{Header, Opcode};
 use crate::model::totals::MAX_GROUP_KEY;
-use crate::model::{MAX_KEY_LEN, StoreMode};
+use crate::model::{MAX_KEY_LEN, MAX_PATH_LEN, StoreMode};
 use crate::protocol::access::Right;
 use crate::protocol::kept;
 use crate::protocol::login::MAX_LOGIN_LEN;
@@ -68,8 +68,9 @@ const fn row(opcode: Opcode) -> Row {
         Op::SaslStep      => server(SaslStep,      &[0],     Key,      LOGIN,       LOUD,  Open),
         Op::Noop          => server(Noop,          &[0],     NoKey,    NoValue,     LOUD,  Read),
         Op::Stat          => server(Stats,         &[0],     MaybeKey, NoValue,     LOUD,  Read),
-        Op::SelectBucket  => server(SelectBucket,  &[0],     Key,      NoValue,     LOUD,  Read),
+        Op::SelectBucket  => server(SelectBucket,  &[0],     Path,     NoValue,     LOUD,  Read),
         Op::ClusterConfig => server(ClusterConfig, &[0, 16], NoKey,    NoValue,     LOUD,  Read),
+        Op::Manifest      => server(Manifest,      &[0],     NoKey,    NoValue,     LOUD,  Read),
         Op::CollectionId  => server(CollectionId,  &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
         Op::Observe       => server(Observe,       &[0],     NoKey,    Bytes(8, 8), LOUD,  Read),
         Op::ScanCreate    => server(SCAN_CREATE,   &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
@@ -135,6 +136,7 @@ pub enum ServerCommand {
     Stats,
     SelectBucket,
     ClusterConfig,
+    Manifest,
     CollectionId,
     Observe,
     Scan(ScanCommand),
@@ -158,6 +160,8 @@ enum KeyShape {
     NoKey,
     MaybeKey,
     Key,
+    /// A bucket's name, or a collection's path.
+    Path,
 }
 
 enum ValueShape {
@@ -214,6 +218,7 @@ impl Row {
                 KeyShape::NoKey => (0, 0),
                 KeyShape::MaybeKey => (0, MAX_KEY_LEN as u16),
                 KeyShape::Key => (1, MAX_KEY_LEN as u16),
+                KeyShape::Path => (1, MAX_PATH_LEN as u16),
             },
             value_lens: match value {
                 ValueShape::NoValue => (0, 0),

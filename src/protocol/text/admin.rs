@@ -3,22 +3,24 @@
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
-use super::cluster;
 use super::listing::Listing;
 use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
 use super::request::ServerLine;
 use super::series;
 use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
+use super::{cluster, collections};
 use crate::engine::Engine;
-use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl};
+use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl, bucket_of};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::service::MEMCACHED_VERSION;
 use crate::protocol::{catalog, stats};
 
+const NO_SUCH_COLLECTION: &str = "CLIENT_ERROR no such collection";
 const NO_SUCH_BUCKET: &str = "CLIENT_ERROR no such bucket";
 const BAD_QUOTA: &str = "CLIENT_ERROR a quota is a number of bytes above zero, or none";
 const BAD_RETENTION: &str = "CLIENT_ERROR a retention is a number of seconds above zero, or none";
+const BAD_MAX_TTL: &str = "CLIENT_ERROR a max TTL is a number of seconds above zero, or none";
 const NO_DISK: &str =
     "CLIENT_ERROR this server keeps nothing on disk, so there is nothing to compact";
 
@@ -85,7 +87,7 @@ fn answer(
         Bucket if first.is_empty() => {
             client.handle.await_catalog()?;
             for name in client.service.database.bucket_names() {
-                let is_selected = *name == *client.handle.bucket_name();
+                let is_selected = name == bucket_of(client.handle.bucket_name());
                 let mark = if is_selected { " selected" } else { "" };
                 reply::line(&format!("BUCKET {name}{mark}"), out);
             }
@@ -106,6 +108,16 @@ fn answer(
         SetRetention => {
             let period = limit(words.next()).ok_or(BAD_RETENTION)?;
             on_bucket((client.handle).set_retention(&String::from_utf8_lossy(first), period))?
+        }
+        SetMaxTtl => {
+            let seconds = limit(words.next()).ok_or(BAD_MAX_TTL)?;
+            on_bucket((client.handle).set_max_ttl(&String::from_utf8_lossy(first), seconds))?
+        }
+        FlushBucket => on_bucket(client.handle.flush_bucket(&String::from_utf8_lossy(first)))?,
+        Scopes => collections::list_scopes(client, out).map(|()| "END")?,
+        Collections => collections::list_collections(client, out).map(|()| "END")?,
+        Manifest(command) => {
+            on_bucket((client.handle).change_manifest(&command.change(first, words)?))?
         }
         Compact => {
             let engine = &client.service.engine;
@@ -167,11 +179,12 @@ fn answer(
     Ok(Sequel::Nothing)
 }
 
-/// A bucket that the request names is the client's mistake if it is absent.
+/// A bucket or collection that the request names is the client's mistake if it is absent.
 fn on_bucket(outcome: Attempt<()>) -> Result<&'static str, Failure> {
     match outcome {
         Ok(()) => Ok("OK"),
         Err(Halt::Refused(Refusal::NoSuchBucket)) => Err(NO_SUCH_BUCKET.into()),
+        Err(Halt::Refused(Refusal::NoSuchCollection)) => Err(NO_SUCH_COLLECTION.into()),
         Err(halt) => Err(halt.into()),
     }
 }

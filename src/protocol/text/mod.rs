@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod collections;
 mod decode;
 mod dialect;
 mod items;

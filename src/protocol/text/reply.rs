@@ -58,6 +58,7 @@ impl Failure {
                 | Refusal::OutOfMemory
                 | Refusal::Locked
                 | Refusal::NoSuchBucket
+                | Refusal::NoSuchCollection
                 | Refusal::DiskFull
                 | Refusal::ColdFiles(_)
                 | Refusal::OverQuota

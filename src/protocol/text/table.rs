@@ -1,6 +1,7 @@
 //! The table of text and meta commands. A verb is one row: its command, the shape of its line,
 //! how it can be made quiet, and the right that it needs.
 
+use super::collections::ManifestCommand;
 use super::words::Words;
 use crate::model::StoreMode;
 use crate::protocol::access::Right;
@@ -13,7 +14,7 @@ impl Row {
     #[inline(always)]
     #[rustfmt::skip]
     pub fn take(words: &mut Words) -> Option<Row> {
-        use {BodyLength::*, ClassicCommand::*, Quiet::*, Right::*, ServerCommand::*};
+        use {BodyLength::*, ClassicCommand::*, ManifestCommand::*, Quiet::*, Right::*, ServerCommand::*};
         use {MetaCommand as Meta, StoreMode as Mode};
 
         Some(match words.next()? {
@@ -60,7 +61,23 @@ impl Row {
                          => server(SetQuota,     (2, 2),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"retention")
                          => server(SetRetention, (2, 2),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"maxttl")
+                         => server(SetMaxTtl,    (2, 2),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"flush")
+                         => server(FlushBucket,  (1, 1),   Never, Admin),
             b"bucket"    => server(Bucket,       (0, 1),   Never, Read),
+            b"scope" if words.take_if(b"create")
+                         => server(Manifest(CreateScope),      (1, 1), Never, Admin),
+            b"scope" if words.take_if(b"drop")
+                         => server(Manifest(DropScope),        (1, 1), Never, Admin),
+            b"scope"     => server(Scopes,                     (0, 0), Never, Read),
+            b"collection" if words.take_if(b"create")
+                         => server(Manifest(CreateCollection), (1, 2), Never, Admin),
+            b"collection" if words.take_if(b"drop")
+                         => server(Manifest(DropCollection),   (1, 1), Never, Admin),
+            b"collection" if words.take_if(b"maxttl")
+                         => server(Manifest(SetCollectionTtl), (2, 2), Never, Admin),
+            b"collection" => server(Collections,               (0, 0), Never, Read),
             b"compact" if words.take_if(b"status")
                          => server(CompactionStatus, (0, 1), Never, Admin),
             b"compact"   => server(Compact,      (0, 0),   Never, Admin),
@@ -165,6 +182,11 @@ pub enum ServerCommand {
     DropBucket,
     SetQuota,
     SetRetention,
+    SetMaxTtl,
+    FlushBucket,
+    Scopes,
+    Collections,
+    Manifest(ManifestCommand),
     Compact,
     CompactionStatus,
     Bucket,

@@ -136,7 +136,9 @@ impl<'p> Machine<'p> {
                     let document = &mut self.documents[reading.document];
                     let loaded = match (write.store, deleted) {
                         (Some(store), _) => {
-                            let attributes = stored(write.old, store, cas, now);
+                            let mut attributes = stored(write.old, store, cas, now);
+                            let max_ttl = self.buckets[batch.target.bucket].max_ttl();
+                            attributes.expiry = attributes.expiry.capped(max_ttl, &write.key, now);
                             let mut keys =
                                 split_next_key(&write.key).and_then(|it| KeyMaker::new(it).ok());
                             let event = keys

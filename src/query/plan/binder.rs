@@ -9,11 +9,10 @@ use super::{
 };
 use crate::query::op::Op;
 use crate::query::source::{Bucket, Source};
-use crate::query::syntax::ast::{self, Keyspace, Kind, Variable};
+use crate::query::syntax::ast::{self, Kind, Variable};
 use crate::query::value::Text;
 use crate::query::{Budget, Code, Error, QueryRequest, Result, Value};
 
-const DEFAULT_COLLECTION: &str = "_default";
 /// A name is found by a linear search, so their number is limited.
 const MAX_NAMES: usize = 2000;
 /// Fields are found the same way. Any more than this are taken from the whole document.
@@ -90,47 +89,6 @@ impl<'a> Binder<'a> {
         let slot = self.new_slot();
         self.fixed.insert(slot);
         self.placeholder = Some(Var::Slot(slot));
-    }
-
-    /// The bucket's place among the statement's.
-    pub fn bucket(&mut self, keyspace: &Keyspace) -> Result<usize> {
-        let shown = keyspace.path.join(".");
-        let not_found = || Error::new(Code::NoSuchKeyspace, format!("Keyspace not found: {shown}"));
-        let is_default = |part: &Text| part == DEFAULT_COLLECTION;
-        let name = match (
-            keyspace.namespace.as_deref(),
-            &keyspace.path[..],
-            &self.request.context_bucket,
-        ) {
-            (Some("system"), ..) => {
-                let message = format!("system:{shown} is not supported here");
-                return Err(Error::new(Code::NoSuchKeyspace, message));
-            }
-            (Some(other), ..) if other != "default" => return Err(not_found()),
-            (None, [collection], Some(bucket)) if is_default(collection) => bucket.as_str(),
-            (None, [scope, collection], Some(bucket))
-                if is_default(scope) && is_default(collection) =>
-            {
-                bucket.as_str()
-            }
-            (_, [bucket], _) => bucket,
-            (_, [bucket, scope, collection], _) if is_default(scope) && is_default(collection) => {
-                bucket
-            }
-            (_, [_, _, _], _) => {
-                let message =
-                    format!("Scope not found: {shown}; named collections are not supported");
-                return Err(Error::new(Code::NoSuchScope, message));
-            }
-            _ => return Err(not_found()),
-        };
-        if let Some(known) = self.buckets.iter().position(|bucket| bucket.name() == name) {
-            self.named_again.insert(known);
-            return Ok(known);
-        }
-        self.buckets
-            .push(self.source.bucket(name)?.ok_or_else(not_found)?);
-        Ok(self.buckets.len() - 1)
     }
 
     pub(super) fn new_slot(&mut self) -> usize {

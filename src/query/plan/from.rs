@@ -108,7 +108,11 @@ impl Binder<'_> {
         // `FROM a JOIN a b` names the bucket twice.
         let is_variable = match self.variable(first) {
             Some(Var::Of(..)) => {
-                !path.is_empty() || !self.source.bucket_names().iter().any(|name| name == first)
+                let alone = Keyspace {
+                    namespace: None,
+                    path: vec![first.clone()],
+                };
+                !path.is_empty() || !self.is_keyspace(&alone)
             }
             known => known.is_some(),
         };

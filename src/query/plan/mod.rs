@@ -9,6 +9,7 @@ mod derived;
 pub mod explain;
 mod from;
 mod index;
+mod keyspace;
 mod merge;
 mod order;
 mod select;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::KeyspacePath;
 use crate::query::Value;
 use crate::query::op::Op;
 use crate::query::value::Text;
@@ -27,7 +28,18 @@ pub enum Statement {
         name: Text,
         if_exists: bool,
     },
+    ChangeManifest(Box<ChangeManifest>),
     Explain(Box<Statement>),
+}
+
+/// CREATE or DROP of a SCOPE or a COLLECTION.
+pub struct ChangeManifest {
+    pub creates: bool,
+    pub is_scope: bool,
+    pub name: Keyspace,
+    /// IF EXISTS, or IF NOT EXISTS.
+    pub may_be_so: bool,
+    pub options: Option<Expr>,
 }
 
 impl Statement {
@@ -301,6 +313,19 @@ pub enum Joining {
 pub struct Keyspace {
     pub namespace: Option<Text>,
     pub path: Vec<Text>,
+}
+
+impl Keyspace {
+    /// The keyspace that it names in a request with no context.
+    pub fn absolute_name(&self) -> Option<String> {
+        match &self.path[..] {
+            [name] => Some(name.to_string()),
+            [bucket, scope, name] => {
+                Some(KeyspacePath::of_collection(bucket, scope, name).keyspace_name())
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The bucket that a statement writes.

@@ -32,7 +32,7 @@ impl IndexDefinition {
 
     /// The statement that creates this index on `bucket`: the original one, if that does.
     pub fn statement_for(&self, bucket: &str) -> String {
-        match self.create.on.path[0] == bucket {
+        match self.create.on.absolute_name().as_deref() == Some(bucket) {
             true => self.statement.clone(),
             false => self.rewritten_for(bucket),
         }

@@ -4,6 +4,7 @@
 //! and `window`.
 
 pub mod ast;
+mod collections;
 mod expression;
 mod index_definition;
 mod input;

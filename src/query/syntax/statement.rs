@@ -3,6 +3,7 @@
 use winnow::Parser;
 
 use super::ast::*;
+use super::collections::change_manifest;
 use super::expression::{expression, written};
 use super::input::*;
 use super::lexer::{Class, unquote};
@@ -75,7 +76,9 @@ fn end(input: &mut Input) -> Parsed<()> {
 
 fn statement(input: &mut Input) -> Parsed<Statement> {
     refuse(input, OTHER_STATEMENTS)?;
-    if let Some(overwrites) = choose(input, [("insert", false), ("upsert", true)]) {
+    if let Some(statement) = change_manifest(input)? {
+        Ok(statement)
+    } else if let Some(overwrites) = choose(input, [("insert", false), ("upsert", true)]) {
         insert(input, overwrites).map(|insert| Statement::Insert(insert.into()))
     } else if let Some(deletes) = choose(input, [("update", false), ("delete from", true)]) {
         change(input, deletes).map(|change| Statement::Change(change.into()))

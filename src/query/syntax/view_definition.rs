@@ -2,7 +2,7 @@
 
 use super::ast::{Body, CreateView, FromTerm};
 use super::index_definition::quoted;
-use super::{lexer, parse_view};
+use super::{lexer, parse_keyspace, parse_view};
 use crate::query::{Budget, Error, Result};
 
 pub struct ViewDefinition {
@@ -33,7 +33,8 @@ impl ViewDefinition {
             first_term(&self.create).expect("it was checked"),
         );
         let (old, name) = (term.source.text.as_str(), term.source.expr.implied_name());
-        if old == bucket || old == quoted(bucket) {
+        let named = parse_keyspace(old, &Budget::unlimited()).ok();
+        if named.and_then(|it| it.absolute_name()).as_deref() == Some(bucket) {
             return text.clone();
         }
         // The old name may stand for the document in the rest of the query.

@@ -8,8 +8,8 @@ use strum::FromRepr;
 
 use crate::model::totals::Since;
 use crate::model::{
-    Addition, Attributes, Expiry, ItemChange, ItemView, Key, KeyspaceChange, Mutation, Retention,
-    Stamp,
+    Addition, Attributes, Expiry, ItemChange, ItemView, Key, KeyspaceChange, Manifests, Mutation,
+    Retention, Stamp, is_named_collection,
 };
 
 pub const RECORD_HEADER_LEN: usize = 23;
@@ -51,6 +51,8 @@ enum Kind {
     DefineView = 16,
     DropView = 17,
     Keep = 18,
+    DefineCollection = 19,
+    Manifests = 20,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +118,12 @@ impl<'a> Fields<'a> {
                 fields(kind, key, value, attributes, Some(base))
             }
             Mutation::Keyspace(change) => match change {
+                // A path can be longer than a key.
+                KeyspaceChange::Define { bucket } if is_named_collection(bucket) => {
+                    fields(Kind::DefineCollection, b"", bucket.as_bytes(), plain, None)
+                }
                 KeyspaceChange::Define { bucket } => named(Kind::Define, bucket),
+                KeyspaceChange::Manifests(all) => fields(Kind::Manifests, b"", all, plain, None),
                 KeyspaceChange::Quota(bytes) => fields(Kind::Quota, b"", b"", plain, bytes),
                 KeyspaceChange::Retention(retention) => {
                     fields(Kind::Retention, b"", b"", plain, Some(retention.to_bits()))
@@ -198,9 +205,15 @@ impl<'a> Fields<'a> {
             Kind::Amend => return amend(Addition::Nothing),
             Kind::Append => return amend(Addition::After(value)),
             Kind::Prepend => return amend(Addition::Before(value)),
-            // A value would name a collection, or only some of the partitions.
+            // A value is reserved, such as for naming only some of the partitions.
             Kind::Define | Kind::Flush if !value.is_empty() => return None,
             Kind::Define => KeyspaceChange::Define { bucket: text(key)? },
+            Kind::DefineCollection => KeyspaceChange::Define {
+                bucket: text(value).filter(|it| is_named_collection(it))?,
+            },
+            Kind::Manifests => {
+                Manifests::decode(value).map(|_| KeyspaceChange::Manifests(value))?
+            }
             Kind::Quota => KeyspaceChange::Quota(self.base),
             Kind::Retention => KeyspaceChange::Retention(Retention::from_bits(self.base?)),
             Kind::Stored => KeyspaceChange::Stored {

@@ -82,9 +82,12 @@ impl Log {
         Some(Section { log: self, _open })
     }
 
-    /// For a network thread. It waits out the swap of a batch, but nothing longer.
+    /// A thread that may not wait does so for the swap of a batch, but for nothing longer.
     #[inline]
-    pub fn section_or_ticket(&self) -> Attempt<Section<'_>> {
+    pub fn section_for(&self, may_wait: bool) -> Attempt<Section<'_>> {
+        if may_wait {
+            return Ok(self.section());
+        }
         for _ in 0..TRIES_FOR_SECTION {
             if let Some(section) = self.try_section() {
                 return Ok(section);

@@ -76,7 +76,7 @@ async fn serve(
         let request = QueryRequest {
             names: site.statements.names.of_user(&login.0),
             read_only: !asked.may_write,
-            context_bucket: Some(visit.bucket.clone()),
+            context: Some(visit.bucket.clone()),
             ..QueryRequest::new(&asked.statement)
         };
         let answer = match asked.statement.trim() {

@@ -64,9 +64,13 @@ impl Visit {
                 Refusal::NoSuchBucket => {
                     Problem::bad_parameter("bucket", "there is no such bucket")
                 }
+                Refusal::NoSuchCollection => {
+                    Problem::bad_parameter("bucket", "there is no such collection")
+                }
                 refusal => Problem::unavailable(refusal),
             })?;
-            visit.bucket = bucket;
+            let name = visit.handle().bucket_name().to_owned();
+            visit.bucket = name;
         }
         Ok(visit)
     }

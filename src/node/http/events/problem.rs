@@ -48,7 +48,9 @@ impl Problem {
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Problem {
         match refusal {
-            Refusal::NoSuchBucket => Problem::new(StatusCode::NOT_FOUND, refusal),
+            Refusal::NoSuchBucket | Refusal::NoSuchCollection => {
+                Problem::new(StatusCode::NOT_FOUND, refusal)
+            }
             _ => Problem::unavailable(refusal),
         }
     }

@@ -5,6 +5,7 @@
 mod buckets;
 mod form;
 mod problem;
+mod scopes;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ const MAX_FORM_BYTES: usize = 32 << 10;
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .merge(buckets::routes())
+        .merge(scopes::routes())
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
 }
 

@@ -17,7 +17,7 @@ use crate::engine::{Scratch, SpareCores, Stat, Totals, Usage};
 use crate::node::http::query::Statements;
 use crate::node::http::site::Site;
 use crate::protocol::Service;
-use crate::protocol::usage::{BucketUsage, DiskUsage};
+use crate::protocol::usage::{BucketUsage, DiskUsage, UsageHere};
 use crate::storage::log::Log;
 
 /// Each operation, the statistic of its hits, and those of the ways in which it can miss.
@@ -88,10 +88,11 @@ impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
         let (service, engine) = (&self.0.service, &self.0.service.engine);
-        let (totals, (buckets, usage)) = (
+        let (totals, here) = (
             engine.totals_since_start(),
-            BucketUsage::survey(service.database.usage_here()),
+            UsageHere::new(&service.database),
         );
+        let usage = here.total;
         page.operations(service, &totals)?;
         page.statements(&self.0.statements)?;
         page.scans(engine.spare_cores())?;
@@ -99,7 +100,8 @@ impl Collector for Metrics {
             page.spilling(scratch)?;
         }
         page.resources(service, &usage)?;
-        page.buckets(&buckets)?;
+        page.buckets(&here.buckets)?;
+        page.collections(&here.collections)?;
         page.events(&self.0)?;
         if let Some(member) = &service.database.cluster {
             page.cluster(member)?;

@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 use super::Failure;
 use super::envelope::Style;
 use super::known_fields::{Treatment, treatment};
+use crate::model::{DEFAULT_NAME, KeyspacePath};
 use crate::node::http::form;
 use crate::query::functions::parse_duration;
-use crate::query::{Budget, Code, DEFAULT_TIMEOUT, Error, Names, QueryRequest, Value, table_entry};
+use crate::query::{Budget, DEFAULT_TIMEOUT, Names, QueryRequest, Value, table_entry};
 
 /// Longer timeouts are cut to this.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -116,7 +117,7 @@ impl Fields {
             is_durable: self.get("durability_level").map_or(Ok(false), is_durable)?,
             runs_prepared: self.flag("auto_execute")? == Some(true),
             read_only: self.flag("readonly")? == Some(true),
-            context_bucket: self.text("query_context")?.map(bucket_of).transpose()?,
+            context: self.text("query_context")?.map(path_of),
             timeout: self.text("timeout")?.map_or(Ok(DEFAULT_TIMEOUT), timeout)?,
             ..QueryRequest::new(statement.unwrap_or_default())
         };
@@ -222,18 +223,18 @@ fn timeout(text: &str) -> Result<Duration, Failure> {
 }
 
 /// From `[default:]bucket[.scope]`, where each name may be in backticks.
-fn bucket_of(context: &str) -> Result<String, Failure> {
-    let path = context.split_once(':').map_or(context, |(_, path)| path);
+fn path_of(context: &str) -> String {
+    let path = match context.split_once(':') {
+        Some((namespace, path)) if namespace.matches('`').count() % 2 == 0 => path,
+        _ => context,
+    };
     let (bucket, scope) = match path.strip_prefix('`') {
         Some(quoted) => quoted.split_once('`'),
         None => path.split_once('.'),
     }
     .unwrap_or((path, ""));
     match scope.trim_matches(['.', '`']) {
-        "" | "_default" => Ok(bucket.to_owned()),
-        scope => {
-            let message = format!("Scope not found: {scope}; a bucket has only _default");
-            Err(Error::new(Code::NoSuchScope, message).into())
-        }
+        "" | DEFAULT_NAME => bucket.to_owned(),
+        scope => KeyspacePath::of_scope(bucket, scope).to_string(),
     }
 }

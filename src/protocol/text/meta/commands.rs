@@ -72,6 +72,7 @@ fn run_checked(
         is_quiet: line.quiet == Quiet::ByFlag && flags.has(b'q'),
         sent_key: sent_key.bytes(),
         now: handle.now(),
+        max_ttl: flags.has(b't').then(|| handle.max_ttl()).flatten(),
         out,
     };
     let outcome = match command {

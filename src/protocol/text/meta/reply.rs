@@ -1,5 +1,7 @@
 //! Writing meta replies: a code, then what the flags asked for, in their order.
 
+use std::num::NonZeroU32;
+
 use super::flags::Flags;
 use crate::model::Expiry;
 use crate::protocol::text::reply::{block, number};
@@ -11,6 +13,7 @@ pub struct Reply<'a> {
     /// The key as the client spelt it, which may be in base64.
     pub sent_key: &'a [u8],
     pub now: u32,
+    pub max_ttl: Option<NonZeroU32>,
     pub out: &'a mut Vec<u8>,
 }
 
@@ -68,7 +71,10 @@ impl Reply<'_> {
                 (b't', _) => {
                     if let Some(old) = facts.expiry {
                         let left = ttl_so_far
-                            .map_or(old, |ttl| ttl.expiry(self.now))
+                            .map_or(old, |ttl| {
+                                ttl.expiry(self.now)
+                                    .capped(self.max_ttl, self.sent_key, self.now)
+                            })
                             .seconds_left(self.now);
                         number(b" t", left.map_or(-1, i64::from), out);
                     }

@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::reading::Reading;
 use crate::engine::{Engine, Mode, Stat, WhenFull};
+use crate::model::bucket_of;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
-use crate::protocol::usage::{BucketUsage, DiskUsage};
+use crate::protocol::usage::{BucketUsage, DiskUsage, UsageHere};
 use crate::storage::log::Fsync;
 
 /// Rates are measured while the request waits, so an unwatched server samples nothing.
@@ -35,6 +36,8 @@ pub struct Status {
     pub bucket: BucketUsage,
     pub buckets: Vec<String>,
     pub bucket_usage: Vec<BucketUsage>,
+    /// Of the buckets that have more than their default collection.
+    pub collection_usage: Vec<BucketUsage>,
     pub activity: Vec<Activity>,
 }
 
@@ -77,10 +80,8 @@ impl Reading for Status {
     fn read(visit: &Visit) -> Result<Status, Problem> {
         let (service, engine) = (&visit.service, &visit.service.engine);
         let (activity, is_cluster) = (measure(engine), service.database.cluster.is_some());
-        let (config, (bucket_usage, all)) = (
-            engine.config(),
-            BucketUsage::survey(service.database.usage_here()),
-        );
+        let (config, here) = (engine.config(), UsageHere::new(&service.database));
+        let (bucket_usage, all) = (here.buckets, here.total);
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             mode: match config.mode {
@@ -106,11 +107,12 @@ impl Reading for Status {
             disk: DiskUsage::new(&service.database, &all),
             bucket: (bucket_usage
                 .iter()
-                .find(|it| it.name == visit.bucket)
+                .find(|it| it.name == bucket_of(&visit.bucket))
                 .cloned())
             .unwrap_or_else(|| BucketUsage::new(visit.bucket.clone(), Default::default())),
             buckets: bucket_usage.iter().map(|it| it.name.clone()).collect(),
             bucket_usage,
+            collection_usage: here.collections,
             activity,
         })
     }

@@ -3,6 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use crate::cluster::Database;
+use crate::model::is_named_collection;
 use crate::node::http::console::link::Link;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
@@ -32,7 +33,11 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     pub fn draw(self, visit: &Visit) -> Markup {
-        let buckets = visit.service.database.bucket_names();
+        let buckets = visit.service.database.keyspace_names();
+        let kind = match is_named_collection(&visit.bucket) {
+            true => "Collection ",
+            false => "Bucket ",
+        };
         let navigation = html! {
             a.brand href=(visit.link("/")) { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
             nav aria-label="Sections" {
@@ -42,7 +47,7 @@ impl Page<'_> {
             }
             @if buckets.len() > 1 {
                 details.menu.buckets {
-                    summary { span.quiet { "Bucket " } (visit.bucket) }
+                    summary { span.quiet { (kind) } (visit.bucket) }
                     div {
                         @for bucket in &buckets {
                             a href=(visit.link(self.section).with("bucket", bucket))

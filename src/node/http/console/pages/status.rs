@@ -1,5 +1,7 @@
 //! The status page.
 
+use std::num::NonZeroU32;
+
 use std::time::Duration;
 
 use indicatif::HumanDuration;
@@ -57,6 +59,7 @@ pub fn status(visit: &Visit, status: &Status) -> Markup {
         }
         @if let Some(disk) = &status.disk { (disk_tiles(disk)) }
         (buckets(&status.bucket_usage))
+        @if !status.collection_usage.is_empty() { (collections(&status.collection_usage)) }
         section.card #activity {
             table.list.activity {
                 thead { tr { th { "Activity" } th.figure { "A second, now" } th.figure { "Since the start" } } }
@@ -117,7 +120,7 @@ fn buckets(buckets: &[BucketUsage]) -> Markup {
                 thead { tr {
                     th { "Bucket" } th.figure.roomy { "Items" } th.figure { "Keys and values" }
                     th.figure.roomy { "Quota" } th.figure { "Memory" } th.figure { "Disk" }
-                    th.figure.roomy { "Retention" }
+                    th.figure.roomy { "Retention" } th.figure.roomy { "Max TTL" }
                 } }
                 tbody {
                     @for bucket in buckets {
@@ -128,11 +131,41 @@ fn buckets(buckets: &[BucketUsage]) -> Markup {
                             td.figure.roomy { (bucket.quota_bytes.map_or("None".to_owned(), bytes)) }
                             td.figure { (bytes(bucket.memory_bytes)) }
                             td.figure { (bytes(bucket.disk_bytes)) }
-                            td.figure.roomy { (bucket.retention_seconds.map_or("None".to_owned(), |it| format_duration(it.get()))) }
+                            td.figure.roomy { (period(bucket.retention_seconds)) }
+                            td.figure.roomy { (period(bucket.max_ttl_seconds)) }
                         }
                     }
                 }
             }
         }
     }
+}
+
+fn collections(collections: &[BucketUsage]) -> Markup {
+    html! {
+        section.card #collections {
+            table.list.buckets {
+                thead { tr {
+                    th { "Collection" } th.figure.roomy { "Items" } th.figure { "Keys and values" }
+                    th.figure { "Memory" } th.figure { "Disk" } th.figure.roomy { "Max TTL" }
+                } }
+                tbody {
+                    @for it in collections {
+                        tr {
+                            th scope="row" { (it.name) }
+                            td.figure.roomy { (number(it.items)) }
+                            td.figure { (bytes(it.data_bytes)) }
+                            td.figure { (bytes(it.memory_bytes)) }
+                            td.figure { (bytes(it.disk_bytes)) }
+                            td.figure.roomy { (period(it.max_ttl_seconds)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn period(seconds: Option<NonZeroU32>) -> String {
+    seconds.map_or("None".to_owned(), |it| format_duration(it.get()))
 }

@@ -1,0 +1,110 @@
+//! Couchbase's collections. A client that has agreed to them starts each key with a collection's id.
+
+use serde_json::json;
+
+use super::decode::ItemPacket;
+use super::reply::Reply;
+use super::table::{Command, Row};
+use super::wire::{Header, Status};
+use crate::model::{
+    Attempt, CollectionId, DEFAULT_NAME, Key, KeyspacePath, MAX_KEY_LEN, Refusal, Ticket, bucket_of,
+};
+use crate::protocol::client_state::ClientState;
+use crate::protocol::manifest;
+
+const MAX_PREFIX_LEN: usize = 5;
+
+/// As [`Row::fits`], for a key that only its prefix makes too long.
+#[cold]
+pub fn fits(row: &Row, header: Header, value_len: usize) -> bool {
+    let key_len = MAX_KEY_LEN as u16;
+    matches!(row.command, Command::OnItem(_))
+        && (MAX_KEY_LEN..=MAX_KEY_LEN + MAX_PREFIX_LEN).contains(&header.key_len.into())
+        && row.fits(&Header { key_len, ..header }, value_len)
+}
+
+/// The id is in LEB128, in its shortest form.
+fn split(key: &[u8]) -> Option<(CollectionId, &[u8])> {
+    let last = (key.iter().take(MAX_PREFIX_LEN)).position(|byte| byte & 0x80 == 0)?;
+    let (prefix, rest) = key.split_at(last + 1);
+    let id = (prefix.iter().rev()).fold(0, |id, byte| id << 7 | u64::from(byte & 0x7f));
+    let is_shortest = last == 0 || prefix[last] != 0;
+    Some((id.try_into().ok().filter(|_| is_shortest)?, rest))
+}
+
+pub fn without_prefix(key: &[u8]) -> Option<Key<'_>> {
+    Key::new(split(key)?.1)
+}
+
+/// Moves to the collection that the packet's key names. If it cannot, the packet has been answered.
+#[inline(never)]
+pub fn enter_for(
+    packet: ItemPacket,
+    client: &mut ClientState,
+    out: &mut Vec<u8>,
+) -> Result<bool, Ticket> {
+    let (id, _) = split(packet.parts().1).expect("it has been decoded");
+    enter(id, client, &mut Reply::to(&packet, out))
+}
+
+/// Moves to that collection, or else replies.
+pub fn enter(
+    id: CollectionId,
+    client: &mut ClientState,
+    reply: &mut Reply,
+) -> Result<bool, Ticket> {
+    let Err(halt) = client.handle.enter_collection(id) else {
+        return Ok(true);
+    };
+    refuse(halt.refusal()?, client, reply);
+    Ok(false)
+}
+
+pub fn send_manifest(client: &mut ClientState, reply: &mut Reply) -> Attempt<()> {
+    let all = client.handle.manifests()?;
+    client.handle.check_bucket()?;
+    let bucket = bucket_of(client.handle.bucket_name());
+    let manifest = manifest::to_json(bucket, all.of(bucket), |_| true);
+    reply.success(0, manifest.to_string().as_bytes());
+    Ok(())
+}
+
+/// `name` is `SCOPE.COLLECTION`, and either part may be empty for the default.
+pub fn send_id(name: &[u8], client: &mut ClientState, reply: &mut Reply) -> Attempt<()> {
+    let all = client.handle.manifests()?;
+    client.handle.check_bucket()?;
+    let bucket = bucket_of(client.handle.bucket_name());
+    let (scope, collection) = (str::from_utf8(name).ok())
+        .and_then(|name| name.split_once('.'))
+        .ok_or(Refusal::BadCollectionName)?;
+    let [scope, collection] = [scope, collection].map(|it| match it {
+        "" => DEFAULT_NAME,
+        name => name,
+    });
+    KeyspacePath::of_collection(bucket, scope, collection).check()?;
+    let manifest = all.of(bucket);
+    match manifest.collection(scope, collection) {
+        Ok(found) => {
+            let uid = u64::from(manifest.uid).to_be_bytes();
+            let extras = [&uid[..], &found.id.to_be_bytes()].concat();
+            reply.packet(Status::Success, 0, &extras, b"");
+        }
+        Err(absent) => refuse(absent, client, reply),
+    }
+    Ok(())
+}
+
+/// A client is told by which manifest its scope or collection is unknown.
+fn refuse(refusal: Refusal, client: &ClientState, reply: &mut Reply) {
+    let status = match refusal {
+        Refusal::NoSuchScope => Status::NoScope,
+        Refusal::NoSuchCollection => Status::NoCollection,
+        _ => return reply.refusal(refusal),
+    };
+    let all = client.handle.known_manifests();
+    let uid = all.of(bucket_of(client.handle.bucket_name())).uid;
+    reply.error(
+        status,
+        &json!({ "manifest_uid": format!("{uid:x}") }).to_string(),
+    );
+}
