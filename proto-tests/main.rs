@@ -19,6 +19,7 @@ mod http_connections;
 mod ingest;
 mod json_readers;
 mod linearizability;
+mod management;
 mod model;
 mod nodes;
 mod one_step;

@@ -33,6 +33,12 @@ impl Client {
         self.ask(Packet::request("hello", "").value(features)).value
     }
 
+    fn select_default(&mut self) {
+        eventually("the bucket is selected", || {
+            self.ask(Packet::request("select", "default")).status == 0
+        });
+    }
+
     fn map(&mut self) -> Value {
         serde_json::from_slice(&self.ask(Packet::request("0xb5", "")).value).unwrap()
     }
@@ -118,7 +124,9 @@ fn port_of(cluster: &Cluster, node: usize) -> u16 {
 fn every_node_gives_the_same_map_with_each_partition_on_its_leader() {
     let cluster = Cluster::founded(&["--groups", "4"]);
     let map_from = |node| {
-        let mut map = Client::to(cluster.node(node)).map();
+        let mut client = Client::to(cluster.node(node));
+        client.select_default();
+        let mut map = client.map();
         let mut marked = Vec::new();
         for entry in map["nodesExt"].as_array_mut().unwrap() {
             if entry.as_object_mut().unwrap().remove("thisNode") == Some(true.into()) {
@@ -159,11 +167,7 @@ fn a_map_without_a_dead_node_is_pushed_to_those_who_asked() {
     for client in [&mut with_bucket, &mut without, &mut unasked] {
         assert_eq!(client.hello(&DUPLEX_AND_PUSH), DUPLEX_AND_PUSH);
     }
-    let select = Packet::request("select", "default");
-    eventually("the bucket is selected", || {
-        with_bucket.0.write_all(&select.encode()).unwrap();
-        Packet::read_reply(&mut with_bucket.0).unwrap().status == 0
-    });
+    with_bucket.select_default();
     let [first, ..] = [&mut with_bucket, &mut without, &mut polling].map(Client::map);
 
     let dead = port_of(&cluster, 1);
@@ -176,8 +180,18 @@ fn a_map_without_a_dead_node_is_pushed_to_those_who_asked() {
     assert_eq!((&*bucket, &map["name"]), ("default", &json!("default")));
     assert!(map["rev"].as_u64() > first["rev"].as_u64());
     assert!((rows_in(&map).iter()).all(|row| row[0].is_some() && row[2].is_none()));
-    // A live node stands in for it.
-    assert_eq!(ports_in(&map).len(), 3);
+    assert_eq!(map["nodes"].as_array().unwrap().len(), 2);
+    // The nodes in each SDK's map, and whether they have a second address.
+    for (agent, expected) in [
+        ("python/4.6.4 (cxx/1.3.2;Linux)", (3, true)),
+        ("couchbase-net-sdk/3.9.0", (2, false)),
+        ("java/3.10.0", (2, true)),
+    ] {
+        polling.ask(Packet::request("hello", json!({ "a": agent }).to_string()));
+        let map = polling.map();
+        let has_second = map["nodesExt"][0].get("alternateAddresses").is_some();
+        assert_eq!((ports_in(&map).len(), has_second), expected, "{agent}");
+    }
 
     let (bucket, map) = await_news(&mut without);
     assert_eq!((&*bucket, map.get("name")), ("", None));

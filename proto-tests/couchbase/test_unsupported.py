@@ -41,9 +41,6 @@ def test_replica_reads_find_only_the_active_copy(collection):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda cluster: cluster.buckets().get_all_buckets(),
-        lambda cluster: cluster.users().get_all_users(),
-        lambda cluster: cluster.bucket("default").collections().get_all_scopes(),
         lambda cluster: cluster.search_indexes().get_all_indexes(),
         lambda cluster: list(cluster.analytics_query("SELECT 1")),
     ],

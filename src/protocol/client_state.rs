@@ -15,6 +15,17 @@ pub struct Features {
     pub mutation_tokens: bool,
     pub collections: bool,
     pub map_push: bool,
+    pub sdk: Sdk,
+}
+
+/// The SDKs that need a map of their own.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sdk {
+    /// That of C++, Python, Node.js, PHP and Ruby.
+    CppCore,
+    DotNet,
+    #[default]
+    Other,
 }
 
 /// One connection's state, apart from its dialect's.

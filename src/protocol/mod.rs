@@ -21,6 +21,7 @@ pub mod usage;
 pub mod users;
 
 pub use access::Admission;
+pub use client_state::Sdk;
 pub use pipeline::{Next, RunOutcome};
 pub use service::{MEMCACHED_VERSION, Service, Settings};
 pub use session::Session;

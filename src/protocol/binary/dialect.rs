@@ -10,7 +10,7 @@ use super::reply::Reply;
 use super::scan::Scans;
 use super::table::ServerCommand;
 use super::wire::{Header, Status};
-use super::{collections, hello, items, map, replicas, sasl};
+use super::{collections, error_map, hello, items, map, replicas, sasl};
 use crate::engine::Stat;
 use crate::model::{DEFAULT_COLLECTION_ID, Key, Refusal, Ttl};
 use crate::protocol::client_state::ClientState;
@@ -168,7 +168,7 @@ impl Binary {
             }
             Hello => {
                 let agreed;
-                (client.features, agreed) = hello::agree(value, client);
+                (client.features, agreed) = hello::agree(key, value, client);
                 self.subscription.take_if(|_| !client.features.map_push);
                 reply.success(0, &agreed);
             }
@@ -193,8 +193,10 @@ impl Binary {
                 if self.subscription.is_none() {
                     self.subscription = Subscription::new(client);
                 }
-                reply.success(0, map::current(client).to_string().as_bytes());
+                let asker = map::Asker::of(client, self.has_selected_bucket);
+                reply.success(0, map::current(&asker).to_string().as_bytes());
             }
+            ErrorMap => error_map::answer(value, &mut reply),
             Observe => {
                 if let Err(halt) = replicas::observe(packet, &mut client.handle, &mut reply) {
                     reply.refusal(halt.refusal()?);

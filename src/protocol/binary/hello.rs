@@ -1,9 +1,10 @@
 //! The features that Couchbase's clients ask for on connecting.
 
-use crate::protocol::client_state::{ClientState, Features};
+use crate::protocol::client_state::{ClientState, Features, Sdk};
 
 const TCP_NO_DELAY: u16 = 0x03;
 const MUTATION_TOKENS: u16 = 0x04;
+const ERROR_MAP: u16 = 0x07;
 const SELECT_BUCKET: u16 = 0x08;
 const DUPLEX: u16 = 0x0c;
 const MAP_PUSH: u16 = 0x0d;
@@ -15,12 +16,12 @@ const VIRTUAL_ATTRIBUTES: u16 = 0x15;
 const REPLICA_LOOKUPS: u16 = 0x1c;
 
 /// Agrees to those of the `asked` features that work, and also returns them as the reply lists them.
-pub fn agree(asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
+pub fn agree(agent: &[u8], asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
     let asked = asked.as_chunks().0;
     let is_cluster = client.handle.member().is_some();
     let works = |feature| match feature {
         TCP_NO_DELAY | MUTATION_TOKENS | SELECT_BUCKET | FRAMED_REQUESTS | KEEP_EXPIRY
-        | COLLECTIONS | VIRTUAL_ATTRIBUTES => true,
+        | COLLECTIONS | ERROR_MAP | VIRTUAL_ATTRIBUTES => true,
         DURABILITY => client.handle.engine().log().is_some(),
         DUPLEX | REPLICA_LOOKUPS => is_cluster,
         MAP_PUSH => is_cluster && asked.contains(&DUPLEX.to_be_bytes()),
@@ -37,6 +38,13 @@ pub fn agree(asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
         mutation_tokens: agreed.contains(&MUTATION_TOKENS.to_be_bytes()),
         collections: agreed.contains(&COLLECTIONS.to_be_bytes()),
         map_push: agreed.contains(&MAP_PUSH.to_be_bytes()),
+        sdk: sdk_named_in(agent),
     };
     (features, agreed.concat())
+}
+
+fn sdk_named_in(agent: &[u8]) -> Sdk {
+    let marks = [("cxx/", Sdk::CppCore), ("couchbase-net-sdk/", Sdk::DotNet)];
+    let is_there = |mark: &str| memchr::memmem::find(agent, mark.as_bytes()).is_some();
+    (marks.into_iter().find(|(mark, _)| is_there(mark))).map_or(Sdk::Other, |(_, sdk)| sdk)
 }

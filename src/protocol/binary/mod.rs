@@ -3,10 +3,11 @@
 mod collections;
 mod decode;
 mod dialect;
+mod error_map;
 mod frames;
 mod hello;
 mod items;
-mod map;
+pub mod map;
 mod push;
 mod replicas;
 mod reply;

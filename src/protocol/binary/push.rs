@@ -7,7 +7,6 @@ use futures_util::future::BoxFuture;
 
 use super::map;
 use super::wire::{Header, MAP_CHANGED, SERVER_REQUEST_MAGIC};
-use crate::model::bucket_of;
 use crate::protocol::client_state::ClientState;
 
 /// A connection's wait for the next map. One that is slow to read skips all but the latest.
@@ -28,18 +27,16 @@ impl Subscription {
         context: &mut Context,
     ) -> Poll<Vec<u8>> {
         let member = client.handle.member().expect("it has subscribed");
+        let asker = map::Asker::of(client, has_selected_bucket);
         let (revision, map) = loop {
             ready!(self.0.poll_unpin(context));
             self.0 = member.next_catalog().boxed();
             let catalog = member.catalog();
-            if let Some(map) = map::of_cluster(client, &catalog) {
+            if let Some(map) = map::of_cluster(&asker, &catalog) {
                 break (catalog.version, map);
             }
         };
-        let (bucket, map) = match has_selected_bucket {
-            true => (bucket_of(client.handle.bucket_name()), map),
-            false => ("", map::without_bucket(map)),
-        };
+        let bucket = map["name"].as_str().unwrap_or_default();
         let header = Header {
             magic: SERVER_REQUEST_MAGIC,
             opcode: MAP_CHANGED,

@@ -62,6 +62,7 @@ const fn row(opcode: Opcode) -> Row {
         Op::Quit          => server(Quit,          &[0],     NoKey,    NoValue,     LOUD,  Open),
         Op::QuitQ         => server(Quit,          &[0],     NoKey,    NoValue,     QUIET, Open),
         Op::Hello         => server(Hello,         &[0],     MaybeKey, LOGIN,       LOUD,  Open),
+        Op::ErrorMap      => server(ErrorMap,      &[0],     NoKey,    Bytes(2, 2), LOUD,  Open),
         Op::SaslListMechanisms
                           => server(SaslList,      &[0],     NoKey,    NoValue,     LOUD,  Open),
         Op::SaslAuth      => server(SaslAuth,      &[0],     Key,      LOGIN,       LOUD,  Open),
@@ -129,6 +130,7 @@ pub enum ServerCommand {
     Version,
     Quit,
     Hello,
+    ErrorMap,
     SaslList,
     SaslAuth,
     SaslStep,

@@ -1,6 +1,6 @@
 //! The binary protocol's framing, shared by the server and the client.
 
-use strum::FromRepr;
+use strum::{FromRepr, VariantArray};
 
 pub const HEADER_LEN: usize = 24;
 pub const REQUEST_MAGIC: u8 = 0x80;
@@ -67,13 +67,14 @@ pub enum Opcode {
     ScanCreate = 0xda,
     ScanContinue = 0xdb,
     ScanCancel = 0xdc,
+    ErrorMap = 0xfe,
     // tallyd's own.
     AppendEvents = 0xe0,
     ReadKept = 0xe1,
     AddKept = 0xe2,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr, VariantArray)]
 #[repr(u16)]
 pub enum Status {
     Success = 0x00,

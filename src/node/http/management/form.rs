@@ -38,6 +38,16 @@ impl Form {
         (self.text(field)).ok_or_else(|| Problem::invalid(field, format!("{field} is required")))
     }
 
+    pub fn one_of(&self, field: &'static str, choices: &[&str]) -> Result<Option<&str>, Problem> {
+        match self.text(field) {
+            Some(text) if !choices.contains(&text) => {
+                let expected = format!("{field} must be one of {}", choices.join(", "));
+                Err(Problem::invalid(field, expected))
+            }
+            chosen => Ok(chosen),
+        }
+    }
+
     /// `expected` ends the sentence "`field` must be ...".
     pub fn parsed<T: FromStr>(
         &self,

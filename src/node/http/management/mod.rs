@@ -4,8 +4,10 @@
 
 mod buckets;
 mod form;
+mod pools;
 mod problem;
 mod scopes;
+mod settings;
 
 use std::sync::Arc;
 
@@ -17,6 +19,7 @@ use self::form::Form;
 use self::problem::Problem;
 use super::site::Site;
 use crate::cluster::Handle;
+use crate::model::{Refusal, check_bucket_name};
 
 const MAX_FORM_BYTES: usize = 32 << 10;
 
@@ -24,6 +27,7 @@ pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .merge(buckets::routes())
         .merge(scopes::routes())
+        .merge(pools::routes())
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
 }
 
@@ -41,4 +45,10 @@ async fn with_handle<T: Send + 'static>(
     });
     let stopping = |_| Problem::Other(StatusCode::SERVICE_UNAVAILABLE, "stopping".into());
     outcome.await.map_err(stopping)?
+}
+
+/// A handle would also take a collection's path for `name`.
+fn enter_bucket(handle: &mut Handle, name: &str) -> Result<(), Refusal> {
+    check_bucket_name(name).map_err(|_| Refusal::NoSuchBucket)?;
+    handle.blocking(|handle| handle.select(name.as_bytes()))
 }
