@@ -8,7 +8,7 @@ use std::thread;
 
 use tallyd::engine::{Config, ManualClock, Storage};
 use tallyd::node::{HttpConfig, Node, NodeConfig};
-use tallyd::protocol::users::Users;
+use tallyd::protocol::users::ConfiguredUsers;
 use tallyd::storage::log::{Folder, Fsync};
 use tempfile::tempdir;
 
@@ -81,7 +81,7 @@ fn a_node_with_users_cannot_be_left_with_none() {
     let mut config = NodeConfig::new(Config::store());
     config.users.add("ann", "one").unwrap();
     let node = Node::start(config).unwrap();
-    assert!(node.replace_users(Users::default()).is_err());
+    assert!(node.replace_users(ConfiguredUsers::default()).is_err());
     assert_eq!(client(&node).ask("get k"), "CLIENT_ERROR unauthenticated");
 }
 

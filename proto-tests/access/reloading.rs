@@ -5,14 +5,20 @@ use std::fs;
 use super::*;
 
 #[test]
-fn a_hangup_replaces_the_users_and_keeps_connections() {
+fn a_hangup_replaces_the_users_and_keeps_the_connections_of_those_that_stay() {
     let users = file(format!("app:{PASSWORD}"));
     let server = Tallyd::start(&["-Y", path(&users)]);
     let mut earlier = logged_in(&server);
+    fs::write(&users, format!("app:new\napp:{PASSWORD}")).unwrap();
+    reload(&server, "reloaded the users");
+    assert!(admits(&server, "app", "new"));
+    assert_eq!(earlier.set("k", "v"), "STORED");
+
     fs::write(&users, "bob:two").unwrap();
     reload(&server, "reloaded the users");
-    assert!(admits(&server, "bob", "two") && !admits(&server, "app", PASSWORD));
-    assert_eq!(earlier.set("k", "v"), "STORED");
+    eventually("the new user gets in", || admits(&server, "bob", "two"));
+    assert!(!admits(&server, "app", PASSWORD));
+    assert_eq!(earlier.ask("get k"), NO_LOGIN);
 }
 
 #[test]

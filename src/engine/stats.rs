@@ -56,6 +56,8 @@ pub enum Stat {
     PagedOut,
     /// Writes refused by a bucket's quota.
     StoreOverQuota,
+    /// Requests for which a user lacked the right.
+    AccessDenied,
 }
 
 #[derive(Clone, Copy)]

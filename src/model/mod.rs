@@ -1,5 +1,6 @@
 //! The words that every layer shares: keys, commands, and how commands end. No I/O and no state.
 
+pub mod access;
 mod append;
 mod attributes;
 mod command;

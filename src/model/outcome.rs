@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::access::{Right, UserFault};
 use super::{Expiry, Stamp};
 
 /// What running a command once came to.
@@ -28,6 +29,8 @@ pub enum Ticket {
     Disk,
     /// The answers of a cluster's groups to the commands that the connection has sent so far.
     Cluster,
+    /// This many microseconds to pass, by which the answer to a login is held back.
+    Pause(u32),
 }
 
 impl From<Refusal> for Halt {
@@ -199,6 +202,10 @@ pub enum Refusal {
     TooManyCollections,
     #[error("the default scope and the default collection cannot be dropped")]
     DefaultCollection,
+    #[error("access denied: this needs the role {}", .0.role())]
+    Forbidden(Right),
+    #[error("{0}")]
+    User(UserFault),
 }
 
 impl Refusal {

@@ -7,7 +7,7 @@ use super::net::{Certificate, ClusterTls, Endpoint};
 use crate::cluster::ClusterConfig;
 use crate::engine::{self, Clock, Storage, SystemClock};
 use crate::protocol::Settings;
-use crate::protocol::users::Users;
+use crate::protocol::users::{ConfiguredUsers, WithoutUsers};
 
 pub struct NodeConfig {
     pub engine: engine::Config,
@@ -20,8 +20,9 @@ pub struct NodeConfig {
     /// Where the data port listens.
     pub endpoints: Vec<Endpoint>,
     pub http: HttpConfig,
-    /// With none, no login is needed.
-    pub users: Users,
+    /// Admins, beside any users that are stored.
+    pub users: ConfiguredUsers,
+    pub without_users: WithoutUsers,
     /// With one, both ports require TLS.
     pub certificate: Option<Certificate>,
     /// It needs `storage`.
@@ -65,7 +66,8 @@ impl NodeConfig {
             settings: Settings::default(),
             endpoints: vec![Endpoint::Tcp((Ipv4Addr::LOCALHOST, 0).into())],
             http: HttpConfig::default(),
-            users: Users::default(),
+            users: ConfiguredUsers::default(),
+            without_users: WithoutUsers::default(),
             certificate: None,
             cluster: None,
         }

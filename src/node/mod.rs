@@ -9,5 +9,6 @@ mod startup;
 mod threads;
 
 pub use config::{ClusterSetup, HttpConfig, NodeConfig, WhenPortTaken};
+pub use http::http_paths;
 pub use net::{Certificate, ClusterTls, Endpoint};
 pub use running::Node;

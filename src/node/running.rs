@@ -11,7 +11,7 @@ use super::net::{Certificate, ClusterPort, DataPort, Tls};
 use super::startup;
 use super::threads::{Housekeeper, StorageThreads};
 use crate::engine::Engine;
-use crate::protocol::users::Users;
+use crate::protocol::users::{ConfiguredUsers, Roster};
 use crate::protocol::{Service, Settings};
 use crate::storage::cold;
 use crate::storage::log::Log;
@@ -36,7 +36,8 @@ pub struct Node {
 
 impl Node {
     /// Returns once the data is recovered and the ports are open.
-    pub fn start(config: NodeConfig) -> Result<Node> {
+    pub fn start(mut config: NodeConfig) -> Result<Node> {
+        let users = startup::open_users(&mut config)?;
         let (database, cluster_port) = match config.storage {
             Some(storage) => {
                 startup::open_folder(config.engine, config.clock, storage, config.cluster)?
@@ -54,8 +55,10 @@ impl Node {
             tls: tls.is_some(),
             ..config.settings
         };
-        let service = Service::new(database, settings);
-        service.replace_users(config.users)?;
+        let users =
+            users.unwrap_or_else(|| Roster::new(database.cluster.clone(), config.without_users));
+        users.configure(config.users)?;
+        let service = Service::with_users(database, settings, users);
         let acceptor = || tls.as_ref().map(Tls::acceptor);
         let node = Node {
             // The data port tells Couchbase clients where the HTTP port is, so it opens second.
@@ -93,9 +96,9 @@ impl Node {
         self.http_port.as_ref().map_or(&[], HttpPort::addresses)
     }
 
-    /// Applies to later logins. A node that has users refuses to be left with none.
-    pub fn replace_users(&self, users: Users) -> Result<()> {
-        Ok(self.service.replace_users(users)?)
+    /// Of those that are not stored. A node that has some refuses to be left with none.
+    pub fn replace_users(&self, users: ConfiguredUsers) -> Result<()> {
+        Ok(self.service.users.configure(users)?)
     }
 
     /// Applies to later handshakes.

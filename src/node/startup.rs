@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::HumanCount;
 use tokio_rustls::TlsAcceptor;
 
-use super::config::{ClusterSetup, HttpConfig, WhenPortTaken};
+use super::config::{ClusterSetup, HttpConfig, NodeConfig, WhenPortTaken};
 use super::http::HttpPort;
 use super::net::{ClusterPort, ClusterRuntime};
 use super::threads::QueryThreads;
@@ -18,9 +18,31 @@ use crate::cluster::{ClusterConfig, Database, Identity, Machinery, Member};
 use crate::engine::{Admin, Clock, Config, Engine, Handle, Storage};
 use crate::model::Refusal;
 use crate::protocol::Service;
+use crate::protocol::users::{Roster, WithoutUsers};
 use crate::query;
 use crate::storage::journal::Journal;
 use crate::storage::log::Fsync;
+
+/// The users in a single node's folder. It fails if the node needs some, and has none. A cluster's
+/// node is told to fail likewise, once it knows.
+pub fn open_users(config: &mut NodeConfig) -> Result<Option<Roster>> {
+    let refusal = match &config.without_users {
+        WithoutUsers::Refuse(refusal) if config.users.is_empty() => Some(refusal.clone()),
+        _ => None,
+    };
+    match (&config.storage, &mut config.cluster) {
+        (None, _) => {}
+        (Some(_), Some(cluster)) => cluster.config.needs_users = refusal,
+        (Some(storage), None) => {
+            let users = Roster::in_folder(storage.disk.clone(), config.without_users.clone())?;
+            match refusal.filter(|_| users.directory().stored.is_empty()) {
+                Some(refusal) => bail!(refusal),
+                None => return Ok(Some(users)),
+            }
+        }
+    }
+    Ok(None)
+}
 
 /// Recovers the folder, as a single node's or as a member's. A member has yet to be started.
 pub fn open_folder(
@@ -75,7 +97,7 @@ fn open_as_member(
         start_job: QueryThreads::for_jobs()?,
     };
     let cluster = Some(Member::open(cluster, identity, machinery)?);
-    Ok(Database { engine, cluster })
+    Ok(Database::new(engine, cluster))
 }
 
 fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Arc<Engine>> {

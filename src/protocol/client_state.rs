@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::access::Admission;
+use super::login::LoginState;
 use super::service::Service;
 use crate::cluster::Handle;
 use crate::engine::Stat;
+use crate::model::access::Actor;
 
 /// What a connection has agreed with HELLO. The default is a plain memcached client.
 #[derive(Clone, Copy, Default)]
@@ -32,8 +33,7 @@ pub enum Sdk {
 pub(super) struct ClientState {
     pub service: Arc<Service>,
     pub handle: Handle,
-    pub admission: Admission,
-    pub failed_logins: u8,
+    pub login: LoginState,
     pub features: Features,
     /// How much of its input has been run.
     pub consumed: u64,
@@ -44,14 +44,15 @@ impl ClientState {
         let handle = Handle::new(&service.database);
         handle.note(Stat::TotalConnections);
         service.connections.fetch_add(1, Relaxed);
-        ClientState {
-            admission: Admission::new(service.users().is_empty()),
-            failed_logins: 0,
+        let mut client = ClientState {
+            login: LoginState::default(),
             consumed: 0,
             features: Features::default(),
             service,
             handle,
-        }
+        };
+        client.act_for(&Actor::stranger(None));
+        client
     }
 
     pub fn max_value(&self) -> usize {

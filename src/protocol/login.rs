@@ -1,29 +1,102 @@
-//! Logging in, whichever dialect carries it.
+//! Logging in, whichever dialect carries it, and keeping a connection's rights up to date.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::client_state::ClientState;
 use super::pipeline::Next;
+use super::users::{Directory, NeedsHashing};
 use crate::engine::Stat;
+use crate::model::Ticket;
+use crate::model::access::{Actor, Right, User};
 
 /// The most that a request may carry before its client has logged in.
 pub const MAX_LOGIN_LEN: usize = 1024;
 const MAX_FAILURES: u8 = 3;
 
-/// Records how a login ended, and returns whether the connection may stay.
-pub fn conclude(client: &mut ClientState, succeeded: bool) -> Next {
-    client.handle.note(Stat::AuthCmds);
-    if succeeded {
-        client.admission.grant();
-        return Next::Read;
+/// Whether a connection has ever logged in, or needed not. Clones share the answer, so that the
+/// login deadline can be checked from outside the session.
+#[derive(Clone, Default)]
+pub struct Admission(Arc<AtomicBool>);
+
+impl Admission {
+    pub fn is_granted(&self) -> bool {
+        self.0.load(Relaxed)
     }
-    client.handle.note(Stat::AuthErrors);
-    // The name is not logged, because it is often a password typed in the wrong place.
-    if client.service.may_warn() {
-        tracing::warn!("a login failed");
+}
+
+#[derive(Default)]
+pub(super) struct LoginState {
+    pub admission: Admission,
+    /// The version of the roster from which the connection has its rights.
+    version: u64,
+    failures: u8,
+    /// Whom a login has turned out to be, while the answer is held back.
+    held: Option<Box<Actor>>,
+}
+
+impl ClientState {
+    #[inline(always)]
+    pub fn is_logged_in(&self) -> bool {
+        self.handle.allows(Right::Login)
     }
-    client.failed_logins += 1;
-    if client.failed_logins < MAX_FAILURES {
-        Next::Read
-    } else {
-        Next::Close
+
+    /// Its user has been dropped or has a new password, or the server has got its first.
+    pub fn has_lost_login(&self) -> bool {
+        !self.is_logged_in() && self.login.admission.is_granted()
+    }
+
+    #[inline]
+    pub fn keep_up_with_users(&mut self) {
+        if self.login.version != self.service.users.version() {
+            self.act_for(&self.handle.actor().clone());
+        }
+    }
+
+    #[cold]
+    pub fn act_for(&mut self, actor: &Actor) {
+        self.login.version = self.service.users.version();
+        (self.handle).act_for(self.service.users.directory().review(actor));
+        (self.login.admission.0).fetch_or(self.is_logged_in(), Relaxed);
+    }
+
+    /// As [`ClientState::try_login`], with a plain password.
+    pub fn try_password(&mut self, name: &[u8], password: &[u8]) -> Result<(bool, Next), Ticket> {
+        let may_hash = self.handle.may_wait();
+        self.try_login(name, |users| users.check((name, password), may_hash))
+    }
+
+    /// Returns whether it succeeded, and whether the connection may stay. `check` finds the user.
+    pub fn try_login(
+        &mut self,
+        name: &[u8],
+        check: impl FnOnce(&Directory) -> Result<Option<Arc<User>>, NeedsHashing>,
+    ) -> Result<(bool, Next), Ticket> {
+        if let Some(actor) = self.login.held.take() {
+            return Ok(self.conclude_login(&actor));
+        }
+        let (users, clock) = (&self.service.users, || self.service.engine.since_epoch());
+        let began = clock();
+        let user = check(&users.directory()).map_err(|NeedsHashing| Ticket::Disk)?;
+        let verdict = users.judge((self.handle.actor(), name), user, (began, clock()));
+        if verdict.delay.is_zero() {
+            return Ok(self.conclude_login(&verdict.actor));
+        }
+        self.login.held = Some(verdict.actor.into());
+        Err(Ticket::Pause(verdict.delay.as_micros() as u32))
+    }
+
+    fn conclude_login(&mut self, actor: &Actor) -> (bool, Next) {
+        self.handle.note(Stat::AuthCmds);
+        if actor.user().is_some() {
+            self.act_for(actor);
+            return (true, Next::Read);
+        }
+        self.service.note_failed_login(actor);
+        self.login.failures += 1;
+        match self.login.failures < MAX_FAILURES {
+            true => (false, Next::Read),
+            false => (false, Next::Close),
+        }
     }
 }

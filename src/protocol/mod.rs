@@ -3,7 +3,6 @@
 //! A dialect turns requests into the engine's commands and their outcomes into replies. It
 //! decides nothing about what happens to an item. Its `table.rs` has one row for each command.
 
-mod access;
 pub mod binary;
 pub mod catalog;
 mod client_state;
@@ -20,8 +19,8 @@ mod text;
 pub mod usage;
 pub mod users;
 
-pub use access::Admission;
 pub use client_state::Sdk;
+pub use login::Admission;
 pub use pipeline::{Next, RunOutcome};
 pub use service::{MEMCACHED_VERSION, Service, Settings};
 pub use session::Session;

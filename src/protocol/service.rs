@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::RwLock;
-
 use super::sockets::{ListedSocket, SocketList};
 use crate::cluster::Database;
-use crate::engine::Engine;
+use crate::engine::{Engine, Handle, Stat};
+use crate::model::access::Actor;
 use crate::model::histogram::Histogram;
-use crate::protocol::users::Users;
+use crate::protocol::users::{Roster, WithoutUsers};
 
 /// The memcached release whose behaviour we follow. Clients parse it, and fail on any suffix.
 pub const MEMCACHED_VERSION: &str = "1.6.45";
@@ -45,10 +44,6 @@ impl Default for Settings {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("no user would be left, which would let everyone in")]
-pub struct NoUsersLeft;
-
 pub struct Service {
     pub engine: Arc<Engine>,
     /// The buckets, which are that engine's unless this is a cluster.
@@ -61,15 +56,21 @@ pub struct Service {
     pub http_port: AtomicU16,
     /// How long batches of requests take, with one histogram for each worker.
     pub latency: Vec<Histogram>,
-    users: RwLock<Arc<Users>>,
+    pub users: Roster,
     pub(super) connections: AtomicUsize,
     pub(super) sockets: Arc<SocketList>,
     last_warning: AtomicU32,
 }
 
 impl Service {
+    /// It has no users, unless its cluster has.
     pub fn new(database: impl Into<Database>, settings: Settings) -> Arc<Service> {
-        let database = database.into();
+        let database: Database = database.into();
+        let users = Roster::new(database.cluster.clone(), WithoutUsers::default());
+        Service::with_users(database, settings, users)
+    }
+
+    pub fn with_users(database: Database, settings: Settings, users: Roster) -> Arc<Service> {
         let engine = database.engine.clone();
         Arc::new(Service {
             started: engine.now(),
@@ -81,7 +82,7 @@ impl Service {
             settings,
             port: AtomicU16::new(0),
             http_port: AtomicU16::new(0),
-            users: RwLock::default(),
+            users,
             connections: AtomicUsize::new(0),
             sockets: Arc::default(),
             last_warning: AtomicU32::new(0),
@@ -102,17 +103,13 @@ impl Service {
         )
     }
 
-    pub fn users(&self) -> Arc<Users> {
-        self.users.read().clone()
-    }
-
-    pub fn replace_users(&self, users: Users) -> Result<(), NoUsersLeft> {
-        let mut current = self.users.write();
-        if users.is_empty() && !current.is_empty() {
-            return Err(NoUsersLeft);
+    /// The name is not logged, because it is often a password typed in the wrong place.
+    pub fn note_failed_login(&self, client: &Actor) {
+        Handle::new(self.engine.clone()).note(Stat::AuthErrors);
+        if self.may_warn() {
+            let origin = client.address.map(|address| format!(" from {address}"));
+            tracing::warn!("a login failed{}", origin.unwrap_or_default());
         }
-        *current = Arc::new(users);
-        Ok(())
     }
 
     pub fn connections(&self) -> usize {

@@ -1,17 +1,19 @@
 //! One connection's conversation. Its first byte picks the dialect.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::access::Admission;
 use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
 use super::client_state::ClientState;
+use super::login::Admission;
 use super::pipeline::{self, Next, RunOutcome};
 use super::service::Service;
 use super::sockets::{Activity, ListedSocket};
 use super::text::Text;
 use crate::engine::{Barrier, Stat};
 use crate::model::Ticket;
+use crate::model::access::Actor;
 
 /// A browser can be made to send a TLS handshake here with lines of a page's choosing in it.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -20,6 +22,8 @@ pub struct Session {
     client: ClientState,
     speaking: Speaking,
     socket: Option<ListedSocket>,
+    /// Requests that it has sent through a cluster have yet to run again for their outcomes.
+    is_amid_trip: bool,
 }
 
 enum Speaking {
@@ -34,17 +38,19 @@ impl Session {
             client: ClientState::new(service),
             speaking: Speaking::NotYet,
             socket: None,
+            is_amid_trip: false,
         }
     }
 
     /// Keeps `socket` on the list, and up to date, for as long as the session lasts.
-    pub fn on(mut self, socket: ListedSocket) -> Session {
+    pub fn on(mut self, socket: ListedSocket, peer: Option<IpAddr>) -> Session {
+        self.client.act_for(&Actor::stranger(peer));
         self.socket = Some(socket);
         self
     }
 
     pub fn admission(&self) -> Admission {
-        self.client.admission.clone()
+        self.client.login.admission.clone()
     }
 
     /// What must be safe in the log before the output so far is sent.
@@ -74,6 +80,10 @@ impl Session {
             return Poll::Pending;
         };
         let packet = std::task::ready!(binary.poll_push(&self.client, context));
+        self.client.keep_up_with_users();
+        if !self.client.is_logged_in() {
+            return Poll::Pending;
+        }
         (self.client.handle).note_amount(Stat::BytesWritten, packet.len());
         Poll::Ready(packet)
     }
@@ -89,6 +99,10 @@ impl Session {
     /// Runs the complete requests at the start of `input`, appending their replies to `output`.
     pub fn run(&mut self, input: &[u8], output: &mut Vec<u8>) -> RunOutcome {
         let client = &mut self.client;
+        // A write that is on its way must not be answered as if it had been refused.
+        if !self.is_amid_trip {
+            client.keep_up_with_users();
+        }
         client.handle.tick();
         let now = client.handle.now();
         let note = |activity| {
@@ -118,6 +132,10 @@ impl Session {
             Next::Read => Activity::Receiving,
             Next::Again | Next::Wait(_) | Next::Close => Activity::Replying,
         });
+        self.is_amid_trip = match progress.next {
+            Next::Read => false,
+            next => self.is_amid_trip || next == Next::Wait(Ticket::Cluster),
+        };
         client.consumed += progress.consumed as u64;
         let handle = &mut client.handle;
         handle.stop_waiting_for_disk();

@@ -10,13 +10,13 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeVal;
 use strum::IntoEnumIterator;
 
-use super::access::Right;
 use super::printable::printable;
 use super::service::{MEMCACHED_VERSION, Service};
 use super::usage::{BucketUsage, DiskUsage};
 use crate::cluster::{Handle, Member};
 use crate::engine::{Stat, WhenFull};
 use crate::model::Attempt;
+use crate::model::access::Right;
 
 #[derive(Default)]
 pub struct Report(pub Vec<(String, String)>);
@@ -27,19 +27,37 @@ impl Report {
     }
 }
 
+/// What plain `stats` tells a user who is no monitor. Clients and the subcommands need these.
+const BASIC_STATS: [&str; 7] = [
+    "uptime",
+    "time",
+    "version",
+    "tallyd_version",
+    "curr_items",
+    "evictions",
+    "cluster_nodes",
+];
+
 /// What it takes to ask for `group`. One of them clears the totals instead of reporting them.
-pub fn right_for(group: &[u8]) -> Right {
+fn right_for(group: &[u8]) -> Right {
     match group {
+        b"" | b"buckets" | b"collections" => Right::Login,
         b"reset" => Right::Admin,
-        _ => Right::Read,
+        _ => Right::Monitor,
     }
 }
 
 /// `None` if there is no such group.
 pub fn report(service: &Service, handle: &Handle, group: &[u8]) -> Attempt<Option<Report>> {
+    handle.require(right_for(group))?;
     let mut report = Report::default();
     match group {
-        b"" => general(service, &mut report),
+        b"" => {
+            general(service, handle, &mut report);
+            if !handle.allows(Right::Monitor) {
+                report.0.retain(|(name, _)| BASIC_STATS.contains(&&**name));
+            }
+        }
         b"settings" => settings(service, &mut report),
         b"items" => items(service, &mut report),
         b"slabs" => slabs(service, &mut report),
@@ -59,9 +77,13 @@ pub fn report(service: &Service, handle: &Handle, group: &[u8]) -> Attempt<Optio
     Ok(Some(report))
 }
 
-fn general(service: &Service, report: &mut Report) {
+fn general(service: &Service, handle: &Handle, report: &mut Report) {
     let engine = &service.engine;
-    let (now, totals, usage) = (engine.now(), engine.totals(), service.database.total_here());
+    let (now, totals, usage) = (
+        engine.now(),
+        engine.totals(),
+        handle.database().total_here(),
+    );
     report.add("pid", std::process::id());
     report.add("uptime", now.saturating_sub(service.started));
     report.add("time", now);
@@ -185,7 +207,7 @@ fn settings(service: &Service, report: &mut Report) {
     report.add("cas_enabled", "yes");
     report.add("binding_protocol", "auto-negotiate");
     for name in ["auth_enabled_sasl", "auth_enabled_ascii"] {
-        report.add(name, yes_or_no(!service.users().is_empty()));
+        report.add(name, yes_or_no(!service.users.directory().is_open));
     }
     report.add("ssl_enabled", yes_or_no(settings.tls));
     report.add("item_size_max", config.max_value);

@@ -117,7 +117,9 @@ pub struct DiskUsage {
 impl DiskUsage {
     /// `usage` is that of all buckets. `None` if there is no disk.
     pub fn new(database: &Database, usage: &Usage) -> Option<DiskUsage> {
-        let Database { engine, cluster } = database;
+        let Database {
+            engine, cluster, ..
+        } = database;
         let journal_bytes = cluster.as_ref().map(|it| it.journal().disk_bytes());
         let (space, cold) = (engine.log()?.space(), engine.cold_status()?);
         Some(DiskUsage {

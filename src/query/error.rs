@@ -33,6 +33,7 @@ pub enum Code {
     InsertedTwice = 5330,
     NoSuchPrepared = 4040,
     PreparedName = 4060,
+    Forbidden = 13014,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -95,6 +96,10 @@ impl Error {
         Error::new(Code::Evaluation, message)
     }
 
+    pub(super) fn forbidden(refusal: Refusal, keyspace: &str) -> Error {
+        Error::new(Code::Forbidden, format!("{refusal} for {keyspace}"))
+    }
+
     pub fn cancelled() -> Error {
         Error::new(Code::Internal, "the statement was cancelled")
     }
@@ -119,6 +124,7 @@ impl From<Refusal> for Error {
         let code = match refusal {
             Refusal::IndexExists | Refusal::ViewExists => Code::IndexExists,
             Refusal::NoSuchView => Code::NoSuchKeyspace,
+            Refusal::Forbidden(_) => Code::Forbidden,
             Refusal::NoSuchIndex => Code::NoSuchIndex,
             _ => Code::Internal,
         };

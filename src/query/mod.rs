@@ -18,6 +18,7 @@ mod op;
 mod plan;
 mod prepared;
 mod request;
+mod rights;
 mod run;
 mod source;
 mod syntax;

@@ -8,7 +8,7 @@ use super::prepared::{self, Resolved};
 use super::syntax::ast::Statement;
 use super::{
     Budget, Code, Columns, Error, QueryRequest, Result, Source, Value, collections, indexes,
-    syntax, views,
+    rights, syntax, views,
 };
 use crate::model::ManifestChange;
 
@@ -83,7 +83,7 @@ fn check(source: &Source, request: &QueryRequest, start: usize, budget: &Budget)
     }
     let mut binder = Binder::new(source, request, budget);
     binder.leave_parameters_open();
-    plan(&mut binder, &statement).map(drop)
+    plan_if_allowed(source, &mut binder, &statement).map(drop)
 }
 
 fn run_statement(
@@ -95,7 +95,7 @@ fn run_statement(
 ) -> Outcome {
     let ran = parse(source, request, 0, budget).and_then(|statement| {
         let mut binder = Binder::new(source, request, budget);
-        let plan = plan(&mut binder, &statement)?;
+        let plan = plan_if_allowed(source, &mut binder, &statement)?;
         announce(Columns::of(source, &statement));
         let moment = Moment {
             started: source.now(),
@@ -173,6 +173,18 @@ fn in_batches<'p>(
         deliver(batch)
     };
     result.and(delivered)
+}
+
+fn plan_if_allowed(source: &Source, binder: &mut Binder, statement: &Statement) -> Result<Plan> {
+    let plan = plan(binder, statement)?;
+    let target = match &plan {
+        Plan::Query(_) | Plan::DropView | Plan::Manifest(..) => None,
+        Plan::Insert(insert) => Some(insert.target.bucket),
+        Plan::Change(change) => Some(change.target.bucket),
+        Plan::Merge(merge) => Some(merge.target.bucket),
+        Plan::Indexes(bucket) => Some(*bucket),
+    };
+    rights::check(source, statement, &binder.buckets, target).map(|()| plan)
 }
 
 fn plan(binder: &mut Binder, statement: &Statement) -> Result<Plan> {

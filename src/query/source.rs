@@ -11,12 +11,13 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::error::Result;
+use super::error::{Error, Result};
 pub use crate::cluster::command::encode;
 use crate::cluster::{self, Database, Gathering, Handle, Written};
 pub use crate::cluster::{IndexInfo, IndexSize, Job, Piece, Records, ViewInfo, Write};
 use crate::engine;
 pub use crate::engine::{Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, Summarizer};
+use crate::model::access::Right;
 use crate::model::json::Outline;
 use crate::model::totals::{Groups, Rows};
 use crate::model::{Attributes, Key, ManifestChange, Manifests, Refusal, Selection};
@@ -70,6 +71,10 @@ impl Source {
         Source(database.clone())
     }
 
+    pub(super) fn database(&self) -> &Database {
+        &self.0
+    }
+
     pub(super) fn now(&self) -> Timestamp {
         Timestamp::try_from(UNIX_EPOCH + self.0.engine.since_epoch()).unwrap_or_default()
     }
@@ -99,16 +104,27 @@ impl Source {
     }
 
     pub(super) fn bucket(&self, name: &str) -> Result<Option<Bucket>> {
+        // A view's rights are those of its bucket.
+        if !self.0.actor.has_in(Right::Enter, name) && self.view(name).is_some() {
+            return Ok(None);
+        }
         let mut handle = Handle::new(&self.0);
         match handle.blocking(|handle| handle.select(name.as_bytes())) {
             Err(Refusal::NoSuchBucket | Refusal::NoSuchCollection) => Ok(None),
+            Err(refusal @ Refusal::Forbidden(_)) => Err(Error::forbidden(refusal, name)),
             selected => Ok(selected.map(|()| Some(Bucket(handle)))?),
         }
     }
 
+    /// Those whose indexes may be told of.
     pub(super) fn buckets(&self) -> Result<Vec<Bucket>> {
         let names = self.keyspace_names().into_iter();
         names
+            .filter(|name| {
+                [Right::Read, Right::Index]
+                    .iter()
+                    .any(|&it| self.0.actor.has_in(it, name))
+            })
             .filter_map(|name| self.bucket(&name).transpose())
             .collect()
     }

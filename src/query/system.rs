@@ -22,6 +22,7 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
             let is_wanted =
                 |it: &KeyspacePath| keyspace != "scopes" || it.scope != Some(DEFAULT_NAME);
             let paths = buckets.flat_map(|bucket| all.of(bucket).scope_paths(bucket));
+            let paths = paths.filter(|&path| source.database().actor.knows_of(path));
             Ok(paths.filter(is_wanted).map(path_row).collect())
         }
         "dual" => Ok(vec![Value::Null].into()),

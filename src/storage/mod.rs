@@ -4,3 +4,4 @@ pub mod cold;
 pub mod journal;
 pub mod log;
 pub mod memory;
+pub mod twin_file;

@@ -158,7 +158,7 @@ impl Machine {
         let member = Member::open(self.config.lock().clone(), identity, machinery)?;
         let cluster = Some(member.clone());
         Ok(Node {
-            service: Service::new(Database { engine, cluster }, Settings::default()),
+            service: Service::new(Database::new(engine, cluster), Settings::default()),
             machine: self.clone(),
             member,
             runtime,

@@ -53,6 +53,10 @@ fn open_storage(options: &Options, engine: &Config) -> Result<Option<Storage>> {
 
 fn announce(node: &Node, endpoints: Vec<Endpoint>, fsync: Option<Fsync>) {
     let (settings, config) = (&node.service().settings, node.service().engine.config());
+    let users = node.service().users.directory();
+    if users.stored.have_existed() && !users.is_open && !users.has_admin() {
+        tracing::warn!("no admin can log in; to get one, restart with TALLYD_USER or -Y");
+    }
     let scheme = if settings.tls { "https" } else { "http" };
     for address in node.http_addresses() {
         tracing::info!("serving HTTP on {address} ({scheme}://{address}/)");

@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 
 use crate::events::input::as_utf8;
 use crate::node::{Certificate, Endpoint, HttpConfig, WhenPortTaken};
-use crate::protocol::users::Users;
+use crate::protocol::users::{ConfiguredUsers, WithoutUsers};
 
 pub const DEFAULT_HTTP_PORT: u16 = 8093;
 const MAX_SECRETS_FILE: u64 = 1 << 20;
@@ -19,7 +19,7 @@ const MAX_SECRETS_FILE: u64 = 1 << 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct Access {
-    /// A file of user:password lines. One user can also be set with TALLYD_USER, and
+    /// A file of user:password lines, for admins. One can also be set with TALLYD_USER, and
     /// TALLYD_PASSWORD or TALLYD_PASSWORD_FILE
     #[arg(short = 'Y', long, value_name = "FILE", env = "TALLYD_AUTH_FILE")]
     auth_file: Option<PathBuf>,
@@ -66,8 +66,8 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn users(&self) -> Result<Users> {
-        let mut users = Users::default();
+    pub fn users(&self) -> Result<ConfiguredUsers> {
+        let mut users = ConfiguredUsers::default();
         if let Some(path) = &self.auth_file {
             let lines = read_secrets(path)?;
             (users.add_lines(&lines)).map_err(|error| anyhow!("{}, {error}", path.display()))?;
@@ -86,15 +86,16 @@ impl Access {
     }
 
     /// A data store with no users may listen only on loopback, unless `--no-auth` is given.
-    pub fn check_exposure(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Result<()> {
+    pub fn without_users(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> WithoutUsers {
         let is_exposed = |address: &SocketAddr| !address.ip().to_canonical().is_loopback();
         match addresses.into_iter().find(is_exposed) {
-            Some(address) if !self.no_auth => bail!(
+            _ if self.no_auth => WithoutUsers::Open,
+            Some(address) => WithoutUsers::Refuse(format!(
                 "refusing to listen on {address} with no users, as anyone who can reach it could \
                  read and delete the data. Either set a user (TALLYD_USER with TALLYD_PASSWORD, \
                  or -Y FILE), or give --no-auth if the network is trusted"
-            ),
-            _ => Ok(()),
+            )),
+            None => WithoutUsers::OpenAtFirst,
         }
     }
 

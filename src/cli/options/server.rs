@@ -182,16 +182,18 @@ impl Options {
         let (engine, endpoints) = (self.engine_config()?, self.endpoints()?);
         let (users, certificate) = (self.access.users()?, self.access.certificate()?);
         let http = self.access.http(&endpoints, self.cache)?;
-        if users.is_empty() && !self.cache {
-            let data_addresses = endpoints.iter().filter_map(Endpoint::address);
-            (self.access).check_exposure(data_addresses.chain(http.addresses.clone()))?;
-        }
+        let addresses = endpoints.iter().filter_map(Endpoint::address);
+        let addresses = addresses
+            .chain(http.addresses.clone())
+            .filter(|_| !self.cache);
+        let without_users = self.access.without_users(addresses);
         Ok(NodeConfig {
             buckets: self.buckets.clone(),
             settings: self.settings(),
             endpoints,
             http,
             users,
+            without_users,
             certificate,
             ..NodeConfig::new(engine)
         })

@@ -8,6 +8,7 @@ use super::map::{Catalog, CopyId, GroupId, NodeId, NodeInfo, Seat};
 use super::schema::SchemaChange;
 use crate::cluster::planner::COPIES;
 use crate::model::Refusal;
+use crate::model::access::UserOrder;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
@@ -20,6 +21,7 @@ pub enum Change {
     /// The group has committed these voters, and has no other member.
     Settle(GroupId, Vec<CopyId>),
     Schema(SchemaChange),
+    Users(UserOrder),
 }
 
 /// What the catalog's leader has seen or planned.
@@ -74,6 +76,9 @@ impl Catalog {
                 (placement.copies, placement.voters) = (voters.clone(), voters);
             }
             Change::Schema(change) => self.schema.apply(change, version, now)?,
+            Change::Users(order) => {
+                self.users = self.users.after(order).map_err(Refusal::User)?.into()
+            }
         }
         let levels = self.nodes.values().map(|seat| seat.info.level);
         (self.version, self.level) = (version, self.level.max(levels.min().unwrap_or(0)));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::database::{by_bucket, by_keyspace};
+use super::database::{by_bucket, by_keyspace, listed_for};
 use super::state::{Handle, Routing};
 use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
 use crate::cluster::command::decode;
@@ -247,9 +247,10 @@ impl Handle {
     /// In alphabetical order. A cluster counts one copy of each item.
     pub fn usage_by_keyspace(&self) -> Attempt<Vec<(String, Usage)>> {
         let Some(member) = self.member() else {
-            return Ok(self.engine().usage_by_keyspace());
+            return Ok(self.database().usage_here());
         };
         self.await_catalog()?;
-        Ok(by_keyspace(member, self.wait_for(member.usage())?))
+        let usage = by_keyspace(member, self.wait_for(member.usage())?);
+        Ok(listed_for(&self.actor, usage))
     }
 }

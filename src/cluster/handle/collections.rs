@@ -54,6 +54,16 @@ impl Handle {
     /// Moves to another collection of its bucket, or stays if there is none with that id.
     #[inline]
     pub fn enter_collection(&mut self, id: CollectionId) -> Attempt<()> {
+        self.move_to_collection(id)?;
+        if self.rights_are_for != Some(id) {
+            self.review_rights();
+            self.rights_are_for = Some(id);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn move_to_collection(&mut self, id: CollectionId) -> Attempt<()> {
         let Some(routing) = &mut self.routing else {
             return Ok(self.local.enter_collection(id)?);
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::member::Member;
 use crate::engine::{Engine, EventCount, Usage};
+use crate::model::access::{Actor, Right};
 use crate::model::{Manifests, bucket_of, is_named_collection};
 
 #[derive(Clone)]
@@ -12,18 +13,26 @@ pub struct Database {
     pub engine: Arc<Engine>,
     /// With one, the engine holds this node's copies and no bucket of its own.
     pub cluster: Option<Arc<Member>>,
+    /// Its lists leave out what this one may not know of.
+    pub actor: Actor,
 }
 
 impl From<Arc<Engine>> for Database {
     fn from(engine: Arc<Engine>) -> Database {
-        Database {
-            engine,
-            cluster: None,
-        }
+        Database::new(engine, None)
     }
 }
 
 impl Database {
+    /// For the server's own work.
+    pub fn new(engine: Arc<Engine>, cluster: Option<Arc<Member>>) -> Database {
+        Database {
+            engine,
+            cluster,
+            actor: Actor::SERVER,
+        }
+    }
+
     /// In alphabetical order.
     pub fn bucket_names(&self) -> Vec<String> {
         let mut names = self.keyspace_names();
@@ -37,6 +46,12 @@ impl Database {
 
     /// Those of the buckets and of their named collections, in alphabetical order.
     pub fn keyspace_names(&self) -> Vec<String> {
+        let mut names = self.all_keyspace_names();
+        names.retain(|name| self.actor.has_in(Right::List, name));
+        names
+    }
+
+    fn all_keyspace_names(&self) -> Vec<String> {
         let Some(member) = &self.cluster else {
             return self.engine.keyspace_names();
         };
@@ -54,6 +69,10 @@ impl Database {
 
     /// What this node holds of each keyspace, in alphabetical order. It asks no other node.
     pub fn usage_here(&self) -> Vec<(String, Usage)> {
+        listed_for(&self.actor, self.all_usage_here())
+    }
+
+    fn all_usage_here(&self) -> Vec<(String, Usage)> {
         let Some(member) = &self.cluster else {
             return self.engine.usage_by_keyspace();
         };
@@ -105,6 +124,11 @@ impl Database {
             .check_health()
             .map_err(|refusal| refusal.to_string())
     }
+}
+
+pub fn listed_for(actor: &Actor, mut usage: Vec<(String, Usage)>) -> Vec<(String, Usage)> {
+    usage.retain(|(name, _)| actor.has_in(Right::List, name));
+    usage
 }
 
 pub fn manifests_of(engine: &Engine, member: Option<&Member>) -> Arc<Manifests> {

@@ -35,7 +35,7 @@ impl Database {
             });
             return Ok(news);
         };
-        member.await_lease().await?;
+        member.await_lease_for(self.actor.users_seen).await?;
         let catalog = member.catalog();
         let bucket = (catalog.schema.named(keyspace_name(bucket.as_bytes())))
             .ok_or_else(|| Refusal::absent(bucket))?

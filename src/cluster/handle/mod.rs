@@ -1,6 +1,7 @@
 //! A client's way to the data. On a single node it is the engine's own handle and adds nothing. On a
 //! cluster each command goes to its group's leader.
 
+mod access;
 mod admin;
 mod batch;
 mod collections;

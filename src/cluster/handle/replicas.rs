@@ -46,9 +46,8 @@ impl Handle {
             return Err(Halt::Waits(Ticket::Disk));
         }
         let outcome = match routing.bucket_id() {
-            Ok(bucket) => {
-                self.wait_for(async { Ok(read_here(&routing.member, bucket, key).await) })?
-            }
+            Ok(bucket) => self
+                .wait_even_unleased(async { Ok(read_here(&routing.member, bucket, key).await) })?,
             Err(_) => None,
         };
         match outcome.as_deref().map(decode) {
@@ -72,7 +71,7 @@ impl Handle {
         let Some(copy) = own_copy(member, &member.catalog(), partition) else {
             return Ok(Some(Observed::default()));
         };
-        self.wait_for(async { Ok(Some(observe(&copy, member.journal()).await)) })
+        self.wait_even_unleased(async { Ok(Some(observe(&copy, member.journal()).await)) })
     }
 
     /// Whether the key's group is on too few nodes for a write to outlive one of them. It is so

@@ -11,6 +11,7 @@ use crate::cluster::catalog::BucketId;
 use crate::cluster::command::{Command, Effect};
 use crate::cluster::member::Member;
 use crate::engine::{self, Barrier, Engine, Stat};
+use crate::model::access::{Actor, Right, Rights};
 use crate::model::{
     Attempt, CollectionId, DEFAULT_BUCKET, Halt, Key, Refusal, Ticket, keyspace_name,
 };
@@ -19,6 +20,11 @@ pub struct Handle {
     /// On a cluster it holds no items, and only keeps the client's time, limits and statistics.
     pub(super) local: engine::Handle,
     pub(super) routing: Option<Box<Routing>>,
+    pub(super) actor: Actor,
+    /// The actor's, in the keyspace that it is in.
+    pub(super) rights: Rights,
+    /// The id of that keyspace, if it was entered by one.
+    pub(super) rights_are_for: Option<CollectionId>,
 }
 
 pub(super) struct Routing {
@@ -26,6 +32,8 @@ pub(super) struct Routing {
     pub chosen: Chosen,
     /// The id by which that was chosen, if it was since the last tick.
     pub collection: Option<CollectionId>,
+    /// As in [`Actor::users_seen`].
+    pub users_seen: u64,
     max_value: usize,
     window: Window,
     mode: Mode,
@@ -48,8 +56,13 @@ enum Mode {
 /// For a [`Job`](crate::cluster::Job), which reads one copy as a single node reads a bucket.
 impl From<engine::Handle> for Handle {
     fn from(local: engine::Handle) -> Handle {
-        let routing = None;
-        Handle { local, routing }
+        Handle {
+            local,
+            routing: None,
+            actor: Actor::SERVER,
+            rights: Rights::ALL,
+            rights_are_for: None,
+        }
     }
 }
 
@@ -63,6 +76,7 @@ impl Handle {
                 id: None,
             },
             collection: None,
+            users_seen: database.actor.users_seen,
             max_value: database.engine.config().max_value,
             window: Window::default(),
             mode: Mode::Answering,
@@ -73,6 +87,9 @@ impl Handle {
         Handle {
             local: engine::Handle::new(database.engine.clone()),
             routing: database.cluster.as_ref().map(routing).map(Box::new),
+            rights: database.actor.rights_in(Some(DEFAULT_BUCKET)),
+            rights_are_for: None,
+            actor: database.actor.clone(),
         }
     }
 
@@ -90,8 +107,16 @@ impl Handle {
         self.local.read_clock();
     }
 
-    /// Moves to another bucket or collection, or stays if there is none of that name.
+    /// Moves to another bucket or collection. It stays if there is none of that name, or if its actor
+    /// has no role there.
     pub fn select(&mut self, name: &[u8]) -> Attempt<()> {
+        if !(self.actor).has_in(Right::Enter, &String::from_utf8_lossy(name)) {
+            return Err(self.deny(Right::Enter).into());
+        }
+        self.move_to(name).map(|()| self.review_rights())
+    }
+
+    fn move_to(&mut self, name: &[u8]) -> Attempt<()> {
         self.await_catalog()?;
         let Some(routing) = &mut self.routing else {
             return Ok(self.local.select(name)?);
@@ -109,19 +134,35 @@ impl Handle {
 
     /// Must come before anything is told of the buckets or their indexes.
     pub fn await_catalog(&self) -> Attempt<()> {
-        match self.member().filter(|member| member.check_lease().is_err()) {
-            Some(member) => self.wait_for(member.await_lease()),
+        match self.member() {
+            Some(member) if member.check_lease().is_err() => self.wait_for(async { Ok(()) }),
+            Some(member) => Ok(member.check_admission(self.actor.users_seen)?),
             None => Ok(()),
         }
     }
 
     /// For what is rare or slow: it asks for a thread that may block, and blocks there.
     pub fn wait_for<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Attempt<T> {
+        let member = self.member().expect("only a cluster is waited for");
+        self.wait_even_unleased(async {
+            member.await_lease_for(self.actor.users_seen).await?;
+            work.await
+        })
+    }
+
+    /// As [`Handle::wait_for`], for work that a node with no lease on the catalog can do.
+    pub fn wait_even_unleased<T>(
+        &self,
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Attempt<T> {
         self.check_may_block()?;
-        Ok(self
-            .member()
-            .expect("only a cluster is waited for")
-            .block_on(work)?)
+        let member = self.member().expect("only a cluster is waited for");
+        Ok(member.block_on(work)?)
+    }
+
+    /// Whether it is on a thread that may block.
+    pub fn may_wait(&self) -> bool {
+        self.local.may_wait()
     }
 
     /// Whether it is on a network thread, and there are others for what takes long.
@@ -176,11 +217,14 @@ impl Handle {
             window,
             member,
             chosen,
+            users_seen,
             max_value,
             ..
         }) = self.routing.as_deref_mut()
         {
-            window.exchange(member, chosen, *max_value, largest).await;
+            window
+                .exchange((member, *users_seen), chosen, *max_value, largest)
+                .await;
         }
     }
 
@@ -369,7 +413,7 @@ impl Routing {
         let outcome = |window: &Window| window.first().and_then(|(_, outcome)| outcome.cloned());
         outcome(window).unwrap_or_else(|| {
             (self.member).block_on(window.exchange(
-                &self.member,
+                (&self.member, self.users_seen),
                 &self.chosen,
                 self.max_value,
                 usize::MAX,
@@ -392,7 +436,7 @@ impl Routing {
             .zip(keys.clone())
             .for_each(|(number, key)| window.push(number, key, Command::Inspect));
         self.member.block_on(window.exchange(
-            &self.member,
+            (&self.member, self.users_seen),
             &self.chosen,
             self.max_value,
             usize::MAX,

@@ -9,6 +9,7 @@ use crate::cluster::command::{Command, Outcome, Post, decode};
 use crate::cluster::member::Errands;
 use crate::cluster::net::Walk;
 use crate::engine::{Summarizer, Views};
+use crate::model::access::Right;
 use crate::model::totals::{Groups, Rows};
 use crate::model::{Attempt, Key, Refusal};
 
@@ -24,8 +25,14 @@ pub struct ViewInfo {
 }
 
 impl Database {
-    /// Of every bucket, including any that are not yet built.
+    /// Of every bucket that may be read, including any that are not yet built.
     pub fn views(&self) -> Vec<ViewInfo> {
+        let mut views = self.all_views();
+        views.retain(|view| self.actor.has_in(Right::Read, &view.bucket));
+        views
+    }
+
+    fn all_views(&self) -> Vec<ViewInfo> {
         let Some(member) = &self.cluster else {
             return Vec::from_iter(self.engine.views().into_iter().map(|(bucket, view)| {
                 ViewInfo {
@@ -53,8 +60,7 @@ impl Database {
 impl Handle {
     /// The bucket's, including any that are not yet built.
     pub fn views(&self) -> Vec<ViewInfo> {
-        let (engine, cluster) = (self.local.shared_engine(), self.member().cloned());
-        let mut views = Database { engine, cluster }.views();
+        let mut views = self.database().views();
         views.retain(|view| view.bucket == self.bucket_name());
         views
     }

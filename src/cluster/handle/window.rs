@@ -166,14 +166,14 @@ impl Window {
     /// others then have their outcomes too.
     pub async fn exchange(
         &mut self,
-        member: &Arc<Member>,
+        (member, users_seen): (&Arc<Member>, u64),
         chosen: &Chosen,
         max_value: usize,
         largest: usize,
     ) {
         let can_be_sent = |first: &Slot| first.outcome.is_none() && first.needs_room <= largest;
         while self.slots.front().is_some_and(can_be_sent) {
-            if let Err(refusal) = member.await_lease().await {
+            if let Err(refusal) = member.await_lease_for(users_seen).await {
                 self.was_sent = true;
                 return self.refuse(0..self.slots.len(), refusal, member);
             }

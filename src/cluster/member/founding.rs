@@ -105,6 +105,7 @@ impl Member {
         if !catalog.is_formed() || info.address.is_empty() {
             return Ok(false);
         }
+        self.check_users(&catalog)?;
         if catalog
             .nodes
             .get(&self.id)
@@ -121,6 +122,11 @@ impl Member {
             true => Ok(false),
             false => Err(Refusal::TooOld.to_string()),
         }
+    }
+
+    fn check_users(&self, catalog: &Catalog) -> Result<(), String> {
+        let refusal = self.config.needs_users.clone();
+        (refusal.filter(|_| !catalog.users.have_existed())).map_or(Ok(()), Err)
     }
 
     fn address_on(&self, host: &str) -> String {
@@ -215,6 +221,9 @@ impl Member {
             ));
         }
         let silent = names(probes, |it| hello_of(it).is_none());
+        if silent.is_empty() && with_data.is_empty() {
+            self.check_users(&Catalog::default())?;
+        }
         let differing = names(probes, |it| {
             hello_of(it).is_some_and(|hello| !agrees(hello))
         });
@@ -239,7 +248,11 @@ impl Member {
             () if founders[0].id != self.id => format!("{} to found the cluster", founders[0].address),
             () => {
                 let schema = Founder::new(&self.on.engine).schema();
-                let catalog = Arc::new(Catalog::found(&founders, intent.groups, schema, self.has_data));
+                let catalog = Arc::new(Catalog {
+                    users: self.known_users.own.clone(),
+                    ..Catalog::found(&founders, intent.groups, schema, self.has_data)
+                });
+                self.check_users(&catalog)?;
                 let stored = self.store(catalog.clone()).await;
                 stored.map_err(|error| format!("cannot found the cluster: {error}"))?;
                 tracing::info!("founded a cluster of {} nodes and {} groups", founders.len(), intent.groups);

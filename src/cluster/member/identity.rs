@@ -1,20 +1,18 @@
 //! Who a data folder is, and the last catalog that it has acted on.
-//!
-//! Two files hold the same. They are overwritten in place and in turn, which works on a full disk,
-//! and leaves one intact after any crash.
 
-use std::io::{self, ErrorKind};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::catalog::{Catalog, NodeId};
-use crate::cluster::command::encode;
 use crate::storage::journal::Journal;
 use crate::storage::log::{self, Disk};
+use crate::storage::twin_file::TwinFile;
 
-/// The first is trusted if it is intact.
-const FILES: [&str; 2] = ["cluster", "cluster.spare"];
-const MAGIC: &[u8; 8] = b"tallyid1";
+const FILE: TwinFile = TwinFile {
+    names: ["cluster", "cluster.spare"],
+    magic: b"tallyid1",
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Identity {
@@ -56,67 +54,15 @@ impl Identity {
     }
 
     fn read(disk: &dyn Disk) -> io::Result<Option<Identity>> {
-        if !disk.list()?.iter().any(|name| name == FILES[0]) {
-            return Ok(None);
-        }
-        let damaged = || {
-            let file = disk.path(FILES[0]);
-            io::Error::other(format!(
-                "{} is damaged, or is from a later release",
-                file.display()
-            ))
-        };
-        match read_copy(disk, FILES[0])? {
-            None => read_copy(disk, FILES[1])?.map(Some).ok_or_else(damaged),
-            intact => Ok(intact),
-        }
+        FILE.read(disk)
     }
 
     pub(super) fn write(&self, disk: &dyn Disk) -> io::Result<()> {
-        let content = encode(self);
-        let header = [content.len() as u32, crc32fast::hash(&content)].map(u32::to_le_bytes);
-        let bytes = [MAGIC, header.as_flattened(), &content].concat();
-        let (present, mut order) = (disk.list()?, FILES);
-        let exists = |name| present.iter().any(|other| other == name);
-        if !exists(FILES[0]) || read_copy(disk, FILES[0])?.is_some() {
-            order.reverse();
-        }
-        for name in order {
-            let file = if exists(name) {
-                disk.open(name)?
-            } else {
-                disk.create(name)?
-            };
-            file.write(0, &bytes)?;
-            file.sync()?;
-            if !exists(name) {
-                disk.sync()?;
-            }
-        }
-        Ok(())
+        FILE.write(disk, self)
     }
 
     /// For a node that was turned away before it had a cluster.
     pub(super) fn erase(disk: &dyn Disk) -> io::Result<()> {
-        FILES
-            .iter()
-            .try_for_each(|name| disk.remove(name).and_then(|()| disk.sync()))
+        FILE.erase(disk)
     }
-}
-
-fn read_copy(disk: &dyn Disk, name: &str) -> io::Result<Option<Identity>> {
-    let file = match disk.open(name) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        opened => opened?,
-    };
-    let mut bytes = vec![0; file.size()? as usize];
-    file.read(0, &mut bytes)?;
-    let parse = || {
-        let (len, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
-        let (checksum, rest) = rest.split_first_chunk()?;
-        let content = rest.get(..u32::from_le_bytes(*len) as usize)?;
-        (crc32fast::hash(content).to_le_bytes() == *checksum)
-            .then(|| postcard::from_bytes(content).ok())?
-    };
-    Ok(parse())
 }

@@ -11,6 +11,7 @@ use crate::cluster::catalog::{CATALOG_GROUP, Catalog, CopyId, GroupId, Placement
 use crate::cluster::copy::{Founder, Machine, Shelf};
 use crate::cluster::raft::{Group, Surroundings, first_position, refound};
 use crate::model::Refusal;
+use crate::storage::twin_file::USERS_FILE;
 
 /// The copies that are stored but not running.
 type Idle = BTreeMap<GroupId, Arc<Mutex<Machine>>>;
@@ -113,6 +114,7 @@ impl Member {
                 );
             }
             founder.clear()?;
+            (USERS_FILE.erase(&*self.on.disk)).map_err(|_| Refusal::DiskFailed)?;
         }
         Ok((shelf, idle))
     }

@@ -28,6 +28,7 @@ mod steering;
 mod summary;
 mod taps;
 mod upkeep;
+mod users;
 mod walking;
 mod waves;
 

@@ -10,6 +10,8 @@ use tokio::time::{sleep, timeout};
 use super::identity::Identity;
 use super::state::{ClusterConfig, Machinery, Member};
 use crate::cluster::copy::{Founder, Shelf};
+use crate::model::access::Users;
+use crate::storage::twin_file::USERS_FILE;
 
 /// How long a node that is stopping waits for others to take its groups over.
 const HAND_OVER: Duration = Duration::from_millis(1500);
@@ -33,8 +35,14 @@ impl Member {
             .for_each(|peer| peer.make_ascii_lowercase());
         config.peers.sort();
         config.peers.dedup();
-        let has_data = Founder::new(&on.engine).has_data();
-        Ok(Arc::new(Member::new(config, identity, has_data, on)))
+        let users: Users = USERS_FILE.read(&*on.disk)?.unwrap_or_default();
+        let has_data = Founder::new(&on.engine).has_data() || users.have_existed();
+        Ok(Arc::new(Member::new(
+            config,
+            identity,
+            (has_data, users),
+            on,
+        )))
     }
 
     /// Takes up its duties. Clients are told to use these ports, and the buckets are made if need be.

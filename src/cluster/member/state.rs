@@ -19,6 +19,7 @@ use super::identity::Identity;
 use super::job::StartJob;
 use super::proposing::Submission;
 use super::taps::Taps;
+use super::users::KnownUsers;
 use super::waves::Waves;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
 use crate::cluster::command::{Outcomes, Task};
@@ -26,6 +27,7 @@ use crate::cluster::host::Host;
 use crate::cluster::net::{LEVELS, Peers, Unfit};
 use crate::cluster::raft::{Group, Surroundings};
 use crate::engine::{Engine, Handle};
+use crate::model::access::Users;
 use crate::model::{Outage, Refusal};
 use crate::storage::journal::Journal;
 use crate::storage::log::Disk;
@@ -45,6 +47,8 @@ pub struct ClusterConfig {
     pub groups: u16,
     pub replace_after: Duration,
     pub levels: RangeInclusive<Level>,
+    /// Why the node must stop if the cluster has never had a user.
+    pub needs_users: Option<String>,
 }
 
 impl ClusterConfig {
@@ -59,6 +63,7 @@ impl ClusterConfig {
             groups: ClusterConfig::DEFAULT_GROUPS,
             replace_after: Duration::from_secs(600),
             levels: LEVELS,
+            needs_users: None,
         }
     }
 }
@@ -116,8 +121,9 @@ pub struct Member {
     /// As it is stored. It is locked while it is written.
     pub(super) identity: Mutex<Identity>,
     pub(super) was_admitted: AtomicBool,
-    /// It has buckets or items from a time as a single node.
+    /// It has buckets, items or users from a time as a single node.
     pub(super) has_data: bool,
+    pub(super) known_users: KnownUsers,
     pub(super) info: Mutex<NodeInfo>,
     /// What it waits for, until it is a member.
     pub(super) waits_for: Mutex<String>,
@@ -167,7 +173,7 @@ impl Member {
     pub(super) fn new(
         config: ClusterConfig,
         identity: Identity,
-        has_data: bool,
+        (has_data, own_users): (bool, Users),
         on: Machinery,
     ) -> Member {
         let id = identity.node;
@@ -177,6 +183,7 @@ impl Member {
             incarnation: identity.incarnation,
             was_admitted: identity.was_admitted.into(),
             has_data,
+            known_users: KnownUsers::new(own_users),
             info: Mutex::new(NodeInfo {
                 id,
                 level: *config.levels.end(),
@@ -267,10 +274,13 @@ impl Member {
 
     /// Takes a catalog of its cluster if it is later than the one that it has.
     pub(super) fn adopt(&self, new: &Catalog) {
-        let mut replaced = None;
+        let (mut replaced, has_lease) = (None, self.check_lease().is_ok());
         self.catalog.send_if_modified(|old| {
             let is_later =
                 old.version < new.version && (old.cluster == new.cluster || !old.is_formed());
+            if is_later && old.users != new.users {
+                self.known_users.note_change(has_lease);
+            }
             replaced = is_later.then(|| std::mem::replace(old, Arc::new(new.clone())));
             is_later
         });

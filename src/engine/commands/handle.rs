@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::engine::catalog::{Bucket, Buckets, Usage};
 use crate::engine::commit::{Barrier, Caller, Entry, catch_up};
@@ -135,6 +136,7 @@ impl Handle {
             }
             (Ticket::LogRoom(_) | Ticket::Cluster, _) => {}
             (Ticket::ReplyRoom(len), _) => self.largest_reply = len,
+            (Ticket::Pause(micros), _) => std::thread::sleep(Duration::from_micros(micros.into())),
             (Ticket::Disk, _) => self.caller.may_wait_for_disk = true,
         }
     }

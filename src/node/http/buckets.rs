@@ -2,37 +2,43 @@
 
 use std::num::NonZeroU64;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use axum::extract::{Path, RawQuery, State};
+use axum::Json;
+use axum::extract::{Path, RawQuery};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
-use axum::{Json, Router};
 use serde_json::json;
 
-use super::site::Site;
+use super::guarded::Routes;
+use super::login::Login;
 use crate::cluster::Handle;
+use crate::model::access::Right;
 use crate::model::{Attempt, Refusal};
 use crate::protocol::usage::BucketUsage;
 
-pub fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/api/buckets", get(list))
-        .route("/api/buckets/{name}", put(create).delete(remove))
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/api/buckets", Right::List, get(list))
         .route(
-            "/api/buckets/{name}/quota",
+            "/api/buckets/{bucket}",
+            Right::Admin,
+            put(create).delete(remove),
+        )
+        .route(
+            "/api/buckets/{bucket}/quota",
+            Right::Admin,
             put(set_quota).delete(remove_quota),
         )
         .route(
-            "/api/buckets/{name}/retention",
+            "/api/buckets/{bucket}/retention",
+            Right::Admin,
             put(set_retention).delete(remove_retention),
         )
 }
 
-async fn list(State(site): State<Arc<Site>>) -> Response {
-    let usage =
-        move || Handle::new(&site.service.database).blocking(|handle| handle.usage_by_bucket());
+async fn list(login: Login) -> Response {
+    let usage = move || Handle::new(&login.database).blocking(|handle| handle.usage_by_bucket());
     match tokio::task::spawn_blocking(usage).await {
         Ok(Ok(usage)) => Json(json!({ "buckets": BucketUsage::survey(usage).0 })).into_response(),
         Ok(Err(refusal)) => error(StatusCode::SERVICE_UNAVAILABLE, &refusal.to_string()),
@@ -40,46 +46,42 @@ async fn list(State(site): State<Arc<Site>>) -> Response {
     }
 }
 
-async fn create(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
-    change(site, StatusCode::CREATED, move |handle| {
+async fn create(login: Login, Path(name): Path<String>) -> Response {
+    change(login, StatusCode::CREATED, move |handle| {
         handle.create_bucket(&name)
     })
     .await
 }
 
-async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
-    change(site, StatusCode::NO_CONTENT, move |handle| {
+async fn remove(login: Login, Path(name): Path<String>) -> Response {
+    change(login, StatusCode::NO_CONTENT, move |handle| {
         handle.drop_bucket(&name)
     })
     .await
 }
 
-async fn set_quota(
-    State(site): State<Arc<Site>>,
-    Path(name): Path<String>,
-    RawQuery(query): RawQuery,
-) -> Response {
+async fn set_quota(login: Login, Path(name): Path<String>, RawQuery(query): RawQuery) -> Response {
     let Some(bytes) = only_parameter::<NonZeroU64>(query, "bytes=") else {
         return error(
             StatusCode::BAD_REQUEST,
             "expected ?bytes= and a number above zero",
         );
     };
-    change(site, StatusCode::NO_CONTENT, move |handle| {
+    change(login, StatusCode::NO_CONTENT, move |handle| {
         handle.set_quota(&name, Some(bytes.get()))
     })
     .await
 }
 
-async fn remove_quota(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
-    change(site, StatusCode::NO_CONTENT, move |handle| {
+async fn remove_quota(login: Login, Path(name): Path<String>) -> Response {
+    change(login, StatusCode::NO_CONTENT, move |handle| {
         handle.set_quota(&name, None)
     })
     .await
 }
 
 async fn set_retention(
-    State(site): State<Arc<Site>>,
+    login: Login,
     Path(name): Path<String>,
     RawQuery(query): RawQuery,
 ) -> Response {
@@ -89,14 +91,14 @@ async fn set_retention(
             "expected ?seconds= and a number above zero",
         );
     };
-    change(site, StatusCode::NO_CONTENT, move |handle| {
+    change(login, StatusCode::NO_CONTENT, move |handle| {
         handle.set_retention(&name, period)
     })
     .await
 }
 
-async fn remove_retention(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Response {
-    change(site, StatusCode::NO_CONTENT, move |handle| {
+async fn remove_retention(login: Login, Path(name): Path<String>) -> Response {
+    change(login, StatusCode::NO_CONTENT, move |handle| {
         handle.set_retention(&name, None)
     })
     .await
@@ -107,12 +109,12 @@ fn only_parameter<T: FromStr>(query: Option<String>, start: &str) -> Option<T> {
 }
 
 async fn change(
-    site: Arc<Site>,
+    login: Login,
     success: StatusCode,
     command: impl Fn(&mut Handle) -> Attempt<()> + Send + 'static,
 ) -> Response {
     let outcome = tokio::task::spawn_blocking(move || {
-        let mut handle = Handle::new(&site.service.database);
+        let mut handle = Handle::new(&login.database);
         let outcome = handle.blocking(command);
         handle.barrier().wait().and(outcome)
     });

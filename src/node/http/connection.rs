@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::login::Peer;
 use super::slots::Slots;
 use super::wire::{MAX_BUFFER, Socket, Wire};
 use crate::engine::Reserve;
@@ -70,7 +71,9 @@ async fn serve_requests(
     let wire = Wire::new(stream, shared.reserve.empty_grant());
     let (phase, phases) = watch::channel(Phase::AwaitingRequest);
     let router = TowerToHyperService::new(shared.router.clone());
-    let service = service_fn(move |request| {
+    let peer = Peer(socket.peer_addr()?.ip());
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
         phase.send_replace(Phase::PreparingReply);
         let (response, phase) = (router.call(request), phase.clone());
         async move {

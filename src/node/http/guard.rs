@@ -4,18 +4,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::events::logs;
-use super::login::Login;
+use super::login::identify;
 use super::query;
 use super::site::Site;
-use crate::engine::{Handle, Stat};
+use crate::model::access::Right;
 
 const PROTECTIONS: [(&str, &str); 5] = [
     (
@@ -31,7 +30,7 @@ const PROTECTIONS: [(&str, &str); 5] = [
 
 pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
     let headers = request.headers();
-    let has_users = !site.service.users().is_empty();
+    let has_users = !site.service.users.directory().is_open;
     let refusal = if is_from_another_site(headers) {
         (
             StatusCode::FORBIDDEN,
@@ -42,10 +41,13 @@ pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Ne
         let advice = "This host name is not allowed. Use an IP address or localhost, name it \
                       with --allow-host, or set a password.\n";
         (StatusCode::FORBIDDEN, advice).into_response()
-    } else if let Some(login) = log_in(headers, &site, has_users) {
-        request.extensions_mut().insert(login);
-        return next.run(request).await;
     } else {
+        let peer = request.extensions().get().copied();
+        let actor = identify(&site.service, headers, peer).await;
+        if actor.has(Right::Login) {
+            request.extensions_mut().insert((site, actor));
+            return next.run(request).await;
+        }
         let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="tallyd", charset="UTF-8""#)];
         match request.uri().path() {
             query::PATH => (challenge, query::login_refusal()).into_response(),
@@ -96,24 +98,4 @@ fn may_be_rebound(headers: &HeaderMap, allowed: &[String]) -> bool {
         })
     };
     !headers.get_all(HOST).iter().all(is_safe)
-}
-
-fn log_in(headers: &HeaderMap, site: &Site, has_users: bool) -> Option<Login> {
-    if !has_users {
-        return Some(Login::default());
-    }
-    let authorization = headers.get(AUTHORIZATION)?;
-    let credentials = (authorization.to_str().ok())
-        .and_then(|text| text.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
-        .and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok())
-        .unwrap_or_default();
-    let mut parts = credentials.splitn(2, |&byte| byte == b':');
-    let (name, password) = (parts.next(), parts.next());
-    let users = site.service.users();
-    let is_admitted = users.admits(name.unwrap_or_default(), password.unwrap_or_default());
-    if !is_admitted {
-        Handle::new(site.service.engine.clone()).note(Stat::AuthErrors);
-    }
-    is_admitted.then(|| Login(name.unwrap_or_default().to_vec()))
 }

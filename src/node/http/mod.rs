@@ -6,6 +6,7 @@ mod console;
 mod events;
 mod form;
 mod guard;
+mod guarded;
 mod login;
 mod management;
 mod metrics;
@@ -17,3 +18,4 @@ mod slots;
 mod wire;
 
 pub use port::{HttpPort, MAX_CONNECTIONS};
+pub use routes::http_paths;

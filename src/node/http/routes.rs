@@ -7,20 +7,29 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
 
+use super::guarded::Routes;
 use super::site::Site;
 use super::{buckets, console, events, guard, management, metrics, query};
+use crate::model::access::Right;
 
-pub fn router(site: Arc<Site>) -> Router {
-    Router::new()
+fn routes() -> Routes {
+    Routes::new()
         .merge(buckets::routes())
         .merge(events::routes())
         .merge(management::routes())
-        .merge(query::routes(
-            site.service.database.clone(),
-            site.statements.clone(),
-        ))
-        .route("/metrics", get(metrics::serve))
+        .merge(query::routes())
+        .route("/metrics", Right::Monitor, get(metrics::serve))
         .merge(console::routes())
+}
+
+/// Of every route that needs a login, for the test that walks them.
+pub fn http_paths() -> Vec<String> {
+    routes().paths().to_vec()
+}
+
+pub fn router(site: Arc<Site>) -> Router {
+    routes()
+        .into_router()
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
         // A layer covers only the routes above it, so /health needs no login.
         .layer(middleware::from_fn_with_state(site.clone(), guard::admit))

@@ -200,6 +200,10 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> Connection<'_, Stream> {
                 }
                 // Boxed, or every connection would keep room for it.
                 Next::Wait(Ticket::Cluster) => Box::pin(self.session().exchange()).await,
+                Next::Wait(Ticket::Pause(micros)) => {
+                    self.account(0);
+                    Box::pin(sleep(Duration::from_micros(micros.into()))).await;
+                }
                 Next::Wait(Ticket::LogRoom(round)) => {
                     self.log.request_write();
                     self.account(0);

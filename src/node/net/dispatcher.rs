@@ -1,6 +1,7 @@
 //! Handing new connections to the workers, within the limits on them.
 
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -44,7 +45,7 @@ impl Dispatcher {
     pub fn dispatch<Raw, Stream>(
         &self,
         mut socket: Raw,
-        listed: ListedSocket,
+        (listed, peer): (ListedSocket, Option<IpAddr>),
         register: fn(Raw) -> io::Result<Stream>,
         tls: Option<TlsAcceptor>,
         stop: watch::Receiver<bool>,
@@ -61,7 +62,7 @@ impl Dispatcher {
             let _ = socket.write(b"ERROR Too many open connections\r\n");
             return;
         }
-        let session = Session::new(service.clone()).on(listed);
+        let session = Session::new(service.clone()).on(listed, peer);
         let admission = session.admission();
         let index = self.dispatched.fetch_add(1, Relaxed) % self.workers.len();
         let (runtime, log) = &self.workers[index];

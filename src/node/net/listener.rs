@@ -115,7 +115,7 @@ impl Listener {
                 socket2::SockRef::from(&stream).set_keepalive(true)?;
                 dispatcher.dispatch(
                     stream.into_std()?,
-                    list(tcp_name(peer)),
+                    (list(tcp_name(peer)), Some(peer.ip())),
                     TcpStream::from_std,
                     tls.clone(),
                     stop.clone(),
@@ -125,7 +125,7 @@ impl Listener {
                 let (stream, _) = listener.accept().await?;
                 dispatcher.dispatch(
                     stream.into_std()?,
-                    list(name.into()),
+                    (list(name.into()), None),
                     UnixStream::from_std,
                     None,
                     stop.clone(),

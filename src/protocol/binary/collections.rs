@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::decode::ItemPacket;
+use super::decode::{ItemPacket, Packet};
 use super::reply::Reply;
 use super::table::{Command, Row};
 use super::wire::{Header, Status};
+use crate::model::access::Right;
 use crate::model::{
     Attempt, CollectionId, DEFAULT_NAME, Key, KeyspacePath, MAX_KEY_LEN, Refusal, Ticket, bucket_of,
 };
@@ -44,7 +45,16 @@ pub fn enter_for(
     out: &mut Vec<u8>,
 ) -> Result<bool, Ticket> {
     let (id, _) = split(packet.parts().1).expect("it has been decoded");
-    enter(id, client, &mut Reply::to(&packet, out))
+    let mut reply = Reply::to(&packet, out);
+    Ok(enter(id, client, &mut reply)? && is_allowed(&packet, client, &mut reply))
+}
+
+/// For a packet whose collection has been entered. If its client lacks the right, it has been answered.
+#[inline]
+pub fn is_allowed<C>(packet: &Packet<C>, client: &ClientState, reply: &mut Reply) -> bool {
+    let row = Row::of(packet.header().opcode).expect("it has been decoded");
+    let checked = client.handle.require(row.right);
+    checked.map_err(|refusal| reply.refusal(refusal)).is_ok()
 }
 
 /// Moves to that collection, or else replies.
@@ -64,7 +74,9 @@ pub fn send_manifest(client: &mut ClientState, reply: &mut Reply) -> Attempt<()>
     let all = client.handle.manifests()?;
     client.handle.check_bucket()?;
     let bucket = bucket_of(client.handle.bucket_name());
-    let manifest = manifest::to_json(bucket, all.of(bucket), |_| true);
+    let manifest = manifest::to_json(bucket, all.of(bucket), |it| {
+        client.handle.actor().knows_of(it)
+    });
     reply.success(0, manifest.to_string().as_bytes());
     Ok(())
 }
@@ -81,7 +93,11 @@ pub fn send_id(name: &[u8], client: &mut ClientState, reply: &mut Reply) -> Atte
         "" => DEFAULT_NAME,
         name => name,
     });
-    KeyspacePath::of_collection(bucket, scope, collection).check()?;
+    let path = KeyspacePath::of_collection(bucket, scope, collection);
+    path.check()?;
+    if !client.handle.actor().knows_of(path) {
+        return Err(client.handle.deny(Right::Enter).into());
+    }
     let manifest = all.of(bucket);
     match manifest.collection(scope, collection) {
         Ok(found) => {

@@ -4,6 +4,7 @@ use super::collections;
 use super::frames::Frames;
 use super::table::{Command, ItemCommand, Row, ServerCommand};
 use super::wire::{FRAMED_REQUEST_MAGIC, HEADER_LEN, Header, REQUEST_MAGIC, Status};
+use crate::model::access::Right;
 use crate::model::{Events, Key};
 use crate::protocol::client_state::ClientState;
 use crate::protocol::pipeline::skip;
@@ -25,8 +26,9 @@ pub enum Rejection {
     Malformed,
     /// It is well framed, but asks for something that cannot be done.
     Unfit(Status),
-    /// The client lacks the right that it needs.
-    Forbidden,
+    NoLogin,
+    /// The client has logged in, but lacks this right.
+    Forbidden(Right),
 }
 
 pub type ItemPacket<'a> = Packet<'a, ItemCommand>;
@@ -82,11 +84,16 @@ pub fn decode<'a>(
     let reject = |why, len| Some((BinaryRequest::Rejected(header, why), len));
     let row = Row::of(header.opcode);
     // The right is checked on the header alone, so a stranger cannot make the server hold a body.
-    if !row.map_or_else(
-        || client.admission.is_granted(),
-        |row| client.admission.allows(row.right),
-    ) {
-        return reject(Rejection::Forbidden, HEADER_LEN);
+    let right = row.map_or(Right::Login, |row| row.right);
+    if !client.handle.allows(right) {
+        if !client.is_logged_in() {
+            return reject(Rejection::NoLogin, HEADER_LEN);
+        }
+        // Otherwise it is checked in the collection that the packet names, when its turn comes.
+        if !client.features.collections {
+            *skipping = header.body_len.into();
+            return reject(Rejection::Forbidden(right), HEADER_LEN);
+        }
     }
     let Some(value_len) = header
         .value_len()
@@ -102,7 +109,7 @@ pub fn decode<'a>(
     if !(row.fits(&header, value_len) || has_prefix && collections::fits(row, header, value_len)) {
         // Couchbase's clients send overlong keys unchecked, and closing the connection would fail
         // every other request that they have in flight.
-        if client.features.said_hello && client.admission.is_granted() {
+        if client.features.said_hello && client.is_logged_in() {
             *skipping = header.body_len.into();
             return reject(Rejection::Unfit(Status::Invalid), HEADER_LEN);
         }

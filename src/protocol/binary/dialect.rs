@@ -110,6 +110,10 @@ impl Binary {
             if let Err(halt) = client.handle.enter_collection(DEFAULT_COLLECTION_ID) {
                 halt.refusal()?;
             }
+            let names_collection = matches!(packet.command, Scan(_));
+            if !names_collection && !collections::is_allowed(&packet, client, &mut reply) {
+                return Ok(Next::Read);
+            }
         }
         match packet.command {
             Noop => reply.done(),
@@ -132,9 +136,6 @@ impl Binary {
                     Err(halt) => reply.refusal(halt.refusal()?),
                 }
             }
-            Stats if !client.admission.allows(stats::right_for(key)) => {
-                return Ok(reject(packet.header(), Rejection::Forbidden, client, out));
-            }
             Stats => match stats::report(&client.service, &client.handle, key) {
                 Ok(Some(report)) => {
                     for (name, value) in report.0 {
@@ -150,22 +151,9 @@ impl Binary {
                 reply.success(0, sasl::mechanisms().as_bytes());
             }
             SaslAuth => {
-                return Ok(sasl::begin(
-                    key,
-                    value,
-                    &mut self.pending_login,
-                    client,
-                    &mut reply,
-                ));
+                return sasl::begin(key, value, &mut self.pending_login, client, &mut reply);
             }
-            SaslStep => {
-                return Ok(sasl::finish(
-                    value,
-                    self.pending_login.take(),
-                    client,
-                    &mut reply,
-                ));
-            }
+            SaslStep => return sasl::finish(value, &mut self.pending_login, client, &mut reply),
             Hello => {
                 let agreed;
                 (client.features, agreed) = hello::agree(key, value, client);
@@ -242,7 +230,11 @@ fn reject(header: Header, why: Rejection, client: &ClientState, out: &mut Vec<u8
             Next::Close,
         ),
         Rejection::Unfit(status) => (BadRequests, status, "", Next::Read),
-        Rejection::Forbidden => (AuthErrors, Status::AuthError, "Auth failure.", Next::Close),
+        Rejection::NoLogin => (AuthErrors, Status::AuthError, "Auth failure.", Next::Close),
+        Rejection::Forbidden(right) => {
+            Reply::to_header(header, out).refusal(client.handle.deny(right));
+            return Next::Read;
+        }
     };
     client.handle.note(stat);
     Reply::to_header(header, out).error(status, message);

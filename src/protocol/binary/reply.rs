@@ -156,6 +156,7 @@ impl<'a> Reply<'a> {
             | Refusal::Interrupted => self.error(Status::TemporaryFailure, &refusal.to_string()),
             Refusal::Locked if self.features.said_hello => self.error(Status::Locked, "Locked"),
             Refusal::Locked => self.error(Status::Exists, "Locked"),
+            Refusal::Forbidden(_) => self.error(Status::NoAccess, &refusal.to_string()),
             Refusal::NotLocked => self.error(Status::NotLocked, &refusal.to_string()),
             Refusal::NoSuchBucket => self.error(Status::NoBucket, &refusal.to_string()),
             Refusal::NoSuchCollection => self.error(Status::NoCollection, &refusal.to_string()),
@@ -170,6 +171,7 @@ impl<'a> Reply<'a> {
             | Refusal::CollectionExists
             | Refusal::TooManyCollections
             | Refusal::DefaultCollection
+            | Refusal::User(_)
             | Refusal::TooManyBuckets
             | Refusal::IndexExists
             | Refusal::NoSuchIndex

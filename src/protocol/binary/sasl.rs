@@ -4,9 +4,9 @@ use strum::VariantArray;
 
 use super::reply::Reply;
 use super::wire::Status;
+use crate::engine::Stat;
 use crate::protocol::client_state::ClientState;
-use crate::protocol::login;
-use crate::protocol::pipeline::Next;
+use crate::protocol::pipeline::{Next, Step};
 use crate::protocol::users::{Mechanism, Scram};
 
 const WELCOME: &str = "Authenticated";
@@ -23,48 +23,55 @@ pub fn begin(
     pending: &mut Option<Box<Scram>>,
     client: &mut ClientState,
     reply: &mut Reply,
-) -> Next {
+) -> Step {
     *pending = None;
-    let users = client.service.users();
-    if users.is_empty() {
-        return conclude(Some(WELCOME), client, reply);
+    let users = client.service.users.directory();
+    if users.is_open {
+        return welcome_anyone(client, reply);
     }
     if mechanism == b"PLAIN" {
-        // RFC 4616. All users have the same rights, so whom to act as is ignored.
+        // RFC 4616. A client acts only as itself, so whom it asks to act as is ignored.
         let mut parts = message.splitn(3, |&byte| byte == 0).skip(1);
-        let (name, password) = (parts.next(), parts.next());
-        let is_known = users.admits(name.unwrap_or_default(), password.unwrap_or_default());
-        return conclude(is_known.then_some(WELCOME), client, reply);
+        let [name, password] = [parts.next(), parts.next()].map(Option::unwrap_or_default);
+        return answer(client.try_password(name, password)?, WELCOME, reply);
     }
     let mechanism = (Mechanism::VARIANTS.iter()).find(|m| m.name().as_bytes() == mechanism);
-    let Some((scram, challenge)) = mechanism.and_then(|&m| Scram::begin(m, message)) else {
-        return conclude(None, client, reply);
+    let Some((scram, challenge)) = mechanism.and_then(|&m| Scram::begin(&users, m, message)) else {
+        return answer(client.try_login(b"", |_| Ok(None))?, "", reply);
     };
     *pending = Some(Box::new(scram));
     reply.error(Status::AuthContinue, &challenge);
-    Next::Read
+    Ok(Next::Read)
 }
 
 /// Takes the second step of the `pending` login.
 pub fn finish(
     message: &[u8],
-    pending: Option<Box<Scram>>,
+    pending: &mut Option<Box<Scram>>,
     client: &mut ClientState,
     reply: &mut Reply,
-) -> Next {
-    let users = client.service.users();
-    if users.is_empty() {
-        return conclude(Some(WELCOME), client, reply);
+) -> Step {
+    let users = client.service.users.directory();
+    if users.is_open {
+        return welcome_anyone(client, reply);
     }
-    let last_message = pending.and_then(|scram| scram.finish(&users, message));
-    conclude(last_message.as_deref(), client, reply)
+    let name = pending.as_ref().map_or("", |scram| &scram.name);
+    let proved = (pending.as_ref()).and_then(|scram| scram.finish(&users, message));
+    let (user, last_message) = proved.unzip();
+    let outcome = client.try_login(name.as_bytes(), |_| Ok(user))?;
+    *pending = None;
+    answer(outcome, &last_message.unwrap_or_default(), reply)
 }
 
-/// A login that failed has no `last_message`.
-fn conclude(last_message: Option<&str>, client: &mut ClientState, reply: &mut Reply) -> Next {
-    match last_message {
-        Some(message) => reply.success(0, message.as_bytes()),
-        None => reply.error(Status::AuthError, "Auth failure."),
+fn welcome_anyone(client: &ClientState, reply: &mut Reply) -> Step {
+    client.handle.note(Stat::AuthCmds);
+    answer((true, Next::Read), WELCOME, reply)
+}
+
+fn answer((succeeded, next): (bool, Next), last_message: &str, reply: &mut Reply) -> Step {
+    match succeeded {
+        true => reply.success(0, last_message.as_bytes()),
+        false => reply.error(Status::AuthError, "Auth failure."),
     }
-    login::conclude(client, last_message.is_some())
+    Ok(next)
 }

@@ -76,6 +76,9 @@ impl Scans {
         {
             return Ok(());
         }
+        if !collections::is_allowed(&packet, client, reply) {
+            return Ok(());
+        }
         let handle = &mut client.handle;
         let outcome = match command {
             _ if handle.check_bucket().is_err() => handle.check_bucket().map_err(Halt::from),

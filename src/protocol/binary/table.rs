@@ -2,9 +2,9 @@
 //! whether it is quiet, and the right that it needs.
 
 use super::wire::{Header, Opcode};
+use crate::model::access::Right;
 use crate::model::totals::MAX_GROUP_KEY;
 use crate::model::{MAX_KEY_LEN, MAX_PATH_LEN, StoreMode};
-use crate::protocol::access::Right;
 use crate::protocol::kept;
 use crate::protocol::login::MAX_LOGIN_LEN;
 
@@ -13,7 +13,8 @@ const MAX_DESCRIPTION: usize = 4096;
 
 #[rustfmt::skip]
 const fn row(opcode: Opcode) -> Row {
-    use {ItemCommand::*, KeyShape::*, Right::*, ServerCommand::*, ValueShape::*};
+    use Right::{Admin, Enter, Login, Open, Read, Write};
+    use {ItemCommand::*, KeyShape::*, ServerCommand::*, ValueShape::*};
     use {Opcode as Op, StoreMode as Mode};
     const LOUD: bool = false;
     const QUIET: bool = true;
@@ -32,24 +33,24 @@ const fn row(opcode: Opcode) -> Row {
         Op::GetMeta      => item(GetMeta,              &[0, 1],       NoValue,  LOUD,  Read),
         Op::SubdocLookup => item(SubdocLookup,         &[0, 1],       AnyValue, LOUD,  Read),
         Op::SubdocMutate => item(SubdocMutate,         &[0, 1, 4, 5], AnyValue, LOUD,  Write),
-        Op::Set          => item(Store(Mode::Set),     &[8],          AnyValue, LOUD,  Write),
-        Op::SetQ         => item(Store(Mode::Set),     &[8],          AnyValue, QUIET, Write),
-        Op::Add          => item(Store(Mode::Add),     &[8],          AnyValue, LOUD,  Write),
-        Op::AddQ         => item(Store(Mode::Add),     &[8],          AnyValue, QUIET, Write),
-        Op::Replace      => item(Store(Mode::Replace), &[8],          AnyValue, LOUD,  Write),
-        Op::ReplaceQ     => item(Store(Mode::Replace), &[8],          AnyValue, QUIET, Write),
-        Op::Append       => item(Store(Mode::Append),  &[0],          AnyValue, LOUD,  Write),
-        Op::AppendQ      => item(Store(Mode::Append),  &[0],          AnyValue, QUIET, Write),
-        Op::Prepend      => item(Store(Mode::Prepend), &[0],          AnyValue, LOUD,  Write),
-        Op::PrependQ     => item(Store(Mode::Prepend), &[0],          AnyValue, QUIET, Write),
-        Op::AppendEvents => item(AppendEvents,         &[4, 20],      AnyValue, LOUD,  Write),
+        Op::Set          => item(Store(Mode::Set),     &[8],          AnyValue, LOUD,  Right::Store),
+        Op::SetQ         => item(Store(Mode::Set),     &[8],          AnyValue, QUIET, Right::Store),
+        Op::Add          => item(Store(Mode::Add),     &[8],          AnyValue, LOUD,  Right::Store),
+        Op::AddQ         => item(Store(Mode::Add),     &[8],          AnyValue, QUIET, Right::Store),
+        Op::Replace      => item(Store(Mode::Replace), &[8],          AnyValue, LOUD,  Right::Store),
+        Op::ReplaceQ     => item(Store(Mode::Replace), &[8],          AnyValue, QUIET, Right::Store),
+        Op::Append       => item(Store(Mode::Append),  &[0],          AnyValue, LOUD,  Right::Store),
+        Op::AppendQ      => item(Store(Mode::Append),  &[0],          AnyValue, QUIET, Right::Store),
+        Op::Prepend      => item(Store(Mode::Prepend), &[0],          AnyValue, LOUD,  Right::Store),
+        Op::PrependQ     => item(Store(Mode::Prepend), &[0],          AnyValue, QUIET, Right::Store),
+        Op::AppendEvents => item(AppendEvents,         &[4, 20],      AnyValue, LOUD,  Right::Store),
         Op::Increment    => item(Increment,            &[20],         NoValue,  LOUD,  Write),
         Op::IncrementQ   => item(Increment,            &[20],         NoValue,  QUIET, Write),
         Op::Decrement    => item(Decrement,            &[20],         NoValue,  LOUD,  Write),
         Op::DecrementQ   => item(Decrement,            &[20],         NoValue,  QUIET, Write),
-        Op::Delete       => item(Delete,               &[0],          NoValue,  LOUD,  Write),
-        Op::DeleteQ      => item(Delete,               &[0],          NoValue,  QUIET, Write),
-        Op::Touch        => item(Touch,                &[4],          NoValue,  LOUD,  Write),
+        Op::Delete       => item(Delete,               &[0],          NoValue,  LOUD,  Right::Store),
+        Op::DeleteQ      => item(Delete,               &[0],          NoValue,  QUIET, Right::Store),
+        Op::Touch        => item(Touch,                &[4],          NoValue,  LOUD,  Right::Store),
         Op::Gat          => item(GetAndTouch,          &[4],          NoValue,  LOUD,  Write),
         Op::GatQ         => item(GetAndTouch,          &[4],          NoValue,  QUIET, Write),
         Op::GatK         => item(GetAndTouchWithKey,   &[4],          NoValue,  LOUD,  Write),
@@ -67,16 +68,16 @@ const fn row(opcode: Opcode) -> Row {
                           => server(SaslList,      &[0],     NoKey,    NoValue,     LOUD,  Open),
         Op::SaslAuth      => server(SaslAuth,      &[0],     Key,      LOGIN,       LOUD,  Open),
         Op::SaslStep      => server(SaslStep,      &[0],     Key,      LOGIN,       LOUD,  Open),
-        Op::Noop          => server(Noop,          &[0],     NoKey,    NoValue,     LOUD,  Read),
-        Op::Stat          => server(Stats,         &[0],     MaybeKey, NoValue,     LOUD,  Read),
-        Op::SelectBucket  => server(SelectBucket,  &[0],     Path,     NoValue,     LOUD,  Read),
-        Op::ClusterConfig => server(ClusterConfig, &[0, 16], NoKey,    NoValue,     LOUD,  Read),
-        Op::Manifest      => server(Manifest,      &[0],     NoKey,    NoValue,     LOUD,  Read),
-        Op::CollectionId  => server(CollectionId,  &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
-        Op::Observe       => server(Observe,       &[0],     NoKey,    Bytes(8, 8), LOUD,  Read),
+        Op::Noop          => server(Noop,          &[0],     NoKey,    NoValue,     LOUD,  Login),
+        Op::Stat          => server(Stats,         &[0],     MaybeKey, NoValue,     LOUD,  Login),
+        Op::SelectBucket  => server(SelectBucket,  &[0],     Path,     NoValue,     LOUD,  Login),
+        Op::ClusterConfig => server(ClusterConfig, &[0, 16], NoKey,    NoValue,     LOUD,  Login),
+        Op::Manifest      => server(Manifest,      &[0],     NoKey,    NoValue,     LOUD,  Enter),
+        Op::CollectionId  => server(CollectionId,  &[0],     NoKey,    DESCRIPTION, LOUD,  Enter),
+        Op::Observe       => server(Observe,       &[0],     NoKey,    Bytes(8, 8), LOUD,  Enter),
         Op::ScanCreate    => server(SCAN_CREATE,   &[0],     NoKey,    DESCRIPTION, LOUD,  Read),
         Op::ScanContinue  => server(SCAN_CONTINUE, &[28],    NoKey,    NoValue,     LOUD,  Read),
-        Op::ScanCancel    => server(SCAN_CANCEL,   &[16],    NoKey,    NoValue,     LOUD,  Read),
+        Op::ScanCancel    => server(SCAN_CANCEL,   &[16],    NoKey,    NoValue,     LOUD,  Enter),
         Op::ReadKept      => server(ReadKept,      &[0],     Key,      GROUP_KEY,   LOUD,  Read),
         Op::AddKept       => server(AddKept,       &[0],     Key,      GROUPS,      LOUD,  Admin),
         Op::Flush         => server(Flush,         &[0, 4],  NoKey,    NoValue,     LOUD,  Admin),

@@ -4,12 +4,11 @@ use std::num::NonZeroU64;
 use std::str::FromStr;
 
 use super::listing::Listing;
-use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, NO_LOGIN, UNKNOWN};
+use super::reply::{self, BAD_EXPTIME, BAD_FORMAT, Failure, UNKNOWN};
 use super::request::ServerLine;
-use super::series;
 use super::table::{ANY, Quiet, ServerCommand};
 use super::words::{self, Words};
-use super::{cluster, collections};
+use super::{cluster, collections, series, users};
 use crate::engine::Engine;
 use crate::model::{Attempt, Halt, Refusal, Ticket, Ttl, bucket_of};
 use crate::protocol::client_state::ClientState;
@@ -62,6 +61,7 @@ fn answer(
 ) -> Result<Sequel, Failure> {
     use ServerCommand::*;
     let list = |listing| Ok(Sequel::Listing(Box::new(listing)));
+    let arguments = words.0;
     // A word is never empty, so an empty one stands for an argument that was left out.
     let first = words.next().unwrap_or_default();
     let last_line = match command {
@@ -86,7 +86,7 @@ fn answer(
         }
         Bucket if first.is_empty() => {
             client.handle.await_catalog()?;
-            for name in client.service.database.bucket_names() {
+            for name in client.handle.database().bucket_names() {
                 let is_selected = name == bucket_of(client.handle.bucket_name());
                 let mark = if is_selected { " selected" } else { "" };
                 reply::line(&format!("BUCKET {name}{mark}"), out);
@@ -129,6 +129,8 @@ fn answer(
         ClusterStatus => &cluster::status(&client.handle)?,
         RemoveNode => cluster::remove(&client.handle, first)?,
         RecoverCluster => &cluster::recover(&client.handle, first)?,
+        ListUsers => users::list(client, first, out)?,
+        ChangeUser => users::change(client, arguments)?,
         Catalog => {
             client.handle.await_catalog()?;
             client.handle.check_bucket()?;
@@ -164,7 +166,6 @@ fn answer(
                 64.. => return Err("CLIENT_ERROR Illegal slab id".into()),
             }
         }
-        Stats if !client.admission.allows(stats::right_for(first)) => return Err(NO_LOGIN.into()),
         Stats => {
             for (name, value) in stats::report(&client.service, &client.handle, first)?
                 .ok_or(UNKNOWN)?

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reply::{BAD_FORMAT, Failure};
+use super::reply::{self, BAD_FORMAT, Failure};
 use crate::cluster::{Handle, Member};
 use crate::model::{Halt, Refusal};
 
@@ -14,15 +14,8 @@ fn member(handle: &Handle) -> Result<&Arc<Member>, Failure> {
     Ok(handle.member().ok_or(NO_CLUSTER)?)
 }
 
-fn json_line(word: &str, value: &impl serde::Serialize) -> String {
-    format!(
-        "{word} {}",
-        serde_json::to_string(value).expect("plain data")
-    )
-}
-
 pub fn status(handle: &Handle) -> Result<String, Failure> {
-    Ok(json_line("CLUSTER", &member(handle)?.status()))
+    Ok(reply::json("CLUSTER", &member(handle)?.status()))
 }
 
 pub fn remove(handle: &Handle, address: &[u8]) -> Result<&'static str, Failure> {
@@ -40,8 +33,8 @@ pub fn recover(handle: &Handle, word: &[u8]) -> Result<String, Failure> {
         return Err(BAD_FORMAT.into());
     }
     Ok(
-        match handle.wait_for(async { Ok(member.rescue(is_confirmed).await) })? {
-            Ok(rescue) => json_line(
+        match handle.wait_even_unleased(async { Ok(member.rescue(is_confirmed).await) })? {
+            Ok(rescue) => reply::json(
                 if is_confirmed {
                     "RECOVERED"
                 } else {

@@ -35,9 +35,13 @@ impl ManifestCommand {
 
 /// Of all buckets.
 pub fn list_scopes(client: &mut ClientState, out: &mut Vec<u8>) -> Result<(), Failure> {
-    let all = client.handle.manifests()?;
-    for bucket in client.service.database.bucket_names() {
-        for path in all.of(&bucket).scope_paths(&bucket) {
+    let (all, actor) = (client.handle.manifests()?, client.handle.actor());
+    for bucket in client.handle.database().bucket_names() {
+        for path in all
+            .of(&bucket)
+            .scope_paths(&bucket)
+            .filter(|&it| actor.knows_of(it))
+        {
             reply::line(&format!("SCOPE {path}"), out);
         }
     }
@@ -46,10 +50,14 @@ pub fn list_scopes(client: &mut ClientState, out: &mut Vec<u8>) -> Result<(), Fa
 
 /// Of all buckets.
 pub fn list_collections(client: &mut ClientState, out: &mut Vec<u8>) -> Result<(), Failure> {
-    let all = client.handle.manifests()?;
+    let (all, actor) = (client.handle.manifests()?, client.handle.actor());
     let selected = KeyspacePath::of_keyspace(client.handle.bucket_name());
-    for bucket in client.service.database.bucket_names() {
-        for (path, _) in all.of(&bucket).collections(&bucket) {
+    for bucket in client.handle.database().bucket_names() {
+        for (path, _) in all
+            .of(&bucket)
+            .collections(&bucket)
+            .filter(|it| actor.knows_of(it.0))
+        {
             let mark = if path == selected { " selected" } else { "" };
             reply::line(&format!("COLLECTION {path}{mark}"), out);
         }

@@ -6,7 +6,7 @@
 use super::line_checks::{body_len, declared_len, is_http, overlong, retrieval};
 use super::reply::{BAD_FORMAT, NO_LOGIN, UNKNOWN};
 use super::request::{Body, Line, Retrieval, ServerLine, TextRequest};
-use super::table::{ClassicCommand, Form, ItemCommand, Row};
+use super::table::{ClassicCommand, Form, ItemCommand, Quiet, Row};
 use super::words::Words;
 use crate::model::{Key, StoreMode};
 use crate::protocol::client_state::ClientState;
@@ -102,14 +102,17 @@ impl Framing {
         }
         let Some(Row { form, quiet, right }) = row else {
             let error = match Words(text).next() {
-                _ if !client.admission.is_granted() => NO_LOGIN,
+                _ if !client.is_logged_in() => NO_LOGIN,
                 None => BAD_FORMAT,
                 Some(_) => UNKNOWN,
             };
             return Some((TextRequest::Invalid(error), line_len));
         };
-        if !client.admission.allows(right) {
-            return self.forbidden_line(form, words, input, line_len, client);
+        if !client.handle.allows(right) {
+            return match client.is_logged_in() {
+                true => Some((self.forbid(Row { form, quiet, right }, words), line_len)),
+                false => self.strangers_line(form, words, input, line_len, client),
+            };
         }
         if text.starts_with(b" ") {
             let (_, len) = self.body(body_len(form, words), input, line_len, client)?;
@@ -151,10 +154,24 @@ impl Framing {
         Some((request, line_len))
     }
 
-    /// Refuses a line that needs a right which the client lacks, unless it is a `set`. That is how
-    /// text clients log in.
+    /// Any body is skipped as it arrives.
     #[cold]
-    fn forbidden_line<'a>(
+    fn forbid(
+        &mut self,
+        Row { form, quiet, right }: Row,
+        mut words: Words,
+    ) -> TextRequest<'static> {
+        if let Some(declared) = body_len(form, words) {
+            let left = declared.saturating_add(2);
+            *self = Framing::Skipping { left };
+        }
+        let noreply = quiet == Quiet::ByNoreply && words.take_noreply();
+        TextRequest::Forbidden { right, noreply }
+    }
+
+    /// Refuses a line that needs a login, unless it is a `set`. That is how text clients log in.
+    #[cold]
+    fn strangers_line<'a>(
         &mut self,
         form: Form,
         words: Words<'a>,
@@ -164,7 +181,8 @@ impl Framing {
     ) -> Option<(TextRequest<'a>, usize)> {
         const SET: ItemCommand = ItemCommand::Classic(ClassicCommand::Store(StoreMode::Set));
         let declared = body_len(form, words);
-        if declared > Some(MAX_LOGIN_LEN as u64) {
+        // A client logs in only when it connects, so one whose login has ended must connect again.
+        if declared > Some(MAX_LOGIN_LEN as u64) || client.has_lost_login() {
             return Some((TextRequest::Fatal(Some(NO_LOGIN)), 0));
         }
         let (body, len) = self.body(declared, input, line_len, client)?;

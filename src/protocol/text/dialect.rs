@@ -8,9 +8,9 @@ use super::request::TextRequest;
 use super::table::{ItemCommand, ServerCommand};
 use super::{items, meta};
 use crate::engine::Stat;
+use crate::model::access::Right;
 use crate::model::{Halt, Key};
 use crate::protocol::client_state::ClientState;
-use crate::protocol::login;
 use crate::protocol::pipeline::{self, Dialect, Next, RunOutcome, Step};
 
 #[derive(Default)]
@@ -30,7 +30,9 @@ impl Text {
         let Some(listing) = &mut self.listing else {
             return pipeline::run(self, client, input, out);
         };
-        let has_ended = (listing.advance(&mut client.handle, out)).or_else(|halt| {
+        let permitted = client.handle.require(Right::Read).map_err(Halt::from);
+        let advanced = permitted.and_then(|()| listing.advance(&mut client.handle, out));
+        let has_ended = advanced.or_else(|halt| {
             // An error takes the place of `END`.
             Failure::from(halt)
                 .report(false, client, out)
@@ -78,7 +80,13 @@ impl Dialect for Text {
         match request {
             Get { key, .. } => Some(*key),
             OnItem(_, line) => line.key,
-            EndOfGets | OnServer(_) | Login(_) | Invalid(_) | Fatal(_) | Skipped => None,
+            EndOfGets
+            | OnServer(_)
+            | Login(_)
+            | Forbidden { .. }
+            | Invalid(_)
+            | Fatal(_)
+            | Skipped => None,
         }
     }
 
@@ -111,7 +119,10 @@ impl Dialect for Text {
                 }
                 Sequel::Close => return Ok(Next::Close),
             },
-            Login(body) => return Ok(log_in(body, client, out)),
+            Login(body) => return log_in(body, client, out),
+            Forbidden { right, noreply } => {
+                Failure::from(client.handle.deny(right)).report(noreply, client, out)?
+            }
             Invalid(message) => Failure::Invalid(message).report(false, client, out)?,
             Fatal(error) => {
                 client.handle.note(Stat::BadRequests);
@@ -124,20 +135,13 @@ impl Dialect for Text {
     }
 }
 
-fn log_in(body: &[u8], client: &mut ClientState, out: &mut Vec<u8>) -> Next {
+fn log_in(body: &[u8], client: &mut ClientState, out: &mut Vec<u8>) -> Step {
     let mut parts = body.splitn(2, |&byte| byte == b' ');
-    let (name, password) = (parts.next(), parts.next());
-    let is_known = client
-        .service
-        .users()
-        .admits(name.unwrap_or_default(), password.unwrap_or_default());
-    reply::line(
-        if is_known {
-            "STORED"
-        } else {
-            "CLIENT_ERROR authentication failure"
-        },
-        out,
-    );
-    login::conclude(client, is_known)
+    let [name, password] = [parts.next(), parts.next()].map(Option::unwrap_or_default);
+    let (succeeded, next) = client.try_password(name, password)?;
+    match succeeded {
+        true => reply::line("STORED", out),
+        false => reply::line("CLIENT_ERROR authentication failure", out),
+    }
+    Ok(next)
 }

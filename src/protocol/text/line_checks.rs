@@ -21,7 +21,7 @@ pub fn overlong(line: &[u8], client: &ClientState) -> Option<TextRequest<'static
     }
     let error = match Row::take(&mut Words(&line[..MAX_JUNK])) {
         None => None,
-        Some(_) if !client.admission.is_granted() => Some(NO_LOGIN),
+        Some(_) if !client.is_logged_in() => Some(NO_LOGIN),
         Some(_) if line.len() > MAX_LINE => Some("CLIENT_ERROR line too long"),
         Some(_) => return None,
     };

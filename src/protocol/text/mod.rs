@@ -13,6 +13,7 @@ mod reply;
 mod request;
 mod series;
 mod table;
+mod users;
 mod words;
 
 pub(super) use dialect::Text;

@@ -85,6 +85,12 @@ impl Failure {
     }
 }
 
+/// A line with a word and then JSON.
+pub fn json(word: &str, value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).expect("plain data");
+    format!("{word} {json}")
+}
+
 #[inline]
 pub fn line(text: &str, out: &mut Vec<u8>) {
     block(text.as_bytes(), out);

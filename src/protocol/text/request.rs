@@ -4,6 +4,7 @@ use super::reply::{BAD_CHUNK, BAD_FORMAT, Failure};
 use super::table::{ItemCommand, Quiet, ServerCommand};
 use super::words::Words;
 use crate::cluster::Handle;
+use crate::model::access::Right;
 use crate::model::{Key, StoreMode, Ttl};
 
 pub enum TextRequest<'a> {
@@ -17,6 +18,11 @@ pub enum TextRequest<'a> {
     OnServer(ServerLine<'a>),
     /// The body of a `set` from a client that has not logged in: a name, a space and a password.
     Login(&'a [u8]),
+    /// The client has logged in, but lacks this right.
+    Forbidden {
+        right: Right,
+        noreply: bool,
+    },
     /// It is answered with this error.
     Invalid(&'static str),
     /// Ends the connection, after sending this error if there is one.

@@ -4,7 +4,7 @@
 use super::collections::ManifestCommand;
 use super::words::Words;
 use crate::model::StoreMode;
-use crate::protocol::access::Right;
+use crate::model::access::Right;
 
 /// As the most arguments: there is no limit.
 pub const ANY: u8 = u8::MAX;
@@ -14,7 +14,8 @@ impl Row {
     #[inline(always)]
     #[rustfmt::skip]
     pub fn take(words: &mut Words) -> Option<Row> {
-        use {BodyLength::*, ClassicCommand::*, ManifestCommand::*, Quiet::*, Right::*, ServerCommand::*};
+        use Right::{Admin, Login, Monitor, Open, Read, Write};
+        use {BodyLength::*, ClassicCommand::*, ManifestCommand::*, Quiet::*, ServerCommand::*};
         use {MetaCommand as Meta, StoreMode as Mode};
 
         Some(match words.next()? {
@@ -25,27 +26,27 @@ impl Row {
             b"gats" => multiget(Multiget { with_cas: true,  touches: true },  Write),
 
             // One key follows. The second column says where the length of a body is.
-            b"set"     => classic(Store(Mode::Set),     Last,        ByNoreply, Write),
-            b"add"     => classic(Store(Mode::Add),     Last,        ByNoreply, Write),
-            b"replace" => classic(Store(Mode::Replace), Last,        ByNoreply, Write),
-            b"append"  => classic(Store(Mode::Append),  Last,        ByNoreply, Write),
-            b"prepend" => classic(Store(Mode::Prepend), Last,        ByNoreply, Write),
-            b"cas"     => classic(Cas,                  NextToLast,  ByNoreply, Write),
+            b"set"     => classic(Store(Mode::Set),     Last,        ByNoreply, Right::Store),
+            b"add"     => classic(Store(Mode::Add),     Last,        ByNoreply, Right::Store),
+            b"replace" => classic(Store(Mode::Replace), Last,        ByNoreply, Right::Store),
+            b"append"  => classic(Store(Mode::Append),  Last,        ByNoreply, Right::Store),
+            b"prepend" => classic(Store(Mode::Prepend), Last,        ByNoreply, Right::Store),
+            b"cas"     => classic(Cas,                  NextToLast,  ByNoreply, Right::Store),
             b"incr"    => classic(Increment,            NoBody,      ByNoreply, Write),
             b"decr"    => classic(Decrement,            NoBody,      ByNoreply, Write),
-            b"delete"  => classic(Delete,               NoBody,      ByNoreply, Write),
-            b"touch"   => classic(Touch,                NoBody,      ByNoreply, Write),
+            b"delete"  => classic(Delete,               NoBody,      ByNoreply, Right::Store),
+            b"touch"   => classic(Touch,                NoBody,      ByNoreply, Right::Store),
             b"mg"      => meta(Meta::Get,               NoBody,      ByFlag,    Read),
-            b"ms"      => meta(Meta::Set,               FirstNumber, ByFlag,    Write),
-            b"md"      => meta(Meta::Delete,            NoBody,      ByFlag,    Write),
+            b"ms"      => meta(Meta::Set,               FirstNumber, ByFlag,    Right::Store),
+            b"md"      => meta(Meta::Delete,            NoBody,      ByFlag,    Right::Store),
             b"ma"      => meta(Meta::Arithmetic,        NoBody,      ByFlag,    Write),
             b"me"      => meta(Meta::Debug,             NoBody,      Never,     Read),
 
             // No key follows. The second column is the least and the most arguments.
             b"version"   => server(Version,   (0, ANY), Never,     Open),
             b"quit"      => server(Quit,      (0, 0),   Never,     Open),
-            b"mn"        => server(MetaNoop,  (0, ANY), Never,     Read),
-            b"help"      => server(Help,      (0, ANY), Never,     Read),
+            b"mn"        => server(MetaNoop,  (0, ANY), Never,     Login),
+            b"help"      => server(Help,      (0, ANY), Never,     Login),
             b"keys"      => server(Keys,      (0, 2),   Never,     Read),
             b"types"     => server(Types,     (0, 2),   Never,     Read),
             b"counters"  => server(Counters,  (0, 3),   Never,     Read),
@@ -65,30 +66,32 @@ impl Row {
                          => server(SetMaxTtl,    (2, 2),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"flush")
                          => server(FlushBucket,  (1, 1),   Never, Admin),
-            b"bucket"    => server(Bucket,       (0, 1),   Never, Read),
+            b"bucket"    => server(Bucket,       (0, 1),   Never, Login),
             b"scope" if words.take_if(b"create")
                          => server(Manifest(CreateScope),      (1, 1), Never, Admin),
             b"scope" if words.take_if(b"drop")
                          => server(Manifest(DropScope),        (1, 1), Never, Admin),
-            b"scope"     => server(Scopes,                     (0, 0), Never, Read),
+            b"scope"     => server(Scopes,                     (0, 0), Never, Login),
             b"collection" if words.take_if(b"create")
                          => server(Manifest(CreateCollection), (1, 2), Never, Admin),
             b"collection" if words.take_if(b"drop")
                          => server(Manifest(DropCollection),   (1, 1), Never, Admin),
             b"collection" if words.take_if(b"maxttl")
                          => server(Manifest(SetCollectionTtl), (2, 2), Never, Admin),
-            b"collection" => server(Collections,               (0, 0), Never, Read),
+            b"collection" => server(Collections,               (0, 0), Never, Login),
             b"compact" if words.take_if(b"status")
-                         => server(CompactionStatus, (0, 1), Never, Admin),
+                         => server(CompactionStatus, (0, 1), Never, Monitor),
             b"compact"   => server(Compact,      (0, 0),   Never, Admin),
             b"cluster" if words.take_if(b"remove")
                          => server(RemoveNode,   (1, 1),   Never, Admin),
             b"cluster" if words.take_if(b"recover")
                          => server(RecoverCluster, (0, 1), Never, Admin),
-            b"cluster"   => server(ClusterStatus, (0, 0),  Never, Read),
+            b"cluster"   => server(ClusterStatus, (0, 0),  Never, Monitor),
+            b"users"     => server(ListUsers,    (0, 1),   Never, Admin),
+            b"user"      => server(ChangeUser,   (1, ANY), Never, Admin),
             b"stats" if words.take_if(b"cachedump")
                          => server(Cachedump,    (0, ANY), Never, Read),
-            b"stats"     => server(Stats,        (0, 1),   Never, Read),
+            b"stats"     => server(Stats,        (0, 1),   Never, Login),
             b"lru_crawler" if words.take_if(b"metadump")
                          => server(Metadump,     (1, 1),   Never, Read),
             b"lru_crawler" if words.take_if(b"mgdump")
@@ -193,6 +196,8 @@ pub enum ServerCommand {
     ClusterStatus,
     RemoveNode,
     RecoverCluster,
+    ListUsers,
+    ChangeUser,
     Cachedump,
     Stats,
     Metadump,

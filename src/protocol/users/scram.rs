@@ -1,16 +1,17 @@
 //! The server's side of SCRAM (RFC 5802), which proves a password without sending it.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use ring::digest::{SHA256, digest};
-use subtle::ConstantTimeEq;
+use std::sync::Arc;
 
-use super::list::Users;
-use super::verifier::{ITERATIONS, Mechanism, random, salt};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::directory::Directory;
+use super::verifier::{ITERATIONS, Mechanism, random};
+use crate::model::access::User;
 
 /// A login between its two steps.
 pub struct Scram {
     mechanism: Mechanism,
-    name: String,
+    pub name: String,
     /// What the client's second message must start with.
     expected: String,
     transcript: String,
@@ -18,7 +19,11 @@ pub struct Scram {
 
 impl Scram {
     /// Returns the challenge to send. `None` if the message is malformed.
-    pub fn begin(mechanism: Mechanism, message: &[u8]) -> Option<(Scram, String)> {
+    pub fn begin(
+        users: &Directory,
+        mechanism: Mechanism,
+        message: &[u8],
+    ) -> Option<(Scram, String)> {
         let message = str::from_utf8(message).ok()?;
         // No channel binding is offered, and whom the client asks to act as is ignored.
         let (_, bare) = message
@@ -35,7 +40,7 @@ impl Scram {
             fields.next()?.strip_prefix("r=")?,
             encode(&random()[..24])
         );
-        let salt = encode(salt(name.as_bytes()).as_ref());
+        let salt = encode(&users.salt_of(&name));
         let challenge = format!("r={nonce},s={salt},i={ITERATIONS}");
         let scram = Scram {
             mechanism,
@@ -46,24 +51,19 @@ impl Scram {
         Some((scram, challenge))
     }
 
-    /// The server's last message, if the client has proved itself.
-    pub fn finish(self, users: &Users, message: &[u8]) -> Option<String> {
+    /// The user and the server's last message, if the client has proved itself.
+    pub fn finish(&self, users: &Directory, message: &[u8]) -> Option<(Arc<User>, String)> {
         let (signed, proof) = str::from_utf8(message).ok()?.rsplit_once(",p=")?;
         let proof = BASE64_STANDARD
             .decode(proof)
             .ok()
             .filter(|_| signed == self.expected)?;
         let transcript = format!("{},{signed}", self.transcript);
-        let name = digest(&SHA256, self.name.as_bytes());
-        let mut signature = None;
-        // Every user is tried, so that the time does not tell whether the name is known.
-        for user in &users.0 {
-            let verifier = &user.verifiers[self.mechanism as usize];
-            let (is_right, ours) = verifier.check(self.mechanism, transcript.as_bytes(), &proof);
-            if (is_right & user.name.as_ref().ct_eq(name.as_ref())).into() {
-                signature = Some(ours);
-            }
-        }
-        Some(format!("v={}", BASE64_STANDARD.encode(signature?)))
+        users.named(self.name.as_bytes()).find_map(|account| {
+            let keys = self.mechanism.keys_in(&account.user.password_hash);
+            let signature = (self.mechanism).check_proof(keys, transcript.as_bytes(), &proof)?;
+            let last_message = format!("v={}", BASE64_STANDARD.encode(signature));
+            Some((account.user.clone(), last_message))
+        })
     }
 }

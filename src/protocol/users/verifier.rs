@@ -1,22 +1,19 @@
-//! What SCRAM keeps in place of a password, and how a proof is checked against it.
+//! Hashing a password as SCRAM does, and checking a password or a proof against the hash.
 
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
 
 use ring::digest::digest;
 use ring::rand::{SystemRandom, generate};
 use ring::{hmac, pbkdf2};
-use strum::{EnumCount, VariantArray};
-use subtle::{Choice, ConstantTimeEq};
+use strum::VariantArray;
+use subtle::ConstantTimeEq;
+
+use crate::model::access::{PasswordHash, User, UserFault};
 
 pub(super) const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 
-/// Salts are derived from the name and this key. An unknown name thus gets the same salt each
-/// time, as a user's does, and the challenge does not reveal which names exist.
-static SALT_KEY: LazyLock<hmac::Key> =
-    LazyLock::new(|| hmac::Key::new(hmac::HMAC_SHA256, &random()));
-
-#[derive(Clone, Copy, EnumCount, VariantArray)]
+/// In the order in which a [`PasswordHash`] has their keys.
+#[derive(Clone, Copy, VariantArray)]
 pub enum Mechanism {
     Sha512,
     Sha256,
@@ -44,6 +41,10 @@ impl Mechanism {
         }
     }
 
+    fn key_len(self) -> usize {
+        self.algorithms().0.digest_algorithm().output_len()
+    }
+
     fn sign(self, key: &[u8], message: &[u8]) -> Vec<u8> {
         hmac::sign(&hmac::Key::new(self.algorithms().0, key), message)
             .as_ref()
@@ -55,46 +56,63 @@ impl Mechanism {
             .as_ref()
             .to_vec()
     }
-}
 
-/// What is kept of a password for one mechanism.
-pub(super) struct Verifier {
-    stored_key: Vec<u8>,
-    server_key: Vec<u8>,
-}
-
-impl Verifier {
-    pub fn all(name: &str, password: &str) -> [Verifier; Mechanism::COUNT] {
-        let salt = salt(name.as_bytes());
-        std::array::from_fn(|n| Verifier::new(Mechanism::VARIANTS[n], salt.as_ref(), password))
+    /// The stored key, then the server key. This is the slow step.
+    fn derive_keys(self, salt: &[u8], password: &[u8]) -> Vec<u8> {
+        let mut salted = vec![0; self.key_len()];
+        pbkdf2::derive(self.algorithms().1, ITERATIONS, salt, password, &mut salted);
+        let stored_key = self.hash(&self.sign(&salted, b"Client Key"));
+        [stored_key, self.sign(&salted, b"Server Key")].concat()
     }
 
-    fn new(mechanism: Mechanism, salt: &[u8], password: &str) -> Verifier {
-        let (hmac, pbkdf2) = mechanism.algorithms();
-        let mut salted = vec![0; hmac.digest_algorithm().output_len()];
-        pbkdf2::derive(pbkdf2, ITERATIONS, salt, password.as_bytes(), &mut salted);
-        Verifier {
-            stored_key: mechanism.hash(&mechanism.sign(&salted, b"Client Key")),
-            server_key: mechanism.sign(&salted, b"Server Key"),
-        }
+    pub(super) fn keys_in(self, hash: &PasswordHash) -> &[u8] {
+        let earlier = Mechanism::VARIANTS[..self as usize].iter();
+        let start: usize = earlier.map(|it| 2 * it.key_len()).sum();
+        &hash.keys()[start..][..2 * self.key_len()]
     }
 
-    /// Whether `proof` is right for `transcript`, and the server's own signature of it.
-    pub fn check(
-        &self,
-        mechanism: Mechanism,
+    /// The server's own signature of `transcript`, if `proof` is right for it.
+    pub(super) fn check_proof(
+        self,
+        keys: &[u8],
         transcript: &[u8],
         proof: &[u8],
-    ) -> (Choice, Vec<u8>) {
-        let mask = mechanism.sign(&self.stored_key, transcript);
+    ) -> Option<Vec<u8>> {
+        let (stored_key, server_key) = keys.split_at(self.key_len());
+        let mask = self.sign(stored_key, transcript);
         let client_key: Vec<_> = proof.iter().zip(&mask).map(|(a, b)| a ^ b).collect();
-        let is_right = mechanism.hash(&client_key).ct_eq(&self.stored_key);
-        (is_right, mechanism.sign(&self.server_key, transcript))
+        bool::from(self.hash(&client_key).ct_eq(stored_key))
+            .then(|| self.sign(server_key, transcript))
     }
 }
 
-pub(super) fn salt(name: &[u8]) -> hmac::Tag {
-    hmac::sign(&SALT_KEY, name)
+pub(super) fn check_password(password: &str) -> Result<(), UserFault> {
+    let is_valid = (1..=User::MAX_LEN).contains(&password.len())
+        && password.trim() == password
+        && !password.contains(char::is_control);
+    is_valid.then_some(()).ok_or(UserFault::BadPassword)
+}
+
+/// With a new salt. It takes milliseconds.
+pub fn hash_password(password: &str) -> Result<PasswordHash, UserFault> {
+    check_password(password).map(|()| hash_with_salt(&random(), password))
+}
+
+pub(super) fn hash_with_salt(salt: &[u8], password: &str) -> PasswordHash {
+    let mechanisms = Mechanism::VARIANTS.iter();
+    let keys = mechanisms.flat_map(|it| it.derive_keys(salt, password.as_bytes()));
+    PasswordHash::from_bytes(salt.iter().copied().chain(keys).collect()).expect("it has each part")
+}
+
+/// It takes about a millisecond.
+pub(super) fn is_hash_of(hash: &PasswordHash, password: &[u8]) -> bool {
+    let keys = Mechanism::Sha256.derive_keys(hash.salt(), password);
+    keys.ct_eq(Mechanism::Sha256.keys_in(hash)).into()
+}
+
+pub(super) fn keyed_digest(key: &[u8; 32], message: &[u8]) -> [u8; 32] {
+    let digest = Mechanism::Sha256.sign(key, message);
+    digest.try_into().expect("SHA-256 gives 32 bytes")
 }
 
 pub(super) fn random() -> [u8; 32] {
@@ -112,15 +130,16 @@ mod tests {
     #[test]
     fn agrees_with_the_example_in_rfc_5802() {
         let decode = |text| BASE64_STANDARD.decode(text).unwrap();
-        let verifier = Verifier::new(Mechanism::Sha1, &decode("QSXCR+Q6sek8bf92"), "pencil");
+        let keys = Mechanism::Sha1.derive_keys(&decode("QSXCR+Q6sek8bf92"), b"pencil");
         let nonce = "fyko+d2lbbFgONRv9qkxdawL3rfcNHYJY1ZVvWVs7j";
         let transcript = format!(
             "n=user,r=fyko+d2lbbFgONRv9qkxdawL,r={nonce},s=QSXCR+Q6sek8bf92,i=4096,c=biws,r={nonce}"
         );
-        let check = |proof: &[u8]| verifier.check(Mechanism::Sha1, transcript.as_bytes(), proof);
-        let (is_right, signature) = check(&decode("v0X8v3Bz2T0CJGbJQyF0X+HI4Ts="));
-        assert!(bool::from(is_right));
-        assert_eq!(signature, decode("rmF9pqV8S7suAoZWja4dJRkFsKQ="));
-        assert!(!bool::from(check(&[0; 20]).0 | check(b"").0));
+        let check = |proof: &[u8]| Mechanism::Sha1.check_proof(&keys, transcript.as_bytes(), proof);
+        assert_eq!(
+            check(&decode("v0X8v3Bz2T0CJGbJQyF0X+HI4Ts=")),
+            Some(decode("rmF9pqV8S7suAoZWja4dJRkFsKQ="))
+        );
+        assert_eq!((check(&[0; 20]), check(b"")), (None, None));
     }
 }

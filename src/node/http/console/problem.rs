@@ -8,11 +8,25 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::engine::Exhausted;
+use crate::model::Refusal;
 
 pub struct Problem {
     pub status: StatusCode,
     pub message: String,
     parameter: Option<String>,
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Problem {
+        match refusal {
+            Refusal::NoSuchBucket => Problem::bad_parameter("bucket", "there is no such bucket"),
+            Refusal::NoSuchCollection => {
+                Problem::bad_parameter("bucket", "there is no such collection")
+            }
+            Refusal::Forbidden(_) => Problem::new(StatusCode::FORBIDDEN, refusal),
+            refusal => Problem::unavailable(refusal),
+        }
+    }
 }
 
 impl Problem {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
@@ -12,7 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::pages::{self, Answer, Asked};
 use super::problem::Problem;
-use super::visit::Visit;
+use super::visit::{Audience, Visit};
 use crate::engine::{Grant, paid_for};
 use crate::node::http::login::Login;
 use crate::node::http::query::{Failure, receive};
@@ -42,7 +41,7 @@ pub fn route() -> MethodRouter<Arc<Site>> {
 
 async fn serve(
     State(site): State<Arc<Site>>,
-    Extension(login): Extension<Login>,
+    mut login: Login,
     method: Method,
     RawQuery(query): RawQuery,
     body: Body,
@@ -58,9 +57,11 @@ async fn serve(
         let form = String::from_utf8(form)
             .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
         let fields = format!("{}&{form}", query.unwrap_or_default());
-        let service = site.service.clone();
+        login.review();
+        let visitor = login.clone();
         // Entering a bucket can wait for a cluster.
-        let visit = spawn_blocking(move || Visit::new(service, &fields, PARAMETERS));
+        let visit =
+            spawn_blocking(move || Visit::new(visitor, Audience::Person, &fields, PARAMETERS));
         let visit = visit.await.map_err(Problem::internal)??;
         let statement: String = visit.parse("statement")?.unwrap_or_default();
         let asked = Asked {
@@ -74,7 +75,7 @@ async fn serve(
             may_write: method == Method::POST,
         };
         let request = QueryRequest {
-            names: site.statements.names.of_user(&login.0),
+            names: site.statements.names.of_user(login.name().as_bytes()),
             read_only: !asked.may_write,
             context: Some(visit.bucket.clone()),
             ..QueryRequest::new(&asked.statement)
@@ -82,7 +83,7 @@ async fn serve(
         let answer = match asked.statement.trim() {
             "" => None,
             _ => Some(
-                run(&site, request, budget, &mut grants)
+                run((&site, &login), request, budget, &mut grants)
                     .await
                     .unwrap_or_else(|failure| Answer {
                         failure: Some(failure),
@@ -96,17 +97,13 @@ async fn serve(
     };
     match page.await {
         Ok(page) => page.into_response(),
-        Err(problem) => (
-            problem.status,
-            pages::problem(&problem, &site.service.database),
-        )
-            .into_response(),
+        Err(problem) => pages::problem(problem, &login.database),
     }
 }
 
 /// Adds to `grants` what pays for the rows and their part of the page.
 async fn run(
-    site: &Site,
+    (site, login): (&Site, &Login),
     request: QueryRequest,
     budget: Budget,
     grants: &mut Vec<Grant>,
@@ -131,7 +128,7 @@ async fn run(
     };
     let mut running = site
         .statements
-        .start(&site.service.database, request, budget, keep_shown)
+        .start(&login.database, request, budget, keep_shown)
         .await?;
     let mut answer = Answer {
         columns: running.columns().await,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{HttpBody, to_bytes};
-use axum::extract::{RawQuery, State};
+use axum::extract::RawQuery;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -16,11 +16,14 @@ use tokio::time::timeout;
 
 use super::data::{Counts, Document, Effort, Events, Listing, Reading, Search, Status, Whole};
 use super::problem::Problem;
-use super::visit::Visit;
+use super::visit::{Audience, Visit};
 use super::{pages, query};
-use crate::cluster::{self, Database};
+use crate::cluster;
 use crate::engine::Reserve;
 use crate::engine::paid_for;
+use crate::model::access::Right;
+use crate::node::http::guarded::Routes;
+use crate::node::http::login::Login;
 use crate::node::http::site::Site;
 
 /// Requests that walk many keys at once. Each takes a core from the data port while it runs.
@@ -41,38 +44,43 @@ struct Turns {
 
 type Route = MethodRouter<Arc<Site>>;
 
-pub fn routes() -> Router<Arc<Site>> {
-    let style = include_str!("assets/console.css");
-    let script = include_str!("assets/console.js");
-    let icon = include_str!("assets/icon.svg");
-    Router::new()
-        .route("/", page(pages::counts))
-        .route("/events", page(pages::events))
-        .route("/search", page(pages::search))
-        .route("/keys", page(pages::listing))
-        .route("/key", page(pages::document))
-        .route("/query", query::route())
-        .route("/status", page(pages::status))
-        .route("/cluster", page(pages::cluster))
-        .route("/api/counts", json::<Counts>())
-        .route("/api/events", json::<Events>())
-        .route("/api/search", json::<Search>())
-        .route("/api/keys", json::<Listing>())
-        .route("/api/key", json::<Document>())
-        .route("/api/status", json::<Status>())
-        .route("/api/cluster", json::<cluster::Status>())
-        .route("/api/value", route(download, |it, _| it.into_json()))
-        .route("/console.css", asset("text/css; charset=utf-8", style))
-        .route(
-            "/console.js",
-            asset("text/javascript; charset=utf-8", script),
-        )
-        .route("/icon.svg", asset("image/svg+xml", icon))
-        .layer(Extension(Turns {
+pub fn routes() -> Routes {
+    use Right::{Enter, Monitor, Read};
+    let style = asset(
+        "text/css; charset=utf-8",
+        include_str!("assets/console.css"),
+    );
+    let script = asset(
+        "text/javascript; charset=utf-8",
+        include_str!("assets/console.js"),
+    );
+    let icon = asset("image/svg+xml", include_str!("assets/icon.svg"));
+    Routes::new()
+        .route("/api/counts", Read, json::<Counts>())
+        .route("/api/events", Read, json::<Events>())
+        .route("/api/search", Read, json::<Search>())
+        .route("/api/keys", Read, json::<Listing>())
+        .route("/api/key", Read, json::<Document>())
+        .route("/api/value", Read, route(download, Audience::Program))
+        .route("/api/status", Monitor, json::<Status>())
+        .route("/api/cluster", Monitor, json::<cluster::Status>())
+        .route("/console.css", Right::Login, style)
+        .route("/console.js", Right::Login, script)
+        .route("/icon.svg", Right::Login, icon)
+        .refusing_with(|refusal, login, _| pages::problem(refusal.into(), &login.database))
+        .route("/", Read, page(pages::counts))
+        .route("/events", Read, page(pages::events))
+        .route("/search", Read, page(pages::search))
+        .route("/keys", Read, page(pages::listing))
+        .route("/key", Read, page(pages::document))
+        .route("/query", Enter, query::route())
+        .route("/status", Monitor, page(pages::status))
+        .route("/cluster", Monitor, page(pages::cluster))
+        .sharing(Turns {
             scans: Arc::new(Semaphore::new(MAX_SCANS)),
             searches: Arc::new(Semaphore::new(MAX_SEARCHES)),
             lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
-        }))
+        })
 }
 
 fn asset(content_type: &'static str, text: &'static str) -> Route {
@@ -82,15 +90,12 @@ fn asset(content_type: &'static str, text: &'static str) -> Route {
 fn page<T: Reading, R: IntoResponse + 'static>(draw: fn(&Visit, &T) -> R) -> Route {
     route(
         move |visit, data| draw(visit, &data).into_response(),
-        |problem, database| (problem.status, pages::problem(&problem, database)).into_response(),
+        Audience::Person,
     )
 }
 
 fn json<T: Reading + Serialize>() -> Route {
-    route(
-        |_, data: T| Json(data).into_response(),
-        |it, _| it.into_json(),
-    )
+    route(|_, data: T| Json(data).into_response(), Audience::Program)
 }
 
 /// The value goes as an attachment, so that a browser never takes stored bytes for a page of ours.
@@ -104,14 +109,14 @@ fn download(_: &Visit, whole: Whole) -> Response {
 
 fn route<T: Reading>(
     present: impl Fn(&Visit, T) -> Response + Copy + Send + Sync + 'static,
-    complain: fn(Problem, &Database) -> Response,
+    audience: Audience,
 ) -> Route {
-    let serve = move |State(site): State<Arc<Site>>,
+    let serve = move |login: Login,
                       Extension(turns): Extension<Turns>,
                       RawQuery(query): RawQuery| async move {
-        let service = site.service.clone();
+        let visitor = login.clone();
         let work = move || {
-            let visit = Visit::new(service, &query.unwrap_or_default(), T::PARAMETERS)?;
+            let visit = Visit::new(visitor, audience, &query.unwrap_or_default(), T::PARAMETERS)?;
             let data = T::read(&visit);
             // Even "no such key" must not be said until the delete is safe.
             visit
@@ -130,12 +135,13 @@ fn route<T: Reading>(
             let response = in_turn(turns, work).await?;
             match T::CHARGES_RESERVE {
                 true => Ok(response),
-                false => charge(response, site.service.engine.reserve()).await,
+                false => charge(response, login.service.engine.reserve()).await,
             }
         };
-        answer
-            .await
-            .unwrap_or_else(|problem| complain(problem, &site.service.database))
+        answer.await.unwrap_or_else(|problem| match audience {
+            Audience::Person => pages::problem(problem, &login.database),
+            Audience::Program => problem.into_json(),
+        })
     };
     get(serve)
 }

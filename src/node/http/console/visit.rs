@@ -10,11 +10,13 @@ use jiff::Timestamp;
 
 use super::link::Link;
 use super::problem::Problem;
-use crate::cluster::{Handle, Scan};
+use crate::cluster::{Database, Handle, Scan};
 use crate::engine::Scanned;
+use crate::model::access::Right;
 use crate::model::event_key::{Hour, split_counter_key};
-use crate::model::{DEFAULT_BUCKET, Key, Refusal, Selection, parse_counter};
+use crate::model::{DEFAULT_BUCKET, Key, KeyspacePath, Refusal, Selection, parse_counter};
 use crate::node::http::form;
+use crate::node::http::login::Login;
 use crate::protocol::Service;
 use crate::storage::memory::Item;
 
@@ -22,8 +24,17 @@ const DEFAULT_LIMIT: u64 = 50;
 /// The most keys that one trip through a cluster fetches.
 pub const MAX_PREFETCHED: usize = 1000;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// One who names no bucket, and has no right to `default`, is shown the first that they have.
+    Person,
+    Program,
+}
+
 pub struct Visit {
     pub service: Arc<Service>,
+    /// As far as the visitor may see it.
+    pub database: Database,
     /// Borrowed for one read at a time.
     handle: RefCell<Handle>,
     pub bucket: String,
@@ -34,7 +45,8 @@ pub struct Visit {
 impl Visit {
     /// Unknown parameters are refused: a misspelt one would otherwise show the wrong data.
     pub fn new(
-        service: Arc<Service>,
+        login: Login,
+        audience: Audience,
         query: &str,
         known: &[&'static str],
     ) -> Result<Visit, Problem> {
@@ -50,27 +62,38 @@ impl Visit {
                 return Err(Problem::bad_parameter(name, "it is given twice"));
             }
         }
-        let mut visit = Visit {
-            handle: Handle::new(&service.database).into(),
+        let Login {
             service,
+            database,
+            right,
+        } = login;
+        let has_right = |bucket: &str| database.actor.has_in(right, bucket);
+        if audience == Audience::Person && !has_right(DEFAULT_BUCKET) {
+            let first = database
+                .keyspace_names()
+                .into_iter()
+                .find(|it| has_right(it));
+            if let Some(first) = first {
+                parameters.entry("bucket").or_insert(first.into());
+            }
+        }
+        let mut visit = Visit {
+            handle: Handle::new(&database).into(),
+            service,
+            database,
             bucket: DEFAULT_BUCKET.to_owned(),
             parameters,
         };
-        if let Some(bucket) = visit.parse::<String>("bucket")? {
-            let selected = visit
-                .handle()
-                .blocking(|handle| handle.select(bucket.as_bytes()));
-            selected.map_err(|refusal| match refusal {
-                Refusal::NoSuchBucket => {
-                    Problem::bad_parameter("bucket", "there is no such bucket")
-                }
-                Refusal::NoSuchCollection => {
-                    Problem::bad_parameter("bucket", "there is no such collection")
-                }
-                refusal => Problem::unavailable(refusal),
-            })?;
-            let name = visit.handle().bucket_name().to_owned();
-            visit.bucket = name;
+        let named = visit.parse::<String>("bucket")?;
+        (visit.database).require(right, Some(named.as_deref().unwrap_or(DEFAULT_BUCKET)))?;
+        if let Some(bucket) = named {
+            // A monitor's pages name a bucket, but read nothing in it.
+            match visit.database.actor.has_in(Right::Enter, &bucket) {
+                true => (visit.handle()).blocking(|handle| handle.select(bucket.as_bytes()))?,
+                false if visit.database.keyspace_names().contains(&bucket) => {}
+                false => return Err(Refusal::NoSuchBucket.into()),
+            }
+            visit.bucket = KeyspacePath::split(&bucket).keyspace_name();
         }
         Ok(visit)
     }

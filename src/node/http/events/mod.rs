@@ -5,18 +5,20 @@ mod parameters;
 mod problem;
 mod tail;
 
-use std::sync::Arc;
-
-use axum::Router;
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 
-use super::site::Site;
+use super::guarded::Routes;
+use crate::model::access::Right;
 pub use intake::{Intake, logs};
 pub use tail::Followers;
 
-pub fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/api/events", post(intake::plain::serve))
-        .route(logs::PATH, post(logs::serve))
-        .route("/api/tail", get(tail::serve))
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/api/events", Right::Store, post(intake::plain::serve))
+        .route("/api/tail", Right::Read, get(tail::serve))
+        .refusing_with(|refusal, _, headers| {
+            logs::refusal(StatusCode::FORBIDDEN, &refusal.to_string(), headers)
+        })
+        .route(logs::PATH, Right::Store, post(logs::serve))
 }

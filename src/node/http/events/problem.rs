@@ -51,6 +51,7 @@ impl From<Refusal> for Problem {
             Refusal::NoSuchBucket | Refusal::NoSuchCollection => {
                 Problem::new(StatusCode::NOT_FOUND, refusal)
             }
+            Refusal::Forbidden(_) => Problem::new(StatusCode::FORBIDDEN, refusal),
             _ => Problem::unavailable(refusal),
         }
     }

@@ -1,42 +1,45 @@
 //! The bucket manager's routes.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::Json;
+use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::pools::Node;
 use super::settings::Promises;
-use super::{Form, Problem, enter_bucket, with_handle};
+use super::{Form, Problem, check_listed, enter_bucket, with_handle};
 use crate::cluster::Handle;
-use crate::node::http::site::Site;
+use crate::model::access::Right;
+use crate::node::http::guarded::Routes;
+use crate::node::http::login::Login;
 use crate::protocol::binary::map;
 
-pub fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/pools/default/buckets", get(list).post(create))
+pub fn routes() -> Routes {
+    let bucket = "/pools/default/buckets/{bucket}";
+    Routes::new()
+        .route("/pools/default/buckets", Right::List, get(list))
+        .route("/pools/default/buckets", Right::Admin, post(create))
         // As Java's SDK writes it.
-        .route("/pools/default/buckets/", get(list).post(create))
+        .route("/pools/default/buckets/", Right::List, get(list))
+        .route("/pools/default/buckets/", Right::Admin, post(create))
+        .route(bucket, Right::List, get(show))
+        .route(bucket, Right::Admin, post(update).delete(remove))
         .route(
-            "/pools/default/buckets/{bucket}",
-            get(show).post(update).delete(remove),
-        )
-        .route(
-            "/pools/default/buckets/{bucket}/controller/doFlush",
+            &format!("{bucket}/controller/doFlush"),
+            Right::Admin,
             post(flush),
         )
 }
 
-async fn list(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Json<Value>, Problem> {
-    let service = site.service.clone();
-    with_handle(&site, move |handle| {
+async fn list(login: Login, headers: HeaderMap) -> Result<Json<Value>, Problem> {
+    let service = login.service.clone();
+    with_handle(&login, move |handle| {
         handle.blocking(|handle| handle.await_catalog())?;
         let (names, nodes) = (
-            service.database.bucket_names(),
+            handle.database().bucket_names(),
             Node::all(&service, &headers),
         );
         Ok(Json(
@@ -50,13 +53,13 @@ async fn list(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Json<
 }
 
 async fn show(
-    State(site): State<Arc<Site>>,
+    login: Login,
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Json<Value>, Problem> {
-    let service = site.service.clone();
-    with_handle(&site, move |handle| {
-        enter_bucket(handle, &name)?;
+    let service = login.service.clone();
+    with_handle(&login, move |handle| {
+        check_listed(handle, &name)?;
         Ok(Json(describe(
             handle,
             &name,
@@ -83,8 +86,8 @@ fn describe(handle: &Handle, name: &str, nodes: &[Node]) -> Value {
     bucket
 }
 
-async fn create(State(site): State<Arc<Site>>, form: Form) -> Result<StatusCode, Problem> {
-    with_handle(&site, move |handle| {
+async fn create(login: Login, form: Form) -> Result<StatusCode, Problem> {
+    with_handle(&login, move |handle| {
         let name = form.required("name")?;
         let max_ttl = check(handle, &form)?;
         handle.blocking(|handle| handle.create_bucket(name))?;
@@ -97,12 +100,8 @@ async fn create(State(site): State<Arc<Site>>, form: Form) -> Result<StatusCode,
     .await
 }
 
-async fn update(
-    State(site): State<Arc<Site>>,
-    Path(name): Path<String>,
-    form: Form,
-) -> Result<(), Problem> {
-    with_handle(&site, move |handle| {
+async fn update(login: Login, Path(name): Path<String>, form: Form) -> Result<(), Problem> {
+    with_handle(&login, move |handle| {
         enter_bucket(handle, &name)?;
         if let Some(seconds) = check(handle, &form)? {
             handle.blocking(|handle| handle.set_max_ttl(&name, seconds))?;
@@ -118,15 +117,15 @@ fn check(handle: &Handle, form: &Form) -> Result<Option<Option<NonZeroU32>>, Pro
     Ok((form.parsed("maxTTL", "a number of seconds")?).map(NonZeroU32::new))
 }
 
-async fn remove(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Result<(), Problem> {
-    with_handle(&site, move |handle| {
+async fn remove(login: Login, Path(name): Path<String>) -> Result<(), Problem> {
+    with_handle(&login, move |handle| {
         Ok(handle.blocking(|handle| handle.drop_bucket(&name))?)
     })
     .await
 }
 
-async fn flush(State(site): State<Arc<Site>>, Path(name): Path<String>) -> Result<(), Problem> {
-    with_handle(&site, move |handle| {
+async fn flush(login: Login, Path(name): Path<String>) -> Result<(), Problem> {
+    with_handle(&login, move |handle| {
         enter_bucket(handle, &name)?;
         Ok(handle.blocking(|handle| handle.flush_bucket(&name))?)
     })

@@ -1,33 +1,38 @@
 //! The nodes, and the map that the data port also gives.
 
 use std::env::consts::{ARCH, OS};
-use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::Json;
+use axum::extract::Path;
 use axum::http::HeaderMap;
 use axum::http::header::HOST;
 use axum::http::uri::Authority;
 use axum::routing::get;
-use axum::{Json, Router};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Problem, enter_bucket, with_handle};
 use crate::cluster::Handle;
-use crate::node::http::site::Site;
+use crate::model::access::Right;
+use crate::node::http::guarded::Routes;
+use crate::node::http::login::Login;
 use crate::protocol::binary::map::{self, Asker, bucket_uuid};
 use crate::protocol::{Sdk, Service};
 
 /// The Couchbase release whose behaviour we follow, a build and an edition. Clients parse all three.
 const VERSION: &str = "7.6.0-0000-tallyd";
 
-pub fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/pools", get(product))
-        .route("/pools/default", get(cluster))
-        .route("/pools/nodes", get(cluster))
-        .route("/pools/default/nodeServices", get(cluster_map))
-        .route("/pools/default/b/{bucket}", get(bucket_map))
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/pools", Right::Login, get(product))
+        .route("/pools/default", Right::Login, get(cluster))
+        .route("/pools/nodes", Right::Login, get(cluster))
+        .route(
+            "/pools/default/nodeServices",
+            Right::Login,
+            get(cluster_map),
+        )
+        .route("/pools/default/b/{bucket}", Right::Enter, get(bucket_map))
 }
 
 #[derive(Serialize)]
@@ -86,34 +91,28 @@ async fn product() -> Json<Value> {
     }))
 }
 
-async fn cluster(
-    State(site): State<Arc<Site>>,
-    headers: HeaderMap,
-) -> Result<Json<Value>, Problem> {
-    let service = site.service.clone();
-    with_handle(&site, move |handle| {
+async fn cluster(login: Login, headers: HeaderMap) -> Result<Json<Value>, Problem> {
+    let service = login.service.clone();
+    with_handle(&login, move |handle| {
         handle.blocking(|handle| handle.await_catalog())?;
         let entry = |name: &String| json!({ "bucketName": name, "uuid": bucket_uuid(name) });
         Ok(Json(json!({
             "name": "default",
             "clusterName": "",
             "nodes": Node::all(&service, &headers),
-            "bucketNames": Value::from_iter(service.database.bucket_names().iter().map(entry)),
+            "bucketNames": Value::from_iter(handle.database().bucket_names().iter().map(entry)),
         })))
     })
     .await
 }
 
-async fn cluster_map(State(site): State<Arc<Site>>) -> Json<Value> {
-    map_for(&site.service, &Handle::new(&site.service.database), false)
+async fn cluster_map(login: Login) -> Json<Value> {
+    map_for(&login.service, &Handle::new(&login.database), false)
 }
 
-async fn bucket_map(
-    State(site): State<Arc<Site>>,
-    Path(name): Path<String>,
-) -> Result<Json<Value>, Problem> {
-    let service = site.service.clone();
-    with_handle(&site, move |handle| {
+async fn bucket_map(login: Login, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+    let service = login.service.clone();
+    with_handle(&login, move |handle| {
         enter_bucket(handle, &name)?;
         Ok(map_for(&service, handle, true))
     })

@@ -30,6 +30,7 @@ impl From<Refusal> for Problem {
             NoSuchBucket => Problem::NotFound("Requested resource not found.".into()),
             BucketExists => Problem::invalid("name", "Bucket with given name already exists"),
             BadBucketName | ViewExists => Problem::invalid("name", refusal),
+            Forbidden(_) => Problem::Other(StatusCode::FORBIDDEN, refusal.to_string()),
             FlushDisabled => Problem::Other(
                 StatusCode::BAD_REQUEST,
                 "Flush is disabled for the bucket".into(),

@@ -1,94 +1,92 @@
 //! The collection manager's routes.
 
-use std::sync::Arc;
-
-use axum::extract::{Path, State};
+use axum::Json;
+use axum::extract::Path;
 use axum::routing::{delete, get, post};
-use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{Form, Problem, with_handle};
-use crate::model::{KeyspacePath, ManifestChange, MaxTtl, Refusal, check_bucket_name};
-use crate::node::http::site::Site;
+use super::{Form, Problem, check_listed, with_handle};
+use crate::model::access::Right;
+use crate::model::{KeyspacePath, ManifestChange, MaxTtl, Refusal};
+use crate::node::http::guarded::Routes;
+use crate::node::http::login::Login;
 use crate::protocol::manifest;
 
 type Answer = Result<Json<Value>, Problem>;
 
-pub fn routes() -> Router<Arc<Site>> {
+pub fn routes() -> Routes {
     let scopes = "/pools/default/buckets/{bucket}/scopes";
-    Router::new()
-        .route(scopes, get(list).post(create_scope))
-        .route(&format!("{scopes}/{{scope}}"), delete(drop_scope))
+    let scope = format!("{scopes}/{{scope}}");
+    let collection = format!("{scope}/collections/{{collection}}");
+    Routes::new()
+        .route(scopes, Right::List, get(list))
+        .route(scopes, Right::Admin, post(create_scope))
+        .route(&scope, Right::Admin, delete(drop_scope))
         .route(
-            &format!("{scopes}/{{scope}}/collections"),
+            &format!("{scope}/collections"),
+            Right::Admin,
             post(create_collection),
         )
         .route(
-            &format!("{scopes}/{{scope}}/collections/{{collection}}"),
+            &collection,
+            Right::Admin,
             delete(drop_collection).patch(update_collection),
         )
 }
 
-async fn list(State(site): State<Arc<Site>>, Path(bucket): Path<String>) -> Answer {
-    check_bucket_name(&bucket).map_err(|_| Refusal::NoSuchBucket)?;
-    with_handle(&site, move |handle| {
-        handle.blocking(|handle| handle.select(bucket.as_bytes()))?;
+async fn list(login: Login, Path(bucket): Path<String>) -> Answer {
+    with_handle(&login, move |handle| {
+        check_listed(handle, &bucket)?;
         let all = handle.blocking(|handle| handle.manifests())?;
-        Ok(Json(manifest::to_json(&bucket, all.of(&bucket), |_| true)))
+        let is_shown = |path: KeyspacePath| handle.actor().knows_of(path);
+        Ok(Json(manifest::to_json(&bucket, all.of(&bucket), is_shown)))
     })
     .await
 }
 
-async fn create_scope(
-    State(site): State<Arc<Site>>,
-    Path(bucket): Path<String>,
-    form: Form,
-) -> Answer {
+async fn create_scope(login: Login, Path(bucket): Path<String>, form: Form) -> Answer {
     let path = KeyspacePath::of_scope(&bucket, form.required("name")?);
-    change(&site, path, ManifestChange::CreateScope).await
+    change(&login, path, ManifestChange::CreateScope).await
 }
 
-async fn drop_scope(
-    State(site): State<Arc<Site>>,
-    Path((bucket, scope)): Path<(String, String)>,
-) -> Answer {
+async fn drop_scope(login: Login, Path((bucket, scope)): Path<(String, String)>) -> Answer {
     let path = KeyspacePath::of_scope(&bucket, &scope);
-    change(&site, path, ManifestChange::DropScope).await
+    change(&login, path, ManifestChange::DropScope).await
 }
 
 async fn create_collection(
-    State(site): State<Arc<Site>>,
+    login: Login,
     Path((bucket, scope)): Path<(String, String)>,
     form: Form,
 ) -> Answer {
     let path = KeyspacePath::of_collection(&bucket, &scope, form.required("name")?);
     let max_ttl = max_ttl(&form)?.unwrap_or_default();
     let create = |path| ManifestChange::CreateCollection(path, max_ttl);
-    change(&site, path, create).await
+    change(&login, path, create).await
 }
 
 async fn update_collection(
-    State(site): State<Arc<Site>>,
+    login: Login,
     Path((bucket, scope, name)): Path<(String, String, String)>,
     form: Form,
 ) -> Answer {
     let path = KeyspacePath::of_collection(&bucket, &scope, &name);
     if let Some(max_ttl) = max_ttl(&form)? {
         let set = |path| ManifestChange::SetCollectionTtl(path, max_ttl);
-        return change(&site, path, set).await;
+        return change(&login, path, set).await;
     }
-    let all = with_handle(&site, |handle| Ok(handle.blocking(|it| it.manifests())?)).await?;
+    let all = with_handle(&login, |handle| Ok(handle.blocking(|it| it.manifests())?)).await?;
     let manifest = all.of(&bucket);
     (manifest.collection(&scope, &name)).map_err(|refusal| problem(refusal, path))?;
     Ok(uid(manifest.uid))
 }
 
 async fn drop_collection(
-    State(site): State<Arc<Site>>,
+    login: Login,
     Path((bucket, scope, name)): Path<(String, String, String)>,
 ) -> Answer {
     let path = KeyspacePath::of_collection(&bucket, &scope, &name);
-    change(&site, path, ManifestChange::DropCollection).await
+    change(&login, path, ManifestChange::DropCollection).await
 }
 
 /// The one setting that a collection has.
@@ -102,14 +100,14 @@ fn max_ttl(form: &Form) -> Result<Option<MaxTtl>, Problem> {
 }
 
 async fn change(
-    site: &Site,
+    login: &Login,
     path: KeyspacePath<'_>,
     make: impl FnOnce(String) -> ManifestChange,
 ) -> Answer {
     // A colon in one of the names would make it another path.
     path.check().map_err(|refusal| problem(refusal, path))?;
     let change = make(path.to_string());
-    with_handle(site, move |handle| {
+    with_handle(login, move |handle| {
         (handle.blocking(|handle| handle.change_manifest(&change)))
             .map_err(|refusal| problem(refusal, change.path()))?;
         Ok(uid(handle.known_manifests().of(change.path().bucket).uid))

@@ -37,7 +37,7 @@ const LOOKUPS: [(&str, Stat, &[Stat]); 5] = [
     ("delete", Stat::DeleteHits, &[Stat::DeleteMisses]),
 ];
 
-const ERRORS: [(&str, Stat); 8] = [
+const ERRORS: [(&str, Stat); 9] = [
     ("out_of_memory", Stat::StoreNoMemory),
     ("disk", Stat::StoreNoDisk),
     ("quota", Stat::StoreOverQuota),
@@ -45,6 +45,7 @@ const ERRORS: [(&str, Stat); 8] = [
     ("cas_mismatch", Stat::CasBadval),
     ("bad_request", Stat::BadRequests),
     ("login", Stat::AuthErrors),
+    ("access_denied", Stat::AccessDenied),
     ("too_many_connections", Stat::RejectedConnections),
 ];
 

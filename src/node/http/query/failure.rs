@@ -50,7 +50,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         let status = match error.code {
             _ if error.is_outage => StatusCode::SERVICE_UNAVAILABLE,
-            Code::ReadOnly => StatusCode::FORBIDDEN,
+            Code::ReadOnly | Code::Forbidden => StatusCode::FORBIDDEN,
             Code::BadRequest
             | Code::Syntax
             | Code::Semantic

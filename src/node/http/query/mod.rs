@@ -10,18 +10,19 @@ mod statements;
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::{any, get};
-use axum::{Extension, Json, Router};
-
 use serde_json::json;
 
+use super::guarded::Routes;
 use super::login::Login;
-use crate::cluster::Database;
-use crate::query::Budget;
+use super::site::Site;
+use crate::model::access::Right;
+use crate::query::{Budget, Error};
 pub use body::receive;
 use envelope::Envelope;
 pub use failure::Failure;
@@ -32,11 +33,15 @@ pub const PATH: &str = "/query/service";
 /// Room for the largest default value as a parameter.
 const MAX_BODY: usize = 32 << 20;
 
-pub fn routes<S>(database: Database, statements: Arc<Statements>) -> Router<S> {
-    Router::new()
-        .route(PATH, any(serve))
-        .route("/admin/ping", get(Json(json!({ "status": "OK" }))))
-        .with_state((database, statements))
+pub fn routes() -> Routes {
+    Routes::new()
+        .route(
+            "/admin/ping",
+            Right::Login,
+            get(Json(json!({ "status": "OK" }))),
+        )
+        .refusing_with(|refusal, _, _| Envelope::default().refuse(Error::from(refusal).into()))
+        .route(PATH, Right::Enter, any(serve))
 }
 
 /// Couchbase's clients know a refused login only by this body.
@@ -46,19 +51,19 @@ pub fn login_refusal() -> Response {
 }
 
 async fn serve(
-    State((database, statements)): State<(Database, Arc<Statements>)>,
-    Extension(login): Extension<Login>,
+    State(site): State<Arc<Site>>,
+    mut login: Login,
     method: Method,
     RawQuery(url_fields): RawQuery,
     body: Body,
 ) -> Response {
-    let mut envelope = Envelope::default();
+    let (statements, mut envelope) = (&site.statements, Envelope::default());
     let start = async {
         if method != Method::GET && method != Method::POST {
             let message = format!("Unsupported http method: {method}; use GET or POST");
             return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, 1010, message));
         }
-        let mut budget = Budget::new(database.engine.reserve());
+        let mut budget = Budget::new(login.database.engine.reserve());
         let body = receive(body, MAX_BODY, &mut budget).await;
         let body = body.inspect_err(|failure| statements.count_if_refused(failure))?;
         let parsed = tokio::task::spawn_blocking(move || {
@@ -70,11 +75,15 @@ async fn serve(
         });
         let (fields, budget) = parsed.await.map_err(|_| Failure::stopping())??;
         envelope.style = fields.style()?;
-        let mut request = fields.request(statements.names.of_user(&login.0), &budget)?;
+        let mut request =
+            fields.request(statements.names.of_user(login.name().as_bytes()), &budget)?;
         envelope.prepared = request.prepared_name(&budget)?;
         request.read_only |= method == Method::GET;
         let encode = rows::encoder(envelope.style.pretty);
-        statements.start(&database, request, budget, encode).await
+        login.review();
+        statements
+            .start(&login.database, request, budget, encode)
+            .await
     };
     match start.await {
         Ok(running) => envelope.answer(running).await,

@@ -6,15 +6,15 @@ use super::flags::{Flags, LONG_OPAQUE};
 use super::reply::{Facts, Reply};
 use crate::cluster::Handle;
 use crate::engine::Stat;
+use crate::model::access::Right;
 use crate::model::event_key::{KeyMaker, split_next_key};
 use crate::model::{
     Count, Fetch, Halt, Invalidate, Key, Lease, MAX_KEY_LEN, Refusal, Step, Store, StoreMode,
     Ticket,
 };
-use crate::protocol::access::Right;
 use crate::protocol::client_state::ClientState;
 use crate::protocol::stats::yes_or_no;
-use crate::protocol::text::reply::{self as text, BAD_FORMAT, Failure, NO_LOGIN};
+use crate::protocol::text::reply::{self as text, BAD_FORMAT, Failure};
 use crate::protocol::text::request::{Body, Line};
 use crate::protocol::text::table::{MetaCommand, Quiet};
 use crate::protocol::text::words;
@@ -52,9 +52,9 @@ fn run_checked(
         (words_before, body_len) = (3, Some(len.ok_or(BAD_FORMAT)? as usize));
     }
     let flags = Flags::parse(words, words_before).map_err(explain)?;
-    // These two flags make a write of `mg`, whose row asks only for the right to read.
-    if (flags.has(b'T') || flags.has(b'N')) && !client.admission.allows(Right::Write) {
-        return Err(NO_LOGIN.into());
+    // These flags make a write of `mg`, whose row asks only for the right to read.
+    if command == MetaCommand::Get && (flags.has(b'T') || flags.has(b'N') || flags.has(b'R')) {
+        client.handle.require(Right::Write)?;
     }
     let handle = &mut client.handle;
     let mut decoded;
@@ -105,7 +105,8 @@ fn get(key: Key, flags: &Flags, handle: &mut Handle, reply: &mut Reply) -> Outco
         touch: flags.ttl,
         peek: flags.has(b'u'),
         ignores_value: !flags.has(b'v') && !flags.has(b's'),
-        lease: Some(Lease {
+        // A reader that won the lease could not refresh the item, and would keep others from it.
+        lease: handle.allows(Right::Write).then_some(Lease {
             create: flags.ttl_if_created(),
             if_expiring_before: flags.recache,
             judges_new_expiry: flags.follows(b'R', b'T'),

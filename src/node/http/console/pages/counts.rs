@@ -169,7 +169,7 @@ fn welcome(visit: &Visit) -> Markup {
             div.heading { h1 { "No events yet" } (live(2, true, "Watching")) }
             p { "Send the first from a shell on the server, and it will appear here:" }
             pre { r#"echo '{"type": "RouterError", "router": "edge-1"}' | "# (ingest) }
-            @if !visit.service.users().is_empty() || settings.tls {
+            @if visit.database.actor.user().is_some() || settings.tls {
                 p.quiet { "This server needs a login or TLS: see " code { "tallyd ingest --help" } "." }
             }
             p { "Or use any memcached client. Increment the hour’s counter, then store the event under the number that you get back:" }

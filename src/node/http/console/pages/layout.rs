@@ -1,25 +1,28 @@
 //! What surrounds every page.
 
+use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::cluster::Database;
+use crate::model::access::Right;
 use crate::model::is_named_collection;
 use crate::node::http::console::link::Link;
 use crate::node::http::console::problem::Problem;
 use crate::node::http::console::visit::Visit;
 
-/// The navigation, as names and paths.
-const SECTIONS: [(&str, &str); 5] = [
-    ("Events", "/"),
-    ("Search", "/search"),
-    ("Keys", "/keys"),
-    ("Query", "/query"),
-    ("Status", "/status"),
+/// The navigation, as names and paths, and what each needs.
+const SECTIONS: [(&str, &str, Right); 5] = [
+    ("Events", "/", Right::Read),
+    ("Search", "/search", Right::Read),
+    ("Keys", "/keys", Right::Read),
+    ("Query", "/query", Right::Enter),
+    ("Status", "/status", Right::Monitor),
 ];
 
 fn sections(database: &Database) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let cluster = database.cluster.as_ref().map(|_| ("Cluster", "/cluster"));
-    SECTIONS.into_iter().chain(cluster)
+    let cluster = (database.cluster.as_ref()).map(|_| ("Cluster", "/cluster", Right::Monitor));
+    (SECTIONS.into_iter().chain(cluster))
+        .filter_map(|(name, path, right)| database.actor.has(right).then_some((name, path)))
 }
 
 pub struct Page<'a> {
@@ -33,7 +36,7 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     pub fn draw(self, visit: &Visit) -> Markup {
-        let buckets = visit.service.database.keyspace_names();
+        let buckets = visit.database.keyspace_names();
         let kind = match is_named_collection(&visit.bucket) {
             true => "Collection ",
             false => "Bucket ",
@@ -41,7 +44,7 @@ impl Page<'_> {
         let navigation = html! {
             a.brand href=(visit.link("/")) { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
             nav aria-label="Sections" {
-                @for (name, path) in sections(&visit.service.database) {
+                @for (name, path) in sections(&visit.database) {
                     a href=(visit.link(path)) aria-current=[(path == self.section).then_some("page")] { (name) }
                 }
             }
@@ -67,14 +70,14 @@ impl Page<'_> {
     }
 }
 
-pub fn problem(problem: &Problem, database: &Database) -> Markup {
+pub fn problem(problem: Problem, database: &Database) -> Response {
     let title = problem.status.canonical_reason().unwrap_or_default();
     let navigation = html! {
         a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "tallyd" }
         nav aria-label="Sections" { @for (name, path) in sections(database) { a href=(path) { (name) } } }
     };
     let content = html! { section.card.empty { h1 { (title) } p #problem { (problem.message) } } };
-    frame(title, navigation, content)
+    (problem.status, frame(title, navigation, content)).into_response()
 }
 
 fn frame(title: &str, navigation: Markup, content: Markup) -> Markup {

@@ -17,6 +17,7 @@ use crate::events::input::Classifier;
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::events::parameters;
 use crate::node::http::events::problem::Problem;
+use crate::node::http::login::Login;
 use crate::node::http::site::Site;
 
 pub const PATH: &str = "/v1/logs";
@@ -25,17 +26,12 @@ const MAX_NAMED: usize = 10;
 
 pub async fn serve(
     State(site): State<Arc<Site>>,
+    login: Login,
     RawQuery(query): RawQuery,
     request: Request,
 ) -> Response {
     let encoding = encoding(request.headers());
-    let outcome = take(
-        &site.intake,
-        &site.service.database,
-        request,
-        order(query, encoding),
-    )
-    .await;
+    let outcome = take(&site.intake, login, request, order(query, encoding)).await;
     let encoding = encoding.unwrap_or(Encoding::Json);
     let response = match outcome {
         Ok(Report {

@@ -16,6 +16,7 @@ use crate::events::input::{Classifier, parse_zone};
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::events::parameters;
 use crate::node::http::events::problem::Problem;
+use crate::node::http::login::Login;
 use crate::node::http::site::Site;
 
 #[derive(Serialize)]
@@ -28,11 +29,12 @@ struct Reply<'a> {
 
 pub async fn serve(
     State(site): State<Arc<Site>>,
+    login: Login,
     RawQuery(query): RawQuery,
     request: Request,
 ) -> Response {
     let order = order(query, request.headers());
-    let response = match take(&site.intake, &site.service.database, request, order).await {
+    let response = match take(&site.intake, login, request, order).await {
         Ok(report) => reply(report),
         Err(problem) => problem.into_response(),
     };

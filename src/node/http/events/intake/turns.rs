@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use super::order::Order;
 use super::report::Report;
 use super::{body, storing};
-use crate::cluster::Database;
 use crate::node::http::events::problem::Problem;
+use crate::node::http::login::Login;
 use crate::query::Budget;
 
 /// Most of them wait for the disk or the cluster, and share a sync.
@@ -57,14 +57,16 @@ impl Intake {
 /// is cut off while it is sending would not see why.
 pub async fn take(
     intake: &Intake,
-    database: &Database,
+    mut login: Login,
     request: Request,
     order: Result<Order, Problem>,
 ) -> Result<Report, Problem> {
-    let (database, (head, body)) = (database.clone(), request.into_parts());
-    let mut budget = Budget::new(database.engine.reserve());
+    let (head, body) = request.into_parts();
+    let mut budget = Budget::new(login.database.engine.reserve());
     let sent = body::receive(&head.headers, body, &mut budget).await;
     let (order, sent) = (order?, sent?);
+    login.review();
+    login.require_in(&order.bucket)?;
     let turn = timeout(MAX_WAIT, intake.turns.clone().acquire_owned()).await;
     let turn = turn.map_err(|_| {
         Problem::unavailable(format!(
@@ -74,7 +76,7 @@ pub async fn take(
     let store = move || {
         let _turn = turn;
         let body = body::unpack(&head.headers, sent, &budget)?;
-        storing::store(&database, &order, &head.headers, body, &budget)
+        storing::store(&login.database, &order, &head.headers, body, &budget)
     };
     let report = (spawn_blocking(store).await).map_err(|_| Problem::stopping())??;
     intake.rejected_records.fetch_add(report.rejected, Relaxed);

@@ -59,7 +59,8 @@ pub fn last(problem: &Problem) -> Bytes {
 
 /// All of its methods block, and need the stack that a statement does.
 pub struct Printer {
-    database: Database,
+    /// As the follower may now see it.
+    pub database: Database,
     bucket: String,
     condition: Option<Condition>,
     budget: Budget,

@@ -20,6 +20,7 @@ use super::parameters;
 use super::problem::Problem;
 use crate::cluster::News;
 use crate::model::DEFAULT_BUCKET;
+use crate::node::http::login::Login;
 use crate::node::http::site::Site;
 use crate::node::threads::QueryThreads;
 use lines::{Notice, Printer};
@@ -71,10 +72,12 @@ impl Followers {
 
 pub async fn serve(
     State(site): State<Arc<Site>>,
+    login: Login,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     let [bucket, event_type, condition] = parameters::read(query, ["bucket", "type", "where"])?;
     let bucket = bucket.unwrap_or(DEFAULT_BUCKET.into());
+    login.require_in(&bucket)?;
     let event_type = parameters::event_type(event_type)?;
     let condition_len = condition.as_ref().map_or(0, String::len);
     if condition_len > MAX_CONDITION_LEN {
@@ -90,7 +93,7 @@ pub async fn serve(
             "this node has {MAX_FOLLOWERS} followers, which is its limit"
         ))
     })?;
-    let database = &site.service.database;
+    let database = &login.database;
     let prepare = {
         let (database, bucket) = (database.clone(), bucket.clone());
         move || Printer::new(database, bucket, condition.as_deref())
@@ -100,6 +103,8 @@ pub async fn serve(
         news: database.follow(&bucket, event_type.as_ref()).await?,
         condition_len,
         site,
+        login,
+        bucket,
         _place: place,
     };
     let body = Body::from_stream(stream::unfold(Some(follower), |follower| async {
@@ -119,6 +124,8 @@ pub async fn serve(
 
 struct Follower {
     site: Arc<Site>,
+    login: Login,
+    bucket: String,
     news: mpsc::Receiver<News>,
     /// `None` while it is on another thread.
     printer: Option<Printer>,
@@ -134,13 +141,19 @@ impl Follower {
         loop {
             let news = tokio::select! {
                 biased;
-                _ = stopping.wait_for(|&is_stopping| is_stopping) => None,
-                () = sleep_until(heartbeat) => return Ok(Bytes::from_static(b" ")),
-                news = self.news.recv() => news,
+                _ = stopping.wait_for(|&is_stopping| is_stopping) => return Err(Problem::stopping()),
+                () = sleep_until(heartbeat) => None,
+                news = self.news.recv() => Some(news.ok_or_else(Problem::stopping)?),
             };
-            let (bytes, missed) = match news.ok_or_else(Problem::stopping)? {
+            self.login.review();
+            self.login.require_in(&self.bucket)?;
+            let Some(news) = news else {
+                return Ok(Bytes::from_static(b" "));
+            };
+            let (bytes, missed) = match news {
                 News::Events(page) => {
-                    let printer = self.printer.take().expect("a failure ends the reply");
+                    let mut printer = self.printer.take().expect("a failure ends the reply");
+                    printer.database = self.login.database.clone();
                     let print = move || (printer.print(&page), printer);
                     let (printed, printer) = followers.run(self.condition_len, print).await?;
                     self.printer = Some(printer);

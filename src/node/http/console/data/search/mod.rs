@@ -122,7 +122,7 @@ impl Reading for Search {
         if !period.is_given() {
             period = period::latest(counted.map(|it| it.last), now).into();
         }
-        let database = &visit.service.database;
+        let database = &visit.database;
         let sweep = Sweep {
             database,
             question,
