@@ -6,6 +6,7 @@ mod beyond_memory;
 mod buckets;
 mod cluster;
 mod cold;
+mod collections;
 mod compact;
 mod concurrency;
 mod console;

@@ -252,7 +252,7 @@ fn bad_requests_get_their_codes() {
             (403, 1000),
         ),
         (
-            "statement=SELECT+1&query_context=default.shop",
+            "statement=SELECT+1+FROM+carts&query_context=default.shop",
             (500, 12021),
         ),
         ("statement=SELECT+*+FROM+absent", (500, 12003)),

@@ -79,11 +79,7 @@ fn old_hours_go_at_once_for_readers_and_their_disk_space_follows() {
     eventually("the items go", || telnet.stat("curr_items") <= 104);
     eventually("the space comes back", || disk(&server) < before / 4.0);
     assert_eq!(telnet.get("E::2015062216::note").unwrap(), "kept");
-    assert!(
-        run(&server, "bucket list --long", "")
-            .out
-            .ends_with(" 30d\n")
-    );
+    assert!(run(&server, "bucket list --long", "").out.contains(" 30d "));
     assert_eq!(
         run(&server, "bucket set default --retention 30d", "").err,
         ""
@@ -209,9 +205,7 @@ fn a_dump_carries_the_retention_and_a_merge_does_not_apply_it_to_other_data() {
     let dump = run(&old, "dump", "").out;
     let shorter = dump.replace("\"retention\":2592000", "\"retention\":864000");
     let has_retention = |server: &Tallyd| {
-        !run(server, "bucket list --long", "")
-            .out
-            .ends_with("none\n")
+        (Telnet::to(server).stats("buckets")).contains_key("default:retention_seconds")
     };
     for (dump, flags, said, days) in [
         (&dump, "", "6 restored", json!([1, 20])),

@@ -24,7 +24,7 @@ fn lister(replies: &'static [&'static str]) -> SocketAddr {
                     let reply = match line.split(' ').next().unwrap() {
                         "mn" => "MN\r\n",
                         "bucket" if line == "bucket b" => "OK\r\n",
-                        "bucket" => "ERROR\r\n",
+                        "bucket" | "scope" | "collection" => "ERROR\r\n",
                         "stats" => "STAT time 1700000000\r\nSTAT curr_items 1\r\nEND\r\n",
                         "mg" => "VA 1 f0 t-1 c1\r\nv\r\n",
                         _ => replies.lock().unwrap().next().unwrap(),

@@ -3,23 +3,7 @@
 import couchbase.subdocument as SD
 import pytest
 from couchbase import exceptions as errors
-from couchbase.kv_range_scan import PrefixScan, SamplingScan
-
-
-@pytest.fixture
-def named(cluster):
-    return cluster.bucket("default").scope("shop").collection("carts")
-
-
-def test_named_collections(collection, named):
-    with pytest.raises(errors.UnsupportedOperation):
-        named.upsert("k", 1)
-    assert not collection.exists("k").exists
-    collection.upsert("k", 1)
-    with pytest.raises(errors.UnsupportedOperation):
-        named.get("k")
-    with pytest.raises(errors.UnsuccessfulOperationException):
-        list(named.scan(PrefixScan("k")))
+from couchbase.kv_range_scan import SamplingScan
 
 
 def test_sampling_scans(collection):

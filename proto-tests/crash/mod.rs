@@ -4,6 +4,7 @@
 //! process. Each must recover to some point in the history that includes every answered write.
 //! `CRASH_SEEDS=500` tries more seeds.
 
+mod collections;
 mod delayed_flush;
 pub mod fake_disk;
 mod migration;

@@ -105,6 +105,7 @@ impl goldenscript::Runner for Runner {
             }
             "advance" => self.database.clock.advance(argument()?.parse()?),
             "parameters" => self.set_parameters(argument()?)?,
+            "context" => self.request.context = Some(argument()?.into()),
             "read_only" => self.request.read_only = true,
             _ if !command.args.is_empty() => return Err("a statement starts with >".into()),
             _ => return Ok(self.statement(line).join("\n")),

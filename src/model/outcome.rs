@@ -110,7 +110,7 @@ pub enum Refusal {
     OverlongDuration,
     #[error("flush_all not allowed")]
     FlushDisabled,
-    #[error("buckets cannot be dropped while flushing is disabled (-F)")]
+    #[error("nothing can be dropped while flushing is disabled (-F)")]
     DropDisabled,
     #[error("out of disk space: the disk is full")]
     DiskFull,

@@ -110,7 +110,7 @@ impl Handle {
                     entry.put(b"", attributes, lease.new_cas)?;
                     entry.note(Stat::TotalItems);
                 }
-                (Some(old), _, Some(expiry)) if expiry != old.expiry => {
+                (Some(old), _, Some(expiry)) if entry.capped(expiry) != old.expiry => {
                     entry.amend(
                         Attributes { expiry, ..old },
                         Addition::Nothing,

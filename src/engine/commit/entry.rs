@@ -222,8 +222,9 @@ impl<'a> Entry<'a> {
         self.commit(ItemChange::Delete { key }, changed)
     }
 
+    /// The expiry that a change which asks for this one gives the item.
     #[inline(always)]
-    fn capped(&self, expiry: Expiry) -> Expiry {
+    pub fn capped(&self, expiry: Expiry) -> Expiry {
         expiry.capped(self.shard.bucket.max_ttl(), self.key.bytes(), self.now())
     }
 

@@ -57,7 +57,7 @@ impl From<Error> for Failure {
             | Code::NotGrouped
             | Code::PreparedName => StatusCode::BAD_REQUEST,
             Code::NoSuchPrepared => StatusCode::NOT_FOUND,
-            Code::IndexExists => StatusCode::CONFLICT,
+            Code::IndexExists | Code::NotCreated => StatusCode::CONFLICT,
             Code::Internal | Code::NoSuchKeyspace | Code::NoSuchScope | Code::NoSuchIndex => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
