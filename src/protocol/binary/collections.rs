@@ -8,7 +8,8 @@ use super::table::{Command, Row};
 use super::wire::{Header, Status};
 use crate::model::access::Right;
 use crate::model::{
-    Attempt, CollectionId, DEFAULT_NAME, Key, KeyspacePath, MAX_KEY_LEN, Refusal, Ticket, bucket_of,
+    Attempt, CollectionId, DEFAULT_COLLECTION_ID, DEFAULT_NAME, Key, KeyspacePath, MAX_KEY_LEN,
+    Refusal, Ticket, bucket_of,
 };
 use crate::protocol::client_state::ClientState;
 use crate::protocol::manifest;
@@ -63,7 +64,13 @@ pub fn enter(
     client: &mut ClientState,
     reply: &mut Reply,
 ) -> Result<bool, Ticket> {
-    let Err(halt) = client.handle.enter_collection(id) else {
+    let entered = match client.features.collections {
+        true => client.handle.enter_collection(id),
+        // Its keys have no prefix, so nothing would bring it back.
+        false if id == DEFAULT_COLLECTION_ID => Ok(()),
+        false => Err(Refusal::NoSuchCollection.into()),
+    };
+    let Err(halt) = entered else {
         return Ok(true);
     };
     refuse(halt.refusal()?, client, reply);
