@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{Packet, Response, Tallyd, connect};
+use crate::support::{Packet, Response, Tallyd, Telnet, connect, tallyd};
 
 const BUCKETS: &str = "/pools/default/buckets";
 
@@ -143,4 +143,55 @@ fn the_error_map_needs_no_login_and_retries_only_what_changed_nothing() {
         let retried = errors.filter(|(_, entry)| is_retried(entry));
         assert_eq!(Vec::from_iter(retried.map(|it| it.0)), ["86", "9"]);
     }
+}
+
+#[test]
+fn a_bucket_that_refuses_flushes_and_its_deferred_index_outlive_a_restart_and_a_dump() {
+    let run = |server: &Tallyd, words: &[&str]| {
+        let mut command = tallyd();
+        let address = server.address.to_string();
+        let output = command
+            .args(words)
+            .args(["--server", &address])
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let check = |server: &Tallyd, state: &str| {
+        let mut telnet = Telnet::to(server);
+        assert_eq!(telnet.ask("bucket kept"), "OK");
+        for flush in ["flush_all", "flush_all 1", "bucket flush kept"] {
+            assert!(
+                telnet
+                    .ask(flush)
+                    .starts_with("CLIENT_ERROR flushing is off")
+            );
+        }
+        assert_eq!(telnet.get("k").as_deref(), Some("1"));
+        let states = run(server, &["query", "SELECT RAW state FROM system:indexes"]);
+        assert!(states.contains(state), "{states}");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let server = Tallyd::start_in(folder.path(), &[]);
+    assert_eq!(post(&server, "", "name=kept").status, 202);
+    run(&server, &["query", "INSERT INTO kept VALUES ('k', 1)"]);
+    run(
+        &server,
+        &[
+            "query",
+            "CREATE INDEX i ON kept (n) WITH {'defer_build': true}",
+        ],
+    );
+    drop(server);
+    let server = Tallyd::start_in(folder.path(), &[]);
+    check(&server, "deferred");
+
+    let (dump, copy) = (folder.path().join("dump"), Tallyd::start(&[]));
+    std::fs::write(&dump, run(&server, &["dump"])).unwrap();
+    run(&copy, &["restore", dump.to_str().unwrap()]);
+    check(&copy, "online");
+    run(&copy, &["bucket", "set", "kept", "--flushing", "on"]);
+    assert_eq!(post(&copy, "/kept/controller/doFlush", "").status, 200);
+    assert_eq!(get(&copy, "/api/buckets")["buckets"][1]["items"], 0);
 }

@@ -27,6 +27,7 @@ from couchbase.durability import (
 )
 from couchbase.kv_range_scan import PrefixScan
 from couchbase.options import ClusterOptions, ClusterTimeoutOptions, SignedInt64
+from test_management import manage_a_bucket, run_the_rust_sdk
 
 PATIENCE = timedelta(seconds=60)
 # Enough to fall into every group.
@@ -160,6 +161,16 @@ def test_it_finds_every_node(nodes: Nodes, suffix: str) -> None:
     cluster = nodes.connect(suffix)
     assert items_of(cluster).upsert_multi(dict.fromkeys(KEYS, 1)).all_ok
     eventually(lambda: reached(cluster) == nodes.ports())
+
+
+def test_management(nodes: Nodes) -> None:
+    cluster = nodes.connect()
+    assert len(cluster.cluster_info().nodes) == 3
+    manage_a_bucket(cluster, replicas=2)
+
+
+def test_the_rust_sdk(nodes: Nodes) -> None:
+    run_the_rust_sdk(nodes.running[0].port, "anyone", "anything")
 
 
 def test_replica_reads(nodes: Nodes) -> None:

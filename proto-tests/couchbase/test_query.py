@@ -127,6 +127,7 @@ def test_the_index_manager(start):
         indexes.create_index("default", "by_host", ["host"])
     indexes.create_index("default", "by_host", ["host"], ignore_if_exists=True)
     indexes.create_index("default", "later", ["n"], deferred=True)
+    assert indexes.get_all_indexes("default")[-1].state == "deferred"
     indexes.build_deferred_indexes("default")
     indexes.watch_indexes("default", ["later"], timeout=timedelta(seconds=30))
     listed = indexes.get_all_indexes("default")

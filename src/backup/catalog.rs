@@ -88,6 +88,10 @@ impl Catalog {
         self.scopes.iter().map(String::as_str)
     }
 
+    pub fn has_flushing_off(&self, bucket: &str) -> bool {
+        self.settings.get(bucket).is_some_and(|it| it.flushing_off)
+    }
+
     pub(super) fn bucket_ttl(&self, bucket: &str) -> Option<NonZeroU32> {
         self.settings.get(bucket)?.max_ttl
     }

@@ -90,6 +90,14 @@ impl Buckets {
         self.set("bucket maxttl", name, seconds)
     }
 
+    pub fn allow_flush(&mut self, name: &str, is_allowed: bool) -> Result<(), Error> {
+        self.set(
+            "bucket flushing",
+            name,
+            Some(if is_allowed { "on" } else { "off" }),
+        )
+    }
+
     pub(super) fn set(
         &mut self,
         words: &'static str,

@@ -4,7 +4,7 @@
 //! One counter numbers all changes, and what a change creates takes its number as an id. So no id is
 //! used twice, even by a bucket that is dropped and made again, and a client may cache one for good.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
@@ -20,6 +20,8 @@ pub type CollectionId = u32;
 pub const DEFAULT_COLLECTION_ID: CollectionId = 0;
 /// Couchbase keeps the ids up to this one for itself.
 const LAST_RESERVED_ID: CollectionId = 7;
+/// Of all deferred indexes' definitions, which each change logs again.
+const MAX_DEFERRED_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifests {
@@ -35,6 +37,9 @@ pub struct Manifest {
     /// In seconds, for the collections that have none of their own.
     pub max_ttl: Option<NonZeroU32>,
     pub scopes: BTreeMap<String, Scope>,
+    pub allows_flush: bool,
+    /// The definitions of the indexes that wait for `BUILD INDEX`, by their collection and name.
+    deferred: BTreeMap<(CollectionId, String), String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +74,10 @@ pub enum ManifestChange {
     DropCollection(String),
     SetCollectionTtl(String, MaxTtl),
     SetBucketTtl(String, Option<NonZeroU32>),
+    AllowFlush(String, bool),
+    /// With the index's name and definition.
+    DeferIndex(String, String, String),
+    ForgetDeferred(String, String),
 }
 
 impl From<MaxTtl> for i64 {
@@ -138,7 +147,10 @@ impl ManifestChange {
         | CreateCollection(path, _)
         | DropCollection(path)
         | SetCollectionTtl(path, _)
-        | SetBucketTtl(path, _)) = self;
+        | SetBucketTtl(path, _)
+        | AllowFlush(path, _)
+        | DeferIndex(path, ..)
+        | ForgetDeferred(path, _)) = self;
         KeyspacePath::split(path)
     }
 
@@ -160,6 +172,8 @@ impl Default for Manifest {
             uid: 0,
             max_ttl: None,
             scopes: [(DEFAULT_NAME.into(), scope)].into(),
+            allows_flush: true,
+            deferred: BTreeMap::new(),
         }
     }
 }
@@ -192,7 +206,18 @@ impl Manifest {
         path.check()?;
         match (change, path.scope, path.collection) {
             (SetBucketTtl(_, max_ttl), None, _) => self.max_ttl = *max_ttl,
-            (SetBucketTtl(..), ..) => return Err(Refusal::BadBucketName),
+            (AllowFlush(_, is_allowed), None, _) => self.allows_flush = *is_allowed,
+            (SetBucketTtl(..) | AllowFlush(..), ..) => return Err(Refusal::BadBucketName),
+            (DeferIndex(_, index, definition), Some(scope), Some(name)) => {
+                let key = (self.collection(scope, name)?.id, index.clone());
+                if self.deferred.insert(key, definition.clone()).is_some() {
+                    return Err(Refusal::IndexExists);
+                }
+            }
+            (ForgetDeferred(_, index), Some(scope), Some(name)) => {
+                let key = (self.collection(scope, name)?.id, index.clone());
+                self.deferred.remove(&key).ok_or(Refusal::NoSuchIndex)?;
+            }
             (CreateScope(_), Some(name), None) if self.scopes.contains_key(name) => {
                 return Err(Refusal::ScopeExists);
             }
@@ -224,6 +249,10 @@ impl Manifest {
                 }
             }
             _ => return Err(Refusal::NotCollectionPath),
+        }
+        if change.drops() {
+            let left = BTreeSet::from_iter(self.collections(path.bucket).map(|(_, it)| it.id));
+            self.deferred.retain(|(id, _), _| left.contains(id));
         }
         self.uid = number;
         Ok(())
@@ -258,6 +287,14 @@ impl Manifests {
         }
     }
 
+    /// The name and the definition of each.
+    pub fn deferred_indexes(&self, keyspace: &str) -> impl Iterator<Item = (&str, &str)> {
+        let id = self.collection(keyspace).ok().map(|it| it.id);
+        (self.of(bucket_of(keyspace)).deferred.iter())
+            .filter(move |((collection, _), _)| Some(*collection) == id)
+            .map(|((_, name), definition)| (name.as_str(), definition.as_str()))
+    }
+
     /// The change's bucket must exist.
     pub fn after(&self, change: &ManifestChange) -> Result<Manifests, Refusal> {
         let number = self.last_number.max(LAST_RESERVED_ID).checked_add(1);
@@ -267,6 +304,10 @@ impl Manifests {
         };
         let manifest = next.by_bucket.entry(change.path().bucket.into());
         manifest.or_default().apply(change, next.last_number)?;
+        let deferred = next.by_bucket.values().flat_map(|it| it.deferred.values());
+        if deferred.map(String::len).sum::<usize>() > MAX_DEFERRED_BYTES {
+            return Err(Refusal::TooManyDeferred);
+        }
         let named_scopes = next.by_bucket.values().map(|it| it.scopes.len() - 1);
         match named_scopes.sum::<usize>() <= MAX_SCOPES {
             true => Ok(next),

@@ -206,6 +206,10 @@ pub enum Refusal {
     Forbidden(Right),
     #[error("{0}")]
     User(UserFault),
+    #[error("flushing is off for this bucket; see `tallyd bucket set --flushing`")]
+    FlushingOff,
+    #[error("too many indexes are deferred; build or drop some")]
+    TooManyDeferred,
 }
 
 impl Refusal {

@@ -34,6 +34,8 @@ pub struct BucketEntry {
     /// In seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<NonZeroU32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flushing_off: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ impl CatalogEntry {
             quota: None,
             retention: None,
             max_ttl: None,
+            flushing_off: false,
         })
     }
 }
@@ -89,6 +92,7 @@ pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
             quota: handle.quota().and_then(NonZeroU64::new),
             retention: handle.retention().period,
             max_ttl: all.of(&name).max_ttl,
+            flushing_off: !all.of(&name).allows_flush,
         }));
     }
     let max_ttl = all.collection(&name).unwrap_or_default().max_ttl;
@@ -96,10 +100,19 @@ pub(super) fn of_selected_bucket(handle: &Handle) -> Vec<CatalogEntry> {
         let path = KeyspacePath::of_keyspace(&name).to_string();
         entries.push(CatalogEntry::Collection(CollectionEntry { path, max_ttl }));
     }
-    for index in handle.indexes().iter().filter(|index| index.is_ready) {
+    let indexes = handle.indexes();
+    let built = (indexes.iter().filter(|it| it.is_ready)).map(|it| (&*it.name, &*it.definition));
+    // One that has just been built is both, and is listed once.
+    let mut by_name = Vec::from_iter(built);
+    for deferred in all.deferred_indexes(&name) {
+        if by_name.iter().all(|(other, _)| *other != deferred.0) {
+            by_name.push(deferred);
+        }
+    }
+    for (_, definition) in by_name {
         entries.push(CatalogEntry::Index(IndexEntry {
             bucket: name.clone(),
-            definition: index.definition.to_string(),
+            definition: definition.to_owned(),
         }));
     }
     // One that is being built again after a failover has kept rows all the same.

@@ -244,7 +244,9 @@ fn execute<'p>(
         Statement::DropIndex {
             name, if_exists, ..
         } => indexes::remove(bucket, name, *if_exists),
-        Statement::BuildIndexes { names, .. } => indexes::check_all_exist(bucket, names),
+        Statement::BuildIndexes { names, .. } => {
+            indexes::build_deferred(source, bucket, names, machine.budget)
+        }
         _ => unreachable!("the others have plans of their own"),
     }
 }

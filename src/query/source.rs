@@ -20,7 +20,7 @@ pub use crate::engine::{Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, Su
 use crate::model::access::Right;
 use crate::model::json::Outline;
 use crate::model::totals::{Groups, Rows};
-use crate::model::{Attributes, Key, ManifestChange, Manifests, Refusal, Selection};
+use crate::model::{Attributes, Key, KeyspacePath, ManifestChange, Manifests, Refusal, Selection};
 use crate::storage::memory::{Item, ItemHint};
 
 /// A scan leaves out a longer value, to be fetched by itself, so that a piece stays small.
@@ -344,6 +344,46 @@ impl Bucket {
         rows: Rows,
     ) -> Result<Option<Groups>> {
         Ok(self.0.blocking(|handle| handle.read_view(id, span, rows))?)
+    }
+
+    /// Those that wait for `BUILD INDEX`. One that is being built is among [`Bucket::indexes`] instead.
+    pub fn deferred_indexes(&self) -> Vec<IndexInfo> {
+        let (all, begun) = (self.0.known_manifests(), self.indexes());
+        (all.deferred_indexes(self.name()))
+            .filter(|(name, _)| begun.iter().all(|index| index.name != *name))
+            .map(|(name, definition)| IndexInfo {
+                name: name.into(),
+                definition: definition.into(),
+                is_ready: false,
+                local: None,
+            })
+            .collect()
+    }
+
+    pub fn defer_index(&mut self, name: &str, definition: &str) -> Result<(), Refusal> {
+        let change = ManifestChange::DeferIndex(self.path(), name.into(), definition.into());
+        self.0.blocking(|handle| handle.change_manifest(&change))
+    }
+
+    /// Returns whether it was deferred.
+    pub fn forget_deferred(&mut self, name: &str) -> Result<bool, Refusal> {
+        // So that a built index can be dropped with no room for a new manifest.
+        let all = self.0.known_manifests();
+        if all
+            .deferred_indexes(self.name())
+            .all(|(other, _)| other != name)
+        {
+            return Ok(false);
+        }
+        let change = ManifestChange::ForgetDeferred(self.path(), name.into());
+        match self.0.blocking(|handle| handle.change_manifest(&change)) {
+            Err(Refusal::NoSuchIndex) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    fn path(&self) -> String {
+        KeyspacePath::of_keyspace(self.name()).to_string()
     }
 
     pub fn drop_index(&mut self, name: &str) -> Result<(), Refusal> {

@@ -30,7 +30,16 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
             let mut rows = Vec::new();
             for mut bucket in source.buckets()? {
                 for (index, size) in bucket.indexes_with_sizes()? {
-                    rows.push(index_row(bucket.name(), &index, size)?);
+                    let state = if size.is_built { "online" } else { "building" };
+                    rows.push(index_row(bucket.name(), &index, state, size)?);
+                }
+                for index in bucket.deferred_indexes() {
+                    rows.push(index_row(
+                        bucket.name(),
+                        &index,
+                        "deferred",
+                        IndexSize::default(),
+                    )?);
                 }
             }
             source.wait_until_safe()?;
@@ -90,7 +99,7 @@ fn view_row(view: &ViewInfo) -> Value {
     Object::from_iter(members.chain([("keep_expired", view.keeps_lapsed.into())])).into()
 }
 
-fn index_row(bucket: &str, index: &IndexInfo, size: IndexSize) -> Result<Value> {
+fn index_row(bucket: &str, index: &IndexInfo, state: &str, size: IndexSize) -> Result<Value> {
     let create = syntax::parse_index(&index.definition)?;
     let keys = create
         .keys
@@ -120,10 +129,7 @@ fn index_row(bucket: &str, index: &IndexInfo, size: IndexSize) -> Result<Value> 
                 Value::Missing
             },
         ),
-        (
-            "state",
-            if size.is_built { "online" } else { "building" }.into(),
-        ),
+        ("state", state.into()),
         ("using", "gsi".into()),
         ("entries", size.entries.into()),
         ("memory_bytes", size.memory.into()),

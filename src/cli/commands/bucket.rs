@@ -46,6 +46,10 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", value_parser = max_ttl_seconds, group = "setting")]
         max_ttl: Option<Limit<NonZeroU32>>,
 
+        /// Whether it can be flushed
+        #[arg(long, value_parser = ["on", "off"], group = "setting")]
+        flushing: Option<String>,
+
         #[command(flatten)]
         consent: Consent,
 
@@ -176,6 +180,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
             quota,
             retention,
             max_ttl,
+            flushing,
             consent,
             bucket: Named { name, connect },
         } => {
@@ -189,6 +194,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
             quota.map_or(Ok(()), |Limit(bytes)| buckets.set_quota(&name, bytes))?;
             retention.map_or(Ok(()), |Limit(period)| buckets.set_retention(&name, period))?;
             max_ttl.map_or(Ok(()), |Limit(seconds)| buckets.set_max_ttl(&name, seconds))?;
+            flushing.map_or(Ok(()), |word| buckets.allow_flush(&name, word == "on"))?;
         }
         Command::Flush {
             consent,

@@ -107,6 +107,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 .context("the items were loaded, but not the retentions and indexes")?;
         }
     }
+    for (source, bucket) in &targets {
+        if catalog.has_flushing_off(source) && !is_named_collection(bucket) {
+            (Buckets::connect(&options)?.allow_flush(bucket, false))
+                .context("the items were loaded, but not all the settings and indexes")?;
+        }
+    }
     let kept_ttls = restore_max_ttls(&options, &catalog, &targets)
         .context("the items were loaded, but not the max TTLs and indexes")?;
     for path in kept_ttls {

@@ -15,7 +15,9 @@ use crate::cluster::command::decode;
 use crate::cluster::member::IndexSize;
 use crate::cluster::net::Walk;
 use crate::engine::{Admin, Extractor, Index, Stat, Usage};
-use crate::model::{Attempt, DEFAULT_BUCKET, Refusal, Retention, Ttl, check_bucket_name};
+use crate::model::{
+    Attempt, DEFAULT_BUCKET, ManifestChange, Refusal, Retention, Ttl, bucket_of, check_bucket_name,
+};
 
 const BUILD_CHECK: Duration = Duration::from_millis(20);
 
@@ -44,6 +46,7 @@ impl IndexInfo {
 impl Handle {
     /// Empties the collection that it is in, and no other.
     pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
+        self.check_flushing(bucket_of(self.bucket_name()))?;
         let Some(routing) = &self.routing else {
             return self.local.flush(delay);
         };
@@ -52,21 +55,32 @@ impl Handle {
         match () {
             () if delay.is_overlong_duration() => Err(Refusal::OverlongDuration.into()),
             () if !self.engine().config().flush_enabled => Err(Refusal::FlushDisabled.into()),
-            () => {
-                self.await_catalog()?;
-                self.change(SchemaChange::Flush(routing.bucket_id()?, delay))
-            }
+            () => self.change(SchemaChange::Flush(routing.bucket_id()?, delay)),
         }
     }
 
     /// Empties all of the bucket's collections.
     pub fn flush_bucket(&mut self, name: &str) -> Attempt<()> {
+        self.check_flushing(name)?;
         match self.routing {
             None => Admin(&mut self.local).flush_bucket(name),
             Some(_) if !self.engine().config().flush_enabled => Err(Refusal::FlushDisabled.into()),
             Some(_) => (self.change(SchemaChange::FlushBucket(name.into())))
                 .inspect(|()| self.note(Stat::CmdFlush)),
         }
+    }
+
+    fn check_flushing(&self, bucket: &str) -> Attempt<()> {
+        self.await_catalog()?;
+        match self.known_manifests().of(bucket).allows_flush {
+            true => Ok(()),
+            false => Err(Refusal::FlushingOff.into()),
+        }
+    }
+
+    /// A delayed flush that is already set still happens.
+    pub fn allow_flush(&mut self, bucket: &str, is_allowed: bool) -> Attempt<()> {
+        self.change_manifest(&ManifestChange::AllowFlush(bucket.into(), is_allowed))
     }
 
     pub fn create_bucket(&mut self, name: &str) -> Attempt<()> {

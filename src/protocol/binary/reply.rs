@@ -176,6 +176,8 @@ impl<'a> Reply<'a> {
             | Refusal::IndexExists
             | Refusal::NoSuchIndex
             | Refusal::TooManyIndexes
+            | Refusal::TooManyDeferred
+            | Refusal::FlushingOff
             | Refusal::TooFewNodes
             | Refusal::TooOld
             | Refusal::PastRetention

@@ -113,6 +113,14 @@ fn answer(
             let seconds = limit(words.next()).ok_or(BAD_MAX_TTL)?;
             on_bucket((client.handle).set_max_ttl(&String::from_utf8_lossy(first), seconds))?
         }
+        AllowFlush => {
+            let is_on = match words.next() {
+                Some(b"on") => true,
+                Some(b"off") => false,
+                _ => return Err("CLIENT_ERROR flushing is on or off".into()),
+            };
+            on_bucket((client.handle).allow_flush(&String::from_utf8_lossy(first), is_on))?
+        }
         FlushBucket => on_bucket(client.handle.flush_bucket(&String::from_utf8_lossy(first)))?,
         Scopes => collections::list_scopes(client, out).map(|()| "END")?,
         Collections => collections::list_collections(client, out).map(|()| "END")?,

@@ -64,6 +64,8 @@ impl Row {
                          => server(SetRetention, (2, 2),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"maxttl")
                          => server(SetMaxTtl,    (2, 2),   Never, Admin),
+            b"bucket" if has_two(*words) && words.take_if(b"flushing")
+                         => server(AllowFlush,   (2, 2),   Never, Admin),
             b"bucket" if has_two(*words) && words.take_if(b"flush")
                          => server(FlushBucket,  (1, 1),   Never, Admin),
             b"bucket"    => server(Bucket,       (0, 1),   Never, Login),
@@ -186,6 +188,7 @@ pub enum ServerCommand {
     SetQuota,
     SetRetention,
     SetMaxTtl,
+    AllowFlush,
     FlushBucket,
     Scopes,
     Collections,

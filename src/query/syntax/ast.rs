@@ -18,7 +18,6 @@ pub enum Statement {
         on: Keyspace,
         if_exists: bool,
     },
-    /// Indexes are built when they are created, so this only checks that they exist.
     BuildIndexes {
         on: Keyspace,
         names: Vec<Text>,
@@ -398,6 +397,8 @@ pub struct CreateIndex {
     pub is_primary: bool,
     pub keys: Vec<IndexKey>,
     pub condition: Option<Written>,
+    /// It is not to be built before `BUILD INDEX`.
+    pub is_deferred: bool,
 }
 
 pub struct CreateView {

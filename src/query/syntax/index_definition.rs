@@ -30,9 +30,10 @@ impl IndexDefinition {
         self.rewritten_for("any") == other.rewritten_for("any")
     }
 
-    /// The statement that creates this index on `bucket`: the original one, if that does.
+    /// The statement that creates and builds this index on `bucket`: the original one, if that does.
     pub fn statement_for(&self, bucket: &str) -> String {
-        match self.create.on.absolute_name().as_deref() == Some(bucket) {
+        match self.create.on.absolute_name().as_deref() == Some(bucket) && !self.create.is_deferred
+        {
             true => self.statement.clone(),
             false => self.rewritten_for(bucket),
         }

@@ -10,6 +10,8 @@ use super::lexer::{Class, unquote};
 use super::select::{keyspace, meta_id, query};
 use super::view::{create_view, drop_view};
 use super::write::{change, insert, merge};
+use crate::query::Value;
+use crate::query::op::Op;
 use crate::query::value::Text;
 
 const PRIMARY_INDEX: &str = "#primary";
@@ -154,7 +156,7 @@ fn create_index(input: &mut Input, is_primary: bool) -> Parsed<CreateIndex> {
     }
     let condition = after(input, "where", written)?;
     using(input)?;
-    after(input, "with", expression)?;
+    let options = after(input, "with", expression)?;
     Ok(CreateIndex {
         name,
         on,
@@ -162,6 +164,18 @@ fn create_index(input: &mut Input, is_primary: bool) -> Parsed<CreateIndex> {
         is_primary,
         keys,
         condition,
+        is_deferred: options.is_some_and(|it| defers_build(&it)),
+    })
+}
+
+/// Every other option is about where an index is kept.
+fn defers_build(options: &Expr) -> bool {
+    let Kind::Apply(Op::Object, members) = &options.kind else {
+        return false;
+    };
+    members.as_chunks().0.iter().any(|[name, value]| {
+        matches!(&name.kind, Kind::Literal(Value::Text(name)) if name == "defer_build")
+            && matches!(value.kind, Kind::Literal(Value::Bool(true)))
     })
 }
 

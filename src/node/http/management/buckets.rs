@@ -1,7 +1,5 @@
 //! The bucket manager's routes.
 
-use std::num::NonZeroU32;
-
 use axum::Json;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
@@ -9,7 +7,7 @@ use axum::routing::{get, post};
 use serde_json::{Value, json};
 
 use super::pools::Node;
-use super::settings::Promises;
+use super::settings::{Promises, Settings};
 use super::{Form, Problem, check_listed, enter_bucket, with_handle};
 use crate::cluster::Handle;
 use crate::model::access::Right;
@@ -76,10 +74,10 @@ fn describe(handle: &Handle, name: &str, nodes: &[Node]) -> Value {
     bucket["bucketCapabilities"] = map::capabilities(handle).into();
     // Java's SDK is not ready until all that are listed are healthy, and the others serve every key.
     bucket["nodes"] = json!(Vec::from_iter(nodes.iter().filter(|it| it.is_healthy())));
-    bucket["maxTTL"] = (handle.known_manifests().of(name).max_ttl)
-        .map_or(0, u32::from)
-        .into();
-    bucket["controllers"] = match handle.engine().config().flush_enabled {
+    let all = handle.known_manifests();
+    let own = all.of(name);
+    bucket["maxTTL"] = own.max_ttl.map_or(0, u32::from).into();
+    bucket["controllers"] = match own.allows_flush && handle.engine().config().flush_enabled {
         true => json!({ "flush": format!("/pools/default/buckets/{name}/controller/doFlush") }),
         false => json!({}),
     };
@@ -89,11 +87,11 @@ fn describe(handle: &Handle, name: &str, nodes: &[Node]) -> Value {
 async fn create(login: Login, form: Form) -> Result<StatusCode, Problem> {
     with_handle(&login, move |handle| {
         let name = form.required("name")?;
-        let max_ttl = check(handle, &form)?;
+        let mut settings = Settings::read(&form, &Promises::of(handle))?;
+        // As in Couchbase.
+        settings.allows_flush.get_or_insert(false);
         handle.blocking(|handle| handle.create_bucket(name))?;
-        if let seconds @ Some(_) = max_ttl.flatten() {
-            handle.blocking(|handle| handle.set_max_ttl(name, seconds))?;
-        }
+        settings.apply(handle, name)?;
         // Go's SDK and Rust's take any other status for a failure.
         Ok(StatusCode::ACCEPTED)
     })
@@ -103,18 +101,9 @@ async fn create(login: Login, form: Form) -> Result<StatusCode, Problem> {
 async fn update(login: Login, Path(name): Path<String>, form: Form) -> Result<(), Problem> {
     with_handle(&login, move |handle| {
         enter_bucket(handle, &name)?;
-        if let Some(seconds) = check(handle, &form)? {
-            handle.blocking(|handle| handle.set_max_ttl(&name, seconds))?;
-        }
-        Ok(())
+        Ok(Settings::read(&form, &Promises::of(handle))?.apply(handle, &name)?)
     })
     .await
-}
-
-fn check(handle: &Handle, form: &Form) -> Result<Option<Option<NonZeroU32>>, Problem> {
-    form.one_of("flushEnabled", &["1"])?;
-    Promises::of(handle).check(form)?;
-    Ok((form.parsed("maxTTL", "a number of seconds")?).map(NonZeroU32::new))
 }
 
 async fn remove(login: Login, Path(name): Path<String>) -> Result<(), Problem> {

@@ -31,7 +31,7 @@ impl From<Refusal> for Problem {
             BucketExists => Problem::invalid("name", "Bucket with given name already exists"),
             BadBucketName | ViewExists => Problem::invalid("name", refusal),
             Forbidden(_) => Problem::Other(StatusCode::FORBIDDEN, refusal.to_string()),
-            FlushDisabled => Problem::Other(
+            FlushDisabled | FlushingOff => Problem::Other(
                 StatusCode::BAD_REQUEST,
                 "Flush is disabled for the bucket".into(),
             ),

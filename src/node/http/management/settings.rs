@@ -1,15 +1,48 @@
 //! A bucket's settings. Most are the whole server's, so asking for one has no effect. It is refused
 //! where the application would then count on something that this server does not do.
 
+use std::num::NonZeroU32;
+
 use serde_json::{Value, json};
 
 use super::{Form, Problem};
 use crate::cluster::Handle;
 use crate::cluster::planner::COPIES;
 use crate::engine::WhenFull;
-use crate::model::PARTITIONS;
+use crate::model::{MaxTtl, PARTITIONS, Refusal};
 use crate::protocol::binary::map;
 use crate::storage::log::Fsync;
+
+/// The settings that each bucket has of its own. One that is not given stays as it is.
+pub struct Settings {
+    /// In seconds, or 0 for none.
+    max_ttl: Option<u32>,
+    pub allows_flush: Option<bool>,
+}
+
+impl Settings {
+    pub fn read(form: &Form, promises: &Promises) -> Result<Settings, Problem> {
+        promises.check(form)?;
+        let max_ttl = form.parsed("maxTTL", "a number of seconds")?;
+        MaxTtl::try_from(i64::from(max_ttl.unwrap_or(0u32)))
+            .map_err(|_| Problem::invalid("maxTTL", "maxTTL is too large"))?;
+        Ok(Settings {
+            max_ttl,
+            allows_flush: form
+                .one_of("flushEnabled", &["0", "1"])?
+                .map(|it| it == "1"),
+        })
+    }
+
+    pub fn apply(&self, handle: &mut Handle, bucket: &str) -> Result<(), Refusal> {
+        if let Some(is_allowed) = self.allows_flush {
+            handle.blocking(|handle| handle.allow_flush(bucket, is_allowed))?;
+        }
+        self.max_ttl.map_or(Ok(()), |seconds| {
+            handle.blocking(|handle| handle.set_max_ttl(bucket, NonZeroU32::new(seconds)))
+        })
+    }
+}
 
 /// What this server does for every bucket.
 pub struct Promises {
@@ -36,7 +69,7 @@ impl Promises {
     }
 
     /// Fails on the first setting that is malformed, or asks for more.
-    pub fn check(&self, form: &Form) -> Result<(), Problem> {
+    fn check(&self, form: &Form) -> Result<(), Problem> {
         let refuse = |field, is_refused: bool, why: &str| match is_refused {
             true => Err(Problem::invalid(field, why)),
             false => Ok(()),
@@ -96,7 +129,7 @@ impl Promises {
         number("ramQuotaMB").map(drop)
     }
 
-    /// What is in force, whatever was asked for. [`Promises::check`] accepts all of it.
+    /// What is in force, whatever was asked for. All of it can be asked for.
     pub fn describe(&self) -> Value {
         let eviction = match (self.has_disk, self.loses_items_when_full) {
             (true, _) => "fullEviction",
