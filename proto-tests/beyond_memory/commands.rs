@@ -1,8 +1,8 @@
 //! Random commands on one item. The same seed gives the same command.
 
 use fastrand::Rng;
-use tallyd::engine::subdoc::{Operation, Patch, Presence, Spec};
-use tallyd::model::{Count, Fetch, Invalidate, Key, Lease, Step, Store, StoreMode, Ttl};
+use tallyd::engine::subdoc::{Operation, Patch, Presence, Reading, Spec, Tombstones, XattrSpec};
+use tallyd::model::{Count, Fetch, Invalidate, ItemView, Key, Lease, Step, Store, StoreMode, Ttl};
 
 use super::side::{Side, describe};
 
@@ -52,7 +52,7 @@ pub fn run(side: &mut Side, name: &str, random: &mut Rng) -> String {
             )
         };
     }
-    match random.u8(..24) {
+    match random.u8(..29) {
         0..=9 => {
             use StoreMode::*;
             let value = value(random);
@@ -110,6 +110,19 @@ pub fn run(side: &mut Side, name: &str, random: &mut Rng) -> String {
             };
             outcome!(h => h.fetch(key, lease, |_, fetched| fetched.won_lease))
         }
+        21 | 22 => {
+            let reading = Reading {
+                sees_tombstones: true,
+                ..Reading::default()
+            };
+            let mut seen = None;
+            let mut read = |item: ItemView, _| {
+                seen = Some((describe(item), item.attributes.deleted));
+                Ok(())
+            };
+            let outcome = outcome!(h => h.read_document(key, reading, &mut read));
+            format!("{outcome} {seen:?}")
+        }
         _ => {
             let spec = |operation, path: &'static str| Spec {
                 operation,
@@ -121,8 +134,21 @@ pub fn run(side: &mut Side, name: &str, random: &mut Rng) -> String {
                 spec(Operation::Counter, "n"),
                 spec(Operation::Upsert, "tags[0]"),
             ];
+            let operation = [Operation::Counter, Operation::Counter, Operation::Remove];
+            let name = random.choice(["user", "_system"]).unwrap();
+            let xattr_specs = [XattrSpec {
+                spec: spec(random.choice(operation).unwrap(), name),
+                is_macro: false,
+            }];
+            let xattr_count = random.usize(..=1);
             let patch = Patch {
-                specs: &specs[..random.usize(1..=2)],
+                xattr_specs: &xattr_specs[..xattr_count],
+                specs: &specs[..random.usize(1..=2) - xattr_count],
+                tombstones: Tombstones {
+                    is_seen: random.bool(),
+                    is_created: random.u8(..4) < 2 * xattr_count as u8,
+                },
+                flags: None,
                 presence: (random.choice([Presence::Required, Presence::Optional])).unwrap(),
                 keep_expiry: random.bool(),
                 ttl,

@@ -21,7 +21,11 @@ pub struct Side {
 
 pub fn describe(item: ItemView) -> String {
     let (value, attributes) = (item.value, item.attributes);
-    let content = (value.len(), crc32fast::hash(value));
+    let content = (
+        value.len(),
+        crc32fast::hash(value),
+        item.xattrs.escape_ascii().to_string(),
+    );
     let attributes = (attributes.flags, attributes.expiry, attributes.stale);
     format!("{content:?} {attributes:?}")
 }

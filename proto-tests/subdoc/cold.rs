@@ -1,7 +1,7 @@
 //! A document that is on disk alone is read and changed as its text would be.
 
-use tallyd::engine::subdoc::{Patch, PatchError, Presence};
-use tallyd::model::{Attributes, Key, Store, Ttl};
+use tallyd::engine::subdoc::{Patch, PatchError, Reading};
+use tallyd::model::{ItemView, Key, Store};
 
 use super::random::Random;
 use super::{parse, run, spec};
@@ -38,10 +38,7 @@ fn random_changes_have_the_same_outcomes() {
             );
             let patch = Patch {
                 specs: &[spec(&change)],
-                presence: Presence::Required,
-                ttl: Ttl(0),
-                keep_expiry: false,
-                if_cas: None,
+                ..Patch::default()
             };
             let outcome = handle.blocking(|handle| handle.patch(key, patch)).unwrap();
             match (outcome, run(text, patch.specs)) {
@@ -53,11 +50,15 @@ fn random_changes_have_the_same_outcomes() {
         page_out(&database.engine);
         for (name, text, _) in &documents {
             let (key, mut found) = (Key::new(name.as_bytes()).unwrap(), Vec::new());
-            let mut copy = |value: &[u8], _: Attributes| {
-                found = value.to_vec();
+            let mut copy = |item: ItemView, _| {
+                found = item.value.to_vec();
                 Ok(())
             };
-            let read = handle.blocking(|handle| handle.read_document(key, true, &mut copy));
+            let reading = Reading {
+                parses_value: true,
+                ..Reading::default()
+            };
+            let read = handle.blocking(|handle| handle.read_document(key, reading, &mut copy));
             assert!(
                 matches!(read, Ok(Ok(()))) && found == text.as_bytes(),
                 "{name}"

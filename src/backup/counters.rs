@@ -37,6 +37,7 @@ impl Floor {
             value,
             flags,
             expires: self.expires,
+            ..Item::default()
         }
     }
 }
@@ -60,7 +61,7 @@ impl ImpliedCounters {
             self.ensured.clear();
         }
         let mut needed = HashMap::default();
-        for item in items {
+        for item in items.iter().filter(|item| !item.is_tombstone) {
             let Some((key, number)) = counter_of(&item.key) else {
                 continue;
             };
@@ -145,6 +146,7 @@ fn look_up(reader: &mut ItemReader, counters: &[&Item]) -> Result<Vec<Option<Sto
         key: counter.key.clone(),
         // An expiry that cannot be read is taken as never, which shortens no life.
         expires: counter.expires.filter(|_| meta_can_name(&counter.key)),
+        has_xattrs: false,
     });
     let mut found: Vec<_> = counters.iter().map(|_| None).collect();
     reader.read(&listed.collect::<Vec<_>>(), |index, item| {

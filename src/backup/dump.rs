@@ -7,8 +7,9 @@ use super::error::Error;
 use super::format::Writer;
 use super::item::Item;
 use super::spool::Spool;
+use super::xattrs;
 use crate::client::{
-    BinaryClient, Buckets, ConnectOptions, ItemReader, ListedKey, Listing, with_failover,
+    self, BinaryClient, Buckets, ConnectOptions, ItemReader, ListedKey, Listing, with_failover,
 };
 use crate::model::totals::Groups;
 use crate::model::{DEFAULT_NAME, KeyspacePath, is_counter_key};
@@ -17,6 +18,8 @@ use crate::protocol::catalog::{CatalogEntry, ScopeEntry};
 pub struct Dumper {
     options: ConnectOptions,
     reader: ItemReader,
+    /// Opened for a bucket's first key with extended attributes.
+    xattr_reader: Option<BinaryClient>,
     buckets: Vec<String>,
     catalog: Vec<CatalogEntry>,
     lacks_indexes: bool,
@@ -46,6 +49,7 @@ impl Dumper {
         catalog.extend((scopes.into_iter()).map(|path| CatalogEntry::Scope(ScopeEntry { path })));
         Ok(Dumper {
             reader: ItemReader::connect(options)?,
+            xattr_reader: None,
             options: options.clone(),
             buckets,
             catalog,
@@ -75,6 +79,7 @@ impl Dumper {
             if bucket != self.options.bucket {
                 self.options = self.options.in_bucket(&bucket);
                 self.reader.select(&bucket)?;
+                self.xattr_reader = None;
             }
             self.copy_items(|key| !is_counter_key(key), &mut writer, &progress)?;
             // The keys are listed again, because the first listing may have missed a counter that
@@ -109,29 +114,53 @@ impl Dumper {
     ) -> Result<(), Error> {
         if self.options.servers.are_several() {
             let spool = with_failover(&self.options, || {
-                match spool_keys(&self.options, is_wanted) {
+                match spool_keys(self.start_listing()?, is_wanted) {
                     Err(Error::Client(error)) => Err(error),
                     outcome => Ok(outcome),
                 }
             })??;
             for keys in spool.into_values()? {
-                self.copy(&keys?, writer)?;
+                self.copy(keys?, writer)?;
                 progress(writer.items());
             }
             return Ok(());
         }
-        let mut listing = Listing::start(&self.options)?;
+        let mut listing = self.start_listing()?;
         while let Some(mut keys) = listing.next_keys()? {
             keys.retain(|listed| is_wanted(&listed.key));
-            self.copy(&keys, writer)?;
+            self.copy(keys, writer)?;
             progress(writer.items());
         }
         Ok(())
     }
 
-    fn copy(&mut self, keys: &[ListedKey], writer: &mut Writer<impl Write>) -> Result<(), Error> {
+    fn start_listing(&self) -> Result<Listing, client::Error> {
+        let listing = Listing::start(&self.options)?;
+        // A server that has no catalog is older than extended attributes, or is memcached.
+        Ok(if self.lacks_indexes {
+            listing
+        } else {
+            listing.with_xattrs()
+        })
+    }
+
+    fn copy(
+        &mut self,
+        mut keys: Vec<ListedKey>,
+        writer: &mut Writer<impl Write>,
+    ) -> Result<(), Error> {
+        let with_xattrs = Vec::from_iter(keys.extract_if(.., |listed| listed.has_xattrs));
+        if !with_xattrs.is_empty() {
+            let client = match &mut self.xattr_reader {
+                Some(client) => client,
+                None => (self.xattr_reader).insert(BinaryClient::connect(&self.options)?),
+            };
+            xattrs::read(client, &with_xattrs, |item| {
+                Ok(writer.write(&self.options.bucket, item)?)
+            })?;
+        }
         let mut written = Ok(());
-        self.reader.read(keys, |index, found| {
+        self.reader.read(&keys, |index, found| {
             if written.is_ok() {
                 written = writer.write(
                     &self.options.bucket,
@@ -140,6 +169,7 @@ impl Dumper {
                         value: found.value.into(),
                         flags: found.flags,
                         expires: found.expires,
+                        ..Item::default()
                     },
                 );
             }
@@ -151,10 +181,10 @@ impl Dumper {
 /// Servers list in different orders, so another cannot take up a listing that broke off. A listing
 /// that is spooled before any item is written can simply start again.
 fn spool_keys(
-    options: &ConnectOptions,
+    mut listing: Listing,
     is_wanted: fn(&[u8]) -> bool,
 ) -> Result<Spool<Vec<ListedKey>>, Error> {
-    let (mut spool, mut listing) = (Spool::new()?, Listing::start(options)?);
+    let mut spool = Spool::new()?;
     while let Some(mut keys) = listing.next_keys()? {
         keys.retain(|listed| is_wanted(&listed.key));
         spool.push(&keys)?;

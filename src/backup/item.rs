@@ -11,11 +11,15 @@ pub enum Entry {
     Kept(String, KeptPage),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Item {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
     pub flags: u32,
     /// A Unix time, or `None` for never.
     pub expires: Option<u32>,
+    /// The extended attributes as a JSON object, or nothing.
+    pub xattrs: Vec<u8>,
+    /// It was deleted, and has only its attributes.
+    pub is_tombstone: bool,
 }

@@ -16,6 +16,7 @@ mod placement;
 mod quotas;
 mod restore;
 mod spool;
+mod xattrs;
 
 pub use catalog::Catalog;
 pub use dump::Dumper;

@@ -7,8 +7,9 @@ use super::counters::{self, ImpliedCounters, is_counter};
 use super::error::Error;
 use super::item::{Entry, Item};
 use super::kept::KeptRestorer;
+use super::xattrs;
 use crate::client::{
-    BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline, with_failover,
+    BinaryClient, Buckets, ConnectOptions, ItemReader, Listing, Pipeline, Reply, with_failover,
 };
 use crate::model::Retention;
 use crate::model::event_key::split_next_key;
@@ -132,14 +133,14 @@ impl Restorer {
         let now = self.reader.now();
         let has_lapsed = item.expires.is_some_and(|time| time <= now)
             || (retention.as_of(now + RETENTION_MARGIN)).has_removed(&item.key);
-        if let Some(kept) = self.kept.get_mut(bucket) {
+        if let Some(kept) = self.kept.get_mut(bucket).filter(|_| !item.is_tombstone) {
             kept.note_item(&item, !has_lapsed, now)?;
         }
         if has_lapsed {
             self.totals.expired += 1;
             return Ok(());
         }
-        self.batch_bytes += item.key.len() + item.value.len();
+        self.batch_bytes += item.key.len() + item.value.len() + item.xattrs.len();
         self.batch.push(item);
         if self.batch_bytes >= BATCH_BYTES {
             self.flush()?;
@@ -153,13 +154,36 @@ impl Restorer {
         self.has_sent |= !self.batch.is_empty();
         let (dumped, others): (Vec<_>, Vec<_>) =
             mem::take(&mut self.batch).into_iter().partition(is_counter);
+        let dumped = self.add_counters_with_xattrs(dumped)?;
         let written = counters::raise(&mut self.reader, &mut self.client, &dumped)?;
         self.totals.restored += written;
         self.totals.kept += dumped.len() as u64 - written;
         let implied = self.implied_counters.counters_for(&others);
         self.totals.raised_for_events +=
             counters::raise(&mut self.reader, &mut self.client, &implied)?;
-        self.add(&others)
+        self.add(others)
+    }
+
+    /// Returns the counters that are still to be raised, which keeps whatever attributes they have.
+    fn add_counters_with_xattrs(&mut self, mut counters: Vec<Item>) -> Result<Vec<Item>, Error> {
+        let with_xattrs = Vec::from_iter(counters.extract_if(.., |it| !it.xattrs.is_empty()));
+        let replies = self.add_with_xattrs(&with_xattrs)?;
+        for (counter, refusal) in with_xattrs.into_iter().zip(replies) {
+            match refusal {
+                Some(reply) if reply.is(Status::Exists) => counters.push(counter),
+                refusal => self.count_added(&counter, refusal)?,
+            }
+        }
+        Ok(counters)
+    }
+
+    /// Returns the refusal of each, if there is one.
+    fn add_with_xattrs(&mut self, items: &[Item]) -> Result<Vec<Option<Reply>>, Error> {
+        let mut pipeline = Pipeline::default();
+        items.iter().for_each(|it| xattrs::add(&mut pipeline, it));
+        let is_refusal = |it: &Reply| !it.is(Status::Success) && !it.is(Status::SuccessOnTombstone);
+        let replies = self.client.run(pipeline)?.into_iter();
+        Ok(replies.map(|reply| reply.filter(is_refusal)).collect())
     }
 
     fn enter(&mut self, bucket: &str) -> Result<(), Error> {
@@ -177,10 +201,11 @@ impl Restorer {
         Ok(self.client.run(read)?[0].is_some())
     }
 
-    fn add(&mut self, items: &[Item]) -> Result<(), Error> {
+    fn add(&mut self, mut items: Vec<Item>) -> Result<(), Error> {
+        let with_xattrs = Vec::from_iter(items.extract_if(.., |it| !it.xattrs.is_empty()));
         let mut pipeline = Pipeline::default();
         let mut sent = Vec::new();
-        for item in items {
+        for item in &items {
             let Item {
                 key,
                 value,
@@ -199,20 +224,25 @@ impl Restorer {
             }
             sent.push(item);
         }
+        let mut refusals = self.client.run_adds(pipeline)?;
+        refusals.extend(self.add_with_xattrs(&with_xattrs)?);
         let mut outcome = Ok(());
-        for (item, reply) in sent.into_iter().zip(self.client.run_adds(pipeline)?) {
-            match reply {
-                None => self.totals.restored += 1,
-                Some(reply) if reply.is(Status::Exists) => self.totals.kept += 1,
-                Some(reply) if reply.is(Status::TooLarge) => {
-                    self.totals.too_large += 1;
-                    (self.on_too_large)(Error::refused(&item.key, reply.refusal()));
-                }
-                Some(reply) => {
-                    outcome = outcome.and(Err(Error::refused(&item.key, reply.refusal())))
-                }
-            }
+        for (item, refusal) in sent.into_iter().chain(&with_xattrs).zip(refusals) {
+            outcome = outcome.and(self.count_added(item, refusal));
         }
         outcome
+    }
+
+    fn count_added(&mut self, item: &Item, refusal: Option<Reply>) -> Result<(), Error> {
+        match refusal {
+            None => self.totals.restored += 1,
+            Some(reply) if reply.is(Status::Exists) => self.totals.kept += 1,
+            Some(reply) if reply.is(Status::TooLarge) => {
+                self.totals.too_large += 1;
+                (self.on_too_large)(Error::refused(&item.key, reply.refusal()));
+            }
+            Some(reply) => return Err(Error::refused(&item.key, reply.refusal())),
+        }
+        Ok(())
     }
 }

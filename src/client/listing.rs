@@ -14,6 +14,8 @@ use super::{buckets, failover};
 
 /// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
 const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
+/// Not for memcached. A tallyd that has no extended attributes ignores the second class.
+const REQUEST_WITH_XATTRS: &[u8] = b"lru_crawler metadump hash,xattrs\r\n";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,12 +23,15 @@ pub struct ListedKey {
     pub key: Vec<u8>,
     /// A Unix time, or `None` for never.
     pub expires: Option<u32>,
+    /// Only a listing [with them](Listing::with_xattrs) knows.
+    pub has_xattrs: bool,
 }
 
 /// Names every key that exists for as long as the listing runs. It has a connection of its own,
 /// which the server fills only as fast as it is read. No other server can take it up.
 pub struct Listing {
     connection: Connection,
+    request: &'static [u8],
     /// How long a busy server is asked again.
     timeout: Duration,
     /// The server has sent a key or the end, so it can no longer refuse.
@@ -39,10 +44,17 @@ impl Listing {
         let connection = failover::connect(options, buckets::open_text)?;
         Ok(Listing {
             connection,
+            request: REQUEST,
             timeout: options.timeout,
             has_begun: false,
             has_ended: false,
         })
+    }
+
+    /// Has tallyd mark the keys with extended attributes, and add the tombstones that keep some.
+    pub fn with_xattrs(mut self) -> Listing {
+        self.request = REQUEST_WITH_XATTRS;
+        self
     }
 
     /// The keys that one read brings, or `None` after the last.
@@ -50,7 +62,7 @@ impl Listing {
         let started = Instant::now();
         let mut keys = Vec::new();
         while keys.is_empty() && !self.has_ended {
-            let request = if self.has_begun { &[] } else { REQUEST };
+            let request = if self.has_begun { &[] } else { self.request };
             self.connection.exchange(request, |input| {
                 while let Some(line) = take_line(input)? {
                     // Since 1.6.43 this line comes first, even if a refusal follows it.
@@ -88,5 +100,10 @@ fn parse(line: &str) -> Option<ListedKey> {
         "-1" => None,
         time => Some(time.parse().ok()?),
     };
-    Some(ListedKey { key, expires })
+    let has_xattrs = words.any(|word| word == "xattrs=yes");
+    Some(ListedKey {
+        key,
+        expires,
+        has_xattrs,
+    })
 }

@@ -51,6 +51,24 @@ impl Pipeline {
         );
     }
 
+    /// A sub-document look-up, with its specs encoded.
+    pub fn look_up(&mut self, key: &[u8], how: u8, specs: &[u8]) {
+        self.push(Opcode::SubdocLookup, 0, &[how], key, specs);
+    }
+
+    /// A sub-document mutation, which also sets the item's flags and expiry.
+    pub fn mutate(
+        &mut self,
+        key: &[u8],
+        (flags, expiry): (u32, Option<u32>),
+        how: u8,
+        specs: &[u8],
+    ) {
+        let mut extras = [expiry.unwrap_or(0), flags].map(u32::to_be_bytes).concat();
+        extras.push(how);
+        self.push(Opcode::SubdocMutate, 0, &extras, key, specs);
+    }
+
     /// Stores events under their series' next numbers. They expire after `seconds`, unless that is 0.
     pub fn append_events(
         &mut self,

@@ -10,10 +10,12 @@ use postcard::experimental::serialized_size;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{BucketId, Change, GroupId, NodeId, Schema};
-use crate::engine::subdoc::{Failure, Patched, Presence, Spec};
+use crate::engine::subdoc::{
+    Failure, Patch, Patched, Presence, Reading, Spec, Tombstones, XattrSpec,
+};
 use crate::model::{
     Append, Appended, Attributes, Changed, Count, Counted, Expiry, Fetch, Fetched, Invalidate,
-    Refusal, Store, Stored, Ttl,
+    ItemView, Refusal, Store, Stored, Ttl,
 };
 
 /// A larger value is sent only for the first command of a connection's window, once the connection
@@ -35,14 +37,90 @@ pub enum Command<'a> {
     Invalidate(Invalidate),
     Lock(u32),
     Unlock(u64),
-    Patch {
-        specs: Vec<Spec<'a>>,
-        presence: Presence,
-        ttl: Ttl,
-        keep_expiry: bool,
-        if_cas: Option<u64>,
-    },
+    Patch(ValuePatch<'a>),
     Post(#[serde(borrow)] Post<'a>),
+    PatchWithXattrs(ValuePatch<'a>, XattrPatch<'a>),
+    /// A get that is answered with [`Outcome::Document`].
+    Read {
+        sees_tombstones: bool,
+        tells_time: bool,
+    },
+}
+
+/// The part of a [`Patch`] that is about the value.
+#[derive(Serialize, Deserialize)]
+pub struct ValuePatch<'a> {
+    #[serde(borrow)]
+    specs: Vec<Spec<'a>>,
+    presence: Presence,
+    ttl: Ttl,
+    keep_expiry: bool,
+    if_cas: Option<u64>,
+}
+
+/// The rest of it, which most patches lack.
+#[derive(Serialize, Deserialize)]
+pub struct XattrPatch<'a> {
+    #[serde(borrow)]
+    specs: Vec<XattrSpec<'a>>,
+    tombstones: Tombstones,
+    flags: Option<u32>,
+}
+
+impl From<Reading> for Command<'_> {
+    fn from(reading: Reading) -> Self {
+        Command::Read {
+            sees_tombstones: reading.sees_tombstones,
+            tells_time: reading.tells_time,
+        }
+    }
+}
+
+impl<'a> From<Patch<'a>> for Command<'a> {
+    fn from(patch: Patch<'a>) -> Command<'a> {
+        let value = ValuePatch {
+            specs: patch.specs.to_vec(),
+            presence: patch.presence,
+            ttl: patch.ttl,
+            keep_expiry: patch.keep_expiry,
+            if_cas: patch.if_cas,
+        };
+        let (specs, tombstones, flags) =
+            (patch.xattr_specs.to_vec(), patch.tombstones, patch.flags);
+        match specs.is_empty() && tombstones == Tombstones::default() && flags.is_none() {
+            true => Command::Patch(value),
+            false => Command::PatchWithXattrs(
+                value,
+                XattrPatch {
+                    specs,
+                    tombstones,
+                    flags,
+                },
+            ),
+        }
+    }
+}
+
+impl ValuePatch<'_> {
+    pub fn alone(&self) -> Patch<'_> {
+        Patch {
+            specs: &self.specs,
+            presence: self.presence,
+            ttl: self.ttl,
+            keep_expiry: self.keep_expiry,
+            if_cas: self.if_cas,
+            ..Patch::default()
+        }
+    }
+
+    pub fn with<'p>(&'p self, rest: &'p XattrPatch) -> Patch<'p> {
+        Patch {
+            xattr_specs: &rest.specs,
+            tombstones: rest.tombstones,
+            flags: rest.flags,
+            ..self.alone()
+        }
+    }
 }
 
 /// The commands by which an event gets its number in one group and its place in another.
@@ -126,7 +204,7 @@ impl Command<'_> {
 
     pub fn effect(&self) -> Effect {
         match self {
-            Command::Get | Command::Inspect => Effect::Reads,
+            Command::Get | Command::Inspect | Command::Read { .. } => Effect::Reads,
             Command::Fetch(Fetch {
                 touch: None, lease, ..
             }) if lease.is_none_or(|it| it.create.or(it.if_expiring_before).is_none()) => {
@@ -151,6 +229,8 @@ pub enum Outcome<'a> {
     /// What the asking node makes of that, once the events are delivered.
     Appended(Appended),
     Remembered(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// With the CAS to report, and the group's Unix time.
+    Document(ItemView<'a>, u32),
 }
 
 /// An item, with all that a reply can tell of it.

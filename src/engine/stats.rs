@@ -58,6 +58,8 @@ pub enum Stat {
     StoreOverQuota,
     /// Requests for which a user lacked the right.
     AccessDenied,
+    /// Tombstones whose extended attributes were dropped, for their age or for room in a cache.
+    TombstonesPurged,
 }
 
 #[derive(Clone, Copy)]

@@ -23,9 +23,10 @@ mod selection;
 mod stamp;
 pub mod totals;
 mod type_summary;
+pub mod xattrs;
 
 pub use append::{Append, Appended, Events, Landed, Source};
-pub use attributes::{Attributes, ItemView};
+pub use attributes::{Attributes, ItemView, Weight};
 pub use command::*;
 pub use event_batch::{EventBatch, Progress};
 pub use event_ranges::{EventRanges, Names, union};

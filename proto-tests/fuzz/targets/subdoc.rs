@@ -24,7 +24,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(document.look_up(Lookup::Count, path).is_err() || found.is_ok());
 
     let operations = [
-        SetWhole,
         Insert,
         Upsert,
         Replace,

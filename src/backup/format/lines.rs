@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backup::item::Item;
 use crate::model::totals::{Groups, Since};
-use crate::model::{DEFAULT_BUCKET, MAX_KEY_LEN, Refusal};
+use crate::model::{DEFAULT_BUCKET, MAX_KEY_LEN, Refusal, xattrs};
 use crate::protocol::kept::KeptPage;
 
 pub const FORMAT: &str = "tallyd-dump";
@@ -61,6 +61,12 @@ pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    xattrs: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    xattrs_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deleted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
@@ -99,6 +105,10 @@ impl<'a> Line<'a> {
     pub fn of_item(bucket: &'a str, item: &'a Item) -> Line<'a> {
         let (key, key_base64) = encode(&item.key);
         let (value, value_base64) = encode(&item.value);
+        let (xattrs, xattrs_base64) = match item.xattrs.is_empty() {
+            true => (None, None),
+            false => encode(&item.xattrs),
+        };
         Line {
             bucket: (bucket != DEFAULT_BUCKET).then_some(bucket.into()),
             key,
@@ -107,6 +117,9 @@ impl<'a> Line<'a> {
             value_base64,
             flags: (item.flags != 0).then_some(item.flags),
             expires: item.expires,
+            xattrs,
+            xattrs_base64,
+            deleted: item.is_tombstone.then_some(true),
             ..Line::default()
         }
     }
@@ -141,9 +154,23 @@ impl<'a> Line<'a> {
         if self.expires == Some(0) {
             return Err("expires is a Unix time; leave it out for never".into());
         }
+        let value = decode("value", self.value, self.value_base64)?;
+        let xattrs = match (self.xattrs, self.xattrs_base64) {
+            (None, None) => Vec::new(),
+            (text, base64) => Some(decode("xattrs", text, base64)?)
+                .filter(|object| xattrs::is_storable(object))
+                .map(xattrs::from_object)
+                .ok_or("xattrs must be a JSON object, with names that attributes can have")?,
+        };
+        let is_tombstone = self.deleted == Some(true);
+        if is_tombstone && (xattrs.is_empty() || !value.is_empty()) {
+            return Err("a deleted item must have xattrs and an empty value".into());
+        }
         Ok(Item {
             key,
-            value: decode("value", self.value, self.value_base64)?,
+            value,
+            xattrs,
+            is_tombstone,
             flags: self.flags.unwrap_or(0),
             expires: self.expires,
         })

@@ -4,8 +4,8 @@ use crate::cluster::command::{
     Command, Found, LARGE_VALUE, Outcome, Outcomes, PART_OUTCOMES, Part,
 };
 use crate::engine::Handle;
-use crate::engine::subdoc::{Patch, PatchError};
-use crate::model::{Attempt, Fetched, Halt, Key, Refusal, Ticket};
+use crate::engine::subdoc::{Patch, PatchError, Reading};
+use crate::model::{Attempt, Fetched, Halt, ItemView, Key, Refusal, Ticket};
 use crate::storage::memory::Item;
 
 /// What a command saw of the item that it read.
@@ -89,29 +89,58 @@ pub fn run(
         Command::Delete(if_cas) => handle.delete(key, if_cas).map(Outcome::Deleted).map(Some),
         Command::Invalidate(how) => handle.invalidate(key, how).map(|()| Some(Outcome::Done)),
         Command::Unlock(cas) => handle.unlock(key, cas).map(|()| Some(Outcome::Done)),
-        Command::Patch {
-            ref specs,
-            presence,
-            ttl,
-            keep_expiry,
-            if_cas,
+        Command::Patch(ref value) => patch(handle, key, value.alone()),
+        Command::PatchWithXattrs(ref value, ref rest) => patch(handle, key, value.with(rest)),
+        Command::Read {
+            sees_tombstones, ..
         } => {
-            let patch = Patch {
-                specs,
-                presence,
-                ttl,
-                keep_expiry,
-                if_cas,
-            };
-            handle.patch(key, patch).and_then(|patched| match patched {
-                Ok(patched) => Ok(Some(Outcome::Patched(Ok(patched)))),
-                Err(PatchError::Spec(failure)) => Ok(Some(Outcome::Patched(Err(failure)))),
-                Err(PatchError::NoRoom(_)) => Err(Refusal::ReserveExhausted.into()),
-            })
+            let read = read_document(handle, key, sees_tombstones, outcomes);
+            read.map(|found| seen = found).map(|()| None)
         }
         Command::Post(_) => unreachable!("it needs more of the copy than its items"),
     };
     record(outcome, outcomes).map(|()| seen)
+}
+
+fn patch(handle: &mut Handle, key: Key, patch: Patch) -> Attempt<Option<Outcome<'static>>> {
+    match handle.patch(key, patch)? {
+        Ok(patched) => Ok(Some(Outcome::Patched(Ok(patched)))),
+        Err(PatchError::Spec(failure)) => Ok(Some(Outcome::Patched(Err(failure)))),
+        Err(PatchError::NoRoom(_)) => Err(Refusal::ReserveExhausted.into()),
+    }
+}
+
+/// The node that asked looks inside the item, so this only copies it.
+fn read_document(
+    handle: &mut Handle,
+    key: Key,
+    sees_tombstones: bool,
+    outcomes: &mut Outcomes,
+) -> Attempt<Option<Seen>> {
+    let (largest, mut seen) = (handle.largest_reply, None);
+    let reading = Reading {
+        sees_tombstones,
+        ..Reading::default()
+    };
+    let copied = handle.read_document(key, reading, |item, now| {
+        let len = item.value.len() + item.xattrs.len();
+        if len > largest {
+            return Err(Halt::Waits(Ticket::ReplyRoom(len)));
+        }
+        outcomes.push(&Outcome::Document(ItemView { key: b"", ..item }, now));
+        seen = Some(Seen {
+            item_cas: item.attributes.cas,
+            fetched: Fetched {
+                cas: item.attributes.cas,
+                old_expiry: Some(item.attributes.expiry),
+                won_lease: false,
+            },
+            awaits_lease: false,
+        });
+        Ok(())
+    })?;
+    copied.map_err(|_| Refusal::ReserveExhausted)?;
+    Ok(seen)
 }
 
 /// `None` is an outcome that has been appended already.

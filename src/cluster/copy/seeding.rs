@@ -14,9 +14,7 @@ use crate::cluster::catalog::{
 use crate::cluster::command::{append, take};
 use crate::engine::{Admin, Engine, Handle, Keyspace, Replica, Scan, Views};
 use crate::model::totals::{Groups, Rows};
-use crate::model::{
-    DEFAULT_BUCKET, Expiry, ItemView, Key, Refusal, SOURCES, Selection, is_copy_name,
-};
+use crate::model::{DEFAULT_BUCKET, Expiry, ItemView, Key, Refusal, SOURCES, is_copy_name};
 
 /// The buckets that an engine has from its time as a single node.
 pub struct Founder {
@@ -44,7 +42,7 @@ impl Founder {
             || self.buckets.iter().any(|bucket| {
                 let usage = bucket.usage();
                 *bucket.name() != *DEFAULT_BUCKET
-                    || usage.items > 0
+                    || usage.data_bytes > 0
                     || usage.quota.is_some()
                     || usage.retention.period.is_some()
                     || !bucket.indexes().is_empty()
@@ -94,7 +92,7 @@ impl Founder {
             if self.handle.select(spec.name.as_bytes()).is_err() {
                 continue;
             }
-            let (mut scan, mut found) = (Scan::items(Selection::All), Vec::new());
+            let (mut scan, mut found) = (Scan::items_and_tombstones(), Vec::new());
             while !scan.is_done() {
                 found.clear();
                 (self.handle)

@@ -72,11 +72,12 @@ impl View {
             if let Command::Fetch(fetch) = &mut command {
                 fetch.lease = None;
             }
+            let tells_time = matches!(command, Command::Read { tells_time, .. } if tells_time);
             let is_unsure = |seen: Seen| {
                 seen.fetched
                     .old_expiry
                     .is_some_and(|expiry| expiry.has_passed(clock))
-                    || seen.fetched.cas == HIDDEN_CAS && now < clock
+                    || (seen.fetched.cas == HIDDEN_CAS || tells_time) && now < clock
                     || seen.awaits_lease && wants_lease
             };
             let (key, start) = (Key::new(key).expect("a client's key"), outcomes.bytes.len());

@@ -2,12 +2,12 @@
 
 use super::events::series_to_append_to;
 use super::state::Handle;
-use crate::cluster::command::{Command, Found, Outcome, decode};
-use crate::engine::subdoc::{Patch, PatchError, Patched};
+use crate::cluster::command::{Command, Outcome, decode};
+use crate::engine::subdoc::{Patch, PatchError, Patched, Reading};
 use crate::engine::{Exhausted, Stat};
 use crate::model::{
-    Attempt, Attributes, Changed, Count, Counted, Fetch, Fetched, Halt, Invalidate, ItemView, Key,
-    Refusal, Store, StoreMode, Stored, Ticket,
+    Attempt, Changed, Count, Counted, Fetch, Fetched, Halt, Invalidate, ItemView, Key, Refusal,
+    Store, StoreMode, Stored, Ticket,
 };
 use crate::storage::memory::Item;
 
@@ -70,28 +70,14 @@ impl Handle {
     pub fn read_document(
         &mut self,
         key: Key,
-        is_parsed: bool,
-        mut read: impl FnMut(&[u8], Attributes) -> Attempt<()>,
+        reading: Reading,
+        mut read: impl FnMut(ItemView, u32) -> Attempt<()>,
     ) -> Attempt<Result<(), Exhausted>> {
         if self.routing.is_none() {
-            return self.local.read_document(key, is_parsed, read);
+            return self.local.read_document(key, reading, read);
         }
-        self.ask(key, Command::Get, |outcome| match outcome {
-            Outcome::Found(Found {
-                value,
-                attributes,
-                fetched,
-                ..
-            }) => Some(
-                read(
-                    value,
-                    Attributes {
-                        cas: fetched.cas,
-                        ..attributes
-                    },
-                )
-                .map(Ok),
-            ),
+        self.ask(key, reading.into(), |outcome| match outcome {
+            Outcome::Document(item, now) => Some(read(item, now).map(Ok)),
             _ => None,
         })?
     }
@@ -159,21 +145,7 @@ impl Handle {
         if self.routing.is_none() {
             return self.local.patch(key, patch);
         }
-        let Patch {
-            specs,
-            presence,
-            ttl,
-            keep_expiry,
-            if_cas,
-        } = patch;
-        let command = Command::Patch {
-            specs: specs.to_vec(),
-            presence,
-            ttl,
-            keep_expiry,
-            if_cas,
-        };
-        self.ask(key, command, |outcome| match outcome {
+        self.ask(key, patch.into(), |outcome| match outcome {
             Outcome::Patched(patched) => Some(patched.map_err(PatchError::Spec)),
             _ => None,
         })

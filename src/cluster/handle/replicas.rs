@@ -8,12 +8,13 @@ use tokio::time::{sleep, timeout};
 
 use super::state::Handle;
 use crate::cluster::catalog::{BucketId, Catalog};
-use crate::cluster::command::{Command, Keyed, Outcome, Part, decode, encode};
+use crate::cluster::command::{Keyed, Outcome, Part, decode, encode};
 use crate::cluster::member::Member;
 use crate::cluster::planner::COPIES;
 use crate::cluster::raft::Group;
 use crate::engine::Exhausted;
-use crate::model::{Attempt, Attributes, Halt, Key, Stamp, Ticket};
+use crate::engine::subdoc::Reading;
+use crate::model::{Attempt, Halt, ItemView, Key, Stamp, Ticket};
 use crate::storage::journal::Journal;
 
 /// How long an observer waits for a copy to apply what it has, and then for its disk. One that is
@@ -35,31 +36,26 @@ impl Handle {
     pub fn read_replica(
         &mut self,
         key: Key,
-        is_parsed: bool,
-        mut read: impl FnMut(&[u8], Attributes) -> Attempt<()>,
+        reading: Reading,
+        mut read: impl FnMut(ItemView, u32) -> Attempt<()>,
     ) -> Attempt<Result<(), Exhausted>> {
         let Some(routing) = &self.routing else {
-            return self.read_document(key, is_parsed, read);
+            return self.read_document(key, reading, read);
         };
         // It sends nothing with the request that waits, so it runs when its own turn comes.
         if self.is_looking_ahead() {
             return Err(Halt::Waits(Ticket::Disk));
         }
         let outcome = match routing.bucket_id() {
-            Ok(bucket) => self
-                .wait_even_unleased(async { Ok(read_here(&routing.member, bucket, key).await) })?,
+            Ok(bucket) => self.wait_even_unleased(async {
+                Ok(read_here(&routing.member, bucket, key, reading).await)
+            })?,
             Err(_) => None,
         };
         match outcome.as_deref().map(decode) {
-            Some(Outcome::Found(found)) => {
-                let attributes = Attributes {
-                    cas: found.fetched.cas,
-                    ..found.attributes
-                };
-                read(found.value, attributes).map(Ok)
-            }
+            Some(Outcome::Document(item, now)) => read(item, now).map(Ok),
             Some(Outcome::Refused(refusal)) => Err(refusal.into()),
-            _ => self.directly(|handle| handle.read_document(key, is_parsed, read)),
+            _ => self.directly(|handle| handle.read_document(key, reading, read)),
         }
     }
 
@@ -93,14 +89,19 @@ fn own_copy(member: &Member, catalog: &Catalog, partition: usize) -> Option<Arc<
 }
 
 /// Returns the encoded outcome, if this node's copy has one.
-async fn read_here(member: &Member, bucket: BucketId, key: Key<'_>) -> Option<Bytes> {
+async fn read_here(
+    member: &Member,
+    bucket: BucketId,
+    key: Key<'_>,
+    reading: Reading,
+) -> Option<Bytes> {
     let catalog = member.catalog();
     let copy = own_copy(member, &catalog, key.partition())?;
     // It may lack the bucket, or hold what has been flushed.
     if copy.view.schema() < catalog.schema.version || copy.view.keyspace(bucket).is_none() {
         return None;
     }
-    let (key, command) = (key.bytes(), Command::Get);
+    let (key, command) = (key.bytes(), reading.into());
     let part = Part {
         bucket,
         max_value: 0,

@@ -126,8 +126,7 @@ impl Handle {
 /// As [`engine::Scan`]. On a cluster it leaves out long values, whose `value_len` then tells.
 pub struct Scan {
     local: engine::Scan,
-    selection: Selection,
-    wants_values: bool,
+    walk: Walk,
     /// With what is left of the page in hand.
     remote: Option<(Pages, Bytes)>,
     has_ended: bool,
@@ -135,18 +134,39 @@ pub struct Scan {
 
 impl Scan {
     pub fn items(selection: Selection) -> Scan {
-        Scan::new(engine::Scan::items(selection.clone()), selection, true)
+        let local = engine::Scan::items(selection.clone());
+        Scan::new(
+            local,
+            Walk::Items {
+                selection,
+                wants_values: true,
+            },
+        )
     }
 
     pub fn keys(selection: Selection) -> Scan {
-        Scan::new(engine::Scan::keys(selection.clone()), selection, false)
+        let local = engine::Scan::keys(selection.clone());
+        Scan::new(
+            local,
+            Walk::Items {
+                selection,
+                wants_values: false,
+            },
+        )
     }
 
-    fn new(local: engine::Scan, selection: Selection, wants_values: bool) -> Scan {
+    /// Of all that a dump has to read. It knows which have extended attributes.
+    pub fn keys_and_tombstones() -> Scan {
+        Scan::new(
+            engine::Scan::items_and_tombstones(),
+            Walk::KeysAndTombstones,
+        )
+    }
+
+    fn new(local: engine::Scan, walk: Walk) -> Scan {
         Scan {
             local,
-            selection,
-            wants_values,
+            walk,
             remote: None,
             has_ended: false,
         }
@@ -154,7 +174,7 @@ impl Scan {
 
     /// As [`engine::Scan::fork`]. Not on a cluster.
     pub fn fork(&self) -> Scan {
-        Scan::new(self.local.fork(), self.selection.clone(), self.wants_values)
+        Scan::new(self.local.fork(), self.walk.clone())
     }
 
     pub fn is_done(&self) -> bool {
@@ -164,11 +184,8 @@ impl Scan {
     #[inline]
     pub fn step(&mut self, handle: &mut Handle, mut visit: impl FnMut(Scanned)) -> Attempt<()> {
         if self.remote.is_none() {
-            let walk = || Walk::Items {
-                selection: self.selection.clone(),
-                wants_values: self.wants_values,
-            };
-            self.remote = handle.walk(walk)?.map(|pages| (pages, Bytes::new()));
+            let pages = handle.walk(|| self.walk.clone())?;
+            self.remote = pages.map(|pages| (pages, Bytes::new()));
         }
         let Some((pages, page)) = &mut self.remote else {
             return self.local.step(&mut handle.local, visit);
@@ -179,12 +196,16 @@ impl Scan {
             (self.has_ended, *page) = (next.is_none(), next.unwrap_or_default());
         }
         let mut rest = &page[..];
-        for WalkedItem { item, value_len } in
-            std::iter::from_fn(|| take(&mut rest)).take(STEP_ITEMS)
+        for WalkedItem {
+            item,
+            value_len,
+            has_xattrs,
+        } in std::iter::from_fn(|| take(&mut rest)).take(STEP_ITEMS)
         {
             visit(Scanned {
                 item,
                 value_len,
+                has_xattrs,
                 in_memory: None,
             });
         }

@@ -31,6 +31,8 @@ pub struct WalkedItem<'a> {
     #[serde(borrow)]
     pub item: ItemView<'a>,
     pub value_len: usize,
+    /// They are never sent.
+    pub has_xattrs: bool,
 }
 
 /// The one page of [`Walk::FirstKeys`].
@@ -148,31 +150,13 @@ fn walk_through(handle: &mut Handle, walk: Walk, pages: &mut Pages) -> Result<()
             selection,
             wants_values,
         } => {
-            let mut scan = if wants_values {
-                Scan::items(selection)
-            } else {
-                Scan::keys(selection)
+            let scan = match wants_values {
+                true => Scan::items(selection),
+                false => Scan::keys(selection),
             };
-            while !scan.is_done() {
-                handle.blocking(|handle| {
-                    scan.step(handle, |found| {
-                        let is_sent = wants_values && found.value_len <= LONGEST_WALKED_VALUE;
-                        let item = ItemView {
-                            value: if is_sent { found.item.value } else { b"" },
-                            ..found.item
-                        };
-                        append(
-                            &WalkedItem {
-                                item,
-                                value_len: found.value_len,
-                            },
-                            &mut pages.bytes,
-                        );
-                    })
-                })?;
-                pages.turn_if_full()?;
-            }
+            send_items(handle, scan, wants_values, pages)?
         }
+        Walk::KeysAndTombstones => send_items(handle, Scan::items_and_tombstones(), false, pages)?,
         Walk::FirstKeys {
             selection,
             limit,
@@ -205,6 +189,33 @@ fn walk_through(handle: &mut Handle, walk: Walk, pages: &mut Pages) -> Result<()
             &mut pages.bytes,
         ),
         Walk::Job(_) => unreachable!("a job has a runner of its own"),
+    }
+    Ok(())
+}
+
+fn send_items(
+    handle: &mut Handle,
+    mut scan: Scan,
+    wants_values: bool,
+    pages: &mut Pages,
+) -> Result<(), Refusal> {
+    while !scan.is_done() {
+        handle.blocking(|handle| {
+            scan.step(handle, |found| {
+                let is_sent = wants_values && found.value_len <= LONGEST_WALKED_VALUE;
+                let walked = WalkedItem {
+                    item: ItemView {
+                        value: if is_sent { found.item.value } else { b"" },
+                        xattrs: b"",
+                        ..found.item
+                    },
+                    value_len: found.value_len,
+                    has_xattrs: found.has_xattrs,
+                };
+                append(&walked, &mut pages.bytes);
+            })
+        })?;
+        pages.turn_if_full()?;
     }
     Ok(())
 }

@@ -104,6 +104,8 @@ pub enum Walk {
         span: Range<Vec<u8>>,
         rows: Rows,
     },
+    /// As [`Walk::Items`] with no values, and with the tombstones that keep extended attributes.
+    KeysAndTombstones,
 }
 
 #[derive(Serialize, Deserialize)]

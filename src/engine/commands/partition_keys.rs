@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::handle::Handle;
 use crate::engine::catalog::ColdFiles;
 use crate::engine::listings::Listing;
-use crate::engine::reserve::Grant;
+use crate::engine::reserve::{Grant, Reserve};
 use crate::model::{Attempt, Halt, Key, PARTITIONS, Refusal, Selection, Ticket};
 use crate::storage::cold::Values;
 use crate::storage::memory::Partition;
@@ -47,6 +47,19 @@ impl PartitionKeys {
 
     pub fn peek(&self) -> Option<Key<'_>> {
         self.iter().next()
+    }
+
+    /// Puts those that are left in an order that follows from them and the seed alone.
+    pub fn shuffle(&mut self, reserve: &Arc<Reserve>, seed: u64) -> Result<(), Refusal> {
+        let size = self.bytes.len() + keys_in(self.as_bytes()).count() * size_of::<&[u8]>();
+        let _memory = reserve.take(size).map_err(|_| Refusal::ReserveExhausted)?;
+        let mut keys = Vec::from_iter(keys_in(self.as_bytes()));
+        keys.sort_unstable();
+        fastrand::Rng::with_seed(seed).shuffle(&mut keys);
+        let mut bytes = Vec::with_capacity(self.as_bytes().len());
+        keys.into_iter().for_each(|key| push(&mut bytes, key));
+        (self.bytes, self.taken) = (bytes, 0);
+        Ok(())
     }
 
     pub fn advance(&mut self) {

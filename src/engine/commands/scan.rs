@@ -26,12 +26,21 @@ const LEAST_SLOTS: usize = 8;
 pub struct Scan {
     selection: Selection,
     values: Values,
-    includes_expired: bool,
+    also: Also,
     /// The partition whose table it has claimed.
     partition: Option<usize>,
     files: Option<Box<cold::Scan>>,
     /// `None` once all that is left is in the hands of its forks.
     progress: Option<Arc<Progress>>,
+}
+
+/// What a scan visits besides the items that a get would find.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Also {
+    Nothing,
+    Expired,
+    /// Those that keep extended attributes.
+    Tombstones,
 }
 
 /// An item that a scan has found.
@@ -40,6 +49,8 @@ pub struct Scanned<'a> {
     /// With the CAS to report. A scan of keys may leave the value empty.
     pub item: ItemView<'a>,
     pub value_len: usize,
+    /// A scan of keys may not know.
+    pub has_xattrs: bool,
     /// Only an item in memory has a history of use.
     pub in_memory: Option<&'a Item>,
 }
@@ -49,7 +60,7 @@ impl Scan {
         Scan {
             selection,
             values: Values::Wanted,
-            includes_expired: false,
+            also: Also::Nothing,
             partition: None,
             files: None,
             progress: Some(Arc::default()),
@@ -67,8 +78,16 @@ impl Scan {
     /// Of every key whose item is counted, though it may have expired.
     pub(super) fn counted_keys() -> Scan {
         Scan {
-            includes_expired: true,
+            also: Also::Expired,
             ..Scan::keys(Selection::All)
+        }
+    }
+
+    /// Of all that a copy of the bucket has to have.
+    pub fn items_and_tombstones() -> Scan {
+        Scan {
+            also: Also::Tombstones,
+            ..Scan::items(Selection::All)
         }
     }
 
@@ -173,12 +192,7 @@ impl Scan {
         caller.barrier.depend_on(shard.recent_writes.latest());
         let mut offer = |item: &Item| {
             if self.selection.admits(item.key()) {
-                offer(
-                    (bucket, &shard),
-                    item,
-                    (caller.now, self.includes_expired),
-                    visit,
-                );
+                offer((bucket, &shard), item, (caller.now, self.also), visit);
             }
         };
         let (from, slots) = (tables.next_hash(partition), slots_in_step(&shard.items));
@@ -222,12 +236,7 @@ impl Scan {
                 seen += 1;
                 if self.selection.admits(item.key()) && item.hash() >= tables.next_hash(partition) {
                     stage.changed.insert(item.key());
-                    offer(
-                        (bucket, &shard),
-                        item,
-                        (caller.now, self.includes_expired),
-                        visit,
-                    );
+                    offer((bucket, &shard), item, (caller.now, self.also), visit);
                 }
             }
             partition += 1;
@@ -290,9 +299,9 @@ impl Scan {
             };
             (items, bytes) = (items + 1, bytes + item.value.len());
             let attributes = &mut item.attributes;
-            if attributes.deleted
+            if attributes.deleted && self.also != Also::Tombstones
                 || bucket.has_lapsed(item.key, attributes.expiry, caller.now)
-                    && !self.includes_expired
+                    && self.also != Also::Expired
                 || stage.changed.contains(item.key)
             {
                 continue;
@@ -310,6 +319,7 @@ impl Scan {
             visit(Scanned {
                 item,
                 value_len,
+                has_xattrs: !item.xattrs.is_empty(),
                 in_memory: None,
             });
         }
@@ -326,17 +336,18 @@ fn slots_in_step(items: &Partition) -> usize {
 fn offer(
     (bucket, shard): (&Bucket, &Shard),
     found: &Item,
-    (now, includes_expired): (u32, bool),
+    (now, also): (u32, Also),
     visit: &mut impl FnMut(Scanned),
 ) {
-    if !found.is_tombstone()
-        && (includes_expired || !bucket.has_lapsed(found.key(), found.expiry(), now))
+    if (!found.is_tombstone() || also == Also::Tombstones && !found.is_bare_tombstone())
+        && (also == Also::Expired || !bucket.has_lapsed(found.key(), found.expiry(), now))
     {
         let mut item = found.view();
         item.attributes.cas = shard.reported_cas(item.attributes.cas, now);
         visit(Scanned {
             item,
             value_len: item.value.len(),
+            has_xattrs: !item.xattrs.is_empty(),
             in_memory: Some(found),
         });
     }

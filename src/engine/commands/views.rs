@@ -162,7 +162,7 @@ impl Views<'_> {
                 while let Some((items, next)) =
                     from.map(|hash| shard.items.scan(hash, Partition::SCAN_STEP))
                 {
-                    items.for_each(|item| {
+                    items.filter(|item| !item.is_tombstone()).for_each(|item| {
                         summarize(view, item.key(), Some(item.value()), &mut shares)
                     });
                     from = next;

@@ -29,15 +29,16 @@ impl Handle {
             StoreMode::Append | StoreMode::Prepend if !store.create => {
                 Err(Refusal::NotStored.into())
             }
-            StoreMode::Append | StoreMode::Prepend => replace(
-                entry,
-                &Store {
+            StoreMode::Append | StoreMode::Prepend => {
+                let store = Store {
                     if_cas: None,
                     ..store
-                },
-                expiry?,
-            ),
-            StoreMode::Set | StoreMode::Add | StoreMode::Replace => replace(entry, &store, expiry?),
+                };
+                replace(entry, &store, expiry?, max_value)
+            }
+            StoreMode::Set | StoreMode::Add | StoreMode::Replace => {
+                replace(entry, &store, expiry?, max_value)
+            }
         });
         match (outcome, store.if_cas) {
             (Err(Halt::Waits(_)), _) => return outcome,
@@ -112,7 +113,7 @@ impl Handle {
 }
 
 #[inline]
-fn replace(entry: &mut Entry, store: &Store, expiry: Expiry) -> Attempt<Stored> {
+fn replace(entry: &mut Entry, store: &Store, expiry: Expiry, max_value: usize) -> Attempt<Stored> {
     let mut attributes = Attributes {
         flags: store.flags,
         expiry,
@@ -130,6 +131,10 @@ fn replace(entry: &mut Entry, store: &Store, expiry: Expiry) -> Attempt<Stored> 
         (None, StoreMode::Replace, _) | (None, _, Some(_)) => return Err(Refusal::NotFound.into()),
         // As in memcached, a CAS of 0 matches nothing, and is not older than anything.
         (Some(_), _, Some(0)) => return Err(Refusal::CasMismatch.into()),
+        (Some(item), ..) if store.value.len() + item.xattrs().len() > max_value => {
+            entry.note(Stat::StoreTooLarge);
+            return Err(Refusal::TooLarge.into());
+        }
         (Some(item), _, Some(cas)) if cas != item.cas() => {
             if !store.accept_older_cas || cas > item.cas() {
                 return Err(Refusal::CasMismatch.into());
@@ -163,7 +168,7 @@ fn extend(entry: &mut Entry, store: &Store, max_value: usize) -> Attempt<Stored>
         stale: false,
         ..item.attributes()
     };
-    if value_len > max_value {
+    if value_len + item.xattrs().len() > max_value {
         entry.note(Stat::StoreTooLarge);
         return Err(Refusal::Outgrown.into());
     }

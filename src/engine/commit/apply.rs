@@ -1,7 +1,7 @@
 //! Applying a change to an item. Commands, recovery, expiry and eviction all come through
 //! [`LockedShard::apply`], so it alone keeps the totals, the quota, the indexes and the views true.
 
-use super::prepare::{NewItem, Prepared, data_bytes};
+use super::prepare::{NewItem, Prepared, weight};
 use super::shard::{LockedShard, Place};
 use crate::engine::catalog::{Residence, Shard};
 use crate::engine::derived::{CounterList, ItemShift};
@@ -18,12 +18,12 @@ impl LockedShard<'_> {
         let (engine, bucket) = (self.engine, self.bucket);
         let charged = self.footprint() + prepared.growth - prepared.index_growth;
         let old = self.at(place);
-        let (old_bytes, was_recent) = (
-            data_bytes(old),
+        let (before, was_recent) = (
+            weight(old),
             old.is_some_and(|old| self.unstored.is_recent(old)),
         );
         let is_only_here = old.is_none_or(|old| was_recent && old.is_only_here());
-        let new_bytes = prepared.data_bytes(old_bytes);
+        let after = prepared.weight(before);
         if bucket.views.count() > 0 {
             self.tell_views(old, &prepared);
         }
@@ -33,9 +33,9 @@ impl LockedShard<'_> {
         if let (Position::Occupied(index), Some(_)) = (place.position, &engine.cold) {
             (shard.unstored).note(shard.items.get_mut(index), was_recent, is_only_here);
         }
-        shard.item_gain += isize::from(new_bytes > 0) - isize::from(old_bytes > 0);
-        shard.data_gain += new_bytes as isize - old_bytes as isize;
-        bucket.quota.note(old_bytes, new_bytes);
+        shard.item_gain += isize::from(after.is_item) - isize::from(before.is_item);
+        shard.data_gain += after.bytes as isize - before.bytes as isize;
+        bucket.quota.note(before.bytes, after.bytes);
         engine.memory.adjust(charged, shard.footprint());
         if let Some(changes) = prepared.index_changes {
             changes.apply(&engine.memory);
@@ -106,18 +106,18 @@ impl LockedShard<'_> {
             Cause::Expiry => (Stat::Reclaimed, Stat::ExpiredUnfetched),
             Cause::Eviction => (Stat::Evictions, Stat::EvictedUnfetched),
         };
-        stats.note(all);
-        stats.add(
-            unfetched,
-            self.at(place)
-                .is_some_and(|item| !item.was_fetched())
-                .into(),
-        );
+        match self.at(place) {
+            Some(item) if item.is_tombstone() => stats.note(Stat::TombstonesPurged),
+            item => {
+                stats.note(all);
+                stats.add(unfetched, item.is_some_and(|it| !it.was_fetched()).into());
+            }
+        }
         let mut prepared = self.prepare_removal(place);
         prepared.is_lapse = cause == Cause::Expiry;
         // A start replays nothing for it, and its neighbours in a run expire at about the same time.
         let burden = Burden {
-            bytes: data_bytes(self.at(place)) as u64,
+            bytes: weight(self.at(place)).bytes as u64,
             nanos: 1,
             ..Burden::default()
         };

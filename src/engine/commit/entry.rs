@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::caller::Caller;
-use super::prepare::data_bytes;
+use super::prepare::weight;
 use super::shard::{LockedShard, Place};
 use crate::engine::catalog::Bucket;
 use crate::engine::derived::Index;
@@ -14,7 +14,7 @@ use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{
     Addition, Attempt, Attributes, Cause, Changed, Expiry, Halt, ItemChange, ItemView, Key,
-    Mutation, Refusal, Ticket,
+    Mutation, Refusal, Ticket, xattrs,
 };
 use crate::storage::log::{Burden, Log, Priority};
 use crate::storage::memory::{Item, Position};
@@ -22,7 +22,8 @@ use crate::storage::memory::{Item, Position};
 /// More than an item takes besides its key and value, in memory or in the log.
 const ITEM_OVERHEAD: usize = 64;
 
-/// A key's place in its locked partition. An expired item or a tombstone is never seen through it.
+/// A key's place in its locked partition. An expired item is never seen through it, and a tombstone
+/// only on request.
 pub struct Entry<'a> {
     shard: LockedShard<'a>,
     caller: &'a mut Caller,
@@ -46,7 +47,7 @@ impl<'a> Entry<'a> {
         caller.depend_on_last_write(&shard, key);
         let found_expired = shard.at(&place).is_some_and(|item| {
             bucket.has_lapsed(key.bytes(), item.expiry(), bucket.time(caller.now))
-                && !item.is_tombstone()
+                && !item.is_bare_tombstone()
         });
         let mut entry = Entry {
             shard,
@@ -108,11 +109,18 @@ impl<'a> Entry<'a> {
     /// The item, for reading and for noting its use.
     #[inline(always)]
     pub fn item(&mut self) -> Option<&mut Item> {
+        self.item_or_tombstone(false)
+    }
+
+    /// Only a tombstone with attributes can be seen. Others go at any checkpoint, so a cluster's
+    /// copies differ in them.
+    #[inline(always)]
+    pub fn item_or_tombstone(&mut self, sees_tombstone: bool) -> Option<&mut Item> {
         let item = match self.place.position {
             Position::Occupied(index) => self.shard.items.get_mut(index),
             Position::Vacant(_) => self.place.cold.as_mut()?,
         };
-        Some(item).filter(|item| !item.is_tombstone())
+        Some(item).filter(|it| !it.is_tombstone() || sees_tombstone && !it.is_bare_tombstone())
     }
 
     /// The item and the CAS to tell a reader, if there is an item.
@@ -162,7 +170,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Stores `value`. Its CAS is `chosen_cas`, or else the change's stamp.
+    /// Stores `value`, beside any extended attributes that the item has. Its CAS is `chosen_cas`, or
+    /// else the change's stamp.
     pub fn put(
         &mut self,
         value: &[u8],
@@ -170,13 +179,47 @@ impl<'a> Entry<'a> {
         chosen_cas: Option<u64>,
     ) -> Attempt<Changed> {
         let changed = self.next_change(chosen_cas);
+        match self.item().map(|item| item.xattrs()) {
+            None | Some([]) => self.put_whole(value, b"", attributes, changed),
+            Some(kept) => {
+                let kept = kept.to_vec();
+                self.put_with_xattrs(value, &kept, attributes, changed)
+            }
+        }
+    }
+
+    /// `changed` is from [`Entry::next_change`].
+    #[inline(never)]
+    pub fn put_with_xattrs(
+        &mut self,
+        value: &[u8],
+        xattrs: &[u8],
+        attributes: Attributes,
+        changed: Changed,
+    ) -> Attempt<Changed> {
+        self.put_whole(value, xattrs, attributes, changed)
+    }
+
+    /// Inlined, so that an item with no extended attributes has code that knows it.
+    #[inline(always)]
+    fn put_whole(
+        &mut self,
+        value: &[u8],
+        xattrs: &[u8],
+        attributes: Attributes,
+        changed: Changed,
+    ) -> Attempt<Changed> {
         let content = ItemView {
             key: self.key.bytes(),
             value,
-            xattrs: b"",
+            xattrs,
             attributes: Attributes {
                 cas: changed.cas,
-                expiry: self.capped(attributes.expiry),
+                // A transaction may need a tombstone for longer than the collection's items last.
+                expiry: match attributes.deleted {
+                    true => attributes.expiry,
+                    false => self.capped(attributes.expiry),
+                },
                 ..attributes
             },
         };
@@ -212,14 +255,35 @@ impl<'a> Entry<'a> {
         self.commit(change, changed)
     }
 
-    /// Removes the item, if there is one. The change has a stamp of its own either way.
+    /// Removes the item, if there is one, but for its system attributes. The change has a stamp of
+    /// its own either way.
     pub fn remove(&mut self) -> Attempt<Changed> {
-        let (changed, key) = (self.next_change(None), self.key.bytes());
-        if self.item().is_none() {
-            self.shard.last_stamp = changed.stamp;
-            return Ok(changed);
+        let changed = self.next_change(None);
+        match self.item().map(|item| item.xattrs()) {
+            None => {
+                self.shard.last_stamp = changed.stamp;
+                Ok(changed)
+            }
+            Some([]) => self.bury(b"", changed),
+            Some(block) => {
+                let kept = xattrs::system_part(block);
+                self.bury(&kept, changed)
+            }
         }
-        self.commit(ItemChange::Delete { key }, changed)
+    }
+
+    /// Leaves nothing of the key but a tombstone with these extended attributes, if there are any.
+    pub fn bury(&mut self, xattrs: &[u8], changed: Changed) -> Attempt<Changed> {
+        if xattrs.is_empty() {
+            let key = self.key.bytes();
+            return self.commit(ItemChange::Delete { key }, changed);
+        }
+        let attributes = Attributes {
+            deleted: true,
+            expiry: Expiry(self.now().saturating_add(xattrs::TOMBSTONE_SECONDS)),
+            ..Attributes::default()
+        };
+        self.put_with_xattrs(b"", xattrs, attributes, changed)
     }
 
     /// The expiry that a change which asks for this one gives the item.
@@ -229,7 +293,7 @@ impl<'a> Entry<'a> {
     }
 
     #[inline(always)]
-    fn next_change(&mut self, chosen_cas: Option<u64>) -> Changed {
+    pub fn next_change(&mut self, chosen_cas: Option<u64>) -> Changed {
         let stamp = (self.caller.given_stamp)
             .unwrap_or_else(|| self.caller.stamp_after(self.shard.last_stamp));
         let cas = chosen_cas.unwrap_or(stamp.0);
@@ -246,21 +310,19 @@ impl<'a> Entry<'a> {
         }
         let prepared = self.shard.prepare(&self.place, change);
         let prepared = prepared.expect("a command amends the item that it has read");
-        let old_bytes = data_bytes(self.shard.at(&self.place));
-        let new_bytes = prepared.data_bytes(old_bytes);
-        let gain = new_bytes as i64 - old_bytes as i64;
-        self.check_quota(old_bytes, new_bytes)?;
+        let before = weight(self.shard.at(&self.place));
+        let after = prepared.weight(before);
+        let gain = after.bytes as i64 - before.bytes as i64;
+        self.check_quota(before.bytes, after.bytes)?;
         self.reserve(prepared.growth)?;
         let priority = match change {
             _ if self.caller.overdraws => Priority::Overdraft,
-            ItemChange::Delete { .. } => Priority::Delete,
-            ItemChange::Put(_) | ItemChange::Create(_) | ItemChange::Amend { .. } => {
-                Priority::Write
-            }
+            _ if !after.is_item && gain <= 0 => Priority::Delete,
+            _ => Priority::Write,
         };
         let burden = |logged| self.shard.burden(&self.place, &prepared, logged);
         let logged = match change {
-            ItemChange::Put(content) if old_bytes == 0 && bucket.views.any_keeps_lapsed() => {
+            ItemChange::Put(content) if !before.is_item && bucket.views.any_keeps_lapsed() => {
                 ItemChange::Create(content)
             }
             _ => change,
@@ -272,7 +334,7 @@ impl<'a> Entry<'a> {
         self.shard.apply(&mut self.place, prepared, self.caller.now);
         self.shard.last_stamp = changed.stamp;
         self.caller.room -= gain;
-        if let (0, ItemChange::Put(item)) = (old_bytes, change) {
+        if let (false, ItemChange::Put(item)) = (before.is_item, change) {
             self.shard.announce(item, changed.stamp, lsn, self.caller);
         }
         if let Some(lsn) = lsn {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::shard::{LockedShard, Place};
 use crate::engine::derived::{CounterList, IndexChanges};
 use crate::model::event_key::split_event_key;
-use crate::model::{Addition, Attributes, ItemChange, ItemView};
+use crate::model::{Addition, Attributes, ItemChange, ItemView, Weight};
 use crate::storage::log::Burden;
 use crate::storage::memory::{Item, Position, Unstored};
 
@@ -65,22 +65,20 @@ impl NewItem<'_> {
 }
 
 impl Prepared<'_, '_> {
-    /// The length of the item's key and value once it is applied, given that length before.
+    /// What the key weighs once it is applied, given what it did before.
     #[inline(always)]
-    pub fn data_bytes(&self, old: usize) -> usize {
+    pub fn weight(&self, old: Weight) -> Weight {
         match self.new.content() {
-            Some(content) if !content.attributes.deleted => content.key.len() + content.value.len(),
+            Some(content) => content.weight(),
             None if matches!(self.new, NewItem::SameValue(_)) => old,
-            _ => 0,
+            None => Weight::default(),
         }
     }
 }
 
-/// The length of the key and value, as a bucket's totals count it. It is 0 only if there is no item.
 #[inline(always)]
-pub fn data_bytes(item: Option<&Item>) -> usize {
-    let item = item.filter(|item| !item.is_tombstone());
-    item.map_or(0, |item| item.key().len() + item.value().len())
+pub fn weight(item: Option<&Item>) -> Weight {
+    item.map_or_else(Weight::default, Item::weight)
 }
 
 impl<'a> LockedShard<'a> {
@@ -181,7 +179,10 @@ impl<'a> LockedShard<'a> {
             (None, Some(new)) if !is_event(new.key) => ABSENCE_COST,
             _ => 0,
         };
-        let rewritten = stored.map_or(0, |old| prepared.data_bytes(old.footprint()));
+        let rewritten = stored.map_or(0, |old| match prepared.new {
+            NewItem::SameValue(_) => old.footprint(),
+            _ => prepared.weight(Weight::default()).bytes,
+        });
         let run = (stored.filter(|old| is_event(old.key())))
             .map_or(0, |old| (old.footprint() * EVENTS_PER_RUN).min(LARGEST_RUN));
         let views = self.bucket.views.count() as u64;

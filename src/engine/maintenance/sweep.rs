@@ -64,7 +64,7 @@ fn sweep_shard(engine: &Engine, bucket: &Bucket, partition: usize, caller: &Call
         (items, from) = shard.items.scan(hash, Partition::SCAN_STEP);
         items.clone().for_each(Item::prefetch_header);
         for item in items {
-            if bucket.has_lapsed(item.key(), item.expiry(), now) && !item.is_tombstone() {
+            if bucket.has_lapsed(item.key(), item.expiry(), now) && !item.is_bare_tombstone() {
                 expired.push(item.version());
             } else {
                 first_expiry = first_expiry.min(item.expiry());

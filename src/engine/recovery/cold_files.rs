@@ -32,11 +32,10 @@ pub fn attach(bucket: &Bucket, files: ColdFiles) -> Result<(), ColdError> {
     let (mut items, mut bytes) = (summary.items as usize, summary.data_bytes as usize);
     if summary.needs_recount {
         (items, bytes) = (0, 0);
-        let mut scan = files.store.scan(Selection::All, Values::NotWanted);
-        while let Some((item, value_len)) = scan.next()? {
-            if !item.attributes.deleted {
-                (items, bytes) = (items + 1, bytes + item.key.len() + value_len);
-            }
+        let mut scan = files.store.scan(Selection::All, Values::Wanted);
+        while let Some((item, _)) = scan.next()? {
+            let weight = item.weight();
+            (items, bytes) = (items + usize::from(weight.is_item), bytes + weight.bytes);
         }
     }
     (bucket.cold.wants_checkpoint)

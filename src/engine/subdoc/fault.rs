@@ -19,4 +19,8 @@ pub enum Fault {
     /// The counter in the document is outside `i64`.
     NumberTooBig,
     DeltaInvalid,
+    UnknownVirtual,
+    /// It names no field of `$document`.
+    UnknownMacro,
+    ValueOnTombstone,
 }

@@ -9,10 +9,14 @@ mod lookup;
 mod mutate;
 mod patch;
 mod path;
+mod revise;
 mod text;
+mod virtuals;
 
 pub use fault::Fault;
 pub use limits::{MAX_ANSWERS_EXCESS, MAX_DEPTH, MAX_LOCKED_WORK, MAX_PATH_LEN, MAX_SPECS};
 pub use lookup::{Document, Lookup};
 pub use mutate::{Draft, Edited, Failure, Mutated, Operation, Spec, mutate};
-pub use patch::{Patch, PatchError, Patched, Presence};
+pub use patch::{Patch, PatchError, Patched, Presence, Reading, Tombstones, XattrSpec};
+pub use revise::{Revised, Revision, revision_size};
+pub use virtuals::{Macro, Virtual, attribute_name};

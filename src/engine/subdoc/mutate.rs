@@ -13,7 +13,7 @@ use crate::model::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
-    /// Replaces the whole value, JSON or not, with a JSON one.
+    /// Replaces the whole value. Neither the old nor the new has to be JSON.
     SetWhole,
     /// Removes the item. It must come last.
     RemoveWhole,
@@ -116,9 +116,8 @@ impl<'a> Draft<'a> {
         let path = path::parse(spec.path)?;
         match (spec.operation, path.as_slice()) {
             (SetWhole, []) => {
-                check_value(spec.value, 0)?;
                 spec.value.clone_into(&mut self.text);
-                self.is_validated = true;
+                self.is_validated = false;
             }
             (RemoveWhole, []) => {}
             (Insert | Upsert, [.., Step::Name(_)]) | (Replace, [_, ..]) => self.put(spec, &path)?,

@@ -70,6 +70,15 @@ fn describe(status: Status) -> (&'static str, &'static str, &'static [&'static s
         ScanComplete         => ("RangeScanComplete", "The scan has ended", &["success"]),
         BadSpecs             => ("SUBDOC_INVALID_COMBO", "Those operations do not go together", PATHS),
         SpecFailed           => ("SUBDOC_MULTI_PATH_FAILURE", "An operation on a path failed", PATHS),
+        BadXattrName         => ("XATTR_EINVAL", "No attribute can have that name", INPUT),
+        SuccessOnTombstone   => ("SUBDOC_SUCCESS_DELETED", "Done, on a tombstone", &["success", "subdoc", "item-deleted"]),
+        BadXattrFlags        => ("SUBDOC_XATTR_INVALID_FLAG_COMBO", "Those flags do not go together", PATHS),
+        UnknownMacro         => ("SUBDOC_XATTR_UNKNOWN_MACRO", "There is no such macro", PATHS),
+        XattrIsVirtual       => ("SUBDOC_XATTR_CANT_MODIFY_VATTR", "A virtual attribute cannot be changed", PATHS),
+        SpecFailedOnTombstone
+                             => ("SUBDOC_MULTI_PATH_FAILURE_DELETED", "An operation on a tombstone's path failed", PATHS),
+        BadXattrOrder        => ("SUBDOC_INVALID_XATTR_ORDER", "The operations on attributes must come first", PATHS),
+        ValueOnTombstone     => ("SUBDOC_DELETED_DOCUMENT_CANT_HAVE_VALUE", "A tombstone cannot have a value", PATHS),
         #[allow(unreachable_patterns)]
         _                    => ("ERROR", "The request was refused", &[]),
     }

@@ -4,6 +4,7 @@ use crate::protocol::client_state::{ClientState, Features, Sdk};
 
 const TCP_NO_DELAY: u16 = 0x03;
 const MUTATION_TOKENS: u16 = 0x04;
+const XATTRS: u16 = 0x06;
 const ERROR_MAP: u16 = 0x07;
 const SELECT_BUCKET: u16 = 0x08;
 const DUPLEX: u16 = 0x0c;
@@ -13,7 +14,9 @@ const DURABILITY: u16 = 0x11;
 const COLLECTIONS: u16 = 0x12;
 const KEEP_EXPIRY: u16 = 0x14;
 const VIRTUAL_ATTRIBUTES: u16 = 0x15;
+const CREATE_TOMBSTONES: u16 = 0x17;
 const REPLICA_LOOKUPS: u16 = 0x1c;
+const BINARY_XATTRS: u16 = 0x21;
 
 /// Agrees to those of the `asked` features that work, and also returns them as the reply lists them.
 pub fn agree(agent: &[u8], asked: &[u8], client: &ClientState) -> (Features, Vec<u8>) {
@@ -22,6 +25,7 @@ pub fn agree(agent: &[u8], asked: &[u8], client: &ClientState) -> (Features, Vec
     let works = |feature| match feature {
         TCP_NO_DELAY | MUTATION_TOKENS | SELECT_BUCKET | FRAMED_REQUESTS | KEEP_EXPIRY
         | COLLECTIONS | ERROR_MAP | VIRTUAL_ATTRIBUTES => true,
+        XATTRS | CREATE_TOMBSTONES | BINARY_XATTRS => true,
         DURABILITY => client.handle.engine().log().is_some(),
         DUPLEX | REPLICA_LOOKUPS => is_cluster,
         MAP_PUSH => is_cluster && asked.contains(&DUPLEX.to_be_bytes()),

@@ -144,6 +144,12 @@ fn layout<const N: usize>(
 /// SDKs look here before they use a feature.
 pub fn capabilities(handle: &Handle) -> Vec<&'static str> {
     let mut all = vec!["cccp", "nodesExt", "touch", "collections", "rangeScan"];
+    all.extend([
+        "xattr",
+        "tombstonedUserXAttrs",
+        "subdoc.AccessDeleted",
+        "subdoc.DocumentMacroSupport",
+    ]);
     if handle.engine().log().is_some() {
         all.push("durableWrite");
     }

@@ -6,6 +6,7 @@ use super::decode::ServerPacket;
 use super::reply::Reply;
 use super::wire::Status;
 use crate::cluster::Handle;
+use crate::engine::subdoc::Reading;
 use crate::model::{Attempt, Halt, Key, PARTITIONS, Refusal, Ticket};
 
 /// The form of an observation whose token is of the partition's present history.
@@ -13,7 +14,8 @@ const SAME_HISTORY: u8 = 0;
 
 pub fn get(key: Key, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
     let room = handle.largest_reply();
-    let outcome = handle.read_replica(key, false, |value, attributes| {
+    let outcome = handle.read_replica(key, Reading::default(), |item, _| {
+        let (value, attributes) = (item.value, item.attributes);
         if value.len() > room {
             return Err(Halt::Waits(Ticket::ReplyRoom(value.len())));
         }

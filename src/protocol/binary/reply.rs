@@ -52,13 +52,19 @@ impl<'a> Reply<'a> {
     /// The answer to a write that succeeded.
     #[inline(always)]
     pub fn changed(&mut self, change: Changed, value: &[u8]) {
+        self.changed_as(Status::Success, change, value);
+    }
+
+    #[inline(always)]
+    pub fn changed_as(&mut self, status: Status, change: Changed, value: &[u8]) {
         if self.is_quiet {
             return;
         }
         if self.features.mutation_tokens {
             let token = [self.run_id, change.stamp.0].map(u64::to_be_bytes);
-            self.packet(Status::Success, change.cas, token.as_flattened(), value);
+            self.packet(status, change.cas, token.as_flattened(), value);
         } else {
+            self.header.status = status as u16;
             self.success(change.cas, value);
         }
     }

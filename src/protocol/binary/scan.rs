@@ -1,9 +1,11 @@
-//! Couchbase's range scans, one partition each.
+//! Couchbase's range scans and sampling scans, one partition each.
 //!
 //! A scan is a list of the keys that were in range when it was made, so it holds no lock and no
-//! values. It returns once, in no order, each that still has an item.
+//! values. It returns once, in no order, each that still has an item. A sample is the first few of
+//! all the partition's keys, once they are shuffled.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::{Buf, BufMut};
@@ -38,11 +40,14 @@ struct Scan {
     keys: PartitionKeys,
     keys_only: bool,
     collection: Option<CollectionId>,
+    /// How many more items it may return.
+    left: usize,
 }
 
 #[derive(Deserialize)]
 struct Create {
     range: Option<Range>,
+    sampling: Option<Sample>,
     #[serde(default)]
     key_only: bool,
     collection: Option<String>,
@@ -54,6 +59,13 @@ struct Range {
     excl_start: Option<String>,
     end: Option<String>,
     excl_end: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Sample {
+    samples: NonZeroUsize,
+    #[serde(default)]
+    seed: u64,
 }
 
 impl Scans {
@@ -107,11 +119,15 @@ impl Scans {
     }
 
     fn create(&mut self, wanted: Wanted, handle: &mut Handle, reply: &mut Reply) -> Attempt<()> {
-        let keys = handle.keys_in_partition(&wanted.selection, wanted.partition)?;
+        let mut keys = handle.keys_in_partition(&wanted.selection, wanted.partition)?;
         // Saying at once that there is nothing saves most partitions a round trip.
         if keys.peek().is_none() {
             reply.error(Status::NotFound, "");
             return Ok(());
+        }
+        if let Some(sample) = wanted.sample {
+            let seed = sample.seed ^ (wanted.partition as u64).rotate_right(PARTITIONS.ilog2());
+            keys.shuffle(handle.engine().reserve(), seed)?;
         }
         if self.open.len() == MAX_OPEN {
             self.open.pop_first();
@@ -121,6 +137,7 @@ impl Scans {
             keys,
             keys_only: wanted.keys_only,
             collection: wanted.collection,
+            left: wanted.sample.map_or(usize::MAX, |it| it.samples.get()),
         };
         self.open.insert(self.last_id, scan);
         reply.success(0, &self.last_id.to_be_bytes());
@@ -143,7 +160,7 @@ impl Scans {
             0 => most,
             asked => asked.min(most),
         };
-        let (max_items, _time) = (limit(MAX_BATCH_ITEMS), limit(0));
+        let (max_items, _time) = (limit(MAX_BATCH_ITEMS.min(scan.left)), limit(0));
         let max_bytes = limit(MAX_BATCH_BYTES.min(handle.largest_reply() / 2));
         let (mut batch, mut items, mut passed) = (Vec::new(), 0, 0);
         while let Some(key) = scan
@@ -175,7 +192,8 @@ impl Scans {
             }
             scan.keys.advance();
         }
-        let has_more = scan.keys.peek().is_some();
+        scan.left -= items;
+        let has_more = scan.left > 0 && scan.keys.peek().is_some();
         let status = if has_more {
             Status::ScanMore
         } else {
@@ -193,20 +211,26 @@ struct Wanted {
     partition: usize,
     selection: Selection,
     collection: Option<CollectionId>,
+    sample: Option<Sample>,
     keys_only: bool,
 }
 
 fn parse(partition: u16, request: &[u8]) -> Result<Wanted, Status> {
     let create: Create = serde_json::from_slice(request).map_err(|_| Status::Invalid)?;
-    // The other kind of scan takes a sample.
-    let range = create.range.ok_or(Status::NotSupported)?;
-    let start = bound(range.start, range.excl_start)?;
-    let end = bound(range.excl_end, range.end)?;
+    let selection = match (create.range, create.sampling) {
+        (Some(range), None) => {
+            let start = bound(range.start, range.excl_start)?;
+            Selection::Range(start, Some(bound(range.excl_end, range.end)?))
+        }
+        (None, Some(_)) => Selection::All,
+        _ => return Err(Status::Invalid),
+    };
     Ok(Wanted {
         partition: Some(partition.into())
             .filter(|&p| p < PARTITIONS)
             .ok_or(Status::Invalid)?,
-        selection: Selection::Range(start, Some(end)),
+        selection,
+        sample: create.sampling,
         keys_only: create.key_only,
         collection: create
             .collection

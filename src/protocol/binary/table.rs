@@ -18,6 +18,7 @@ const fn row(opcode: Opcode) -> Row {
     use {Opcode as Op, StoreMode as Mode};
     const LOUD: bool = false;
     const QUIET: bool = true;
+    const PATCH_EXTRAS: &[u8] = &[0, 1, 4, 5, 8, 9];
     const LOGIN: ValueShape = Bytes(0, MAX_LOGIN_LEN);
     const DESCRIPTION: ValueShape = Bytes(1, MAX_DESCRIPTION);
     const GROUP_KEY: ValueShape = Bytes(0, MAX_GROUP_KEY + 1);
@@ -32,7 +33,7 @@ const fn row(opcode: Opcode) -> Row {
         Op::GetReplica   => item(GetReplica,           &[0],          NoValue,  LOUD,  Read),
         Op::GetMeta      => item(GetMeta,              &[0, 1],       NoValue,  LOUD,  Read),
         Op::SubdocLookup => item(SubdocLookup,         &[0, 1],       AnyValue, LOUD,  Read),
-        Op::SubdocMutate => item(SubdocMutate,         &[0, 1, 4, 5], AnyValue, LOUD,  Write),
+        Op::SubdocMutate => item(SubdocMutate,         PATCH_EXTRAS,  AnyValue, LOUD,  Write),
         Op::Set          => item(Store(Mode::Set),     &[8],          AnyValue, LOUD,  Right::Store),
         Op::SetQ         => item(Store(Mode::Set),     &[8],          AnyValue, QUIET, Right::Store),
         Op::Add          => item(Store(Mode::Add),     &[8],          AnyValue, LOUD,  Right::Store),

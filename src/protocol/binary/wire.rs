@@ -14,6 +14,23 @@ pub const MAP_CHANGED: u8 = 0x01;
 /// As a counter's expiry: fail on an absent key instead of creating it.
 pub const DO_NOT_CREATE: u32 = u32::MAX;
 
+/// The last byte of a sub-document request's extras.
+pub mod document_flags {
+    pub const CREATE_IF_ABSENT: u8 = 0x01;
+    pub const CREATE_ONLY: u8 = 0x02;
+    pub const SEE_TOMBSTONE: u8 = 0x04;
+    pub const CREATE_TOMBSTONE: u8 = 0x08;
+    pub const FROM_REPLICA: u8 = 0x20;
+}
+
+/// The second byte of each of its specs.
+pub mod spec_flags {
+    pub const CREATE_PARENTS: u8 = 0x01;
+    pub const XATTR: u8 = 0x04;
+    pub const MACRO: u8 = 0x10;
+    pub const BINARY: u8 = 0x20;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
 pub enum Opcode {
@@ -96,6 +113,7 @@ pub enum Status {
     NotSupported = 0x83,
     Internal = 0x84,
     TemporaryFailure = 0x86,
+    BadXattrName = 0x87,
     NoCollection = 0x88,
     NoScope = 0x8c,
     BadDurabilityLevel = 0xa0,
@@ -105,6 +123,13 @@ pub enum Status {
     ScanComplete = 0xa7,
     BadSpecs = 0xcb,
     SpecFailed = 0xcc,
+    SuccessOnTombstone = 0xcd,
+    BadXattrFlags = 0xce,
+    UnknownMacro = 0xd0,
+    XattrIsVirtual = 0xd2,
+    SpecFailedOnTombstone = 0xd3,
+    BadXattrOrder = 0xd4,
+    ValueOnTombstone = 0xd7,
 }
 
 /// The fixed start of every packet. Extras, key and value follow, in that order.

@@ -153,7 +153,9 @@ fn answer(
             return list(Listing::Types(types));
         }
         Counters => return list(Listing::Counters(series::counters(first, words)?)),
-        Metadump if names_our_class(first) => return list(Listing::metadump()),
+        Metadump if names_our_class(first) => {
+            return list(Listing::metadump(names_class(first, b"xattrs")));
+        }
         Metadump => "END",
         Mgdump => {
             reply::line("OK", out);
@@ -225,7 +227,11 @@ fn disk_bytes(engine: &Engine) -> Result<u64, Failure> {
 
 /// Whether a list of memcached's slab classes includes class 1, where every item is said to be.
 fn names_our_class(classes: &[u8]) -> bool {
-    (classes.split(|&byte| byte == b',')).any(|class| matches!(class, b"all" | b"hash" | b"1"))
+    (["all", "hash", "1"].iter()).any(|class| names_class(classes, class.as_bytes()))
+}
+
+fn names_class(classes: &[u8], class: &[u8]) -> bool {
+    classes.split(|&byte| byte == b',').any(|it| it == class)
 }
 
 /// A number, or `none`.

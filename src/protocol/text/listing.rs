@@ -42,7 +42,10 @@ pub enum Listing {
     },
     Types(series::Types),
     Counters(Scan),
-    Metadump(Scan),
+    Metadump {
+        scan: Scan,
+        marks_xattrs: bool,
+    },
     Mgdump(Scan),
     Cachedump {
         scan: Scan,
@@ -66,8 +69,13 @@ impl Listing {
         })
     }
 
-    pub fn metadump() -> Listing {
-        Listing::Metadump(Scan::keys(Selection::All))
+    /// One that marks the keys with extended attributes also has the tombstones that keep some.
+    pub fn metadump(marks_xattrs: bool) -> Listing {
+        let scan = match marks_xattrs {
+            true => Scan::keys_and_tombstones(),
+            false => Scan::keys(Selection::All),
+        };
+        Listing::Metadump { scan, marks_xattrs }
     }
 
     pub fn mgdump() -> Listing {
@@ -133,8 +141,10 @@ impl Listing {
                 scan.step(handle, |found| series::write_counter(found, out))?;
                 Ok(scan.is_done())
             }
-            Listing::Metadump(scan) => {
-                scan.step(handle, |found| write_metadata(found, now, out))?;
+            Listing::Metadump { scan, marks_xattrs } => {
+                scan.step(handle, |found| {
+                    write_metadata(found, *marks_xattrs, now, out)
+                })?;
                 Ok(scan.is_done())
             }
             Listing::Mgdump(scan) => {
@@ -183,11 +193,11 @@ fn write_meta_get(key: &[u8], out: &mut Vec<u8>) {
     reply::block(key, out);
 }
 
-fn write_metadata(found: Scanned, now: u32, out: &mut Vec<u8>) {
+fn write_metadata(found: Scanned, marks_xattrs: bool, now: u32, out: &mut Vec<u8>) {
     let attributes = found.item.attributes;
     // The cold files keep no history of use, so it is as if the item had just been loaded.
     let line = format!(
-        "key={} exp={} la={} cas={} fetch={} cls=1 size={} flags={}\n",
+        "key={} exp={} la={} cas={} fetch={} cls=1 size={} flags={}{}\n",
         percent_encode(found.item.key, URI_RESERVED),
         attributes.expiry.unix_time().map_or(-1, i64::from),
         now - found.in_memory.map_or(0, |item| item.idle_seconds(now)),
@@ -195,6 +205,11 @@ fn write_metadata(found: Scanned, now: u32, out: &mut Vec<u8>) {
         yes_or_no(found.in_memory.is_some_and(Item::was_fetched)),
         Item::footprint_with(found.item, found.value_len),
         attributes.flags,
+        if marks_xattrs && found.has_xattrs {
+            " xattrs=yes"
+        } else {
+            ""
+        },
     );
     out.extend_from_slice(line.as_bytes());
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use super::heap::{self, ALIGN, Heap, KEY_OFFSET};
-use crate::model::{Attributes, Expiry, ItemView, Key};
+use crate::model::{Attributes, Expiry, ItemView, Key, Weight};
 
 /// Addresses have 48 bits, of which the alignment leaves the low four zero.
 const ADDRESS_BITS: u32 = 44;
@@ -217,6 +217,12 @@ impl Item {
             xattrs: self.xattrs(),
             attributes: self.attributes(),
         }
+    }
+
+    #[inline(always)]
+    pub fn weight(&self) -> Weight {
+        let len = self.key().len() + self.value().len();
+        Weight::new(self.is_tombstone(), len, self.xattrs().len())
     }
 
     /// Whether it only marks a deleted item's place.

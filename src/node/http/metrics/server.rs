@@ -49,7 +49,7 @@ const ERRORS: [(&str, Stat); 9] = [
     ("too_many_connections", Stat::RejectedConnections),
 ];
 
-const COUNTERS: [(&str, Stat, &str); 6] = [
+const COUNTERS: [(&str, Stat, &str); 7] = [
     (
         "connections_accepted",
         Stat::TotalConnections,
@@ -59,6 +59,11 @@ const COUNTERS: [(&str, Stat, &str); 6] = [
     ("sent_bytes", Stat::BytesWritten, "Bytes of replies."),
     ("evictions", Stat::Evictions, "Items dropped to make room."),
     ("expirations", Stat::Reclaimed, "Expired items removed."),
+    (
+        "tombstones_purged",
+        Stat::TombstonesPurged,
+        "Tombstones removed with their extended attributes.",
+    ),
     (
         "silent_failures",
         Stat::NoreplyErrors,

@@ -51,7 +51,9 @@ pub fn treatment(name: &str) -> Option<Treatment> {
         "memory_quota" => OneOf(&["0"]),
         "error_limit" => OneOf(&["1"]),
 
-        "txid" | "txdata" | "txstmtnum" => Refused("there are no transactions"),
+        "txid" | "txdata" | "txstmtnum" => {
+            Refused("a transaction can read and write keys, but cannot run SQL++")
+        }
         _ if name == "natural" || name.starts_with("natural_") => {
             Refused("send a statement in SQL++")
         }
