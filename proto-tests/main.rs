@@ -39,3 +39,4 @@ mod support;
 mod tail;
 mod two_steps;
 mod views;
+mod xattrs;

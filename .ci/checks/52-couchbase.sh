@@ -15,5 +15,5 @@ tests=proto-tests/couchbase
 run_tests $tests
 # Again with the items on disk. One byte of memory is too slow for the tests that write in bulk.
 bulk='test_scans or test_multi_operations'
-TALLYD_MEMORY_LIMIT=1b run_tests $tests -k "not ($bulk or test_cluster)"
+TALLYD_MEMORY_LIMIT=1b run_tests $tests -k "not ($bulk or test_cluster or test_transfers)"
 TALLYD_MEMORY_LIMIT=64k run_tests $tests -k "$bulk"

@@ -146,8 +146,8 @@ fn what_this_release_does_not_know_is_refused_by_name() {
         ),
         (with(r#"{"user":"ada"}"#), "line 3: unknown field `user`"),
         (
-            with(r#"{"key":"k","value":"","xattrs":{}}"#),
-            "line 3: unknown field `xattrs`",
+            with(r#"{"key":"k","value":"","labels":{}}"#),
+            "line 3: unknown field `labels`",
         ),
         (
             whole.replace(":2}", r#":2,"nodes":3}"#),

@@ -1,10 +1,10 @@
-"""Prefix and range scans."""
+"""Prefix, range and sampling scans."""
 
 import time
 from datetime import timedelta
 
 import pytest
-from couchbase.kv_range_scan import PrefixScan, RangeScan, ScanTerm
+from couchbase.kv_range_scan import PrefixScan, RangeScan, SamplingScan, ScanTerm
 from couchbase.mutation_state import MutationState
 from couchbase.options import ScanOptions, UpsertMultiOptions
 
@@ -44,6 +44,16 @@ def test_a_prefix_scan_returns_each_document_once(collection):
 def test_a_range_scans_bounds(collection, start, end, expected):
     assert collection.upsert_multi(dict.fromkeys("abcde", 1)).all_ok
     assert ids(collection, RangeScan(start, end)) == list(expected)
+
+
+def test_a_sample_has_its_size_and_follows_its_seed(collection):
+    keys = [f"k{n}" for n in range(3000)]
+    assert collection.upsert_multi(dict.fromkeys(keys, 1), PATIENT).all_ok
+    samples = [ids(collection, SamplingScan(7, seed)) for seed in [1, *range(1, 9)]]
+    assert all(len(set(sample) & set(keys)) == len(sample) == 7 for sample in samples)
+    assert samples[0] == samples[1]
+    assert any(sample != samples[0] for sample in samples)
+    assert ids(collection, SamplingScan(5000)) == sorted(keys)
 
 
 def test_a_scan_gives_the_expiry(collection):

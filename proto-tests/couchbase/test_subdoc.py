@@ -10,7 +10,7 @@ import couchbase.subdocument as SD
 import pytest
 from couchbase import exceptions as errors
 from couchbase.durability import DurabilityLevel, ServerDurability
-from couchbase.options import GetOptions, LookupInOptions, MutateInOptions
+from couchbase.options import GetOptions, MutateInOptions
 from couchbase.transcoder import RawBinaryTranscoder, RawJSONTranscoder
 
 USER = {
@@ -79,7 +79,7 @@ def test_look_up(collection, user, spec, expected):
         (SD.count("name"), errors.PathMismatchException),
         (SD.get("tags["), errors.PathInvalidException),
         (SD.get("[0]" * 33), errors.PathTooBigException),
-        (SD.get("$document.revid", xattr=True), errors.PathNotFoundException),
+        (SD.get("$document.other", xattr=True), errors.PathNotFoundException),
         (SD.get("$unknown", xattr=True), errors.CouchbaseException),
     ],
     ids=repr,
@@ -271,33 +271,21 @@ def test_projections(collection, user):
 
 
 def test_the_document_attribute(collection, key):
-    cas = collection.insert(key, [1]).cas
-    result = collection.lookup_in(key, [SD.get("[0]"), SD.get("$document", xattr=True)])
-    assert answer(result, 0) == 1
+    cas = collection.insert(key, 123456789).cas
+    result = collection.lookup_in(key, [SD.get_full(), SD.get("$document", xattr=True)])
+    assert answer(result, 0) == 123456789
     assert answer(result, 1) == {
         "CAS": f"0x{cas:016x}",
         "datatype": ["json"],
         "deleted": False,
         "exptime": 0,
         "flags": 0x02000000,
-        "value_bytes": 3,
+        "last_modified": str(cas // 10**9),
+        "revid": str(cas),
+        "seqno": f"0x{cas:016x}",
+        "value_bytes": 9,
+        "value_crc32c": "0xe3069283",
     }
-
-
-def test_what_is_not_supported_says_so(collection, user):
-    unsupported = errors.UnsupportedOperation
-    with pytest.raises(unsupported):
-        collection.lookup_in(user, [SD.get("meta", xattr=True)])
-    with pytest.raises(unsupported):
-        collection.lookup_in(user, [SD.get("a")], LookupInOptions(access_deleted=True))
-    with pytest.raises(unsupported):
-        collection.mutate_in(user, [SD.upsert("meta", 1, xattr=True)])
-    with pytest.raises(unsupported):
-        collection.mutate_in(user, [SD.upsert("meta", SD.MutationMacro.cas())])
-    with pytest.raises(unsupported):
-        specs = [SD.upsert("a", 1)]
-        collection.mutate_in(user, specs, MutateInOptions(access_deleted=True))
-    assert collection.get(user).value == USER
 
 
 def test_concurrent_shoppers_lose_no_update(collection, key):

@@ -3,13 +3,6 @@
 import couchbase.subdocument as SD
 import pytest
 from couchbase import exceptions as errors
-from couchbase.kv_range_scan import SamplingScan
-
-
-def test_sampling_scans(collection):
-    collection.upsert("k", 1)
-    with pytest.raises(errors.UnsupportedOperation):
-        list(collection.scan(SamplingScan(5)))
 
 
 def test_replica_reads_find_only_the_active_copy(collection):

@@ -16,6 +16,8 @@ pub enum Error {
     Catalog(String),
     #[error("cannot write {key}: {cause}")]
     Refused { key: String, cause: String },
+    #[error("cannot read {key:?}: {cause}")]
+    Unreadable { key: String, cause: String },
 }
 
 impl Error {

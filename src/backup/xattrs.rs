@@ -40,7 +40,10 @@ pub(super) fn read(
     client.stream(pipeline, |index, reply| {
         if outcome.is_ok() && !reply.is(Status::NotFound) {
             let key = &keys[index].key;
-            let item = parse(key, &reply).ok_or_else(|| Error::refused(key, reply.refusal()));
+            let item = parse(key, &reply).ok_or_else(|| Error::Unreadable {
+                key: String::from_utf8_lossy(key).into(),
+                cause: reply.refusal(),
+            });
             outcome = item.and_then(|item| on_item(&item));
         }
     })?;

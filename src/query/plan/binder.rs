@@ -285,6 +285,10 @@ impl<'a> Binder<'a> {
             (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "id" => {
                 Some(Var::Of(document, Part::Id))
             }
+            (Op::Member(name), &[Expr::Var(Var::Of(_, Part::Meta))]) if name == "xattrs" => {
+                let reason = "META().xattrs is not supported; read attributes with lookup_in";
+                return Err(Error::semantic(reason));
+            }
             (Op::Member(name), &[Expr::Var(Var::Of(document, Part::Meta))]) if name == "event" => {
                 Some(Var::Of(document, Part::Event(EventPart::Whole)))
             }

@@ -27,6 +27,22 @@ impl Failure {
         Error::new(Code::BadRequest, message).into()
     }
 
+    /// An SDK follows a refused `BEGIN` with a `ROLLBACK` that has an id. Only if it is told that
+    /// there is no such transaction does it go on to report the first refusal.
+    pub fn in_transaction(has_id: bool) -> Failure {
+        const UNSUPPORTED: u16 = 17002;
+        const NO_SUCH_TRANSACTION: u16 = 17004;
+        Failure::new(
+            StatusCode::BAD_REQUEST,
+            if has_id {
+                NO_SUCH_TRANSACTION
+            } else {
+                UNSUPPORTED
+            },
+            "A transaction can read and write keys, but cannot run SQL++",
+        )
+    }
+
     pub fn timeout(message: impl Into<String>) -> Failure {
         Error::new(Code::Timeout, message).into()
     }

@@ -137,6 +137,9 @@ impl Fields {
         match (treatment, self.get(name)) {
             (Treatment::Honoured | Treatment::Harmless, _) | (_, None) => Ok(()),
             (Treatment::OneOf(allowed), Some(value)) => one_of(name, value, allowed).map(drop),
+            (Treatment::OfTransaction, _) => {
+                Err(Failure::in_transaction(self.get("txid").is_some()))
+            }
             (Treatment::Refused(reason), _) => Err(Failure::bad_request(format!(
                 "{name:.80} is not supported: {reason}"
             ))),

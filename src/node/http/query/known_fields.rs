@@ -11,6 +11,8 @@ pub enum Treatment {
     OneOf(&'static [&'static str]),
     /// With the reason.
     Refused(&'static str),
+    /// Refused, under the codes that an SDK's transaction understands.
+    OfTransaction,
 }
 
 /// `name` must be in lower case. `None` if Couchbase would refuse it too.
@@ -51,9 +53,7 @@ pub fn treatment(name: &str) -> Option<Treatment> {
         "memory_quota" => OneOf(&["0"]),
         "error_limit" => OneOf(&["1"]),
 
-        "txid" | "txdata" | "txstmtnum" => {
-            Refused("a transaction can read and write keys, but cannot run SQL++")
-        }
+        "txid" | "txdata" | "txstmtnum" => OfTransaction,
         _ if name == "natural" || name.starts_with("natural_") => {
             Refused("send a statement in SQL++")
         }

@@ -1,0 +1,131 @@
+"""Tellers move money between accounts while they and the servers are killed.
+
+Rounds go on for TRANSFER_SECONDS, and there is always one. TRANSFER_SEED chooses the transfers
+and the kills, though not how they interleave.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+import couchbase.subdocument as SD
+import pytest
+import teller
+from conftest import HOST, Server
+from couchbase.collection import Collection
+from couchbase.kv_range_scan import PrefixScan
+from couchbase.options import TransactionOptions
+from test_cluster import PATIENCE, Nodes, eventually
+
+SECONDS = float(os.environ.get("TRANSFER_SECONDS", "0"))
+SEED = os.environ.get("TRANSFER_SEED", "1")
+TELLERS = 3
+OPENING_BALANCE = 1000
+
+
+class Teller:
+    def __init__(self, address: str, seed: str, folder: Path) -> None:
+        self.output = folder / f"teller-{seed}"
+        with self.output.open("w") as stdout:
+            command = [sys.executable, teller.__file__, address, seed]
+            self.process = subprocess.Popen(command, stdout=stdout)
+
+    def committed(self) -> list[str]:
+        return self.output.read_text().split("\n")[:-1]
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def await_progress(tellers: list[Teller]) -> None:
+    def count() -> int:
+        return sum(len(it.committed()) for it in tellers)
+
+    goal = count() + 5
+    eventually(lambda: count() >= goal)
+
+
+def await_cleaning(bank: Collection) -> None:
+    """Until each transaction of the dead has been finished or undone."""
+    attempts = [SD.count("attempts", xattr=True)]
+    for record in list(bank.scan(PrefixScan("_txn:atr-"), ids_only=True)):
+        eventually(
+            lambda key=record.id: (
+                bank.lookup_in(key, attempts, timeout=PATIENCE).content_as[int](0) == 0
+            )
+        )
+
+
+def audit(bank: Collection, committed: list[str]) -> None:
+    gains = {
+        key: bank.get(key).content_as[dict]["balance"] - OPENING_BALANCE
+        for key in teller.ACCOUNTS
+    }
+    assert sum(gains.values()) == 0
+    recorded: Counter[str] = Counter()
+    books: dict[str, int] = {}
+    for receipt in bank.scan(PrefixScan("receipt::")):
+        book, number = receipt.id.rsplit("::", 1)
+        assert book not in books, "a receipt outlived its successor's commit"
+        books[book] = int(number)
+        recorded.update(receipt.content_as[dict])
+    assert gains == {key: recorded[key] for key in gains}
+    for key in committed:
+        book, number = key.rsplit("::", 1)
+        assert books[book] >= int(number), "a commit was lost"
+
+
+def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None:
+    address = ",".join(f"{HOST}:{server.port}" for server in servers)
+    chance, end = random.Random(SEED), time.monotonic() + SECONDS
+    cleaner = teller.connect(address, cleanup_window=timedelta(seconds=2))
+    servers[0].clients.callback(cleaner.close)
+    bank = cleaner.bucket("default").default_collection()
+    # A client cleans the collections that it has used in a transaction.
+    for key in teller.ACCOUNTS:
+        bank.upsert(key, {"balance": OPENING_BALANCE}, timeout=PATIENCE)
+    cleaner.transactions.run(
+        lambda context: teller.transfer(bank, {}, (None, "receipt::first::0"), context),
+        TransactionOptions(timeout=PATIENCE),
+    )
+    committed: list[str] = []
+    rounds = 0
+    while rounds == 0 or time.monotonic() < end:
+        rounds += 1
+        with ExitStack() as round_:
+            tellers = []
+            for number in range(TELLERS):
+                tellers.append(Teller(address, f"{SEED}-{rounds}-{number}", folder))
+                round_.callback(tellers[-1].kill)
+            await_progress(tellers)
+            for kill in chance.sample(
+                [tellers[0].kill, chance.choice(servers).restart], 2
+            ):
+                time.sleep(chance.random() / 2)
+                kill()
+            await_progress(tellers)
+        committed += [key for it in tellers for key in it.committed()]
+        settle()
+        await_cleaning(bank)
+        audit(bank, committed)
+    print(f"seed {SEED}: {len(committed)} transfers in {rounds} rounds")
+
+
+def test_on_one_node(start: Callable[[], Server], tmp_path: Path) -> None:
+    run([start()], lambda: None, tmp_path)
+
+
+def test_on_three_nodes(
+    tmp_path_factory: pytest.TempPathFactory, tmp_path: Path
+) -> None:
+    with Nodes(tmp_path_factory) as nodes:
+        nodes.found()
+        run(nodes.running, nodes.settle, tmp_path)
