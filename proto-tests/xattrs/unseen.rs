@@ -20,7 +20,7 @@ fn tombstones_are_in_no_listing_query_index_or_view() {
         let define = |name: &str| {
             database.rows(&format!("CREATE INDEX {name} ON default (META().id)"));
             let counting = "SELECT COUNT(*) AS n FROM default";
-            database.rows(&format!("CREATE VIEW {name} AS {counting}"));
+            database.rows(&format!("CREATE MATERIALIZED VIEW {name} AS {counting}"));
         };
         define("earlier");
         database.set("alive", "{}", 0);

@@ -150,6 +150,10 @@ impl Envelope {
             if let Some(reason) = failure.reason {
                 error["reason"] = json!({ "code": reason });
             }
+            if failure.is_in_transaction() {
+                // Without it, an SDK drops the message.
+                error["cause"] = json!({ "retry": false, "rollback": true, "raise": "failed" });
+            }
             if let Some(position) = failure.position {
                 error["line"] = position.line.into();
                 error["column"] = position.column.into();

@@ -4,6 +4,9 @@ use axum::http::StatusCode;
 
 use crate::query::{Code, Error, Position};
 
+const NOT_IN_TRANSACTION: u16 = 17002;
+const NO_SUCH_TRANSACTION: u16 = 17004;
+
 pub struct Failure {
     pub status: StatusCode,
     pub code: u16,
@@ -30,17 +33,19 @@ impl Failure {
     /// An SDK follows a refused `BEGIN` with a `ROLLBACK` that has an id. Only if it is told that
     /// there is no such transaction does it go on to report the first refusal.
     pub fn in_transaction(has_id: bool) -> Failure {
-        const UNSUPPORTED: u16 = 17002;
-        const NO_SUCH_TRANSACTION: u16 = 17004;
         Failure::new(
             StatusCode::BAD_REQUEST,
             if has_id {
                 NO_SUCH_TRANSACTION
             } else {
-                UNSUPPORTED
+                NOT_IN_TRANSACTION
             },
             "A transaction can read and write keys, but cannot run SQL++",
         )
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.code == NOT_IN_TRANSACTION
     }
 
     pub fn timeout(message: impl Into<String>) -> Failure {
