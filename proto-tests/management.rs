@@ -110,7 +110,9 @@ fn a_single_node_describes_itself_and_its_buckets() {
     let map = get(&server, "/pools/default/b/logs");
     assert_eq!(map["nodes"].as_array().unwrap().len(), 1);
     let services = json!({ "kv": data, "mgmt": http, "n1ql": http });
-    assert_eq!(map["nodesExt"][0]["services"], services);
+    // With no name, they go on using the one that they reached it by.
+    let node = json!({ "services": services, "thisNode": true });
+    assert_eq!(map["nodesExt"], json!([node]));
     let capabilities = map["bucketCapabilities"].as_array().unwrap();
     assert!(capabilities.contains(&"durableWrite".into()));
     assert_eq!(map["uuid"], listed[1]["uuid"]);

@@ -79,7 +79,5 @@ fn describe(status: Status) -> (&'static str, &'static str, &'static [&'static s
                              => ("SUBDOC_MULTI_PATH_FAILURE_DELETED", "An operation on a tombstone's path failed", PATHS),
         BadXattrOrder        => ("SUBDOC_INVALID_XATTR_ORDER", "The operations on attributes must come first", PATHS),
         ValueOnTombstone     => ("SUBDOC_DELETED_DOCUMENT_CANT_HAVE_VALUE", "A tombstone cannot have a value", PATHS),
-        #[allow(unreachable_patterns)]
-        _                    => ("ERROR", "The request was refused", &[]),
     }
 }

@@ -137,7 +137,15 @@ fn layout<const N: usize>(
             "vBucketMap": Value::from_iter(rows.iter().map(|row| &row[..])),
         },
     });
-    map["nodesExt"][this_node]["thisNode"] = true.into();
+    let own = &mut map["nodesExt"][this_node];
+    own["thisNode"] = true.into();
+    // Here a missing name means the same, and Rust's SDK would try to resolve the placeholder.
+    if let Some(own) = own
+        .as_object_mut()
+        .filter(|it| it["hostname"] == REACHED_HOST)
+    {
+        own.remove("hostname");
+    }
     map
 }
 
