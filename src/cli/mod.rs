@@ -22,7 +22,7 @@ use clap_complete::Shell;
 use commands::memcached::{self, Memcached};
 use commands::{
     bucket, check, cluster, collection, compact, counts, demo, dump, health, ingest, last, query,
-    restore, serve, tail, types,
+    restore, serve, tail, types, user,
 };
 use options::connect::ConnectArgs;
 use options::{Options, environment};
@@ -88,6 +88,9 @@ enum Command {
     /// List, create, limit or drop collections
     #[command(subcommand)]
     Collection(collection::Command),
+    /// List, add, change, drop or back up users
+    #[command(subcommand)]
+    User(user::Command),
     /// Show a cluster, wait for it, remove a node, or recover from a lost majority
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -163,6 +166,7 @@ impl Invocation {
                 Command::Bucket(command) => bucket::run(command),
                 Command::Scope(command) => collection::run_on_scope(command),
                 Command::Collection(command) => collection::run(command),
+                Command::User(command) => user::run(command),
                 Command::Cluster(command) => cluster::run(command),
                 Command::Compact(connect) => compact::run(connect),
                 Command::Demo(args) => demo::run(args),

@@ -8,7 +8,6 @@ use super::error::{Error, Fault};
 use super::failover::{self, Link};
 use super::login;
 use super::options::ConnectOptions;
-use super::replies::UNKNOWN_COMMAND;
 use crate::cluster::{Rescue, Status};
 
 pub struct ClusterClient {
@@ -89,9 +88,5 @@ fn ask<T: DeserializeOwned>(
 }
 
 fn fault_in(line: &str) -> Fault {
-    match line.split_once("_ERROR ") {
-        Some((_, cause)) => Fault::Cluster(printable(cause)),
-        None if line == UNKNOWN_COMMAND => Fault::Lacks("cluster"),
-        None => Fault::not_meta(line),
-    }
+    Fault::in_answer(line, "cluster", Fault::Cluster)
 }

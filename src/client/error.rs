@@ -3,6 +3,9 @@
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::display::printable;
+use super::replies::UNKNOWN_COMMAND;
+
 /// A failure after which the connection is of no more use.
 #[derive(Debug, thiserror::Error)]
 pub struct Error {
@@ -136,6 +139,15 @@ impl Fault {
                 | OutcomeUnknown
                 | NotResent { .. }
         )
+    }
+
+    /// Reads a line that is not the expected answer to `command`.
+    pub(super) fn in_answer(line: &str, command: &'static str, refused: fn(String) -> Fault) -> Fault {
+        match line.split_once("_ERROR ") {
+            Some((_, cause)) => refused(printable(cause)),
+            None if line == UNKNOWN_COMMAND => Fault::Lacks(command),
+            None => Fault::not_meta(line),
+        }
     }
 
     pub(super) fn not_meta(line: &str) -> Fault {

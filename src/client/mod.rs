@@ -24,6 +24,7 @@ mod series;
 mod servers;
 pub mod table;
 pub(crate) mod tls;
+mod users;
 
 pub use binary::BinaryClient;
 pub use buckets::Buckets;
@@ -42,3 +43,4 @@ pub use replies::Reply;
 pub use series::SeriesClient;
 pub use servers::Servers;
 pub use tls::{Trust, TrustError};
+pub use users::UserClient;

@@ -18,6 +18,8 @@ pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
 const OUTCOME_UNKNOWN: &str = "the outcome is unknown";
 /// How the message of a node that is cut off from its cluster begins.
 pub(super) const NO_MAJORITY: &str = "no majority";
+/// How the message begins that a user gets who lacks a right.
+const ACCESS_DENIED: &str = "access denied";
 
 /// The server's answer to one binary request.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +46,9 @@ impl Reply {
     pub(super) fn check_server(&self, has_others: bool) -> Result<(), Fault> {
         if self.is(Status::OutcomeUnknown) {
             return Err(Fault::OutcomeUnknown);
+        }
+        if self.is(Status::NoAccess) && self.value.starts_with(ACCESS_DENIED.as_bytes()) {
+            return Err(Fault::Refused(printable(&String::from_utf8_lossy(&self.value))));
         }
         if has_others && self.is(Status::TemporaryFailure) {
             return Err(Fault::Unavailable(printable(&String::from_utf8_lossy(
@@ -124,6 +129,10 @@ pub(super) fn take_line(input: &mut BytesMut) -> Result<Option<String>, Fault> {
         Some(end) => {
             let line = input.split_to(end + 1);
             let line = String::from_utf8_lossy(line.trim_ascii());
+            let refusal = line.strip_prefix("CLIENT_ERROR ");
+            if let Some(cause) = refusal.filter(|it| it.starts_with(ACCESS_DENIED)) {
+                return Err(Fault::Refused(printable(cause)));
+            }
             match line.strip_prefix("SERVER_ERROR ") {
                 Some(cause) if cause.starts_with(OUTCOME_UNKNOWN) => Err(Fault::OutcomeUnknown),
                 Some(cause) if cause.starts_with(NO_MAJORITY) => {

@@ -202,7 +202,7 @@ pub enum Refusal {
     TooManyCollections,
     #[error("the default scope and the default collection cannot be dropped")]
     DefaultCollection,
-    #[error("access denied: this needs the role {}", .0.role())]
+    #[error("access denied: this needs {}", .0.source())]
     Forbidden(Right),
     #[error("{0}")]
     User(UserFault),

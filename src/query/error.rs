@@ -97,7 +97,7 @@ impl Error {
     }
 
     pub(super) fn forbidden(refusal: Refusal, keyspace: &str) -> Error {
-        Error::new(Code::Forbidden, format!("{refusal} for {keyspace}"))
+        Error::new(Code::Forbidden, format!("{refusal} ({keyspace})"))
     }
 
     pub fn cancelled() -> Error {

@@ -17,3 +17,4 @@ pub mod restore;
 pub mod serve;
 pub mod tail;
 pub mod types;
+pub mod user;

@@ -27,13 +27,15 @@ pub enum Right {
 }
 
 impl Right {
-    /// The least of tallyd's own roles that has it.
-    pub fn role(self) -> &'static str {
+    /// The least that gives it, in terms of tallyd's own roles.
+    pub fn source(self) -> &'static str {
         match self {
-            Right::Open | Right::Login | Right::List | Right::Enter | Right::Read => "reader",
-            Right::Store | Right::Write => "writer",
-            Right::Monitor => "monitor",
-            Right::Admin | Right::Index => "admin",
+            Right::Open | Right::Login => "a login",
+            Right::List | Right::Enter => "a role in the bucket",
+            Right::Read => "the role reader",
+            Right::Store | Right::Write => "the role writer",
+            Right::Monitor => "the role monitor",
+            Right::Admin | Right::Index => "the role admin",
         }
     }
 }

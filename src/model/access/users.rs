@@ -74,6 +74,19 @@ pub enum UserChange {
 }
 
 impl UserChange {
+    /// Anyone may change their own password.
+    pub fn right_for(&self, user: Option<&User>) -> Right {
+        match self {
+            UserChange::Set(UserUpdate {
+                name,
+                full_name: None,
+                roles: None,
+                password_hash: _,
+            }) if user.is_some_and(|it| it.name == *name) => Right::Login,
+            _ => Right::Admin,
+        }
+    }
+
     pub fn names(&self) -> Vec<&str> {
         match self {
             UserChange::Add(User { name, .. })
@@ -148,8 +161,9 @@ impl Users {
         Ok(new)
     }
 
-    fn put(&mut self, user: User) -> Result<(), UserFault> {
+    fn put(&mut self, mut user: User) -> Result<(), UserFault> {
         user.check()?;
+        user.full_name.take_if(|it| it.is_empty());
         self.by_name.insert(user.name.clone(), user.into());
         (self.by_name.len() <= MAX_USERS)
             .then_some(())

@@ -90,7 +90,7 @@ impl Row {
                          => server(RecoverCluster, (0, 1), Never, Admin),
             b"cluster"   => server(ClusterStatus, (0, 0),  Never, Monitor),
             b"users"     => server(ListUsers,    (0, 1),   Never, Admin),
-            b"user"      => server(ChangeUser,   (1, ANY), Never, Admin),
+            b"user"      => server(ChangeUser,   (1, ANY), Never, Login),
             b"stats" if words.take_if(b"cachedump")
                          => server(Cachedump,    (0, ANY), Never, Read),
             b"stats"     => server(Stats,        (0, 1),   Never, Login),

@@ -129,9 +129,9 @@ impl Roster {
         Ok(())
     }
 
-    /// Returns once the change is durable, and in force on every node. It is logged as made by the
-    /// actor of `handle`, whose right the caller has checked.
+    /// Returns once the change is durable, and in force on every node.
     pub fn change(&self, handle: &Handle, change: &UserChange) -> Attempt<()> {
+        handle.require(change.right_for(handle.actor().user().map(Arc::as_ref)))?;
         let directory = self.directory();
         let is_configured =
             |name: &&str| (directory.named(name.as_bytes())).any(|it| it.is_configured);

@@ -8,6 +8,7 @@ mod pools;
 mod problem;
 mod scopes;
 mod settings;
+mod users;
 
 use axum::http::StatusCode;
 
@@ -25,6 +26,7 @@ pub fn routes() -> Routes {
         .merge(buckets::routes())
         .merge(scopes::routes())
         .merge(pools::routes())
+        .merge(users::routes())
         .limiting_bodies(MAX_FORM_BYTES)
 }
 
