@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::events::{INGEST, lines, run, run_at};
-use crate::support::{Response, connect, eventually};
 
 #[test]
 fn text_and_meta_answer_only_version_before_a_login() {

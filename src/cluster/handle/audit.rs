@@ -1,0 +1,50 @@
+//! Logging each change to the catalog, with who made it. The node that takes the request does so.
+
+use std::fmt::Display;
+
+use super::state::Handle;
+use crate::model::{Attempt, Halt, KeyspacePath, ManifestChange, Refusal};
+
+impl Handle {
+    /// `change` is a sentence in the passive, such as "the bucket logs was dropped".
+    pub fn record(&self, change: impl Display) {
+        tracing::info!(target: "tallyd::audit", "{change} by {}", self.actor);
+    }
+
+    /// Records `change` if `outcome` says that it was made, or may have been.
+    pub fn recorded(&self, outcome: Attempt<()>, change: impl Display) -> Attempt<()> {
+        match outcome {
+            Ok(()) => self.record(change),
+            Err(Halt::Refused(Refusal::OutcomeUnknown)) => {
+                self.record(format_args!("it is unknown whether {change}"))
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+}
+
+/// `path` is that of a bucket, a scope or a collection.
+pub(super) fn subject(path: &str) -> String {
+    format!("the {} {path}", KeyspacePath::split(path).kind())
+}
+
+pub(super) fn setting(name: &str, path: &str, value: Option<impl Display>) -> String {
+    let value = value.map_or("none".to_owned(), |value| value.to_string());
+    format!("the {name} of {} was set to {value}", subject(path))
+}
+
+/// `kind` is "index" or "view". A name can be any text, so it is quoted.
+pub(super) fn derived((kind, name): (&str, &str), keyspace: &str, verb: &str) -> String {
+    format!("the {kind} {name:?} on {keyspace} was {verb}")
+}
+
+pub(super) fn of_manifest(change: &ManifestChange) -> String {
+    use ManifestChange::*;
+    match change {
+        CreateScope(path) | CreateCollection(path, _) => format!("{} was created", subject(path)),
+        DropScope(path) | DropCollection(path) => format!("{} was dropped", subject(path)),
+        SetCollectionTtl(path, seconds) => setting("max TTL", path, Some(seconds)),
+        SetBucketTtl(name, seconds) => setting("max TTL", name, *seconds),
+    }
+}
