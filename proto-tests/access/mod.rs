@@ -77,7 +77,12 @@ fn basic(name: &str, password: &str) -> String {
 
 fn ask_as(server: &Tallyd, (name, password): (&str, &str), line: &str, body: &str) -> Response {
     let headers = [&*basic(name, password), "Content-Type: application/json"];
-    Response::over(connect(server.http_address()), line, &headers, body.as_bytes())
+    Response::over(
+        connect(server.http_address()),
+        line,
+        &headers,
+        body.as_bytes(),
+    )
 }
 
 fn query_as(server: &Tallyd, name: &str, statement: &str) -> String {

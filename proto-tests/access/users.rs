@@ -9,7 +9,12 @@ use crate::events::{INGEST, Ran, lines, run, run_at};
 const LINE: &str = "open:sesame now\n";
 
 fn run_as(server: &Tallyd, name: &str, command: &str, input: &str) -> Ran {
-    run_at(server.address, command, &[("TALLYD_USER", name), APP[1]], input)
+    run_at(
+        server.address,
+        command,
+        &[("TALLYD_USER", name), APP[1]],
+        input,
+    )
 }
 
 #[test]
@@ -25,15 +30,27 @@ fn a_server_gets_its_first_user_and_keeps_an_admin() {
     assert_eq!(earlier.rest(), "");
 
     let as_root = |command: &str, input| run_as(&server, "root", command, input);
-    as_root("user add ann --role reader:logs --role writer:users --full-name Ann", LINE).expect(0, &[]);
+    as_root(
+        "user add ann --role reader:logs --role writer:users --full-name Ann",
+        LINE,
+    )
+    .expect(0, &[]);
     for (command, input, cause) in [
         ("user drop root", "", "leave no admin"),
         ("user set root --role monitor", "", "leave no admin"),
         ("user add ann --role monitor", LINE, "already exists"),
         ("user drop bob", "", "no such user"),
         ("user add bob --role monitor", "", "no password"),
-        ("user add bob --role monitor", " spaced\n", "space at either end"),
-        ("user add bob --role query_insert:logs,data_reader:logs", LINE, "cannot be granted alone"),
+        (
+            "user add bob --role monitor",
+            " spaced\n",
+            "space at either end",
+        ),
+        (
+            "user add bob --role query_insert:logs,data_reader:logs",
+            LINE,
+            "cannot be granted alone",
+        ),
         ("user import", "{}", "not an export"),
     ] {
         as_root(command, input).expect(1, &[cause]);
@@ -47,8 +64,15 @@ fn a_server_gets_its_first_user_and_keeps_an_admin() {
         as_root(&format!("user add bob --role {role}"), LINE).expect(2, &[cause]);
     }
     let listed = as_root("user list", "").out;
-    let rows = Vec::from_iter(listed.lines().map(|it| Vec::from_iter(it.split_whitespace())));
-    assert_eq!(rows[1], ["ann", "reader:logs,writer:users", "stored", "Ann"]);
+    let rows = Vec::from_iter(
+        listed
+            .lines()
+            .map(|it| Vec::from_iter(it.split_whitespace())),
+    );
+    assert_eq!(
+        rows[1],
+        ["ann", "reader:logs,writer:users", "stored", "Ann"]
+    );
     assert_eq!(rows[2..], [["root", "admin", "stored"]]);
     let (export, dump) = (as_root("user export", "").out, as_root("dump", "").out);
     assert!(export.contains("scram-4096$") && !(dump + &listed).contains("scram"));
@@ -56,7 +80,8 @@ fn a_server_gets_its_first_user_and_keeps_an_admin() {
     // It is killed, and may now listen everywhere with no user among its options.
     drop(server);
     for name in ["users", "users.spare"] {
-        let stored = String::from_utf8_lossy(&fs::read(folder.path().join(name)).unwrap()).into_owned();
+        let stored =
+            String::from_utf8_lossy(&fs::read(folder.path().join(name)).unwrap()).into_owned();
         assert!(stored.contains("reader:logs") && !stored.contains("sesame"));
     }
     fs::write(folder.path().join("users"), "torn").unwrap();
@@ -102,9 +127,20 @@ fn the_subcommands_work_within_a_users_roles_and_name_what_is_lacking() {
     run_as(&server, "writer", &ingest, &lines(1..=3)).expect(0, &["3 stored"]);
     run_as(&server, "reader", &ingest, &lines(1..=3)).expect(1, &["needs the role writer"]);
     let as_reader = |command, input| run_as(&server, "reader", command, input);
-    assert!(as_reader("counts E --day 2015-06-22 --bucket logs", "").out.contains("total  3"));
+    assert!(
+        as_reader("counts E --day 2015-06-22 --bucket logs", "")
+            .out
+            .contains("total  3")
+    );
     as_reader("dump", "").expect(0, &["4 dumped"]);
-    for command in ["counts E", "types", "tail", "query", "bucket drop logs", "user export"] {
+    for command in [
+        "counts E",
+        "types",
+        "tail",
+        "query",
+        "bucket drop logs",
+        "user export",
+    ] {
         as_reader(command, "SELECT * FROM default;").expect(1, &["access denied"]);
     }
     as_reader("user set writer --new-password", "stolen").expect(1, &["needs the role admin"]);

@@ -27,7 +27,10 @@ fn check_bucket_news(asked: &Tallyd, witnesses: &[&Tallyd]) {
         witnesses.iter().for_each(|it| await_log(it, news));
     }
     for log in witnesses.iter().map(|it| it.log()) {
-        assert_eq!(log.matches("the bucket logs").count(), NEWS.len(), "{log}");
+        // A cluster's node also tells who asked it.
+        let is_news = |line: &&str| witnesses.len() == 1 || !line.contains(" by ");
+        let lines = log.lines().filter(|it| it.contains("the bucket logs"));
+        assert_eq!(lines.filter(is_news).count(), NEWS.len(), "{log}");
     }
 }
 

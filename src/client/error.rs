@@ -142,7 +142,11 @@ impl Fault {
     }
 
     /// Reads a line that is not the expected answer to `command`.
-    pub(super) fn in_answer(line: &str, command: &'static str, refused: fn(String) -> Fault) -> Fault {
+    pub(super) fn in_answer(
+        line: &str,
+        command: &'static str,
+        refused: fn(String) -> Fault,
+    ) -> Fault {
         match line.split_once("_ERROR ") {
             Some((_, cause)) => refused(printable(cause)),
             None if line == UNKNOWN_COMMAND => Fault::Lacks(command),

@@ -48,7 +48,9 @@ impl Reply {
             return Err(Fault::OutcomeUnknown);
         }
         if self.is(Status::NoAccess) && self.value.starts_with(ACCESS_DENIED.as_bytes()) {
-            return Err(Fault::Refused(printable(&String::from_utf8_lossy(&self.value))));
+            return Err(Fault::Refused(printable(&String::from_utf8_lossy(
+                &self.value,
+            ))));
         }
         if has_others && self.is(Status::TemporaryFailure) {
             return Err(Fault::Unavailable(printable(&String::from_utf8_lossy(

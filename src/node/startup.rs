@@ -14,8 +14,8 @@ use super::http::HttpPort;
 use super::net::{ClusterPort, ClusterRuntime};
 use super::threads::QueryThreads;
 use crate::cluster::copy::Shelf;
-use crate::cluster::{ClusterConfig, Database, Identity, Machinery, Member};
-use crate::engine::{Admin, Clock, Config, Engine, Handle, Storage};
+use crate::cluster::{ClusterConfig, Database, Handle, Identity, Machinery, Member};
+use crate::engine::{Clock, Config, Engine, Storage};
 use crate::model::Refusal;
 use crate::protocol::Service;
 use crate::protocol::users::{Roster, WithoutUsers};
@@ -109,9 +109,9 @@ fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Ar
 }
 
 pub fn create_buckets(engine: &Arc<Engine>, names: &[String]) -> Result<()> {
-    let mut handle = Handle::new(engine.clone());
+    let mut handle = Handle::new(&engine.clone().into());
     for name in names {
-        match handle.blocking(|handle| Admin(handle).create_bucket(name)) {
+        match handle.blocking(|handle| handle.create_bucket(name)) {
             Ok(()) | Err(Refusal::BucketExists) => handle.barrier().wait(),
             Err(refusal) => Err(refusal),
         }

@@ -102,7 +102,10 @@ fn row(opcode: Opcode) -> Option<(Need, usize, Option<&'static str>, &'static st
 pub fn connect_as(server: &Tallyd, name: &str, place: &str, has_collections: bool) -> TcpStream {
     let mut stream = server.connect();
     let features: &[u8] = if has_collections { &[0, 0x12] } else { &[] };
-    call(&mut stream, Packet::request("hello", "walk").value(features));
+    call(
+        &mut stream,
+        Packet::request("hello", "walk").value(features),
+    );
     assert_eq!(call(&mut stream, plain(name, PASSWORD)).status, 0);
     call(&mut stream, Packet::request("select", bucket_of(place)));
     stream
@@ -148,7 +151,11 @@ pub(super) fn walk_binary(server: &Tallyd, person: &Person) {
             let names_place = key.is_none() || opcode == Opcode::ScanCreate;
             let place = if names_place { place } else { bucket_of(place) };
             let refusal = refusal_of(&mut stream, request);
-            person.check(person.may(need, place), &format!("{opcode:?} in {place}"), &refusal);
+            person.check(
+                person.may(need, place),
+                &format!("{opcode:?} in {place}"),
+                &refusal,
+            );
         }
     }
 }

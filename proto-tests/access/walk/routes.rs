@@ -84,7 +84,10 @@ pub(super) fn walk(server: &Tallyd, person: &Person) {
             Role | Sight if path.contains("{bucket}") => &[LOGS, SECRET],
             _ => &[LOGS],
         };
-        for (place, method) in places.iter().flat_map(|it| methods.split(' ').map(move |m| (it, m))) {
+        for (place, method) in places
+            .iter()
+            .flat_map(|it| methods.split(' ').map(move |m| (it, m)))
+        {
             let rest = (rest.replace("PLACE", place)).replace("KEYSPACE", &dotted(place));
             let line = format!("{method} {}{rest}", fill(path, place));
             let response = person.ask(server, &line, "");

@@ -58,8 +58,14 @@ pub(super) fn walk(server: &Tallyd, person: &Person) {
                 .replace("EXISTS VIEW", &format!("EXISTS v_{name}"))
                 .replace("NAME", &name)
                 .replace("DELETION", &name_of("DELETE FROM $1 t USE KEYS 'none'"))
-                .replace("TEXT", &name_of(&format!("SELECT * FROM {there} t USE KEYS 'k'")));
-            let (is_allowed, reply) = (person.may(need, place), query_as(server, person.name, &statement));
+                .replace(
+                    "TEXT",
+                    &name_of(&format!("SELECT * FROM {there} t USE KEYS 'k'")),
+                );
+            let (is_allowed, reply) = (
+                person.may(need, place),
+                query_as(server, person.name, &statement),
+            );
             let has_run = reply.contains(r#""status":"success""#) || reply.contains("Duplicate");
             assert_eq!(has_run, is_allowed, "{}: {statement}: {reply}", person.name);
             person.check(is_allowed, &statement, &reply);

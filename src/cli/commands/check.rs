@@ -14,10 +14,10 @@ use crate::cluster::Identity;
 use crate::engine::{Config, Engine, Inspection, Repairs, Storage, SystemClock};
 use crate::model::access::Users;
 use crate::query;
-use crate::storage::twin_file::USERS_FILE;
 use crate::storage::cold::LsmTrees;
 use crate::storage::journal::Journal;
 use crate::storage::log::{self, Disk, Folder, Fsync, Loss, OpenError};
+use crate::storage::twin_file::USERS_FILE;
 
 /// Any folder opens under any limit, so this one suits a small machine.
 const MEMORY_LIMIT: usize = 64 << 20;
@@ -52,7 +52,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         eprintln!("tallyd: {}: {fault}", in_folder());
     }
     let membership = membership.with_context(in_folder)?;
-    USERS_FILE.read::<Users>(&Folder::open(&path, false)?).with_context(in_folder)?;
+    USERS_FILE
+        .read::<Users>(&Folder::open(&path, false)?)
+        .with_context(in_folder)?;
     let Some(survey) = found.survey.filter(|_| found.faults.is_empty()) else {
         return Ok(ExitCode::FAILURE);
     };

@@ -154,13 +154,21 @@ impl Settings {
             Some(path) => read_password(path)?,
             None if io::stdin().is_terminal() => {
                 let first = ask_secretly(&format!("New password for {}: ", self.user.name))?;
-                ensure!(first == ask_secretly("Again: ")?, "the two passwords differ");
+                ensure!(
+                    first == ask_secretly("Again: ")?,
+                    "the two passwords differ"
+                );
                 first
             }
             None => {
                 let mut lines = io::stdin().lock().take(2 * User::MAX_LEN as u64).lines();
-                let first = lines.next().transpose().context("cannot read the password")?;
-                first.context("the input has no password; give it there, or in --new-password-file")?
+                let first = lines
+                    .next()
+                    .transpose()
+                    .context("cannot read the password")?;
+                first.context(
+                    "the input has no password; give it there, or in --new-password-file",
+                )?
             }
         };
         Ok(hash_password(&password)?)
@@ -186,7 +194,10 @@ fn read_export(path: Option<&Path>) -> Result<Vec<User>> {
     };
     let text = io::read_to_string(as_utf8(input, None).take(MAX_IMPORT + 1));
     let text = text.context("cannot read the export")?;
-    ensure!(text.len() as u64 <= MAX_IMPORT, "that is too long for an export of users");
+    ensure!(
+        text.len() as u64 <= MAX_IMPORT,
+        "that is too long for an export of users"
+    );
     let users = serde_json::Deserializer::from_str(&text).into_iter();
     (users.collect::<Result<_, _>>()).context("that is not an export of users")
 }

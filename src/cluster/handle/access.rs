@@ -1,7 +1,5 @@
 //! Whom a handle or a database works for, and the checks of that one's rights.
 
-use std::fmt::Display;
-
 use super::database::Database;
 use super::state::Handle;
 use crate::engine::{self, Stat};
@@ -72,10 +70,5 @@ impl Handle {
             cluster: self.member().cloned(),
             actor: self.actor.clone(),
         }
-    }
-
-    /// Logs a change to the catalog, with who made it.
-    pub fn record(&self, change: impl Display) {
-        tracing::info!(target: "tallyd::audit", "{change} by {}", self.actor);
     }
 }

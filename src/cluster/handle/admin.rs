@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::audit::{derived, setting};
 use super::database::{by_bucket, by_keyspace, listed_for};
 use super::state::{Handle, Routing};
 use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
 use crate::cluster::command::decode;
 use crate::cluster::member::IndexSize;
 use crate::cluster::net::Walk;
-use crate::engine::{Admin, Extractor, Index, Stat, Usage};
+use crate::engine::{Admin, BucketNews, Extractor, Index, Stat, Usage};
 use crate::model::{
     Attempt, DEFAULT_BUCKET, ManifestChange, Refusal, Retention, Ttl, bucket_of, check_bucket_name,
 };
@@ -46,6 +47,15 @@ impl IndexInfo {
 impl Handle {
     /// Empties the collection that it is in, and no other.
     pub fn flush(&mut self, delay: Ttl) -> Attempt<()> {
+        let (outcome, due) = (self.order_flush(delay), delay.expiry(self.now()));
+        let change = match delay == Ttl(0) || due.has_passed(self.now()) {
+            true => BucketNews::Flushed.about(self.bucket_name()),
+            false => BucketNews::FlushDue(due).about(self.bucket_name()) + ", as ordered",
+        };
+        self.recorded(outcome, change)
+    }
+
+    fn order_flush(&mut self, delay: Ttl) -> Attempt<()> {
         self.check_flushing(bucket_of(self.bucket_name()))?;
         let Some(routing) = &self.routing else {
             return self.local.flush(delay);
@@ -62,12 +72,13 @@ impl Handle {
     /// Empties all of the bucket's collections.
     pub fn flush_bucket(&mut self, name: &str) -> Attempt<()> {
         self.check_flushing(name)?;
-        match self.routing {
+        let outcome = match self.routing {
             None => Admin(&mut self.local).flush_bucket(name),
             Some(_) if !self.engine().config().flush_enabled => Err(Refusal::FlushDisabled.into()),
             Some(_) => (self.change(SchemaChange::FlushBucket(name.into())))
                 .inspect(|()| self.note(Stat::CmdFlush)),
-        }
+        };
+        self.recorded(outcome, BucketNews::Flushed.about(name))
     }
 
     fn check_flushing(&self, bucket: &str) -> Attempt<()> {
@@ -84,39 +95,43 @@ impl Handle {
     }
 
     pub fn create_bucket(&mut self, name: &str) -> Attempt<()> {
-        if self.routing.is_none() {
-            return Admin(&mut self.local).create_bucket(name);
-        }
         check_bucket_name(name)?;
-        self.change(SchemaChange::CreateBucket(name.into()))
+        let outcome = match self.routing {
+            None => Admin(&mut self.local).create_bucket(name),
+            Some(_) => self.change(SchemaChange::CreateBucket(name.into())),
+        };
+        self.recorded(outcome, BucketNews::Created.about(name))
     }
 
     pub fn drop_bucket(&mut self, name: &str) -> Attempt<()> {
-        match self.routing {
+        let outcome = match self.routing {
             None => Admin(&mut self.local).drop_bucket(name),
             Some(_) if name != DEFAULT_BUCKET && !self.engine().config().flush_enabled => {
                 Err(Refusal::DropDisabled.into())
             }
             Some(_) => self.change(SchemaChange::DropBucket(name.into())),
-        }
+        };
+        self.recorded(outcome, BucketNews::Dropped.about(name))
     }
 
     pub fn set_quota(&mut self, name: &str, bytes: Option<u64>) -> Attempt<()> {
-        match self.routing {
+        let outcome = match self.routing {
             None => Admin(&mut self.local).set_quota(name, bytes),
             Some(_) => self.change(SchemaChange::SetQuota(name.into(), bytes)),
-        }
+        };
+        self.recorded(outcome, setting("quota", name, bytes))
     }
 
     /// `period` is in seconds.
     pub fn set_retention(&mut self, name: &str, period: Option<NonZeroU32>) -> Attempt<()> {
-        match self.routing {
+        let outcome = match self.routing {
             _ if period.is_some() && !self.engine().config().flush_enabled => {
                 Err(Refusal::RetentionDisabled.into())
             }
             None => Admin(&mut self.local).set_retention(name, period),
             Some(_) => self.change(SchemaChange::SetRetention(name.into(), period)),
-        }
+        };
+        self.recorded(outcome, setting("retention", name, period))
     }
 
     /// Returns once it is built. If `may_go_on` fails first, it is dropped. Not for a network thread.
@@ -126,15 +141,18 @@ impl Handle {
         extractor: Box<dyn Extractor>,
         may_go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
+        let news = derived(("index", name), self.bucket_name(), "created");
         let Some(bucket) = self.bucket_in_cluster()? else {
-            return Admin(&mut self.local).create_index((name, definition), extractor, may_go_on);
+            let created =
+                Admin(&mut self.local).create_index((name, definition), extractor, may_go_on);
+            return created.inspect(|()| self.record(news));
         };
         let change = SchemaChange::CreateIndex {
             bucket,
             name: name.into(),
             definition: definition.into(),
         };
-        self.blocking(|handle| handle.change(change.clone()))?;
+        self.blocking(|handle| handle.recorded(handle.change(change.clone()), &news))?;
         let is_built = |handle: &Handle| {
             let index = handle
                 .indexes()
@@ -159,12 +177,16 @@ impl Handle {
     }
 
     pub fn drop_index(&mut self, name: &str) -> Attempt<()> {
-        match &self.routing {
+        let outcome = match &self.routing {
             None => Admin(&mut self.local).drop_index(name),
             Some(routing) => {
                 self.change(SchemaChange::DropIndex(routing.bucket_id()?, name.into()))
             }
-        }
+        };
+        self.recorded(
+            outcome,
+            derived(("index", name), self.bucket_name(), "dropped"),
+        )
     }
 
     pub(super) fn change(&self, change: SchemaChange) -> Attempt<()> {

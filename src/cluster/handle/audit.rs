@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use super::state::Handle;
+use crate::engine::BucketNews;
 use crate::model::{Attempt, Halt, KeyspacePath, ManifestChange, Refusal};
 
 impl Handle {
@@ -24,14 +25,11 @@ impl Handle {
     }
 }
 
-/// `path` is that of a bucket, a scope or a collection.
-pub(super) fn subject(path: &str) -> String {
-    format!("the {} {path}", KeyspacePath::split(path).kind())
-}
-
+/// `path` is that of a bucket or a collection.
 pub(super) fn setting(name: &str, path: &str, value: Option<impl Display>) -> String {
     let value = value.map_or("none".to_owned(), |value| value.to_string());
-    format!("the {name} of {} was set to {value}", subject(path))
+    let kind = KeyspacePath::split(path).kind();
+    format!("the {name} of the {kind} {path} was set to {value}")
 }
 
 /// `kind` is "index" or "view". A name can be any text, so it is quoted.
@@ -42,8 +40,8 @@ pub(super) fn derived((kind, name): (&str, &str), keyspace: &str, verb: &str) ->
 pub(super) fn of_manifest(change: &ManifestChange) -> String {
     use ManifestChange::*;
     match change {
-        CreateScope(path) | CreateCollection(path, _) => format!("{} was created", subject(path)),
-        DropScope(path) | DropCollection(path) => format!("{} was dropped", subject(path)),
+        CreateScope(path) | CreateCollection(path, _) => BucketNews::Created.about(path),
+        DropScope(path) | DropCollection(path) => BucketNews::Dropped.about(path),
         SetCollectionTtl(path, seconds) => setting("max TTL", path, Some(seconds)),
         SetBucketTtl(name, seconds) => setting("max TTL", name, *seconds),
     }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use super::audit::of_manifest;
 use super::database::manifests_of;
 use super::state::{Handle, Routing};
 use super::window::{Chosen, NO_BUCKET};
@@ -14,13 +15,14 @@ use crate::model::{
 
 impl Handle {
     pub fn change_manifest(&mut self, change: &ManifestChange) -> Attempt<()> {
-        match self.routing {
+        let outcome = match self.routing {
             _ if change.drops() && !self.engine().config().flush_enabled => {
                 Err(Refusal::DropDisabled.into())
             }
             None => Admin(&mut self.local).change_manifest(change),
             Some(_) => self.change(SchemaChange::Manifest(change.clone())),
-        }
+        };
+        self.recorded(outcome, of_manifest(change))
     }
 
     /// What is written to the bucket from now on expires within `seconds`, unless its collection has

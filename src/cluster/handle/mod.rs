@@ -3,6 +3,7 @@
 
 mod access;
 mod admin;
+mod audit;
 mod batch;
 mod collections;
 mod database;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::audit::derived;
 use super::database::Database;
 use super::state::Handle;
 use crate::cluster::catalog::{BucketSpec, SchemaChange, ViewSpec};
@@ -72,8 +73,10 @@ impl Handle {
         summarizer: Box<dyn Summarizer>,
         may_go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
+        let news = derived(("view", name), self.bucket_name(), "created");
         let Some(bucket) = self.bucket_in_cluster()? else {
-            return Views(&mut self.local).create((name, definition), summarizer, may_go_on);
+            let created = Views(&mut self.local).create((name, definition), summarizer, may_go_on);
+            return created.inspect(|()| self.record(news));
         };
         let change = SchemaChange::CreateView {
             bucket,
@@ -81,7 +84,7 @@ impl Handle {
             definition: definition.into(),
             keeps_lapsed: summarizer.keeps_lapsed(),
         };
-        self.blocking(|handle| handle.change(change.clone()))?;
+        self.blocking(|handle| handle.recorded(handle.change(change.clone()), &news))?;
         let find = |handle: &Handle| {
             handle
                 .views()
@@ -98,10 +101,16 @@ impl Handle {
     }
 
     pub fn drop_view(&mut self, id: u64) -> Attempt<()> {
-        match &self.routing {
+        let view = self.views().into_iter().find(|view| view.id == id);
+        let name = view.map(|view| view.name).unwrap_or_default();
+        let outcome = match &self.routing {
             None => Views(&mut self.local).drop(id),
             Some(routing) => self.change(SchemaChange::DropView(routing.bucket_id()?, id)),
-        }
+        };
+        self.recorded(
+            outcome,
+            derived(("view", &name), self.bucket_name(), "dropped"),
+        )
     }
 
     /// As [`Views::read`].

@@ -288,6 +288,10 @@ impl Member {
             // To a node that joins, no bucket is news.
             if old.is_formed() {
                 new.schema.announce_changes(&old.schema);
+                for (_, seat) in new.nodes.iter().filter(|it| !old.nodes.contains_key(it.0)) {
+                    let address = &seat.info.address;
+                    tracing::info!(target: "tallyd::audit", "the node {address} has joined, by the cluster's secret");
+                }
             }
             self.was_admitted
                 .fetch_or(new.nodes.contains_key(&self.id), Relaxed);

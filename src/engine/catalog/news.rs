@@ -16,17 +16,22 @@ pub enum BucketNews {
 
 impl BucketNews {
     /// `name` is a bucket's, or the path of a scope or a collection.
-    pub fn announce(self, name: &str) {
+    pub fn about(self, name: &str) -> String {
         let kind = KeyspacePath::split(name).kind();
         match self {
-            BucketNews::Created => tracing::info!("the {kind} {name} was created"),
-            BucketNews::Dropped => tracing::info!("the {kind} {name} was dropped"),
-            BucketNews::Flushed => tracing::info!("the {kind} {name} was flushed"),
+            BucketNews::Created => format!("the {kind} {name} was created"),
+            BucketNews::Dropped => format!("the {kind} {name} was dropped"),
+            BucketNews::Flushed => format!("the {kind} {name} was flushed"),
             BucketNews::FlushDue(time) => {
                 let time = Timestamp::from_second(time.0.into()).expect("32 bits end in 2106");
-                tracing::info!("the {kind} {name} will be flushed at {time}");
+                format!("the {kind} {name} will be flushed at {time}")
             }
         }
+    }
+
+    /// For each node of a cluster, which does not know who made the change.
+    pub fn announce(self, name: &str) {
+        tracing::info!("{}", self.about(name));
     }
 
     /// Of the scopes and collections that have come and gone.

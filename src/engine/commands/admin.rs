@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::handle::Handle;
 use super::scan::Scan;
-use crate::engine::catalog::BucketNews;
 use crate::engine::commit::KeyspaceWriter;
 use crate::engine::derived::{Extractor, Index};
 use crate::engine::maintenance::Checkpointer;
@@ -30,9 +29,7 @@ impl Admin<'_> {
             return Err(Refusal::TooManyBuckets.into());
         }
         let keyspace = buckets.last_keyspace + 1;
-        KeyspaceWriter { engine, caller }.define(&mut buckets, keyspace, name)?;
-        BucketNews::Created.announce(name);
-        Ok(())
+        KeyspaceWriter { engine, caller }.define(&mut buckets, keyspace, name)
     }
 
     /// Builds an index beside other clients' writes. It is logged once it is whole, so a failure

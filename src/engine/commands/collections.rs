@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::admin::Admin;
 use super::handle::Handle;
-use crate::engine::catalog::{Bucket, BucketNews, Buckets};
+use crate::engine::catalog::{Bucket, Buckets};
 use crate::engine::commit::KeyspaceWriter;
 use crate::engine::stats::Stat;
 use crate::model::{Attempt, DEFAULT_BUCKET, ManifestChange, Manifests, Refusal};
@@ -28,9 +28,7 @@ impl Admin<'_> {
             let mut manifests = Manifests::clone(&buckets.manifests());
             manifests.forget(name);
             writer.set_manifests(buckets, manifests)
-        })?;
-        BucketNews::Dropped.announce(name);
-        Ok(())
+        })
     }
 
     pub fn flush_bucket(&mut self, name: &str) -> Attempt<()> {
@@ -43,7 +41,6 @@ impl Admin<'_> {
             writer.change_retention(keyspace, |old| old.after_flush(now))
         })?;
         self.0.note(Stat::CmdFlush);
-        BucketNews::Flushed.announce(name);
         Ok(())
     }
 
@@ -76,10 +73,7 @@ impl Admin<'_> {
                 writer.drop_bucket(buckets, keyspace)?;
                 writer.must_finish();
             }
-            let old = buckets.manifests();
-            writer.set_manifests(buckets, new)?;
-            BucketNews::announce_manifests(&old, &buckets.manifests());
-            Ok(())
+            writer.set_manifests(buckets, new)
         })
     }
 

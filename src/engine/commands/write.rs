@@ -1,7 +1,6 @@
 //! Commands that write whole values or remove them.
 
 use super::handle::Handle;
-use crate::engine::catalog::BucketNews;
 use crate::engine::commit::{Entry, KeyspaceWriter};
 use crate::engine::config::Mode;
 use crate::engine::stats::Stat;
@@ -107,8 +106,7 @@ impl Handle {
         if !matches!(outcome, Err(Halt::Waits(_))) {
             self.note(Stat::CmdFlush);
         }
-        let news = time.map_or(BucketNews::Flushed, BucketNews::FlushDue);
-        outcome.inspect(|()| news.announce(self.bucket_name()))
+        outcome
     }
 }
 

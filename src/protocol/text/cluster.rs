@@ -19,7 +19,12 @@ pub fn status(handle: &Handle) -> Result<String, Failure> {
 }
 
 pub fn remove(handle: &Handle, address: &[u8]) -> Result<&'static str, Failure> {
-    match handle.wait_for(member(handle)?.remove(&String::from_utf8_lossy(address))) {
+    let address = String::from_utf8_lossy(address);
+    let outcome = handle.wait_for(member(handle)?.remove(&address));
+    match handle.recorded(
+        outcome,
+        format_args!("the node {} was removed", address.escape_debug()),
+    ) {
         Ok(()) => Ok("OK"),
         Err(Halt::Refused(Refusal::NotFound)) => Err(NO_SUCH_NODE.into()),
         Err(halt) => Err(halt.into()),
@@ -32,17 +37,13 @@ pub fn recover(handle: &Handle, word: &[u8]) -> Result<String, Failure> {
     if !is_confirmed && !word.is_empty() {
         return Err(BAD_FORMAT.into());
     }
-    Ok(
-        match handle.wait_even_unleased(async { Ok(member.rescue(is_confirmed).await) })? {
-            Ok(rescue) => reply::json(
-                if is_confirmed {
-                    "RECOVERED"
-                } else {
-                    "WOULD_RECOVER"
-                },
-                &rescue,
-            ),
-            Err(cause) => format!("CLIENT_ERROR {cause}"),
-        },
-    )
+    let rescue = handle.wait_even_unleased(async { Ok(member.rescue(is_confirmed).await) })?;
+    Ok(match rescue {
+        Ok(rescue) if is_confirmed => {
+            handle.record("the cluster was recovered from a lost majority");
+            reply::json("RECOVERED", &rescue)
+        }
+        Ok(rescue) => reply::json("WOULD_RECOVER", &rescue),
+        Err(cause) => format!("CLIENT_ERROR {cause}"),
+    })
 }

@@ -145,16 +145,15 @@ impl Roster {
             has_other_admin: !directory.configured.is_empty(),
             entropy: random(),
         };
-        match &self.home {
-            Home::Cluster(member) => handle.wait_for(member.change(Change::Users(order)))?,
-            Home::Folder(_) if !handle.may_wait() => return Err(Halt::Waits(Ticket::Disk)),
+        let outcome = match &self.home {
+            Home::Cluster(member) => handle.wait_for(member.change(Change::Users(order))),
+            Home::Folder(_) if !handle.may_wait() => Err(Halt::Waits(Ticket::Disk)),
             Home::Memory if !order.has_other_admin => {
-                return Err(Refusal::User(UserFault::WouldBeForgotten).into());
+                Err(Refusal::User(UserFault::WouldBeForgotten).into())
             }
-            Home::Folder(_) | Home::Memory => self.store(order)?,
-        }
-        describe(change).iter().for_each(|it| handle.record(it));
-        Ok(())
+            Home::Folder(_) | Home::Memory => self.store(order).map_err(Halt::from),
+        };
+        (describe(change).iter()).fold(outcome, |outcome, line| handle.recorded(outcome, line))
     }
 
     fn store(&self, order: UserOrder) -> Result<(), Refusal> {

@@ -20,8 +20,8 @@ const NO_GROUPS: &str = "groups are not supported; give the roles to each user";
 pub fn routes() -> Routes {
     let user = get(show).put(upsert).delete(remove);
     let unknown_group = async || Problem::NotFound("Unknown group.".into());
-    let group = (get(unknown_group).delete(unknown_group))
-        .put(async || Problem::invalid("_", NO_GROUPS));
+    let group =
+        (get(unknown_group).delete(unknown_group)).put(async || Problem::invalid("_", NO_GROUPS));
     Routes::new()
         .route("/settings/rbac/roles", Right::Admin, get(list_roles))
         .route("/settings/rbac/users", Right::Admin, get(list))
@@ -29,7 +29,11 @@ pub fn routes() -> Routes {
         .route("/settings/rbac/users/{domain}/{name}", Right::Admin, user)
         .route("/settings/rbac/groups", Right::Admin, get(Json(json!([]))))
         .route("/settings/rbac/groups/{name}", Right::Admin, group)
-        .route("/controller/changePassword", Right::Login, post(change_password))
+        .route(
+            "/controller/changePassword",
+            Right::Login,
+            post(change_password),
+        )
         .route("/whoami", Right::Login, get(whoami))
 }
 
@@ -45,7 +49,11 @@ async fn list_roles() -> Json<Value> {
 }
 
 async fn users_in(login: &Login, domain: &str) -> Result<Vec<ListedUser>, Problem> {
-    with_handle(login, |handle| Ok(handle.blocking(|it| it.await_catalog())?)).await?;
+    with_handle(
+        login,
+        |handle| Ok(handle.blocking(|it| it.await_catalog())?),
+    )
+    .await?;
     Ok(match domain {
         LOCAL => ListedUser::all(&login.service.users.directory()),
         _ => Vec::new(),
@@ -80,8 +88,12 @@ async fn whoami(login: Login) -> Json<Value> {
 fn describe(user: &ListedUser) -> Value {
     let describe_role = |role: &Role| {
         let mut json = json!({ "role": role.kind.name, "origins": [{ "type": "user" }] });
-        let names = (role.path().into_iter()).flat_map(|it| [Some(it.bucket), it.scope, it.collection]);
-        for (member, name) in ["bucket_name", "scope_name", "collection_name"].iter().zip(names.flatten()) {
+        let names =
+            (role.path().into_iter()).flat_map(|it| [Some(it.bucket), it.scope, it.collection]);
+        for (member, name) in ["bucket_name", "scope_name", "collection_name"]
+            .iter()
+            .zip(names.flatten())
+        {
             json[member] = name.into();
         }
         json
