@@ -3,6 +3,7 @@
 import pytest
 from conftest import Server
 from couchbase.exceptions import (
+    AuthenticationException,
     CouchbaseException,
     GroupNotFoundException,
     InvalidArgumentException,
@@ -75,13 +76,14 @@ def test_a_stored_user_logs_in_by_scram_and_has_only_its_rights(guarded, admin):
     assert errors.get("k").content_as[dict] == {"n": 1}
     assert list(app.query("SELECT RAW n FROM logs.app.errors")) == [1]
     assert [it.name for it in app.buckets().get_all_buckets()] == ["logs"]
+    with pytest.raises(AuthenticationException):
+        logs.default_collection().get("k")
     for denied in (
-        lambda: logs.default_collection().get("k"),
         lambda: list(app.query("SELECT * FROM other")),
         lambda: app.buckets().drop_bucket("logs"),
         lambda: app.users().get_all_users(),
     ):
-        with pytest.raises(CouchbaseException, match="access denied|no_access|EACCESS"):
+        with pytest.raises(CouchbaseException, match="access denied"):
             denied()
 
     app.users().change_password("two")

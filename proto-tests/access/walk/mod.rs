@@ -17,6 +17,7 @@ const SECRET: &str = "secret";
 const PLACES: &[&str] = &[LOGS, ERRORS, AUDITS, SECRET];
 const IN_LOGS: &[&str] = &[LOGS, ERRORS, AUDITS];
 const DENIED: &str = "access denied";
+const SUCCESS: &str = r#""status": "success""#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Need {
@@ -125,7 +126,7 @@ fn furnished() -> Tallyd {
             format!("CREATE MATERIALIZED VIEW v_{name} AS SELECT COUNT(*) AS c FROM {keyspace}"),
         ] {
             let reply = query_as(&server, "app", &statement);
-            assert!(reply.contains(r#""status":"success""#), "{reply}");
+            assert!(reply.contains(SUCCESS), "{reply}");
         }
     }
     for Person { name, roles, .. } in people() {

@@ -66,7 +66,7 @@ pub(super) fn walk(server: &Tallyd, person: &Person) {
                 person.may(need, place),
                 query_as(server, person.name, &statement),
             );
-            let has_run = reply.contains(r#""status":"success""#) || reply.contains("Duplicate");
+            let has_run = reply.contains(SUCCESS) || reply.contains("Duplicate");
             assert_eq!(has_run, is_allowed, "{}: {statement}: {reply}", person.name);
             person.check(is_allowed, &statement, &reply);
         }

@@ -105,7 +105,15 @@ impl Member {
         if !catalog.is_formed() || info.address.is_empty() {
             return Ok(false);
         }
-        self.check_users(&catalog)?;
+        if self.config.needs_users.is_some() && !catalog.users.have_existed() {
+            // Its own catalog may be an old one, so it goes by those of its peers.
+            let theirs = probes.iter().filter_map(hello_of).map(|it| &it.catalog);
+            let latest = theirs
+                .filter(|it| it.is_formed())
+                .max_by_key(|it| it.version);
+            latest.map_or(Ok(()), |it| self.check_users(it))?;
+            return Ok(false);
+        }
         if catalog
             .nodes
             .get(&self.id)

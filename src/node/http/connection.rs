@@ -36,7 +36,7 @@ const FIRST_PROBE_AFTER: Duration = Duration::from_millis(250);
 pub struct Shared {
     pub router: Router,
     pub tls: Option<TlsAcceptor>,
-    pub slots: Slots,
+    pub slots: Arc<Slots>,
     pub reserve: Arc<Reserve>,
 }
 
@@ -71,9 +71,12 @@ async fn serve_requests(
     let wire = Wire::new(stream, shared.reserve.empty_grant());
     let (phase, phases) = watch::channel(Phase::AwaitingRequest);
     let router = TowerToHyperService::new(shared.router.clone());
-    let peer = Peer(socket.peer_addr()?.ip());
+    let peer = Peer {
+        address: socket.peer_addr()?.ip(),
+        slots: shared.slots.clone(),
+    };
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(peer.clone());
         phase.send_replace(Phase::PreparingReply);
         let (response, phase) = (router.call(request), phase.clone());
         async move {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::header::{CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
@@ -11,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::events::logs;
-use super::login::identify;
+use super::login::{Peer, identify};
 use super::query;
 use super::site::Site;
 use crate::model::access::Right;
@@ -28,7 +29,12 @@ const PROTECTIONS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+pub async fn admit(
+    State(site): State<Arc<Site>>,
+    Extension(peer): Extension<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let headers = request.headers();
     let has_users = !site.service.users.directory().is_open;
     let refusal = if is_from_another_site(headers) {
@@ -41,9 +47,7 @@ pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Ne
         let advice = "This host name is not allowed. Use an IP address or localhost, name it \
                       with --allow-host, or set a password.\n";
         (StatusCode::FORBIDDEN, advice).into_response()
-    } else {
-        let peer = request.extensions().get().copied();
-        let actor = identify(&site.service, headers, peer).await;
+    } else if let Some(actor) = identify(&site.service, headers, &peer).await {
         if actor.has(Right::Login) {
             request.extensions_mut().insert((site, actor));
             return next.run(request).await;
@@ -57,6 +61,9 @@ pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Ne
             }
             _ => (StatusCode::UNAUTHORIZED, challenge, "A login is needed.\n").into_response(),
         }
+    } else {
+        let advice = "Too many logins have failed; try again later.\n";
+        (StatusCode::SERVICE_UNAVAILABLE, advice).into_response()
     };
     // A refused client must not go on holding one of the limited connections.
     ([(CONNECTION, "close")], refusal).into_response()

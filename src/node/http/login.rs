@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::slots::Slots;
 use crate::cluster::Database;
 use crate::model::Refusal;
 use crate::model::access::{Actor, Right};
@@ -18,8 +19,12 @@ use crate::protocol::Service;
 use crate::protocol::users::NeedsHashing;
 
 /// Where a request came from.
-#[derive(Clone, Copy)]
-pub struct Peer(pub IpAddr);
+#[derive(Clone)]
+pub struct Peer {
+    pub address: IpAddr,
+    /// Its connection holds one of these.
+    pub slots: Arc<Slots>,
+}
 
 /// A handler's way to the data. Only a route that has stated its right is given one.
 #[derive(Clone)]
@@ -57,13 +62,16 @@ impl<S: Sync> FromRequestParts<S> for Login {
 }
 
 /// Gives a stranger if a login is needed, and is missing or wrong.
-pub async fn identify(service: &Service, headers: &HeaderMap, peer: Option<Peer>) -> Actor {
+///
+/// One whose answer is held back makes way when the port is full, so that guessers cannot keep others
+/// out. It then gets `None`, whether it was right or wrong.
+pub async fn identify(service: &Service, headers: &HeaderMap, peer: &Peer) -> Option<Actor> {
     let (users, stranger) = (
         service.users.directory(),
-        Actor::stranger(peer.map(|it| it.0)),
+        Actor::stranger(Some(peer.address)),
     );
     let Some(credentials) = basic_credentials(headers).filter(|_| !users.is_open) else {
-        return users.review(&stranger);
+        return Some(users.review(&stranger));
     };
     let mut parts = credentials.splitn(2, |&byte| byte == b':');
     let [name, password] = [parts.next(), parts.next()].map(Option::unwrap_or_default);
@@ -82,9 +90,12 @@ pub async fn identify(service: &Service, headers: &HeaderMap, peer: Option<Peer>
         service.note_failed_login(&stranger);
     }
     if !verdict.delay.is_zero() {
-        sleep(verdict.delay).await;
+        tokio::select! {
+            () = sleep(verdict.delay) => {}
+            () = peer.slots.wanted() => return None,
+        }
     }
-    service.users.directory().review(&verdict.actor)
+    Some(service.users.directory().review(&verdict.actor))
 }
 
 /// Empty if they are malformed.

@@ -47,7 +47,7 @@ impl HttpPort {
         let shared = Arc::new(Shared {
             router: router(site.clone()),
             tls,
-            slots: Slots::new(MAX_CONNECTIONS),
+            slots: Slots::new(MAX_CONNECTIONS).into(),
             reserve: service.engine.reserve().clone(),
         });
         let (stop, mut bound) = (watch::Sender::new(false), Vec::new());
