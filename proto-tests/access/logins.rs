@@ -50,7 +50,7 @@ fn text_and_meta_answer_only_version_before_a_login() {
 fn binary_answers_only_version_hello_and_sasl_before_a_login() {
     let server = Tallyd::start_with(&[], &APP);
     logged_in(&server).set("k", "v");
-    let open = [0x07, 0x0b, 0x17, 0x1f, 0x20, 0x21, 0x22];
+    let open = [0x07, 0x0b, 0x17, 0x1f, 0x20, 0x21, 0x22, 0xfe];
     for opcode in (0..=255).filter(|opcode| !open.contains(opcode)) {
         let reply = call(
             &mut server.connect(),

@@ -21,7 +21,7 @@ const TEXT: &[(Need, &[&str])] = &[
         "compact status"]),
     (Admin, &["flush_all 4000000000", "verbosity 1", "stats reset", "compact",
         "bucket create logs", "bucket drop x", "bucket flush x", "bucket quota x 1", "bucket retention x 1",
-        "bucket maxttl x 1", "scope create x:y", "scope drop x:y", "collection create x:y:z",
+        "bucket maxttl x 1", "bucket flushing x off", "scope create x:y", "scope drop x:y", "collection create x:y:z",
         "collection drop x:y:z", "collection maxttl x:y:z 1", "cluster remove x:1", "cluster recover",
         "users", "users hashes", r#"user {"drop":"x"}"#, r#"user {"put":[]}"#,
         r#"user {"set":{"name":"x"}}"#, r#"user {"set":{"name":"root","roles":["admin"]}}"#]),

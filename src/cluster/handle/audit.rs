@@ -32,7 +32,7 @@ pub(super) fn setting(name: &str, path: &str, value: Option<impl Display>) -> St
     format!("the {name} of the {kind} {path} was set to {value}")
 }
 
-/// `kind` is "index" or "view". A name can be any text, so it is quoted.
+/// `kind` is such as "index" or "view". A name can be any text, so it is quoted.
 pub(super) fn derived((kind, name): (&str, &str), keyspace: &str, verb: &str) -> String {
     format!("the {kind} {name:?} on {keyspace} was {verb}")
 }
@@ -44,5 +44,12 @@ pub(super) fn of_manifest(change: &ManifestChange) -> String {
         DropScope(path) | DropCollection(path) => BucketNews::Dropped.about(path),
         SetCollectionTtl(path, seconds) => setting("max TTL", path, Some(seconds)),
         SetBucketTtl(name, seconds) => setting("max TTL", name, *seconds),
+        AllowFlush(name, is_allowed) => setting(
+            "flushing",
+            name,
+            Some(if *is_allowed { "on" } else { "off" }),
+        ),
+        DeferIndex(path, name, _) => derived(("index", name), path, "defined for a later build"),
+        ForgetDeferred(path, name) => derived(("deferred index", name), path, "built or dropped"),
     }
 }

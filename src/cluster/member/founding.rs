@@ -112,6 +112,7 @@ impl Member {
                 .filter(|it| it.is_formed())
                 .max_by_key(|it| it.version);
             latest.map_or(Ok(()), |it| self.check_users(it))?;
+            self.wait_for("a peer to say whether the cluster has users".into());
             return Ok(false);
         }
         if catalog
