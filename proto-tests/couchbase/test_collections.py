@@ -9,25 +9,32 @@ import couchbase.subdocument as SD
 import pytest
 from couchbase import exceptions as errors
 from couchbase.bucket import Bucket
-from couchbase.kv_range_scan import PrefixScan
+from couchbase.cluster import Cluster
+from couchbase.kv_range_scan import PrefixScan, SamplingScan
 from couchbase.management.collections import (
     CreateCollectionSettings,
     UpdateCollectionSettings,
 )
 from couchbase.scope import Scope
+from couchbase.transactions import AttemptContext
 from test_cluster import Nodes
 
 NUMBERS = count()
 
 
 @pytest.fixture(scope="module", params=["one_node", "test_cluster"])
-def bucket(request, cluster, tmp_path_factory) -> Iterator[Bucket]:
+def database(request, cluster, tmp_path_factory) -> Iterator[Cluster]:
     if request.param == "one_node":
-        yield cluster.bucket("default")
+        yield cluster
         return
     with Nodes(tmp_path_factory) as nodes:
         nodes.found()
-        yield nodes.connect().bucket("default")
+        yield nodes.connect()
+
+
+@pytest.fixture
+def bucket(database: Cluster) -> Bucket:
+    return database.bucket("default")
 
 
 @pytest.fixture
@@ -52,6 +59,28 @@ def test_each_has_its_own_keys(bucket: Bucket, shop: Scope) -> None:
     assert not bucket.default_collection().exists(keys[0]).exists
     found = orders.scan(PrefixScan("own::"), concurrency=64)
     assert [(it.id, it.value["in"]) for it in found] == [(keys[0], "orders")]
+
+
+def test_a_sample_is_of_one_collection(shop: Scope) -> None:
+    shop.collection("carts").upsert_multi({"a": 1, "b": 1})
+    shop.collection("orders").upsert("c", 1)
+    found = shop.collection("carts").scan(SamplingScan(3), concurrency=64)
+    assert sorted(it.id for it in found) == ["a", "b"]
+
+
+def test_a_transaction_spans_collections(database: Cluster, shop: Scope) -> None:
+    carts, orders = shop.collection("carts"), shop.collection("orders")
+    carts.upsert("k", {"total": 5})
+
+    def check_out(context: AttemptContext) -> None:
+        cart = context.get(carts, "k")
+        context.insert(orders, "k", cart.content_as[dict])
+        context.remove(cart)
+        assert carts.exists("k").exists and not orders.exists("k").exists
+
+    database.transactions.run(check_out)
+    assert not carts.exists("k").exists
+    assert orders.get("k").value == {"total": 5}
 
 
 def test_queries_and_indexes(shop: Scope) -> None:

@@ -317,7 +317,7 @@ impl<'a> Entry<'a> {
         self.reserve(prepared.growth)?;
         let priority = match change {
             _ if self.caller.overdraws => Priority::Overdraft,
-            _ if !after.is_item && gain <= 0 => Priority::Delete,
+            _ if !after.is_item && gain < 0 => Priority::Delete,
             _ => Priority::Write,
         };
         let burden = |logged| self.shard.burden(&self.place, &prepared, logged);
