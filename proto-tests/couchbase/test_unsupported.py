@@ -11,8 +11,9 @@ def test_replica_reads_find_only_the_active_copy(collection):
     assert [copy.is_replica for copy in collection.get_all_replicas("k")] == [False]
     with pytest.raises(errors.DocumentUnretrievableException):
         collection.get_any_replica("absent")
-    with pytest.raises(errors.FeatureUnavailableException):
-        collection.lookup_in_any_replica("k", [SD.get("a")])
+    assert (
+        collection.lookup_in_any_replica("k", [SD.get_full()]).content_as[int](0) == 1
+    )
 
 
 @pytest.mark.parametrize(

@@ -200,7 +200,7 @@ fn time_passes(server: &Server, clock: &ManualClock) {
 
 fn bad_requests_change_nothing(server: &Server) {
     let cas = server.expect(0, store("set", "k", "{}")).cas;
-    let refusals: [(u16, &[Spec]); 11] = [
+    let refusals: [(u16, &[Spec]); 12] = [
         (0x87, &[put("sixteen_letters_", "1")]),
         (0x87, &[put("#a", "1")]),
         (0x87, &[put("_", "1")]),
@@ -210,6 +210,7 @@ fn bad_requests_change_nothing(server: &Server) {
         (0xd4, &[(0xc8, 0, "a", "1"), put("a", "1")]),
         (0xce, &[(0xc8, MACRO, "a", "\"${Mutation.CAS}\"")]),
         (0xd0, &[(0xc8, XATTR | MACRO, "a", "\"${Mutation.x}\"")]),
+        (0x04, &[(0xce, XATTR | MACRO, "a", "\"${Mutation.CAS}\"")]),
         (0xd2, &[put("$document.flags", "1")]),
         (0xcb, &[(0x04, XATTR, "a", "")]),
     ];

@@ -25,9 +25,9 @@ pub fn agree(agent: &[u8], asked: &[u8], client: &ClientState) -> (Features, Vec
     let works = |feature| match feature {
         TCP_NO_DELAY | MUTATION_TOKENS | SELECT_BUCKET | FRAMED_REQUESTS | KEEP_EXPIRY
         | COLLECTIONS | ERROR_MAP | VIRTUAL_ATTRIBUTES => true,
-        XATTRS | CREATE_TOMBSTONES | BINARY_XATTRS => true,
+        XATTRS | CREATE_TOMBSTONES | BINARY_XATTRS | REPLICA_LOOKUPS => true,
         DURABILITY => client.handle.engine().log().is_some(),
-        DUPLEX | REPLICA_LOOKUPS => is_cluster,
+        DUPLEX => is_cluster,
         MAP_PUSH => is_cluster && asked.contains(&DUPLEX.to_be_bytes()),
         _ => false,
     };

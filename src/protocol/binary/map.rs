@@ -156,13 +156,11 @@ pub fn capabilities(handle: &Handle) -> Vec<&'static str> {
         "xattr",
         "tombstonedUserXAttrs",
         "subdoc.AccessDeleted",
+        "subdoc.ReplicaRead",
         "subdoc.DocumentMacroSupport",
     ]);
     if handle.engine().log().is_some() {
         all.push("durableWrite");
-    }
-    if handle.member().is_some() {
-        all.push("subdoc.ReplicaRead");
     }
     all
 }

@@ -110,6 +110,9 @@ fn on_xattrs(spec: Spec, is_macro: bool) -> Result<XattrSpec, Error> {
     match spec.operation {
         Operation::RemoveWhole => Err(BAD_SPECS),
         Operation::SetWhole if !xattrs::is_storable(spec.value) => Err(BAD_NAME),
+        Operation::AddUnique | Operation::Counter | Operation::Remove if is_macro => Err(
+            Error::Request(Status::Invalid, "that operation takes no macro"),
+        ),
         _ if is_macro && Macro::parse(spec.value).is_none() => Err(Error::Request(
             Status::UnknownMacro,
             "there is no such macro",
