@@ -20,7 +20,6 @@ import pytest
 import teller
 from conftest import HOST, Server
 from couchbase.collection import Collection
-from couchbase.kv_range_scan import PrefixScan
 from couchbase.options import TransactionOptions
 from test_cluster import PATIENCE, Nodes, eventually
 
@@ -53,18 +52,25 @@ def await_progress(tellers: list[Teller]) -> None:
     eventually(lambda: count() >= goal)
 
 
-def await_cleaning(bank: Collection) -> None:
+def keys(server: Server, prefix: str) -> list[str]:
+    """A scan would ask each of 1024 partitions."""
+    *lines, end = server.ask(f"keys {prefix} 100000")
+    assert end == "END"
+    return [line.removeprefix("KEY ") for line in lines]
+
+
+def await_cleaning(bank: Collection, records: list[str]) -> None:
     """Until each transaction of the dead has been finished or undone."""
     attempts = [SD.count("attempts", xattr=True)]
-    for record in list(bank.scan(PrefixScan("_txn:atr-"), ids_only=True)):
+    for record in records:
         eventually(
-            lambda key=record.id: (
+            lambda key=record: (
                 bank.lookup_in(key, attempts, timeout=PATIENCE).content_as[int](0) == 0
             )
         )
 
 
-def audit(bank: Collection, committed: list[str]) -> None:
+def audit(bank: Collection, receipts: list[str], committed: list[str]) -> None:
     gains = {
         key: bank.get(key).content_as[dict]["balance"] - OPENING_BALANCE
         for key in teller.ACCOUNTS
@@ -72,11 +78,11 @@ def audit(bank: Collection, committed: list[str]) -> None:
     assert sum(gains.values()) == 0
     recorded: Counter[str] = Counter()
     books: dict[str, int] = {}
-    for receipt in bank.scan(PrefixScan("receipt::")):
-        book, number = receipt.id.rsplit("::", 1)
+    for receipt in receipts:
+        book, number = receipt.rsplit("::", 1)
         assert book not in books, "a receipt outlived its successor's commit"
         books[book] = int(number)
-        recorded.update(receipt.content_as[dict])
+        recorded.update(bank.get(receipt).content_as[dict])
     assert gains == {key: recorded[key] for key in gains}
     for key in committed:
         book, number = key.rsplit("::", 1)
@@ -114,8 +120,8 @@ def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None
             await_progress(tellers)
         committed += [key for it in tellers for key in it.committed()]
         settle()
-        await_cleaning(bank)
-        audit(bank, committed)
+        await_cleaning(bank, keys(servers[0], "_txn:atr-"))
+        audit(bank, keys(servers[0], "receipt::"), committed)
     print(f"seed {SEED}: {len(committed)} transfers in {rounds} rounds")
 
 
