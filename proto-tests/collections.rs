@@ -1,14 +1,17 @@
 //! Collections under the real binary. `scripts/tallyd` and `queries/scripts` have the commands and
 //! statements themselves.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 use tallyd::cluster::catalog::Schema;
 use tempfile::TempDir;
 
 use crate::durability::indexes::rows;
-use crate::events::{INGEST, lines, run};
-use crate::support::{Cluster, Response, Tallyd, Telnet, eventually};
+use crate::events::{INGEST, lines, run, run_at};
+use crate::support::{Cluster, Packet, Response, Tallyd, Telnet, eventually};
 
+const NO_ACCESS: u16 = 0x24;
 const OVER_QUOTA: &str = "SERVER_ERROR the bucket has reached its quota";
 
 fn run_all(server: &Tallyd, commands: &[&str]) {
@@ -226,6 +229,70 @@ fn the_subcommands_and_pages_show_them() {
 }
 
 #[test]
+fn a_role_in_one_collection_opens_no_other() {
+    let admin = [("TALLYD_USER", "root"), ("TALLYD_PASSWORD", "a password")];
+    let server = Tallyd::start_with(&["--bucket", "b:s:mine,b:s:other,b:hidden"], &admin);
+    let add = run_at(
+        server.address,
+        "user add ann --role writer:b:s:mine",
+        &admin,
+        "her password\n",
+    );
+    add.expect(0, &[]);
+
+    // The scope has the id 8, and its collections 9 and 10.
+    let set = |id: u8| {
+        Packet::request("set", [id, b'k'])
+            .extra(0)
+            .extra(0)
+            .value("v")
+    };
+    let scan = |id: &str| {
+        let range = json!({ "start": "YQ==", "end": "eg==" });
+        Packet::request("0xda", "").value(json!({ "collection": id, "range": range }).to_string())
+    };
+    let exchanges = [
+        (Packet::request("hello", "").value([0, 0x12]), 0),
+        (
+            Packet::request("sasl_auth", "PLAIN").value("\0ann\0her password"),
+            0,
+        ),
+        (Packet::request("select", "b"), 0),
+        (set(9), 0),
+        (set(10), NO_ACCESS),
+        (Packet::request("get", "\x09k"), 0),
+        (Packet::request("get", "\0k"), NO_ACCESS),
+        (scan("a"), NO_ACCESS),
+        (Packet::request("0xbb", "").value("s.other"), NO_ACCESS),
+        (Packet::request("0xba", ""), 0),
+    ];
+    let mut stream = server.connect();
+    stream
+        .write_all(&exchanges.each_ref().map(|it| it.0.encode()).concat())
+        .unwrap();
+    let [.., manifest] = exchanges.map(|(request, status)| {
+        let reply = Packet::read_reply(&mut stream).unwrap();
+        assert_eq!(reply.status, status, "{request:?}");
+        String::from_utf8_lossy(&reply.value).into_owned()
+    });
+    assert_eq!(
+        ["mine", "other", "hidden"].map(|it| manifest.contains(it)),
+        [true, false, false]
+    );
+
+    let ann = [("TALLYD_USER", "ann"), ("TALLYD_PASSWORD", "her password")];
+    let as_ann = |command| run_at(server.address, command, &ann, "");
+    assert_eq!(as_ann("collection list").expect(0, &[]), "b:s:mine\n");
+    let dumped = as_ann("dump");
+    assert!(
+        dumped
+            .expect(0, &[])
+            .contains(r#"{"bucket":"b:s:mine","key":"k","value":"v"}"#)
+    );
+    assert_ne!(as_ann("collection drop b:s:mine").code, 0);
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_cluster_takes_them_over_from_its_founder() {
     let mut cluster = Cluster::planned(3, &["--groups", "2"]);
@@ -242,6 +309,12 @@ fn a_cluster_takes_them_over_from_its_founder() {
     assert_settings_hold(node);
     run_all(node, &["scope create logs:later"]);
     assert_eq!(manifest(cluster.node(2))["scopes"][3]["uid"], "10");
+
+    let mut command = cluster.command(0);
+    cluster.start_with(0, command.args(["--bucket", "logs:app:errors,new:s:c"]));
+    eventually("--bucket has made what was absent", || {
+        (cluster.telnet(1).list("collection")).contains(&"COLLECTION new:s:c".into())
+    });
 }
 
 #[test]

@@ -1,12 +1,14 @@
-//! A change that covers several collections survives a crash whole, or not at all.
+//! What a start makes of the collections in a log.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::thread;
 
 use tallyd::engine::{Admin, Checkpointer, Engine, Handle};
-use tallyd::model::{Attempt, Key, ManifestChange, MaxTtl, Store};
-use tallyd::storage::log::Fsync;
+use tallyd::model::{
+    Attempt, Key, KeyspaceChange, ManifestChange, Manifests, MaxTtl, Mutation, Stamp, Store,
+};
+use tallyd::storage::log::{Burden, Fsync, Priority, Record};
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 use super::workload::{START, recover};
@@ -51,7 +53,7 @@ fn fill(engine: &Arc<Engine>) {
 }
 
 #[test]
-fn no_batch_of_the_log_ends_within_one() {
+fn a_change_to_several_survives_a_crash_whole_or_not_at_all() {
     let changes: [Change; 5] = [
         |it| it.change_manifest(&create("b:s:new")),
         |it| it.set_quota("b", Some(2000)),
@@ -95,4 +97,25 @@ fn no_batch_of_the_log_ends_within_one() {
             );
         }
     }
+}
+
+#[test]
+fn a_collection_that_the_manifests_have_lost_keeps_its_items_as_a_bucket() {
+    let disk = FakeDisk::new(Image::default(), Faults::default());
+    let engine = recover(&disk, START, Fsync::Always).unwrap();
+    fill(&engine);
+    let (log, none) = (engine.log().unwrap(), Manifests::default().encode());
+    let loss = Record::new(
+        0,
+        Stamp(1),
+        Mutation::Keyspace(KeyspaceChange::Manifests(&none)),
+    );
+    (log.append(&[loss.encode()], Priority::Overdraft, Burden::default())).unwrap();
+    log.write().unwrap();
+
+    let disk = FakeDisk::new(disk.state().image.clone(), Faults::default());
+    let restarted = recover(&disk, START, Fsync::Always).unwrap();
+    let mut found = restarted.usage_by_keyspace();
+    found.retain(|(name, usage)| name.starts_with("recovered-") && usage.items == 1);
+    assert_eq!(found.len(), COLLECTIONS);
 }

@@ -4,18 +4,18 @@ use super::buckets::{Buckets, usage_in};
 use super::connection::Connection;
 use super::error::{Error, Fault};
 use super::replies::{UNKNOWN_COMMAND, take_line};
-use crate::model::{DEFAULT_NAME, KeyspacePath, MaxTtl};
+use crate::model::{KeyspacePath, ManifestChange, MaxTtl};
 use crate::protocol::usage::BucketUsage;
 
 impl Buckets {
     /// The paths of all scopes, the default ones too.
     pub fn scopes(&mut self) -> Result<Vec<String>, Error> {
-        self.link.run(|connection| paths(connection, "scope"))
+        self.link.run(scopes)
     }
 
     /// The paths of all collections, the default ones too.
     pub fn collections(&mut self) -> Result<Vec<String>, Error> {
-        self.link.run(|connection| paths(connection, "collection"))
+        self.link.run(collections)
     }
 
     /// The names of the keyspaces, in alphabetical order.
@@ -60,19 +60,26 @@ impl Buckets {
 
     /// Creates whichever of the path's bucket, scope and collection are absent.
     pub fn create_all_of(&mut self, path: &str) -> Result<(), Error> {
-        let KeyspacePath { bucket, scope, .. } = KeyspacePath::split(path);
-        self.create_if_absent(bucket)?;
-        if let Some(scope) = scope.filter(|&it| it != DEFAULT_NAME) {
-            let scope = KeyspacePath::of_scope(bucket, scope).to_string();
-            self.create_unless_listed("scope create", &scope, |it| paths(it, "scope"))?;
-        }
-        match KeyspacePath::split(path).collection.is_some() {
-            true => {
-                self.create_unless_listed("collection create", path, |it| paths(it, "collection"))
+        let path = KeyspacePath::split(path);
+        self.create_if_absent(path.bucket)?;
+        ManifestChange::leading_to(path).try_for_each(|change| {
+            let path = change.path().to_string();
+            match change {
+                ManifestChange::CreateScope(_) => {
+                    self.create_unless_listed("scope create", &path, scopes)
+                }
+                _ => self.create_unless_listed("collection create", &path, collections),
             }
-            false => Ok(()),
-        }
+        })
     }
+}
+
+fn scopes(connection: &mut Connection) -> Result<Vec<String>, Error> {
+    paths(connection, "scope")
+}
+
+fn collections(connection: &mut Connection) -> Result<Vec<String>, Error> {
+    paths(connection, "collection")
 }
 
 fn paths(connection: &mut Connection, kind: &str) -> Result<Vec<String>, Error> {

@@ -140,6 +140,15 @@ impl MaxTtl {
 }
 
 impl ManifestChange {
+    /// Those that create the path's scope and collection in a new bucket, in order.
+    pub fn leading_to(path: KeyspacePath) -> impl Iterator<Item = ManifestChange> + use<> {
+        let scope = (path.scope.filter(|&it| it != DEFAULT_NAME))
+            .map(|scope| KeyspacePath::of_scope(path.bucket, scope).to_string());
+        let is_named = path.collection.is_some() && !path.is_default_collection();
+        let collection = ManifestChange::CreateCollection(path.to_string(), MaxTtl::OfBucket);
+        (scope.map(ManifestChange::CreateScope).into_iter()).chain(is_named.then_some(collection))
+    }
+
     pub fn path(&self) -> KeyspacePath<'_> {
         use ManifestChange::*;
         let (CreateScope(path)

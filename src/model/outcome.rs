@@ -213,6 +213,12 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Whether a bucket, a scope or a collection was not created because it is there.
+    pub fn is_there_already(self) -> bool {
+        use Refusal::*;
+        matches!(self, BucketExists | ScopeExists | CollectionExists)
+    }
+
     /// For a keyspace that does not exist, or no longer.
     #[cold]
     pub fn absent(keyspace: impl AsRef<[u8]>) -> Refusal {

@@ -16,7 +16,7 @@ use super::threads::QueryThreads;
 use crate::cluster::copy::Shelf;
 use crate::cluster::{ClusterConfig, Database, Handle, Identity, Machinery, Member};
 use crate::engine::{Clock, Config, Engine, Storage};
-use crate::model::Refusal;
+use crate::model::{KeyspacePath, ManifestChange, Refusal};
 use crate::protocol::Service;
 use crate::protocol::users::{Roster, WithoutUsers};
 use crate::query;
@@ -108,14 +108,22 @@ fn recover(config: Config, clock: Arc<dyn Clock>, storage: Storage) -> Result<Ar
     Ok(engine)
 }
 
-pub fn create_buckets(engine: &Arc<Engine>, names: &[String]) -> Result<()> {
+/// Each path's bucket, scope and collection, unless they exist.
+pub fn create_buckets(engine: &Arc<Engine>, paths: &[String]) -> Result<()> {
     let mut handle = Handle::new(&engine.clone().into());
-    for name in names {
-        match handle.blocking(|handle| handle.create_bucket(name)) {
-            Ok(()) | Err(Refusal::BucketExists) => handle.barrier().wait(),
-            Err(refusal) => Err(refusal),
-        }
-        .with_context(|| format!("cannot create the bucket {name}"))?;
+    let unless_there = |created: Result<(), Refusal>| match created {
+        Err(refusal) if refusal.is_there_already() => Ok(()),
+        created => created,
+    };
+    for path in paths.iter().map(|path| KeyspacePath::split(path)) {
+        let mut create = || {
+            unless_there(handle.blocking(|handle| handle.create_bucket(path.bucket)))?;
+            for change in ManifestChange::leading_to(path) {
+                unless_there(handle.blocking(|handle| handle.change_manifest(&change)))?;
+            }
+            handle.barrier().wait()
+        };
+        create().with_context(|| format!("cannot create the {} {path}", path.kind()))?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 
 use super::access::Access;
-use super::bucket::bucket_name;
+use super::bucket::any_path;
 use super::cluster::ClusterOptions;
 use super::size;
 use crate::cli::logging::LogFormat;
@@ -111,8 +111,8 @@ pub struct Options {
     #[arg(short, long, action = ArgAction::Count, value_parser = verbosity, env = "TALLYD_VERBOSE")]
     pub verbose: u8,
 
-    /// Create this bucket if it does not exist; repeat it or use commas
-    #[arg(long = "bucket", value_name = "NAME", env = "TALLYD_BUCKET", value_delimiter = ',', value_parser = bucket_name)]
+    /// Create this bucket, BUCKET:SCOPE or BUCKET:SCOPE:COLLECTION if it does not exist; repeat it or use commas
+    #[arg(long = "bucket", value_name = "NAME", env = "TALLYD_BUCKET", value_delimiter = ',', value_parser = any_path)]
     buckets: Vec<String>,
 
     /// The data port to tell Couchbase clients, when it is published under another number

@@ -14,7 +14,7 @@ use crate::cluster::catalog::{Catalog, Change, NodeInfo, SchemaChange};
 use crate::cluster::copy::Founder;
 use crate::cluster::net::{Greeting, Hello};
 use crate::cluster::planner::COPIES;
-use crate::model::Refusal;
+use crate::model::{KeyspacePath, ManifestChange, Refusal};
 
 const REST: Duration = Duration::from_millis(200);
 /// A node that refuses stays this long, so that its peers come to the same verdict.
@@ -287,19 +287,25 @@ impl Member {
 
     async fn create_buckets(self: &Arc<Member>, names: &[String]) {
         tracing::info!("serving in the cluster as {}", self.info.lock().address);
-        for name in names {
-            while self.catalog().schema.named(name.as_bytes()).is_none() {
-                match self
-                    .change(Change::Schema(SchemaChange::CreateBucket(name.clone())))
-                    .await
-                {
-                    Ok(()) | Err(Refusal::BucketExists) => break,
+        for path in names.iter().map(|name| KeyspacePath::split(name)) {
+            if let Err(refusal) = self.create_all_of(path).await {
+                return tracing::error!("cannot create the {} {path}: {refusal}", path.kind());
+            }
+        }
+    }
+
+    async fn create_all_of(self: &Arc<Member>, path: KeyspacePath<'_>) -> Result<(), Refusal> {
+        let bucket = SchemaChange::CreateBucket(path.bucket.into());
+        let inside = ManifestChange::leading_to(path).map(SchemaChange::Manifest);
+        for change in std::iter::once(bucket).chain(inside) {
+            while (self.catalog().schema.named(path.keyspace_name().as_bytes())).is_none() {
+                match self.change(Change::Schema(change.clone())).await {
                     Err(Refusal::Unavailable(_) | Refusal::OutcomeUnknown) => sleep(REST).await,
-                    Err(refusal) => {
-                        return tracing::error!("cannot create the bucket {name}: {refusal}");
-                    }
+                    Err(refusal) if !refusal.is_there_already() => return Err(refusal),
+                    _ => break,
                 }
             }
         }
+        Ok(())
     }
 }
