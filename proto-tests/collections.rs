@@ -283,6 +283,16 @@ fn a_role_in_one_collection_opens_no_other() {
     let ann = [("TALLYD_USER", "ann"), ("TALLYD_PASSWORD", "her password")];
     let as_ann = |command| run_at(server.address, command, &ann, "");
     assert_eq!(as_ann("collection list").expect(0, &[]), "b:s:mine\n");
+    let insert = "INSERT INTO b VALUES ('in the default collection', 1)";
+    run_at(server.address, "query", &admin, insert).expect(0, &[]);
+    for (command, name) in [("collection list -l", "b:s:mine"), ("bucket list -l", "b")] {
+        let table = as_ann(command).out;
+        let rows = table
+            .lines()
+            .skip(1)
+            .map(|it| Vec::from_iter(it.split_whitespace().take(2)));
+        assert_eq!(Vec::from_iter(rows), [[name, "1"]]);
+    }
     let dumped = as_ann("dump");
     assert!(
         dumped

@@ -65,10 +65,11 @@ pub fn report(service: &Service, handle: &Handle, group: &[u8]) -> Attempt<Optio
             BucketUsage::survey(handle.usage_by_bucket()?).0,
             &mut report,
         ),
-        b"collections" => usage(
-            BucketUsage::of_collections(handle.usage_by_keyspace()?),
-            &mut report,
-        ),
+        b"collections" => {
+            let mut all = BucketUsage::of_collections(handle.usage_by_keyspace()?);
+            all.retain(|it| handle.actor().has_in(Right::List, &it.name));
+            usage(all, &mut report)
+        }
         b"conns" => connections(service, &mut report),
         b"sizes" => report.add("sizes_status", "disabled"),
         b"reset" => service.engine.reset_totals(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::cluster::member::Member;
 use crate::engine::{Engine, EventCount, Usage};
 use crate::model::access::{Actor, Right};
-use crate::model::{Manifests, bucket_of, is_named_collection};
+use crate::model::{KeyspacePath, Manifests, bucket_of, is_named_collection};
 
 #[derive(Clone)]
 pub struct Database {
@@ -126,8 +126,18 @@ impl Database {
     }
 }
 
+/// A role in one collection shows its bucket's settings, but not what the default collection holds.
 pub fn listed_for(actor: &Actor, mut usage: Vec<(String, Usage)>) -> Vec<(String, Usage)> {
     usage.retain(|(name, _)| actor.has_in(Right::List, name));
+    for (name, usage) in &mut usage {
+        if !actor.knows_of(KeyspacePath::of_keyspace(name)) {
+            *usage = Usage {
+                quota: usage.quota,
+                retention: usage.retention,
+                ..Usage::default()
+            };
+        }
+    }
     usage
 }
 

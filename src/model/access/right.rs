@@ -31,7 +31,7 @@ impl Right {
     pub fn source(self) -> &'static str {
         match self {
             Right::Open | Right::Login => "a login",
-            Right::List | Right::Enter => "a role in the bucket",
+            Right::List | Right::Enter => "a role in that bucket or collection",
             Right::Read => "the role reader",
             Right::Store | Right::Write => "the role writer",
             Right::Monitor => "the role monitor",
