@@ -8,7 +8,7 @@ use super::summarize::{ROWS, accumulator};
 use super::{Flow, Machine, Sink, each};
 use crate::model::totals::{GroupKey, Groups, Rows, Totals};
 use crate::query::plan::{Var, ViewScan, ViewShape};
-use crate::query::{Account, Result, Value};
+use crate::query::{Account, Error, Result, Value};
 
 /// Each span costs a seek, and on a cluster a question to each group. More are read as one.
 const MAX_SPANS: usize = 32;
@@ -62,23 +62,27 @@ impl<'p> Machine<'p> {
     }
 
     /// An item that lapses after it has been scanned is among the kept rows too, so then it is all
-    /// done again. Under steady expiry the last try has to do.
+    /// done again.
     fn work_out_groups(
         &mut self,
         scan: &ViewScan,
         span: &Span,
         memory: &mut Account<'p>,
     ) -> Result<Groups> {
-        let (mut before, mut tries_left) = (self.each_kept(scan, span, |_, _| Ok(()))?, MAX_TRIES);
-        loop {
+        let mut before = self.each_kept(scan, span, |_, _| Ok(()))?;
+        for _ in 0..MAX_TRIES {
             let mut held = self.budget.account();
             let (groups, after) = self.scan_and_add_kept(scan, span, &mut held)?;
-            tries_left -= 1;
-            if std::mem::replace(&mut before, after) == after || tries_left == 0 {
+            if std::mem::replace(&mut before, after) == after {
                 memory.absorb(held);
                 return Ok(groups);
             }
         }
+        Err(Error::evaluation(format!(
+            "documents kept expiring while the view {} was read by its query, which is done while it \
+             is being built or a document passes its limits",
+            scan.view.name
+        )))
     }
 
     /// Returns how many rows the kept groups count.

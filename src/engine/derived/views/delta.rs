@@ -1,17 +1,15 @@
 //! The changes to a view that the cold files do not hold yet. With no disk, that is all of it.
 
-use std::collections::btree_map::Entry::{Occupied, Vacant};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
 use foldhash::HashMap;
 
-use crate::model::totals::{GroupKey, Ranked, Share, Sums, Totals};
+use super::ranks::Ranks;
+use crate::model::totals::{GroupKey, Share, Sums, Totals};
 
-/// Shares of the table and of the trees' nodes, which are about half full, and the smallest node.
+/// Shares of the table and of the tree's nodes, which are about half full.
 const GROUP_BYTES: usize = 2 * size_of::<(GroupKey, GroupKey, GroupDelta)>() + 32;
-const RANKED_BYTES: usize = 56;
-const FIRST_NODE_BYTES: usize = 320;
 
 #[derive(Clone, Default)]
 pub struct Delta {
@@ -24,88 +22,21 @@ pub struct Delta {
 #[derive(Clone, Default)]
 pub struct GroupDelta {
     pub sums: Sums,
-    /// How many more rows have each value, or how many fewer. A lane's least can be removed, so all
-    /// of its values are needed.
-    pub ranked: BTreeMap<Ranked, i64>,
-    /// The length of those that are too long to be held inline.
-    spilled: usize,
-    /// No value is in a later one.
-    last_lane: u8,
+    pub ranked: Ranks,
 }
 
 impl GroupDelta {
-    /// The first value of each lane.
-    pub fn firsts(&self) -> impl Iterator<Item = (&Ranked, &i64)> {
-        std::iter::successors(self.ranked.first_key_value(), |(last, _)| {
-            let next_lane = [(last[0] < self.last_lane).then(|| last[0] + 1)?];
-            self.ranked
-                .range::<[u8], _>((Bound::Included(&next_lane[..]), Bound::Unbounded))
-                .next()
-        })
-    }
-
-    pub fn lane(&self, lane: u8) -> impl Iterator<Item = (&Ranked, &i64)> {
-        let rest = self
-            .ranked
-            .range::<[u8], _>((Bound::Included(&[lane][..]), Bound::Unbounded));
-        rest.take_while(move |(ranked, _)| ranked[0] == lane)
-    }
-
-    /// All that a read needs of the newest layer: a value that it has added is there, so no later
-    /// one can be the least.
+    /// All that a read needs of the newest layer.
     pub fn excerpt(&self) -> GroupDelta {
-        let mut excerpt = GroupDelta {
+        GroupDelta {
             sums: self.sums.clone(),
-            ..GroupDelta::default()
-        };
-        for (first, &count) in self.firsts() {
-            if count > 0 {
-                excerpt.count(first, count);
-                continue;
-            }
-            for (ranked, &count) in self.lane(first[0]) {
-                excerpt.count(ranked, count);
-                if count > 0 {
-                    break;
-                }
-            }
-        }
-        excerpt
-    }
-
-    #[inline]
-    fn count(&mut self, ranked: &Ranked, change: i64) {
-        let spilled = if ranked.spilled() { ranked.len() } else { 0 };
-        match self.ranked.entry(Ranked::from_slice(ranked)) {
-            Vacant(place) => {
-                place.insert(change);
-                self.spilled += spilled;
-                self.last_lane = self.last_lane.max(ranked[0]);
-            }
-            Occupied(old) if *old.get() + change == 0 => {
-                old.remove();
-                self.spilled -= spilled;
-            }
-            Occupied(mut old) => *old.get_mut() += change,
-        }
-    }
-
-    /// For kept rows, which are never removed, so that only each lane's least matters.
-    fn offer(&mut self, ranked: &Ranked) {
-        let least = self.lane(ranked[0]).next().map(|(least, _)| least.clone());
-        if least.as_ref().is_none_or(|least| ranked < least) {
-            least.inspect(|least| self.count(least, -1));
-            self.count(ranked, 1);
+            ranked: self.ranked.excerpt(),
         }
     }
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        let ranked = match self.ranked.len() {
-            0 => 0,
-            count => FIRST_NODE_BYTES + count * RANKED_BYTES + self.spilled,
-        };
-        GROUP_BYTES + self.sums.footprint() + ranked
+        GROUP_BYTES + self.sums.footprint() + self.ranked.footprint()
     }
 
     /// With its key, which a checkpoint repeats before each ranked value.
@@ -143,17 +74,20 @@ impl Delta {
         self.change(&share.group, |group| {
             (share.sums.iter())
                 .for_each(|&(cell, amount)| group.sums.add(cell, amount * i128::from(sign)));
-            share
-                .ranked
-                .iter()
-                .for_each(|ranked| group.count(ranked, sign));
+            share.ranked.iter().for_each(|ranked| match sign {
+                1 => group.ranked.add(ranked),
+                _ => group.ranked.change(ranked, sign),
+            });
         });
     }
 
     pub fn keep(&mut self, key: &[u8], totals: &Totals) {
         self.change(key, |group| {
             group.sums.absorb(&totals.sums);
-            totals.least.iter().for_each(|least| group.offer(least));
+            totals
+                .least
+                .iter()
+                .for_each(|least| group.ranked.offer(least));
         });
     }
 
@@ -161,7 +95,8 @@ impl Delta {
         for (key, newer) in &newer.groups {
             self.change(key, |group| {
                 group.sums.absorb(&newer.sums);
-                (newer.ranked.iter()).for_each(|(ranked, &count)| group.count(ranked, count));
+                (newer.ranked.all().iter())
+                    .for_each(|(ranked, &count)| group.ranked.change(ranked, count));
             });
         }
     }

@@ -5,6 +5,7 @@
 //! keeps what lapses, that moves to its *kept* rows, which nothing else could rebuild.
 
 mod delta;
+mod ranks;
 mod set;
 mod stored;
 mod view;

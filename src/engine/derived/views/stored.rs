@@ -131,7 +131,7 @@ impl Stored<'_> {
             delta.iter().map(|(_, it)| it.ranked.len()).sum(),
         );
         for (key, group) in ranked {
-            for (ranked, change) in &group.ranked {
+            for (ranked, change) in group.ranked.all().iter() {
                 entries.push(lookup.rewrite(ranked_key(key, ranked), |count: &mut i64| {
                     *count += change;
                     Ok(())
@@ -150,13 +150,13 @@ impl Stored<'_> {
             .iter()
             .for_each(|layer| totals.sums.absorb(&layer.sums));
         let mut firsts =
-            SmallVec::<[_; 4]>::from_iter(layers.iter().flat_map(|layer| layer.firsts()));
+            SmallVec::<[_; 4]>::from_iter(layers.iter().flat_map(|layer| layer.ranked.firsts()));
         firsts.sort_unstable_by_key(|first| first.0[0]);
         for firsts in firsts.chunk_by(|a, b| a.0[0] == b.0[0]) {
             let lane = firsts[0].0[0];
             let old = totals.least_in(lane);
             let lowest = firsts.iter().map(|first| first.0).chain(old).min();
-            let stays = |&(first, &count): &(&Ranked, &i64)| count > 0 || Some(first) > lowest;
+            let stays = |&(first, count): &(&Ranked, i64)| count > 0 || Some(first) > lowest;
             let least = match self.is_settled && firsts.iter().all(stays) || !self.has_ranked {
                 true => lowest.cloned(),
                 false => self.search(key, lane, old.filter(|_| self.is_settled), layers)?,
@@ -175,7 +175,7 @@ impl Stored<'_> {
         layers: &[&GroupDelta],
     ) -> Result<Option<Ranked>> {
         let mut changes = BTreeMap::<&[u8], i64>::new();
-        for (ranked, count) in layers.iter().flat_map(|layer| layer.lane(lane)) {
+        for (ranked, count) in layers.iter().flat_map(|layer| layer.ranked.lane(lane)) {
             *changes.entry(ranked).or_default() += count;
         }
         let start = ranked_key(key, floor.map_or(&[lane], |floor| &floor[..]));
