@@ -6,19 +6,29 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 venv=$target/ci-venv
 export PYTHONDONTWRITEBYTECODE=1 RUFF_NO_CACHE=true
 
+# Two checks run at once, and the installers take turns.
+take_turn() {
+    mkdir -p "$target"
+    exec 9>"$target/ci-install.lock"
+    flock 9
+}
+
 # apt_install PACKAGE...: installs the Debian packages unless all are there.
-apt_install() {
-    local installed
+apt_install() (
+    take_turn
     installed=$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed) || true
     ((installed < $#)) || return 0
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
-}
+)
 
 # pip_install ARGUMENT...: installs into the checks' own environment and puts that on PATH.
 pip_install() {
-    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    (
+        take_turn
+        [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    )
     PATH=$venv/bin:$PATH
 }
 
