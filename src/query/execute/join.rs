@@ -15,7 +15,7 @@ pub struct Run<'a, 'p> {
     pub steps: &'a [Step],
     /// How many rows are enough, if they come in the query's order.
     rows_wanted: Option<usize>,
-    /// For each step that is a hash join, once a row has reached it.
+    /// For each step that is a hash join, once a row has reached it. It ends with the last of those.
     tables: Vec<OnceCell<Table<'p>>>,
     /// Once a share has run these steps, all that is left to read of their one bucket.
     pub set_aside: Option<SetAside<'p>>,
@@ -23,7 +23,9 @@ pub struct Run<'a, 'p> {
 
 impl<'a> Run<'a, '_> {
     pub fn new(steps: &'a [Step], rows_wanted: Option<usize>) -> Self {
-        let tables = steps.iter().map(|_| OnceCell::new()).collect();
+        let is_hashed = |step: &Step| matches!(step, Step::Join(join) if join.hash.is_some());
+        let count = steps.iter().rposition(is_hashed).map_or(0, |last| last + 1);
+        let tables = (0..count).map(|_| OnceCell::new()).collect();
         Run {
             steps,
             rows_wanted,

@@ -99,6 +99,9 @@ impl Saved {
 impl<'p> Machine<'p> {
     pub fn new(layout: &'p Layout, buckets: Vec<Bucket>, moment: Moment<'p>) -> Machine<'p> {
         let budget = moment.budget;
+        // One that runs inside a write scans nothing.
+        let scanned = (layout.documents.iter()).filter(|_| !buckets.is_empty());
+        let relays = scanned.map(|_| Relay::default()).collect();
         Machine {
             is_spread: buckets.iter().any(Bucket::is_spread),
             set_aside: None,
@@ -115,7 +118,7 @@ impl<'p> Machine<'p> {
                 .iter()
                 .map(|fields| Document::absent(fields, budget))
                 .collect(),
-            relays: layout.documents.iter().map(|_| Relay::default()).collect(),
+            relays,
             lent_tables: &[],
             pace: None,
             subqueries: vec![None; layout.subqueries],

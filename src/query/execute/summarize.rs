@@ -32,6 +32,7 @@ impl Summarizer for ViewSummarizer {
             },
             budget,
         ) = (&self.0, budget_in_write());
+        let key = if self.0.reads_key { key } else { &[] };
         let outcome = Machine::in_write((layout, *reads_whole), (key, value), &budget).and_then(
             |mut machine| {
                 machine.shares(shape, |share| {

@@ -37,6 +37,7 @@ pub struct ViewPlan {
     pub layout: Layout,
     /// Whether it needs more of the document than its key and some fields.
     pub reads_whole: bool,
+    pub reads_key: bool,
     pub keeps_lapsed: bool,
 }
 
@@ -61,7 +62,10 @@ impl ViewPlan {
             .try_for_each(|expr| check_maintainable("a view", expr))?;
         let is_whole = |var| var == Var::Of(shape.document, Part::Whole);
         let reads_whole = shape.exprs().any(|expr| expr.uses(&is_whole));
+        let is_of_key = |var| matches!(var, Var::Of(_, Part::Id | Part::Event(_) | Part::Meta));
+        let reads_key = shape.exprs().any(|expr| expr.uses(&is_of_key));
         Ok(ViewPlan {
+            reads_key,
             keeps_lapsed: keeps_lapsed(binder.optional(create.options.as_ref())?)?,
             reads_whole,
             shape,

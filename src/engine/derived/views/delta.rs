@@ -4,16 +4,20 @@ use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::ranks::Ranks;
 use crate::model::totals::{GroupKey, Share, Sums, Totals};
 
 /// Shares of the table and of the tree's nodes, which are about half full.
-const GROUP_BYTES: usize = 2 * size_of::<(GroupKey, GroupKey, GroupDelta)>() + 32;
+const GROUP_BYTES: usize = 2 * size_of::<(GroupKey, InlineKey, GroupDelta)>() + 32;
+
+/// Most are compared without a further cache miss.
+type InlineKey = SmallVec<[u8; 40]>;
 
 #[derive(Clone, Default)]
 pub struct Delta {
-    groups: HashMap<GroupKey, GroupDelta>,
+    groups: HashMap<InlineKey, GroupDelta>,
     /// Apart, as a search of it costs a write several cache misses.
     order: BTreeSet<GroupKey>,
     bytes: usize,
@@ -57,7 +61,7 @@ impl Delta {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&GroupKey, &GroupDelta)> {
-        self.order.iter().map(|key| (key, &self.groups[key]))
+        self.order.iter().map(|key| (key, &self.groups[&key[..]]))
     }
 
     pub fn range(&self, span: &Range<Vec<u8>>) -> impl Iterator<Item = (&GroupKey, &GroupDelta)> {
@@ -65,7 +69,7 @@ impl Delta {
             Bound::Included(&span.start[..]),
             Bound::Excluded(&span.end[..]),
         );
-        (self.order.range::<[u8], _>(bounds)).map(|key| (key, &self.groups[key]))
+        (self.order.range::<[u8], _>(bounds)).map(|key| (key, &self.groups[&key[..]]))
     }
 
     /// `sign` is 1 or -1.
