@@ -84,6 +84,14 @@ impl Person {
         }
     }
 
+    /// The last place where it may, and the nearest two where it may not. For requests that cost more.
+    fn edges(&self, need: Need) -> Vec<&'static str> {
+        let places = [AUDITS, LOGS, SECRET, ERRORS].into_iter();
+        let (allowed, refused): (Vec<_>, Vec<_>) = places.partition(|it| self.may(need, it));
+        let refused = refused.iter().take(1 + usize::from(!allowed.is_empty()));
+        allowed.last().into_iter().chain(refused).copied().collect()
+    }
+
     /// `answer` is the server's to `request`, which should be refused unless it `is_allowed`.
     #[track_caller]
     fn check(&self, is_allowed: bool, request: &str, answer: &str) {

@@ -3,7 +3,7 @@
 use super::Need::{Admin, Login, Monitor, Read, Role, Sight, Store};
 use super::*;
 
-/// The methods, the path as the server has it, and what follows that. `PLACE` is each in turn.
+/// The methods, the path as the server has it, and what follows that. `PLACE` varies.
 #[rustfmt::skip]
 const ROUTES: &[(Need, &str, &str, &str)] = &[
     (Read, "GET", "/", "?bucket=PLACE"),
@@ -79,10 +79,10 @@ pub(super) fn walk(server: &Tallyd, person: &Person) {
     for &(need, methods, path, rest) in ROUTES {
         let places = match need {
             // An admin is not refused, so it must not name what the rest of the walk needs.
-            Admin if is_admin => &["absent"],
-            Read | Store => PLACES,
-            Role | Sight if path.contains("{bucket}") => &[LOGS, SECRET],
-            _ => &[LOGS],
+            Admin if is_admin => vec!["absent"],
+            Read | Store => person.edges(need),
+            Role | Sight if path.contains("{bucket}") => vec![LOGS, SECRET],
+            _ => vec![LOGS],
         };
         for (place, method) in places
             .iter()

@@ -3,7 +3,7 @@
 use super::Need::{Admin, Index, Read, Write};
 use super::*;
 
-/// `THERE` is each place in turn, and `VIEW` its view. `HERE` is a place that the person can write,
+/// `THERE` is some places in turn, and `VIEW` its view. `HERE` is a place that the person can write,
 /// if there is one, so that only the other can be the cause of a refusal.
 #[rustfmt::skip]
 const STATEMENTS: &[(Need, &str)] = &[
@@ -49,7 +49,11 @@ pub(super) fn walk(server: &Tallyd, person: &Person) {
         if template.contains(" HERE") && here.is_none() {
             continue;
         }
-        let places = if need == Admin { &[LOGS] } else { PLACES };
+        let places = if need == Admin {
+            vec![LOGS]
+        } else {
+            person.edges(need)
+        };
         for place in places {
             let (there, name) = (dotted(place), place.replace(':', "_"));
             let statement = (template.replace("THERE", &there))
