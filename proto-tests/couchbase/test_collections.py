@@ -61,6 +61,7 @@ def test_each_has_its_own_keys(bucket: Bucket, shop: Scope) -> None:
     assert [(it.id, it.value["in"]) for it in found] == [(keys[0], "orders")]
 
 
+@pytest.mark.parametrize("database", ["one_node"], indirect=True)
 def test_a_sample_is_of_one_collection(shop: Scope) -> None:
     shop.collection("carts").upsert_multi({"a": 1, "b": 1})
     shop.collection("orders").upsert("c", 1)
