@@ -86,6 +86,8 @@ fn a_server_gets_its_first_user_and_keeps_an_admin() {
             String::from_utf8_lossy(&fs::read(folder.path().join(name)).unwrap()).into_owned();
         assert!(stored.contains("reader:logs") && !stored.contains("sesame"));
     }
+    fs::remove_file(folder.path().join("users")).unwrap();
+    assert!(!admits(&Tallyd::start(&flags), "ann", "wrong"));
     fs::write(folder.path().join("users"), "torn").unwrap();
     let server = Tallyd::start(&[&flags[..], &["-l", "0.0.0.0:0"]].concat());
     assert!(admits(&server, "ann", PASSWORD) && !admits(&server, "ann", "wrong"));
@@ -96,6 +98,54 @@ fn a_server_gets_its_first_user_and_keeps_an_admin() {
     let other = Tallyd::start(&[]);
     run(&other, "user import", &export).expect(0, &["2 imported"]);
     assert_eq!(run_as(&other, "root", "user list", "").out, listed);
+}
+
+#[test]
+fn a_statement_tells_nothing_of_what_its_user_cannot_read() {
+    let server = Tallyd::start_with(&["--bucket", "b:_default:hidden,b:_default:mine"], &APP);
+    let mut admin = logged_in(&server);
+    assert_eq!(admin.set("k", r#"{"pin":1234}"#), "STORED");
+    let roles = ["query_manage_index:default", "reader:b:_default:mine"];
+    assert_eq!(add_user(&mut admin, "ann", &roles), "OK");
+
+    query_as(
+        &server,
+        "ann",
+        "CREATE INDEX guess ON default(pin) WHERE pin = 1234",
+    );
+    for (name, entries) in [("app", "[1]"), ("ann", "[0]")] {
+        let answer = query_as(&server, name, "SELECT RAW entries FROM system:indexes");
+        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+        assert_eq!(answer["results"].to_string(), entries);
+    }
+
+    let refusal_of = |name: &str| {
+        let body = json!({ "statement": format!("SELECT * FROM {name}"), "query_context": "default:b._default" });
+        let answer = ask_as(
+            &server,
+            ("ann", PASSWORD),
+            "POST /query/service",
+            &body.to_string(),
+        );
+        let answer: serde_json::Value = serde_json::from_str(&answer.body).unwrap();
+        answer["errors"][0]["msg"]
+            .as_str()
+            .unwrap()
+            .replace(name, "")
+    };
+    assert_eq!(refusal_of("hidden"), refusal_of("absent"));
+}
+
+#[test]
+fn a_user_changes_their_password_where_no_admin_is_known() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["--data-dir", folder.path().to_str().unwrap()];
+    let server = Tallyd::start_with(&flags, &APP);
+    assert_eq!(add_user(&mut logged_in(&server), "ann", &["monitor"]), "OK");
+    drop(server);
+    let server = Tallyd::start(&flags);
+    run_as(&server, "ann", "user set ann --new-password", "another\n").expect(0, &[]);
+    assert!(admits(&server, "ann", "another"));
 }
 
 #[test]

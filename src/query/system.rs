@@ -3,6 +3,7 @@
 use super::source::{IndexInfo, IndexSize, Source, ViewInfo};
 use super::value::Object;
 use super::{Code, Error, Result, Value, syntax};
+use crate::model::access::Right;
 use crate::model::{DEFAULT_NAME, KeyspacePath, is_named_collection};
 
 pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
@@ -31,6 +32,11 @@ pub fn rows(source: &Source, keyspace: &str) -> Result<Value> {
             for mut bucket in source.buckets()? {
                 for (index, size) in bucket.indexes_with_sizes()? {
                     let state = if size.is_built { "online" } else { "building" };
+                    // A partial index's size tells how many documents meet its condition.
+                    let size = match source.database().actor.has_in(Right::Read, bucket.name()) {
+                        true => size,
+                        false => IndexSize::default(),
+                    };
                     rows.push(index_row(bucket.name(), &index, state, size)?);
                 }
                 for index in bucket.deferred_indexes() {

@@ -20,13 +20,14 @@ impl TwinFile {
     /// `None` if it has never been written.
     pub fn read<T: DeserializeOwned>(&self, disk: &dyn Disk) -> io::Result<Option<T>> {
         let [first, spare] = self.names;
-        if !disk.list()?.iter().any(|name| name == first) {
-            return Ok(None);
-        }
         let content = match self.content_of(disk, first)? {
             None => self.content_of(disk, spare)?,
             intact => intact,
         };
+        // The spare is made first, so a crash can leave it torn and alone.
+        if content.is_none() && !disk.list()?.iter().any(|name| name == first) {
+            return Ok(None);
+        }
         let value = content.and_then(|content| postcard::from_bytes(&content).ok());
         value.map(Some).ok_or_else(|| {
             io::Error::other(format!(
@@ -42,7 +43,8 @@ impl TwinFile {
         let bytes = [self.magic, header.as_flattened(), &content].concat();
         let (present, mut order) = (disk.list()?, self.names);
         let exists = |name| present.iter().any(|other| other == name);
-        if !exists(order[0]) || self.content_of(disk, order[0])?.is_some() {
+        let is_intact = |name| self.content_of(disk, name).map(|it| it.is_some());
+        if is_intact(order[0])? || !is_intact(order[1])? {
             order.reverse();
         }
         for name in order {
@@ -62,7 +64,8 @@ impl TwinFile {
 
     pub fn erase(&self, disk: &dyn Disk) -> io::Result<()> {
         let present = disk.list()?;
-        let mut names = (self.names.iter()).filter(|name| present.iter().any(|it| it == *name));
+        let mut names =
+            (self.names.iter().rev()).filter(|name| present.iter().any(|it| it == *name));
         names.try_for_each(|name| disk.remove(name).and_then(|()| disk.sync()))
     }
 

@@ -136,6 +136,10 @@ impl Users {
 
     pub fn after(&self, order: UserOrder) -> Result<Users, UserFault> {
         let mut new = self.clone();
+        let keeps_roles = matches!(
+            order.change,
+            UserChange::Set(UserUpdate { roles: None, .. })
+        );
         match order.change {
             UserChange::Add(user) if self.by_name.contains_key(&user.name) => {
                 return Err(UserFault::Exists);
@@ -154,7 +158,7 @@ impl Users {
             }
             UserChange::Drop(name) => drop(new.by_name.remove(&name).ok_or(UserFault::Unknown)?),
         }
-        if !order.has_other_admin && !new.has_admin() {
+        if !keeps_roles && !order.has_other_admin && !new.has_admin() {
             return Err(UserFault::NoAdmin);
         }
         new.decoy_key.get_or_insert(order.entropy);

@@ -1,6 +1,7 @@
 //! Which bucket, scope or collection a statement means by a name.
 
 use super::Binder;
+use crate::model::access::Right;
 use crate::model::{DEFAULT_NAME, KeyspacePath, is_named_collection, parse_keyspace_name};
 use crate::query::syntax::ast::Keyspace;
 use crate::query::{Code, Error, Result};
@@ -23,12 +24,15 @@ impl Binder<'_> {
     }
 
     /// A name alone is a collection of the request's scope. In the default scope it is a bucket,
-    /// unless there is such a collection.
+    /// unless the user can see such a collection.
     fn keyspace_name(&self, keyspace: &Keyspace) -> Result<String> {
         let name = match (self.context_for(keyspace)?, &keyspace.path[..]) {
             (Some((bucket, scope)), [name]) if !is_named_collection(name) => {
                 let path = KeyspacePath::of_collection(bucket, scope, name).keyspace_name();
-                match scope != DEFAULT_NAME || self.source.manifests()?.collection(&path).is_ok() {
+                let may_know = self.source.database().actor.has_in(Right::List, &path);
+                match scope != DEFAULT_NAME
+                    || may_know && self.source.manifests()?.collection(&path).is_ok()
+                {
                     true => Some(path),
                     false => Some(name.to_string()),
                 }
