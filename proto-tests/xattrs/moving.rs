@@ -62,6 +62,18 @@ fn through_the_log_the_cold_files_and_a_dump() {
     assert_is_filled(&server);
 }
 
+#[test]
+fn the_largest_item_is_restored() {
+    let [source, target] = [(); 2].map(|()| Tallyd::start(&["--cache", "-I", "64k"]));
+    let (server, value) = (
+        Server::At(source.address),
+        "1".repeat((64 << 10) - r#"{"a":1}"#.len()),
+    );
+    server.expect(0, mutation("big", INSERT, &[put("a", "1")]));
+    server.expect(0, store("set", "big", &value));
+    run(&target, "restore", run(&source, "dump", "").expect(0, &[])).expect(0, &["1 restored"]);
+}
+
 /// The founder sends the others its copies as snapshots.
 #[test]
 fn from_a_single_node_to_the_rest_of_its_cluster() {

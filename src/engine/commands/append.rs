@@ -267,6 +267,8 @@ impl Replica<'_> {
     ) -> Attempt<Numbering<'a>> {
         let handle = &mut *self.0;
         let (mut keys, expiry) = handle.check_append(series, &append)?;
+        // Or an event that is delivered late would outlive its counter.
+        let expiry = expiry.capped(handle.max_ttl(), series, handle.now());
         let topic = (append.source.as_ref()).map(|source| sources.topic(source, series));
         let source = topic.as_ref().map(|topic| (sources, topic));
         let repeated = handle.pass_repeats(&mut append.events, source)?;

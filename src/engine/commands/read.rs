@@ -111,6 +111,7 @@ impl Handle {
                     entry.note(Stat::TotalItems);
                 }
                 (Some(old), _, Some(expiry)) if entry.capped(expiry) != old.expiry => {
+                    let expiry = entry.capped(expiry);
                     entry.amend(
                         Attributes { expiry, ..old },
                         Addition::Nothing,

@@ -14,7 +14,7 @@ use crate::engine::state::Engine;
 use crate::engine::stats::Stat;
 use crate::model::{
     Addition, Attempt, Attributes, Cause, Changed, Expiry, Halt, ItemChange, ItemView, Key,
-    Mutation, Refusal, Ticket, xattrs,
+    Mutation, Refusal, Ticket, is_counter_key, xattrs,
 };
 use crate::storage::log::{Burden, Log, Priority};
 use crate::storage::memory::{Item, Position};
@@ -247,7 +247,11 @@ impl<'a> Entry<'a> {
             attributes: Attributes {
                 cas: changed.cas,
                 flags: old.flags,
-                expiry: self.capped(attributes.expiry),
+                expiry: match (addition, attributes == old) {
+                    // A lock changes only the CAS.
+                    (Addition::Nothing, true) => old.expiry,
+                    _ => self.capped(attributes.expiry),
+                },
                 ..attributes
             },
             addition,
@@ -289,7 +293,16 @@ impl<'a> Entry<'a> {
     /// The expiry that a change which asks for this one gives the item.
     #[inline(always)]
     pub fn capped(&self, expiry: Expiry) -> Expiry {
-        expiry.capped(self.shard.bucket.max_ttl(), self.key.bytes(), self.now())
+        let key = self.key.bytes();
+        let capped = expiry.capped(self.shard.bucket.max_ttl(), key, self.now());
+        if capped == expiry || !is_counter_key(key) {
+            return capped;
+        }
+        // It has to outlive the events that it counted before the limit.
+        let old = self.shard.at(&self.place).filter(|it| !it.is_tombstone());
+        old.map_or(capped, |old| {
+            capped.max(expiry.min(old.attributes().expiry))
+        })
     }
 
     #[inline(always)]

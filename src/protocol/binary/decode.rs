@@ -120,6 +120,8 @@ pub fn decode<'a>(
             Command::OnItem(ItemCommand::AppendEvents) => {
                 value_len > Events::MAX_BYTES.max(Events::HEADER_LEN + client.max_value())
             }
+            // A restore sends a whole item as two specs, each with a header of 8 bytes.
+            Command::OnItem(ItemCommand::SubdocMutate) => value_len > client.max_value() + 2 * 8,
             command => matches!(command, Command::OnItem(_)),
         };
     let unread = if is_oversize { value_len } else { 0 };
