@@ -25,6 +25,8 @@ from test_cluster import PATIENCE, Nodes, eventually
 
 SECONDS = float(os.environ.get("TRANSFER_SECONDS", "0"))
 SEED = os.environ.get("TRANSFER_SEED", "1")
+# The seconds before each kill.
+LONGEST_CALM = 8 if SECONDS else 0.5
 TELLERS = 3
 OPENING_BALANCE = 1000
 
@@ -115,7 +117,7 @@ def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None
             for kill in chance.sample(
                 [tellers[0].kill, chance.choice(servers).restart], 2
             ):
-                time.sleep(chance.random() / 2)
+                time.sleep(chance.uniform(0, LONGEST_CALM))
                 kill()
             await_progress(tellers)
         committed += [key for it in tellers for key in it.committed()]
