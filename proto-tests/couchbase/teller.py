@@ -2,11 +2,15 @@
 
 Each transfer also swaps the teller's receipt for one that adds the transfer to it, so a
 transaction replaces, inserts and removes. It prints the key of each receipt that it commits.
+After SIGTERM it dies at some point of its next commit, which a plain kill seldom hits.
 """
 
 import itertools
 import random
+import signal
 import sys
+import threading
+import time
 from collections import Counter
 from datetime import timedelta
 from functools import partial
@@ -54,6 +58,17 @@ def main(address: str, seed: str) -> None:
     # A dead client's share of the cleaning would wait until the others had missed it.
     cluster = connect(address, cleanup_lost_attempts=False)
     bank, chance = cluster.bucket("default").default_collection(), random.Random(seed)
+    is_doomed = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: is_doomed.set())
+
+    def attempt(*arguments) -> None:
+        began = time.monotonic()
+        transfer(bank, *arguments)
+        if is_doomed.is_set():
+            # Committing takes about as long as staging did. The alarm ends the process.
+            staging = time.monotonic() - began
+            signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.1, 0.8) * staging)
+
     # After a failure it cannot know which receipt it has, so it starts a new book.
     for book in itertools.count():
         last = None
@@ -61,7 +76,7 @@ def main(address: str, seed: str) -> None:
             key, amount = f"receipt::{seed}-{book}::{number}", chance.randint(1, 99)
             changes = dict(zip(chance.sample(ACCOUNTS, 2), [-amount, amount]))
             try:
-                cluster.transactions.run(partial(transfer, bank, changes, (last, key)))
+                cluster.transactions.run(partial(attempt, changes, (last, key)))
             except errors.CouchbaseException:
                 break
             print(last := key, flush=True)

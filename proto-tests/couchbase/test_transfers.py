@@ -54,6 +54,12 @@ def await_progress(tellers: list[Teller]) -> None:
     eventually(lambda: count() >= goal)
 
 
+def end_in_a_commit(tellers: list[Teller]) -> None:
+    for it in tellers:
+        it.process.terminate()
+    eventually(lambda: any(it.process.poll() is not None for it in tellers))
+
+
 def keys(server: Server, prefix: str) -> list[str]:
     """A scan would ask each of 1024 partitions."""
     *lines, end = server.ask(f"keys {prefix} 100000")
@@ -120,6 +126,7 @@ def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None
                 time.sleep(chance.uniform(0, LONGEST_CALM))
                 kill()
             await_progress(tellers)
+            end_in_a_commit(tellers[1:])
         committed += [key for it in tellers for key in it.committed()]
         settle()
         await_cleaning(bank, keys(servers[0], "_txn:atr-"))
