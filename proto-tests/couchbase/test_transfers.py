@@ -67,15 +67,21 @@ def keys(server: Server, prefix: str) -> list[str]:
     return [line.removeprefix("KEY ") for line in lines]
 
 
-def await_cleaning(bank: Collection, records: list[str]) -> None:
-    """Until each transaction of the dead has been finished or undone."""
-    attempts = [SD.count("attempts", xattr=True)]
-    for record in records:
-        eventually(
-            lambda key=record: (
-                bank.lookup_in(key, attempts, timeout=PATIENCE).content_as[int](0) == 0
-            )
-        )
+def await_cleaning(bank: Collection, records: list[str]) -> list[str]:
+    """Until each transaction of the dead has been finished or undone.
+
+    Returns the receipts of those that it found committed but unfinished.
+    """
+
+    def attempts(record: str) -> list[dict]:
+        specs = [SD.get("attempts", xattr=True)]
+        found = bank.lookup_in(record, specs, timeout=PATIENCE)
+        return list(found.content_as[dict](0).values())
+
+    left = {record: found for record in records if (found := attempts(record))}
+    eventually(lambda: not any(map(attempts, left)))
+    unfinished = [it for found in left.values() for it in found]
+    return [it["ins"][0]["id"] for it in unfinished if it["st"] == "COMMITTED"]
 
 
 def audit(bank: Collection, receipts: list[str], committed: list[str]) -> None:
@@ -111,6 +117,7 @@ def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None
         TransactionOptions(timeout=PATIENCE),
     )
     committed: list[str] = []
+    rescued: list[str] = []
     rounds = 0
     while rounds == 0 or time.monotonic() < end:
         rounds += 1
@@ -129,9 +136,10 @@ def run(servers: list[Server], settle: Callable[[], None], folder: Path) -> None
             end_in_a_commit(tellers[1:])
         committed += [key for it in tellers for key in it.committed()]
         settle()
-        await_cleaning(bank, keys(servers[0], "_txn:atr-"))
-        audit(bank, keys(servers[0], "receipt::"), committed)
+        rescued += await_cleaning(bank, keys(servers[0], "_txn:atr-"))
+        audit(bank, keys(servers[0], "receipt::"), committed + rescued)
     print(f"seed {SEED}: {len(committed)} transfers in {rounds} rounds")
+    print(f"{len(rescued)} were committed by the dead, and finished by the cleaner")
 
 
 def test_on_one_node(start: Callable[[], Server], tmp_path: Path) -> None:
