@@ -32,6 +32,11 @@ pip_install() {
     PATH=$venv/bin:$PATH
 }
 
+# The tests' build, since a plain one has other features and would compile much of it again.
+build_server() {
+    cargo test --locked --no-run --quiet
+}
+
 # with_server tallyd|memcached COMMAND...: runs the command beside an empty server, whose
 # loopback ports are $SERVER_PORT and $HTTP_PORT. tallyd is $TALLYD, or the debug build, already made.
 # `set -e` does not reach into a command that is a shell function: only its last status counts.

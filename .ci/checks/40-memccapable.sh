@@ -10,7 +10,7 @@ all_54_pass() {
 }
 
 apt_install libmemcached-tools
-cargo build --locked
+build_server
 with_server tallyd all_54_pass
 # Again with the items on disk.
 TALLYD_MEMORY_LIMIT=1b with_server tallyd all_54_pass

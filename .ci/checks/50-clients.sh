@@ -7,7 +7,7 @@ clients=proto-tests/clients
 apt_install memcached libmemcached-dev zlib1g-dev php-cli php-memcached \
     ruby ruby-dalli ruby-minitest libspymemcached-java
 pip_install -r $clients/requirements.txt
-cargo build --locked
+build_server
 
 for server in memcached tallyd; do
     with_server $server python $clients/with_bmemcached.py

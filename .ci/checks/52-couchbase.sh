@@ -4,7 +4,7 @@ source .ci/lib.sh
 
 apt_install openssl libssl-dev pkg-config
 pip_install -r proto-tests/couchbase/requirements.txt
-cargo build --locked
+build_server
 
 manifest=proto-tests/couchbase/rust/.package/Cargo.toml
 cargo fmt --check --manifest-path $manifest

@@ -8,7 +8,7 @@ export TALLYD_USER=app TALLYD_PASSWORD=sesame
 apt_install libmemcached-dev libsasl2-modules zlib1g-dev ruby ruby-dalli ruby-minitest \
     libspymemcached-java curl openssl prometheus
 pip_install -r $clients/requirements.txt
-cargo build --locked
+build_server
 
 with_server tallyd python $clients/logging_in.py Pylibmc BinaryMemcached
 with_server tallyd env MEMCACHE_USERNAME=$TALLYD_USER MEMCACHE_PASSWORD=$TALLYD_PASSWORD \

@@ -12,7 +12,7 @@ apt_install chromium chromium-driver python3-selenium python3-pymemcache node-ty
 "$target/ci-biome/bin/biome" ci --config-path .ci/biome.json --error-on-warnings $assets/*.{css,js}
 tsc --noEmit --allowJs --checkJs --strict --target es2020 --lib es2020,dom,dom.iterable $assets/console.js
 
-cargo build --locked
+build_server
 with_server tallyd /usr/bin/python3 proto-tests/browser/console.py
 # Again with most of the items on disk.
 TALLYD_MEMORY_LIMIT=4k with_server tallyd /usr/bin/python3 proto-tests/browser/console.py

@@ -6,5 +6,5 @@ source .ci/lib.sh
 apt_install procps
 pip_install mypy==2.5.0
 mypy --strict --cache-dir "$target/mypy" proto-tests/soak proto-tests/abuse
-cargo build --locked
+build_server
 python proto-tests/soak/soak.py "$target/debug/tallyd" --seconds 6 --rate 500
