@@ -19,9 +19,7 @@ const NO_GROUPS: &str = "groups are not supported; give the roles to each user";
 
 pub fn routes() -> Routes {
     let user = get(show).put(upsert).delete(remove);
-    let unknown_group = async || Problem::NotFound("Unknown group.".into());
-    let group =
-        (get(unknown_group).delete(unknown_group)).put(async || Problem::invalid("_", NO_GROUPS));
+    let group = get(unknown_group).delete(unknown_group).put(refuse_group);
     Routes::new()
         .route("/settings/rbac/roles", Right::Admin, get(list_roles))
         .route("/settings/rbac/users", Right::Admin, get(list))
@@ -35,6 +33,14 @@ pub fn routes() -> Routes {
             post(change_password),
         )
         .route("/whoami", Right::Login, get(whoami))
+}
+
+async fn unknown_group() -> Problem {
+    Problem::NotFound("Unknown group.".into())
+}
+
+async fn refuse_group() -> Problem {
+    Problem::invalid("_", NO_GROUPS)
 }
 
 async fn list_roles() -> Json<Value> {
