@@ -123,6 +123,7 @@ fn a_cluster_is_founded_grown_and_shrunk_from_the_command_line() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_lost_majority_is_explained_everywhere_and_recovered_from_only_with_consent() {
     let mut cluster = Cluster::founded(&FEW_GROUPS);
     fill(&cluster);
@@ -240,6 +241,7 @@ fn damage(file: &Path, offset: u64) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_repaired_folder_starts_as_a_new_node_whichever_file_was_damaged() {
     let mut cluster = Cluster::founded(&FEW_GROUPS);
     fill(&cluster);

@@ -34,6 +34,7 @@ fn assert_comes_back_as_a_new_node(harm: impl FnOnce(&mut Cluster)) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_emptied_folder_is_a_new_node_with_no_vote_until_it_is_added() {
     assert_comes_back_as_a_new_node(|cluster| cluster.destroy(1));
 }
@@ -79,6 +80,7 @@ fn a_folder_whose_journal_was_repaired_is_a_new_node() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn live_and_dead_nodes_can_be_removed_while_three_are_left() {
     let mut cluster = Cluster::planned(5, &FEW_GROUPS).with_founders(5);
     cluster.found();

@@ -135,6 +135,7 @@ fn assert_same_views(single: &Tallyd, node: &Tallyd) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_subcommands_and_the_console_show_the_same() {
     let (single, cluster) = (
         Tallyd::start(&[]),

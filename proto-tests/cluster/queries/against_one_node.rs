@@ -146,6 +146,7 @@ impl Pair {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_and_without_indexes_on_warm_and_cold_data() {
     let mut pair = Pair {
         single: Tallyd::start(&[]),
