@@ -30,7 +30,8 @@ def test_a_user_reads_back_as_it_was_given(admin):
     users = admin.users()
     roles = {
         Role("ro_admin"),
-        Role("data_reader", bucket="*"),
+        Role("data_reader", bucket="*", scope="*", collection="*"),
+        Role("bucket_full_access", bucket="other"),
         Role("data_writer", bucket="logs", scope="app", collection="errors"),
     }
     users.upsert_user(User("ann", "Ann Lee", roles=roles, password="one"))

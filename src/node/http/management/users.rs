@@ -94,11 +94,14 @@ async fn whoami(login: Login) -> Json<Value> {
 fn describe(user: &ListedUser) -> Value {
     let describe_role = |role: &Role| {
         let mut json = json!({ "role": role.kind.name, "origins": [{ "type": "user" }] });
-        let names =
-            (role.path().into_iter()).flat_map(|it| [Some(it.bucket), it.scope, it.collection]);
+        // Couchbase has a star for each part that is left out, if the role can have that part.
+        let star = (role.kind.name != "bucket_full_access").then_some("*");
+        let names = role
+            .path()
+            .map(|it| [Some(it.bucket), it.scope.or(star), it.collection.or(star)]);
         for (member, name) in ["bucket_name", "scope_name", "collection_name"]
             .iter()
-            .zip(names.flatten())
+            .zip(names.into_iter().flatten().flatten())
         {
             json[member] = name.into();
         }
