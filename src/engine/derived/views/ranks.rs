@@ -60,7 +60,11 @@ impl Ranks {
     /// one can be the least.
     pub fn excerpt(&self) -> Ranks {
         let mut excerpt = Ranks::default();
-        for (first, _) in self.first_counted() {
+        for (first, &count) in self.first_counted() {
+            if count > 0 {
+                excerpt.add(first);
+                continue;
+            }
             for (ranked, &count) in self.counted_in(first[0]) {
                 excerpt.count(ranked, count);
                 if count > 0 {
@@ -68,7 +72,7 @@ impl Ranks {
                 }
             }
         }
-        (self.least_waiting.iter()).for_each(|least| excerpt.count(least, 1));
+        (self.least_waiting.iter()).for_each(|least| excerpt.add(least));
         excerpt
     }
 
