@@ -108,6 +108,7 @@ fn events_are_found_on_a_cluster() {
 }
 
 #[test]
+#[ignore = "needs memcached"]
 fn events_are_found_in_memcached() {
     let server = Memcached::start(&[]);
     write_history(server.address);
