@@ -135,13 +135,7 @@ impl Dumper {
     }
 
     fn start_listing(&self) -> Result<Listing, client::Error> {
-        let listing = Listing::start(&self.options)?;
-        // A server that has no catalog is older than extended attributes, or is memcached.
-        Ok(if self.lacks_indexes {
-            listing
-        } else {
-            listing.with_xattrs()
-        })
+        Listing::start(&self.options).map(Listing::with_xattrs)
     }
 
     fn copy(

@@ -14,7 +14,7 @@ use super::{buckets, failover};
 
 /// `all` would walk memcached's LRU lists, and miss items that move between them meanwhile.
 const REQUEST: &[u8] = b"lru_crawler metadump hash\r\n";
-/// Not for memcached. A tallyd that has no extended attributes ignores the second class.
+/// memcached refuses the second class, and a tallyd that has no extended attributes ignores it.
 const REQUEST_WITH_XATTRS: &[u8] = b"lru_crawler metadump hash,xattrs\r\n";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -68,6 +68,10 @@ impl Listing {
                     // Since 1.6.43 this line comes first, even if a refusal follows it.
                     if !self.has_begun && line == "OK" {
                         continue;
+                    }
+                    if request == REQUEST_WITH_XATTRS && line.starts_with("BADCLASS") {
+                        self.request = REQUEST;
+                        return Ok(true);
                     }
                     if !self.has_begun && is_busy(&line) && started.elapsed() < self.timeout {
                         sleep(RETRY_PAUSE);
