@@ -13,6 +13,7 @@ rm "$root"/var/cache/apt/archives/*.deb
 cp -a "$(rustc --print sysroot)"/{bin,lib} "$root/usr/local"
 mkdir "$root/.cargo"
 cargo vendor --locked "$root/vendor" 2>/dev/null | sed "s|$root||" >"$root/.cargo/config.toml"
-# Full optimisation would take a quarter of CI's time. This binary is larger than the real one.
-printf '%s\n' '[profile.release]' 'opt-level = 1' 'lto = "off"' 'codegen-units = 16' >>"$root/.cargo/config.toml"
+# Optimising would take a third of CI's time. This binary is larger and slower than the real one.
+printf '%s\n' '[profile.release]' 'opt-level = 0' 'lto = "off"' 'codegen-units = 16' \
+    'package.lz4_flex.opt-level = 2' 'package.xxhash-rust.opt-level = 2' >>"$root/.cargo/config.toml"
 tar -C "$root" -c . | docker import --change 'ENV PATH=/usr/local/bin:/usr/bin' - "$1"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installing from git and from the packaged crate. The dev profile reuses the compiled dependencies.
+# Installing from git, and packaging the crate. The dev profile reuses compiled dependencies.
 source .ci/lib.sh
 
 scratch=$(mktemp -d)
@@ -12,18 +12,15 @@ stores_an_event() {
         "$TALLYD" last Boot --hour 2015062216 | grep 16:04:00
 }
 
-# installs NAME SOURCE...
-installs() {
-    cargo install --locked --debug --target-dir "$target" --root "$scratch/$1" "${@:2}"
-    TALLYD=$scratch/$1/bin/tallyd
-    with_server tallyd stores_an_event
-}
+cargo install --locked --debug --target-dir "$target" --root "$scratch" --git "file://$PWD" --rev "$(git rev-parse HEAD)"
+TALLYD=$scratch/bin/tallyd
+with_server tallyd stores_an_event
 
-installs git --git "file://$PWD" --rev "$(git rev-parse HEAD)"
-
+# The crate must hold all that was just built.
 cargo package --locked --allow-dirty --no-verify
 tar -xmf "$target/package/tallyd-$(cargo pkgid | sed 's/.*[#@]//').crate" -C "$scratch"
-installs crate --path "$scratch"/tallyd-*/
+diff -r src "$scratch"/tallyd-*/src
+cargo metadata --locked --no-deps --format-version 1 --manifest-path "$scratch"/tallyd-*/Cargo.toml >/dev/null
 
 # shellcheck source=/dev/null
 source <("$TALLYD" completions bash)

@@ -48,8 +48,10 @@ compose build
 up
 docker tag "$(docker inspect -f '{{.Image}}' "$server")" "$image"
 size=$(docker image inspect -f '{{.Size}}' "$image")
-echo "--- the image has $size bytes"
-((size < 25000000))
+docker cp "$server:/usr/local/bin/tallyd" "$scratch"
+binary_size=$(stat -c %s "$scratch/tallyd")
+echo "--- the image has $size bytes, and its binary $binary_size"
+((size - binary_size < 1000000))
 expect '^ *11211 ' docker top "$server" -o uid,pid
 
 echo "--- what was written outlives a killed container"
