@@ -187,6 +187,17 @@ fn spilled_groups_are_merged_whole() {
 }
 
 #[test]
+fn many_small_groups_count_every_row() {
+    // Each of the 4,000 groups has the rows k, k + 4000 and k + 8000.
+    let statement = "SELECT RAW [k, COUNT(*), SUM(n) FILTER (WHERE n >= 4000), COUNT(DISTINCT n > 0)] \
+        FROM ARRAY_RANGE(0, 12000) n UNNEST [n % 4000] k GROUP BY k ORDER BY k";
+    let groups = Cramped::new().run(statement).unwrap();
+    let expected = |k| format!("[{k},3,{},{}]", 2 * k + 12_000, if k == 0 { 2 } else { 1 });
+    let groups = Vec::from_iter(groups.iter().map(Value::to_string));
+    assert_eq!(groups, Vec::from_iter((0..4000).map(expected)));
+}
+
+#[test]
 fn distinct_results_that_spill_come_once_each() {
     let cramped = Cramped::new();
     let statement = "SELECT DISTINCT RAW [n % 4000, REPEAT('x', 1000)] FROM ARRAY_RANGE(0, 8000) n";

@@ -17,6 +17,10 @@ use crate::query::{Account, Budget, Result, Value};
 
 /// Groups that come back from the disk are passed on whenever they take this much.
 const HELD_WHILE_MERGING: usize = 64 << 10;
+/// Groups that take more than this no longer fit a core's cache. Rows are then added a batch at a
+/// time, so that their misses overlap.
+const BATCHED_FROM: usize = 512 << 10;
+const BATCH_WEIGHT: usize = 8 << 10;
 
 /// One group of some of the rows.
 #[derive(Default, Serialize, Deserialize)]
@@ -44,6 +48,9 @@ pub(super) struct Groups<'g, 'p> {
     accumulators: Vec<Accumulator>,
     /// The last that was worked out.
     key: Vec<Value>,
+    /// Rows still to be added, each as its key and then an argument for each aggregate.
+    batch: Vec<Value>,
+    batch_weight: usize,
     memory: Account<'p>,
 
     file: Option<SpillFile<'p>>,
@@ -81,6 +88,8 @@ impl<'g, 'p> Groups<'g, 'p> {
             first_rows: Vec::new(),
             accumulators: Vec::new(),
             key: Vec::new(),
+            batch: Vec::new(),
+            batch_weight: 0,
             memory: budget.account(),
             file: None,
             runs: Vec::new(),
@@ -99,6 +108,9 @@ impl<'g, 'p> Groups<'g, 'p> {
         let Grouping {
             keys, aggregates, ..
         } = self.grouping;
+        if self.footprint() > BATCHED_FROM && self.kept == Kept::Nothing {
+            return self.add_to_batch(machine);
+        }
         let number = match keys.is_empty() && self.keys.len() > 0 {
             true => 0,
             false => match self.keys.find_in_place(keys, machine)? {
@@ -124,6 +136,55 @@ impl<'g, 'p> Groups<'g, 'p> {
                 _ => add(&machine.eval(&call.argument)?)?,
             }
         }
+        Ok(())
+    }
+
+    fn add_to_batch(&mut self, machine: &mut Machine<'p>) -> Result<()> {
+        let mut memory = machine.budget.account();
+        machine.eval_into(&mut self.key, &self.grouping.keys, &mut memory)?;
+        for call in &self.grouping.aggregates {
+            // No aggregate takes MISSING.
+            self.key
+                .push(match machine.all_hold(call.filter.as_slice())? {
+                    true => machine.eval_held(&call.argument, &mut memory)?,
+                    false => Value::Missing,
+                });
+        }
+        self.batch_weight += total_weight(&self.key);
+        self.batch.append(&mut self.key);
+        match self.batch_weight >= BATCH_WEIGHT {
+            true => self.add_batch(),
+            false => Ok(()),
+        }
+    }
+
+    fn add_batch(&mut self) -> Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        let (width, calls) = (self.grouping.keys.len(), &self.grouping.aggregates);
+        let mut batch = mem::take(&mut self.batch);
+        let budget = self.memory.budget();
+        budget.work(batch.len())?;
+        budget.work_on(mem::take(&mut self.batch_weight))?;
+        let rows = batch.chunks(width + calls.len());
+        self.keys.warm(rows.clone().map(|row| &row[..width]));
+        let mut numbers = Vec::with_capacity(rows.len());
+        for row in rows.clone() {
+            numbers.push(self.keys.find(&row[..width]).or_else(|hash| {
+                row[..width].clone_into(&mut self.key);
+                self.begin(hash, Vec::new())
+            })?);
+        }
+        for (place, call) in calls.iter().enumerate() {
+            for (row, number) in rows.clone().zip(&numbers) {
+                let (value, memory) = (&row[width + place], &mut self.memory);
+                let accumulator = &mut self.accumulators[number * calls.len() + place];
+                accumulator.add(call.aggregate, call.distinct, value, memory)?;
+            }
+        }
+        batch.clear();
+        self.batch = batch;
         Ok(())
     }
 
@@ -178,6 +239,7 @@ impl<'g, 'p> Groups<'g, 'p> {
 
     /// Passes on the groups until `take` says to stop, and starts again with none.
     pub fn drain(&mut self, mut take: impl FnMut(&mut Partial) -> Result<Flow>) -> Result<Flow> {
+        self.add_batch()?;
         let (count, row_len) = (self.keys.len(), self.row_len());
         let mut keys = self.keys.take_all().into_iter();
         let mut first_rows = mem::take(&mut self.first_rows).into_iter();
@@ -213,6 +275,7 @@ impl<'g, 'p> Groups<'g, 'p> {
     /// Moves the groups to a run of their own. Any order would do that all runs share.
     #[cold]
     fn spill(&mut self) -> Result<()> {
+        self.add_batch()?;
         let (budget, row_len, calls) = (
             self.memory.budget(),
             self.row_len(),

@@ -1,6 +1,8 @@
 //! Numbering keys of a few values each, which can be looked up without being made.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::hint::black_box;
+use std::mem;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -58,13 +60,27 @@ impl KeyTable {
         Ok(Some(self.find_by(key.len(), |place| parts[place])))
     }
 
+    /// Brings what finding these keys will read into the cache. Its loop is short enough for the
+    /// processor to wait for many of them at once.
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [Value]>) {
+        let hashes = Vec::from_iter(keys.map(|key| self.hash_of(key.iter().map(Peek::of))));
+        for hash in hashes {
+            let found = self.numbers.find(hash, |&(known, _)| known == hash);
+            let first_part = found.and_then(|&(_, number)| self.key(number).first());
+            black_box(first_part.map(mem::discriminant));
+        }
+    }
+
+    #[inline(always)]
+    fn hash_of<'k>(&self, parts: impl Iterator<Item = Peek<'k>>) -> KeyHash {
+        let mut hasher = self.hasher.build_hasher();
+        parts.for_each(|part| part.hash(&mut hasher));
+        hasher.finish()
+    }
+
     #[inline(always)]
     fn find_by<'k>(&self, width: usize, part: impl Fn(usize) -> Peek<'k>) -> Found {
-        let mut hasher = self.hasher.build_hasher();
-        for place in 0..width {
-            part(place).hash(&mut hasher);
-        }
-        let hash = hasher.finish();
+        let hash = self.hash_of((0..width).map(&part));
         let found = self.numbers.find(hash, |&(known, number)| {
             let is_same = |place| part(place) == Peek::of(&self.parts[number * width + place]);
             known == hash && (0..width).all(is_same)
@@ -96,6 +112,6 @@ impl KeyTable {
     /// Returns the keys' parts in order. Keys that are added later hash as before.
     pub fn take_all(&mut self) -> Vec<Value> {
         self.numbers = HashTable::new();
-        std::mem::take(&mut self.parts)
+        mem::take(&mut self.parts)
     }
 }
