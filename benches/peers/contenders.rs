@@ -116,6 +116,11 @@ impl Installed {
         ![VALKEY_ALWAYS, VALKEY_EVERYSEC].contains(&self.name())
     }
 
+    /// Whether `-t` gives its number of worker threads.
+    pub fn takes_workers(&self) -> bool {
+        self.spec.dialect != Dialect::Resp
+    }
+
     pub fn is_tallyd(&self) -> bool {
         matches!(self.spec.program, Program::Tallyd)
     }

@@ -24,6 +24,7 @@ mod targets;
 mod turns;
 mod views;
 mod ways;
+mod workers;
 mod workloads;
 mod zipf;
 
@@ -54,6 +55,7 @@ fn main() -> Result<()> {
         last_day::measure,
         queries::scans::measure_scans,
         views::measure,
+        workers::measure,
         footprint::measure_idle,
         footprint::measure_growth,
         recovery::measure,

@@ -20,6 +20,7 @@ use crate::recovery::RECOVERY;
 use crate::tail::{TAIL_GROWTH, TAIL_OVERWRITES};
 use crate::views::VIEWS;
 use crate::ways::{WAYS_IN, WAYS_OUT};
+use crate::workers::WORKERS;
 use crate::workloads::WORKLOADS;
 use crate::zipf::MIXES;
 
@@ -155,6 +156,7 @@ fn workload_names() -> PossibleValuesParser {
         CONSOLE,
         WAYS_OUT,
         VIEWS,
+        WORKERS,
     ];
     let others = others
         .into_iter()

@@ -10,8 +10,8 @@ use crate::results::{
     sorted,
 };
 use crate::targets::{
-    MAX_BYTES_PER_EVENT, MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio, SCANS_AGAINST_DUCKDB,
-    against_earlier, of_ways_in,
+    MAX_GROWTH, MAX_IDLE_MEGABYTES, RATIOS, Ratio, SCANS_AGAINST_DUCKDB, against_earlier,
+    of_ways_in,
 };
 use crate::workloads::{INGEST, WORKLOADS};
 use crate::zipf::{Comparison, MEBIBYTE, Outcome};
@@ -90,7 +90,7 @@ pub fn print_footprints(results: &Results, contenders: &[Installed]) {
             })
         };
         let cells = [
-            cell(INGEST.name, MEMORY, Some(MAX_BYTES_PER_EVENT)),
+            cell(INGEST.name, MEMORY, None),
             cell(IDLE, IDLE_MEMORY, Some(MAX_IDLE_MEGABYTES)),
             cell(IDLE, IDLE_CPU, None),
         ];

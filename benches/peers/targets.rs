@@ -7,11 +7,12 @@ use crate::contenders::{
 };
 use crate::queries::scans::TALLYD_COLD;
 use crate::queries::{EVERYSEC_UNINDEXED, QUERIES, SQLITE, TALLYD_UNINDEXED};
-use crate::results::{CPU, GET_TAIL, Measure, QUERY_TIME, RESTART_TIME, Results, THROUGHPUT};
+use crate::results::{
+    CPU, GET_TAIL, MEMORY, Measure, QUERY_TIME, RESTART_TIME, Results, THROUGHPUT,
+};
 use crate::ways::WAYS_IN;
 use crate::workloads::WORKLOADS;
 
-pub const MAX_BYTES_PER_EVENT: f64 = 180.0;
 pub const MAX_IDLE_MEGABYTES: f64 = 15.0;
 /// How many times a cost may grow with ten times the events.
 pub const MAX_GROWTH: f64 = 1.25;
@@ -23,18 +24,19 @@ pub const RATIOS: &[Ratio] = &[
     Ratio::new("ingest",             CPU,          TALLYD_CACHE,    MEMCACHED,          Some(3.0)),
     Ratio::new("ingest",             THROUGHPUT,   TALLYD_EVERYSEC, MEMCACHED,          Some(2.3)),
     Ratio::new("ingest",             THROUGHPUT,   TALLYD_EVERYSEC, VALKEY_EVERYSEC,    Some(2.0)),
-    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          MEMCACHED,          Some(1.2)),
-    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(1.7)),
-    Ratio::new("ingest-unpipelined", THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(1.7)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          MEMCACHED,          Some(1.5)),
+    Ratio::new("ingest",             THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(2.5)),
+    Ratio::new("ingest",             MEMORY,       TALLYD,          MEMCACHED,          Some(1.4)),
+    Ratio::new("ingest-unpipelined", THROUGHPUT,   TALLYD,          VALKEY_ALWAYS,      Some(2.0)),
     Ratio::new("last-ten",           CPU,          TALLYD,          MEMCACHED,          Some(2.5)),
     Ratio::new("last-ten",           CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(2.5)),
     Ratio::new("last-ten",           CPU,          TALLYD_CACHE,    MEMCACHED,          Some(2.5)),
     Ratio::new("last-ten-text",      CPU,          TALLYD,          MEMCACHED,          Some(2.5)),
     Ratio::new("last-ten-text",      CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(2.5)),
     Ratio::new("last-ten-text",      CPU,          TALLYD_CACHE,    MEMCACHED,          Some(2.5)),
-    Ratio::new("neighbours",         CPU,          TALLYD,          MEMCACHED,          Some(6.0)),
-    Ratio::new("neighbours",         CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(6.0)),
-    Ratio::new("neighbours",         CPU,          TALLYD_CACHE,    MEMCACHED,          Some(6.0)),
+    Ratio::new("neighbours",         CPU,          TALLYD,          MEMCACHED,          Some(10.0)),
+    Ratio::new("neighbours",         CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(10.0)),
+    Ratio::new("neighbours",         CPU,          TALLYD_CACHE,    MEMCACHED,          Some(10.0)),
     Ratio::new("neighbours-text",    CPU,          TALLYD,          MEMCACHED,          Some(6.0)),
     Ratio::new("neighbours-text",    CPU,          TALLYD_EVERYSEC, MEMCACHED,          Some(6.0)),
     Ratio::new("neighbours-text",    CPU,          TALLYD_CACHE,    MEMCACHED,          Some(6.0)),
@@ -57,8 +59,8 @@ pub const RATIOS: &[Ratio] = &[
     Ratio::new("scan",               QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("group-by",           QUERY_TIME,   TALLYD,          SQLITE,             Some(2.0)),
     Ratio::new("top-ten",            QUERY_TIME,   TALLYD,          SQLITE,             None),
-    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD,          TALLYD_UNINDEXED,   Some(0.5)),
-    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD_EVERYSEC, EVERYSEC_UNINDEXED, Some(0.5)),
+    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD,          TALLYD_UNINDEXED,   Some(0.8)),
+    Ratio::new("ingest-indexed",     THROUGHPUT,   TALLYD_EVERYSEC, EVERYSEC_UNINDEXED, Some(0.8)),
 ];
 
 pub fn of_ways_in() -> impl Iterator<Item = Ratio> {
