@@ -110,7 +110,7 @@ fn a_collection_that_the_manifests_have_lost_keeps_its_items_as_a_bucket() {
         Stamp(1),
         Mutation::Keyspace(KeyspaceChange::Manifests(&none)),
     );
-    (log.append(&[loss.encode()], Priority::Overdraft, Burden::default())).unwrap();
+    (log.append(&loss.encode(), Priority::Overdraft, Burden::default())).unwrap();
     log.write().unwrap();
 
     let disk = FakeDisk::new(disk.state().image.clone(), Faults::default());

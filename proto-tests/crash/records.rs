@@ -99,11 +99,11 @@ fn extended_attributes_and_tombstones_come_back() {
         Record::new(0, Stamp(1), Mutation::Item(ItemChange::Put(content)))
     };
     let records = [put(b"k", b"value", false), put(b"gone", b"", true)];
-    let encoded = records.map(|record| record.encode());
-    workload
-        .log()
-        .append(&encoded, Priority::Overdraft, Burden::default())
-        .unwrap();
+    for record in records {
+        (workload.log())
+            .append(&record.encode(), Priority::Overdraft, Burden::default())
+            .unwrap();
+    }
     workload.log().write().unwrap();
 
     let disk = FakeDisk::new(workload.disk.state().image.clone(), Faults::default());

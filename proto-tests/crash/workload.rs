@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use tallyd::engine::{
     Admin, Checkpointer, ColdKeeper, Config, Engine, Extractor, Handle, Maintenance, ManualClock,
-    Merger, Scan, Scanned,
+    Merger, Scan, Scanned, SortKeys,
 };
 use tallyd::model::{
     Attempt, Attributes, Count, DEFAULT_BUCKET, Expiry, Fetch, Halt, Key, Refusal, Selection, Step,
     Store, StoreMode, Ticket, Ttl,
 };
 use tallyd::storage::log::{Fsync, Log, Lsn, OpenError};
+use tallyd::storage::stripes::on_stripe;
 
 use super::fake_disk::{FakeDisk, Faults, Image};
 
@@ -45,8 +46,12 @@ impl Bucket {
 struct ByFirstByte;
 
 impl Extractor for ByFirstByte {
-    fn sort_keys(&self, _: &[u8], value: &[u8]) -> Vec<Vec<u8>> {
-        value.first().map(|&byte| vec![byte]).into_iter().collect()
+    fn sort_keys(&self, _: &[u8], value: &[u8]) -> SortKeys {
+        value.get(..1).map(Into::into).into_iter().collect()
+    }
+
+    fn is_indifferent(&self, old: &[u8], new: &[u8]) -> bool {
+        old.first() == new.first()
     }
 }
 
@@ -215,9 +220,11 @@ impl Workload {
 
     /// Errors are the log's own business: what matters is what it then calls safe.
     pub fn step(&mut self) {
+        // Changes come from several workers, whose lanes in the log must keep each key's order.
+        let worker = self.history.len() / 2 % 3;
         match self.random.u32(..100) {
-            0..40 => drop(self.command()),
-            40..57 => drop(self.command_in(BUCKETS[0])),
+            0..40 => drop(on_stripe(worker, || self.command())),
+            40..57 => drop(on_stripe(worker, || self.command_in(BUCKETS[0]))),
             57..58 => drop(self.create_or_drop_an_index()),
             58..60 => drop(self.create_or_drop_a_bucket()),
             60..75 => drop(self.log().write()),

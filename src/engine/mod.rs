@@ -42,7 +42,7 @@ pub use commands::{
 };
 pub use commit::{ANY_ROOM, Barrier};
 pub use config::{Config, Mode, WhenFull, cores};
-pub use derived::{Derivation, Extractor, Index, Shares, Summarizer, View, Watch};
+pub use derived::{Derivation, Extractor, Index, Shares, SortKeys, Summarizer, View, Watch};
 pub use feed::{Announced, EventCount, MAX_COUNTED_TYPES};
 pub use maintenance::{Checkpointer, ColdKeeper, Maintenance, Merger};
 pub use recovery::{Inspection, Repairs, Storage};

@@ -16,7 +16,9 @@ pub use crate::cluster::command::encode;
 use crate::cluster::{self, Database, Gathering, Handle, Written};
 pub use crate::cluster::{IndexInfo, IndexSize, Job, Piece, Records, ViewInfo, Write};
 use crate::engine;
-pub use crate::engine::{Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, Summarizer};
+pub use crate::engine::{
+    Engine, Extractor, Index, MAX_PREFETCH, Pace, Shares, SortKeys, Summarizer,
+};
 use crate::model::access::Right;
 use crate::model::json::Outline;
 use crate::model::totals::{Groups, Rows};

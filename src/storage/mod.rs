@@ -4,4 +4,5 @@ pub mod cold;
 pub mod journal;
 pub mod log;
 pub mod memory;
+pub mod stripes;
 pub mod twin_file;

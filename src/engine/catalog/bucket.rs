@@ -208,16 +208,10 @@ impl Bucket {
         &**self.name.read() != SOURCES
     }
 
-    /// Starts loading a key's place in its table.
-    #[inline]
-    fn prefetch_slot(&self, partition: usize, hash: u32) {
-        SlotHint(self.shards().hints[partition].load(Relaxed)).prefetch_hash(hash);
-    }
-
-    /// Starts loading what storing a new key will need: its slot, and its partition's own fields.
+    /// Starts loading a key's slot, and its partition's own fields.
     #[inline]
     pub fn prefetch_place(&self, partition: usize, hash: u32) {
-        self.prefetch_slot(partition, hash);
+        SlotHint(self.shards().hints[partition].load(Relaxed)).prefetch_hash(hash);
         prefetch_all_of(&self.shards().partitions[partition]);
     }
 
@@ -237,12 +231,16 @@ impl Bucket {
         if self.shards.get().is_none() {
             return;
         }
-        (keys.clone()).for_each(|key| self.prefetch_slot(key.partition(), key.hash()));
+        (keys.clone()).for_each(|key| self.prefetch_place(key.partition(), key.hash()));
         let mut items = ArrayVec::<_, MAX_PREFETCH>::new();
         for key in keys.take(MAX_PREFETCH) {
             let shard = self.lock(key.partition());
             self.note_table(key.partition(), &shard);
-            items.extend(shard.items.item_hint(key));
+            match shard.items.item_hint(key) {
+                Some(item) => items.push(item),
+                // It is most likely about to be added.
+                None => shard.unstored.prefetch_next(),
+            }
         }
         items.into_iter().for_each(ItemHint::prefetch);
     }

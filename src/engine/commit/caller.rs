@@ -84,14 +84,14 @@ impl Caller {
         self.last_stamp
     }
 
-    /// Queues a change that its outcome then depends on. `None` if there is no log. `burden` is
-    /// given the length of its record.
+    /// Queues a change that its outcome then depends on. `None` if there is no log. A change to an
+    /// item has to come only `after` the last to that item. `burden` is given the length of its record.
     #[inline(always)]
     pub(super) fn log(
         &mut self,
         engine: &Engine,
         (keyspace, stamp): (u32, Stamp),
-        mutation: Mutation,
+        (mutation, after): (Mutation, Option<Lsn>),
         priority: Priority,
         burden: impl FnOnce(usize) -> Burden,
     ) -> Attempt<Option<Lsn>> {
@@ -100,7 +100,10 @@ impl Caller {
         };
         let record = Record::new(keyspace, stamp, mutation).encode();
         let burden = burden(record.size());
-        let appended = log.append(&[record], priority, burden);
+        let appended = match after {
+            Some(after) => log.append_after(after, &record, priority, burden),
+            None => log.append(&record, priority, burden),
+        };
         match appended {
             Ok(lsn) => self.barrier.depend_on(lsn),
             Err(Halt::Refused(_)) => self.stats.note(Stat::StoreNoDisk),

@@ -340,7 +340,9 @@ impl<'a> Entry<'a> {
             }
             _ => change,
         };
-        let (id, mutation) = ((bucket.keyspace, changed.stamp), Mutation::Item(logged));
+        let last_change = self.shard.recent_writes.latest_for(self.key.hash());
+        let id = (bucket.keyspace, changed.stamp);
+        let mutation = (Mutation::Item(logged), Some(last_change));
         let lsn = self.caller.log(engine, id, mutation, priority, burden);
         let lsn = lsn.inspect_err(|_| engine.memory.adjust(prepared.growth, 0))?;
 

@@ -237,7 +237,7 @@ impl KeyspaceWriter<'_> {
         let lsn = (self.caller).log(
             self.engine,
             place,
-            Mutation::Keyspace(change),
+            (Mutation::Keyspace(change), None),
             priority,
             burden,
         );
@@ -372,7 +372,7 @@ pub fn log_stored(engine: &Engine) {
 fn restate(engine: &Engine, keyspace: u32, change: KeyspaceChange) {
     let record = Record::new(keyspace, Stamp::default(), Mutation::Keyspace(change)).encode();
     // It fails only once the log has, and then no segment is deleted.
-    let _ = (engine.log()).map(|log| log.append(&[record], Priority::Overdraft, Burden::default()));
+    let _ = (engine.log()).map(|log| log.append(&record, Priority::Overdraft, Burden::default()));
 }
 
 fn definition(index: &Index) -> KeyspaceChange<'_> {

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
+use smallvec::SmallVec;
 
 use super::delta::{Delta, Mark, footprint};
 use super::watch::{Journal, Watch};
@@ -25,8 +26,15 @@ const COUNTED_AT_ONCE: usize = 1024;
 pub trait Extractor: Send + Sync {
     /// The sort keys under which an item is indexed. The same item must always give the same, in
     /// every release: entries are stored, and are found again by working them out again.
-    fn sort_keys(&self, key: &[u8], value: &[u8]) -> Vec<Vec<u8>>;
+    fn sort_keys(&self, key: &[u8], value: &[u8]) -> SortKeys;
+
+    /// Whether an item's sort keys are sure to be the same for both values.
+    fn is_indifferent(&self, old: &[u8], new: &[u8]) -> bool;
 }
+
+/// Most items have one short sort key, which then takes no allocation.
+pub type SortKeys = SmallVec<[SmallVec<[u8; 64]>; 1]>;
+type Entries = SmallVec<[IndexEntry; 1]>;
 
 pub type IndexEntry = Box<[u8]>;
 
@@ -74,8 +82,8 @@ pub struct FrozenIndex {
 #[derive(Default)]
 pub(super) struct Change {
     still_exists: bool,
-    removed: Vec<Box<[u8]>>,
-    added: Vec<Box<[u8]>>,
+    removed: Entries,
+    added: Entries,
 }
 
 impl Layers {
@@ -175,11 +183,16 @@ impl Index {
 
     /// For an item whose value goes from `old` to `new`.
     pub(super) fn plan(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Change {
+        let Some(extractor) = self.extractor.get() else {
+            return Change::default();
+        };
+        if self.is_ready() && (old.zip(new)).is_some_and(|(a, b)| extractor.is_indifferent(a, b)) {
+            return Change::default();
+        }
         let entries = |value: Option<&[u8]>| {
-            let sort_keys =
-                (self.extractor.get().zip(value)).map(|(e, value)| e.sort_keys(key, value));
-            let entry = |sort_key: Vec<u8>| [&sort_key, key, &[key.len() as u8]].concat().into();
-            let mut entries: Vec<Box<[u8]>> = sort_keys.into_iter().flatten().map(entry).collect();
+            let sort_keys = value.map_or_else(SortKeys::new, |it| extractor.sort_keys(key, it));
+            let entry = |sort_key: &[u8]| [sort_key, key, &[key.len() as u8]].concat().into();
+            let mut entries = Entries::from_iter(sort_keys.iter().map(|it| entry(it)));
             entries.sort_unstable();
             entries.dedup();
             entries

@@ -8,7 +8,7 @@ mod views;
 mod watch;
 
 pub use counter_list::CounterList;
-pub use index::{Extractor, FrozenIndex, Index, IndexEntry};
+pub use index::{Extractor, FrozenIndex, Index, IndexEntry, SortKeys};
 pub use index_set::{IndexChanges, IndexSet};
 pub use views::{FrozenView, ItemShift, Shares, Summarizer, View, ViewSet, Writes};
 pub use watch::Watch;

@@ -18,6 +18,7 @@ use super::dispatcher::Dispatcher;
 use super::listener::{Endpoint, Listener};
 use super::log_notifier::LogNotifier;
 use crate::protocol::Service;
+use crate::storage::stripes::on_stripe;
 
 /// How long a stopping server waits for clients to finish sending a request or reading a reply.
 pub const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -79,7 +80,7 @@ impl DataPort {
         for listener in listeners {
             runtimes[0].spawn(listener.run(dispatcher.clone(), port.stop.subscribe()));
         }
-        for runtime in runtimes {
+        for (number, runtime) in runtimes.into_iter().enumerate() {
             let (stop, mut stopping) = (port.stop.clone(), port.stop.subscribe());
             let work = async move {
                 let _ = stopping.changed().await;
@@ -87,7 +88,7 @@ impl DataPort {
                 let _ = tokio::time::timeout(STOP_GRACE, stop.closed()).await;
             };
             let worker = thread::Builder::new().name("worker".into());
-            let worker = worker.spawn(move || runtime.block_on(work))?;
+            let worker = worker.spawn(move || on_stripe(number, || runtime.block_on(work)))?;
             port.workers.push(worker);
         }
         Ok(port)

@@ -5,12 +5,13 @@
 //! working them out again from the old value.
 
 use jiff::Timestamp;
+use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
-use crate::model::Attributes;
+use crate::model::{Attributes, parse_counter};
 use crate::query::functions::Moment;
 use crate::query::plan::{IndexPlan, Layout};
-use crate::query::source::Extractor;
+use crate::query::source::{Extractor, SortKeys};
 use crate::query::{Budget, Error, Result, Value};
 
 /// Starts the one entry of a document whose keys are too large or cannot be worked out. No regular
@@ -31,14 +32,18 @@ const MAX_MEMORY: usize = 1 << 20;
 pub struct IndexExtractor(pub IndexPlan);
 
 impl Extractor for IndexExtractor {
-    fn sort_keys(&self, key: &[u8], value: &[u8]) -> Vec<Vec<u8>> {
+    fn sort_keys(&self, key: &[u8], value: &[u8]) -> SortKeys {
         self.regular_keys(key, value)
-            .unwrap_or_else(|_| vec![vec![IRREGULAR, 0]])
+            .unwrap_or_else(|_| smallvec![smallvec![IRREGULAR, 0]])
+    }
+
+    fn is_indifferent(&self, old: &[u8], new: &[u8]) -> bool {
+        !self.0.reads_whole && are_counts(old, new)
     }
 }
 
 impl IndexExtractor {
-    fn regular_keys(&self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn regular_keys(&self, key: &[u8], value: &[u8]) -> Result<SortKeys> {
         let IndexPlan {
             shape,
             layout,
@@ -47,9 +52,9 @@ impl IndexExtractor {
         let budget = budget_in_write();
         let mut machine = Machine::in_write((layout, *reads_whole), (key, value), &budget)?;
         if !machine.all_hold(shape.condition.as_slice())? {
-            return Ok(Vec::new());
+            return Ok(SortKeys::new());
         }
-        let mut entries = vec![Vec::with_capacity(64)];
+        let mut entries: SortKeys = smallvec![SmallVec::new()];
         let mut total_len = key.len() + ENTRY_OVERHEAD;
         for index_key in &shape.keys {
             let value = machine.eval(&index_key.expr)?;
@@ -81,6 +86,11 @@ impl IndexExtractor {
         }
         Ok(entries)
     }
+}
+
+/// Every event moves a counter, which has no fields whatever its number.
+pub(super) fn are_counts(old: &[u8], new: &[u8]) -> bool {
+    parse_counter(old).is_some() && parse_counter(new).is_some()
 }
 
 pub(super) fn budget_in_write() -> Budget {

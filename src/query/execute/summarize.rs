@@ -2,10 +2,9 @@
 //!
 //! One cell counts the rows. Each aggregate then has a stretch of cells, and the lane of its number.
 
-use super::extract::{budget_in_write, invert};
+use super::extract::{are_counts, budget_in_write, invert};
 use super::join::Run;
 use super::{Flow, Machine};
-use crate::model::parse_counter;
 use crate::model::totals::{MAX_GROUP_KEY, Ranked, Share, Sums, Totals};
 use crate::query::aggregate::{Accumulator, Aggregate};
 use crate::query::plan::{ViewPlan, ViewShape};
@@ -53,9 +52,8 @@ impl Summarizer for ViewSummarizer {
         outcome.is_ok()
     }
 
-    /// Every event moves a counter, which has no fields whatever its number.
     fn is_indifferent(&self, old: &[u8], new: &[u8]) -> bool {
-        !self.0.reads_whole && parse_counter(old).is_some() && parse_counter(new).is_some()
+        !self.0.reads_whole && are_counts(old, new)
     }
 
     fn keeps_lapsed(&self) -> bool {

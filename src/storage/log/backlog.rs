@@ -83,6 +83,21 @@ impl Backlog {
         self.failure.is_none() && self.reaches(self.allowed)
     }
 
+    /// What can be added before clients are held back, if its bytes include any extra disk.
+    pub(super) fn headroom(&self) -> Burden {
+        let left =
+            |limit: u64, used| (limit.saturating_mul(self.allowed) / WHOLE).saturating_sub(used);
+        let on_disk = left(
+            self.bytes_that_fit,
+            self.recent.bytes + self.recent.extra_disk,
+        );
+        Burden {
+            bytes: left(self.limit.bytes, self.recent.bytes).min(on_disk),
+            extra_disk: 0,
+            nanos: left(self.limit.nanos, self.recent.nanos),
+        }
+    }
+
     pub(super) fn begin(&mut self) {
         self.unfinished += std::mem::take(&mut self.recent);
         (self.allowed, self.is_requested, self.is_running) = (ALLOWED_AT_START, false, true);

@@ -13,24 +13,24 @@ use crate::model::{Attempt, Halt, Refusal};
 
 impl Log {
     pub fn backlog(&self) -> Backlog {
-        self.queue.lock().backlog
+        self.queue().backlog
     }
 
     pub fn wants_checkpoint(&self) -> bool {
-        self.queue.lock().wants_checkpoint()
+        self.queue().wants_checkpoint()
     }
 
     /// Fails if changes that leave no record should wait, as a write would.
     pub fn admit_unlogged(&self) -> Attempt<()> {
         match self.has_failed() {
             true => Err(Refusal::DiskFailed.into()),
-            false => self.queue.lock().admit(Priority::Write),
+            false => self.queue().admit(Priority::Write),
         }
     }
 
     /// Counts changes that have left no record.
     pub fn add_burden(&self, burden: Burden) {
-        let mut queue = self.queue.lock();
+        let mut queue = self.queue();
         queue.backlog.recent += burden;
         if queue.wants_checkpoint() {
             self.wake_checkpointer.raise();
@@ -39,7 +39,7 @@ impl Log {
 
     /// For a write that needs the memory which changed items hold.
     pub fn wait_for_checkpoint(&self) -> Halt {
-        let mut queue = self.queue.lock();
+        let mut queue = self.queue();
         match queue.backlog.failure {
             _ if self.has_failed() => Refusal::DiskFailed.into(),
             Some(refusal) => refusal.into(),
@@ -57,7 +57,7 @@ impl Log {
         self.with_files(|files| {
             let _between_sections = self.pause();
             let outcome = self.open_next_segment(files)?.map(|()| {
-                self.queue.lock().backlog.begin();
+                self.queue().backlog.begin();
                 freeze(files.manifest.last)
             });
             self.count_segments(files);
@@ -92,7 +92,7 @@ impl Log {
         self.with_files(|files| {
             let _between_sections = self.pause();
             self.drain(files)?;
-            self.queue.lock().backlog.begin();
+            self.queue().backlog.begin();
             if files.batch.is_empty() {
                 files.truncate_head(files.written)?;
             }
@@ -116,7 +116,7 @@ impl Log {
         // The verdict on room has to follow a look at the space that the checkpoint freed.
         let _ = self.with_files(|files| {
             files.merge_room = merge_room;
-            self.queue.lock().backlog.stop_running(failure.is_none());
+            self.queue().backlog.stop_running(failure.is_none());
             files.look_for_space()?;
             self.set_space_aside(files)
         });
@@ -137,7 +137,8 @@ impl Log {
     /// Deletes the segments before `first`. What replaces them must be synced.
     pub fn drop_segments_before(&self, first: u64) -> io::Result<()> {
         let (disk, numbers) = self.with_files(|files| {
-            let (numbers, last_stamp) = (files.manifest.first..first, self.queue.lock().last_stamp);
+            let (numbers, last_stamp) =
+                (files.manifest.first..first, self.queue().batch.last_stamp);
             files.update_manifest(|m| (m.first, m.last_stamp) = (first, last_stamp))?;
             files.closed.drain(..numbers.clone().count());
             self.count_segments(files);

@@ -1,26 +1,50 @@
 //! The records waiting to be written, and the rules for admitting another.
 
 use super::backlog::{Backlog, Burden};
+use super::pending::Pending;
 use super::record::Encoded;
 use super::segment::BATCH_HEADER_LEN;
 use super::space::{Priority, SMALL_RECORD, Space};
-use crate::model::{Attempt, Halt, Refusal, Stamp, Ticket};
+use crate::model::{Attempt, Halt, Refusal, Ticket};
 
 /// Writers wait while this much is not yet written, which happens only if the disk cannot keep up.
 const MAX_UNWRITTEN: usize = 12 << 20;
 
-/// A record's place in the log, counting from 1 at each start.
+/// A record's place in the log, counting from 1 at each start. Records of one batch may share it.
 pub type Lsn = u64;
+
+/// How much can be queued before a write would have to wait or be refused.
+#[derive(Clone, Copy, Default)]
+pub struct Allowance {
+    pub len: u64,
+    /// Of a [`Burden`], with its extra disk.
+    bytes: u64,
+    nanos: u64,
+}
+
+impl Allowance {
+    #[inline]
+    pub fn less(self, len: u64, burden: Burden) -> Option<Allowance> {
+        Some(Allowance {
+            len: self.len.checked_sub(len)?,
+            bytes: self.bytes.checked_sub(burden.bytes + burden.extra_disk)?,
+            nanos: self.nanos.checked_sub(burden.nanos)?,
+        })
+    }
+
+    pub fn divided_by(self, parts: u64) -> Allowance {
+        let [len, bytes, nanos] = [self.len, self.bytes, self.nanos].map(|whole| whole / parts);
+        Allowance { len, bytes, nanos }
+    }
+}
 
 #[derive(Default)]
 pub struct Queue {
     /// Empty, or a batch: a blank header, then records.
-    pub batch: Vec<u8>,
+    pub batch: Pending,
     /// The length of the batch that is being written.
     pub in_flight: usize,
-    last_record: usize,
     pub lsn: Lsn,
-    pub last_stamp: Stamp,
     pub backlog: Backlog,
     pub space: Space,
     /// The largest record that has found too little room lately.
@@ -38,40 +62,44 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// The records go into one batch, so a crash keeps all of them or none.
-    #[inline]
-    pub fn push(
-        &mut self,
-        records: &[Encoded],
-        priority: Priority,
-        burden: Burden,
-    ) -> Attempt<Lsn> {
-        let last = self.batch.get(self.last_record..).unwrap_or_default();
-        // A run of increments to one counter needs only its last record, as a batch is atomic.
-        if !self.is_paused && matches!(records, [only] if only.supersedes(last)) {
-            self.batch.truncate(self.last_record);
-        } else {
-            let header_len = usize::from(self.batch.is_empty()) * BATCH_HEADER_LEN;
-            let len = header_len + records.iter().map(Encoded::size).sum::<usize>();
-            self.promise(len as u64, priority)?;
-            self.backlog.recent += burden;
-            self.batch.resize(self.batch.len() + header_len, 0);
-        }
-        for record in records {
-            self.last_record = self.batch.len();
-            self.last_stamp = self.last_stamp.max(record.stamp);
-            record.write(&mut self.batch);
+    pub fn push(&mut self, record: &Encoded, priority: Priority, burden: Burden) -> Attempt<Lsn> {
+        if self.is_paused || !self.batch.supersede(record) {
+            self.check((self.header_len() + record.size()) as u64, priority)?;
+            self.make_room(record.size(), burden);
+            self.batch.push(record);
         }
         self.lsn += 1;
         Ok(self.lsn)
     }
 
-    #[inline]
-    fn promise(&mut self, len: u64, priority: Priority) -> Attempt<()> {
-        self.check(len, priority)?;
-        self.space.room = self.space.room.saturating_sub(len);
-        self.space.head += len;
-        Ok(())
+    /// For records that were admitted within its [`Allowance`].
+    pub fn take_over(&mut self, records: &mut Pending, burden: Burden) {
+        self.make_room(records.bytes.len(), burden);
+        self.batch.append(records);
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        if self.is_paused || self.space.is_tight || self.backlog.failure.is_some() {
+            return Allowance::default();
+        }
+        let kept = (self.space).needed_for(BATCH_HEADER_LEN as u64, Priority::Write);
+        let until_crowded = MAX_UNWRITTEN.saturating_sub(self.unwritten()) as u64;
+        let Burden { bytes, nanos, .. } = self.backlog.headroom();
+        let len = self.space.room.saturating_sub(kept).min(until_crowded);
+        Allowance { len, bytes, nanos }
+    }
+
+    /// What the next record adds besides itself.
+    fn header_len(&self) -> usize {
+        usize::from(self.batch.is_empty()) * BATCH_HEADER_LEN
+    }
+
+    fn make_room(&mut self, len: usize, burden: Burden) {
+        let header_len = self.header_len();
+        self.batch.bytes.extend(std::iter::repeat_n(0, header_len));
+        self.space.room = self.space.room.saturating_sub((header_len + len) as u64);
+        self.space.head += (header_len + len) as u64;
+        self.backlog.recent += burden;
     }
 
     #[inline]
@@ -110,7 +138,11 @@ impl Queue {
 
     #[inline]
     fn is_crowded(&self) -> bool {
-        self.batch.len() + self.in_flight >= MAX_UNWRITTEN
+        self.unwritten() >= MAX_UNWRITTEN
+    }
+
+    fn unwritten(&self) -> usize {
+        self.batch.bytes.len() + self.in_flight
     }
 
     #[cold]

@@ -212,12 +212,13 @@ impl Log {
 
         let mut queue = Queue::default();
         queue.space = Space::on_disk_of(disk.capacity()?);
-        queue.last_stamp = last_stamp;
+        queue.batch.last_stamp = last_stamp;
         queue.backlog = Backlog::new(limit, replayed);
         let log = Log {
             next_round: Default::default(),
             fsync,
             queue: Mutex::new(queue).into(),
+            lanes: Default::default(),
             files: Mutex::new(Files::new(
                 disk,
                 (manifest, manifest_file),

@@ -9,12 +9,14 @@ use tokio::sync::Notify;
 
 use super::backlog::Burden;
 use super::files::Files;
+use super::lanes::{Gathered, Lane};
 use super::queue::{Lsn, Queue};
 use super::record::Encoded;
 use super::signal::Signal;
 use super::space::{Priority, Space};
 use crate::model::histogram::Histogram;
 use crate::model::{Attempt, Halt, Refusal, Ticket};
+use crate::storage::stripes::Striped;
 
 const WORTH_WRITING: usize = 512 << 10;
 const TRIES_FOR_SECTION: usize = 100;
@@ -30,15 +32,17 @@ pub enum Fsync {
 
 pub struct Log {
     pub(super) fsync: Fsync,
+    /// Only [`Log::queue`] shows all its records, and may change what it admits.
     pub(super) queue: CachePadded<Mutex<Queue>>,
+    pub(super) lanes: Striped<Mutex<Lane>>,
     /// Notified at each new round of the queue.
     pub(super) next_round: Condvar,
     /// Taken before `queue` or `syncing`, and never by a network thread.
     pub(super) files: CachePadded<Mutex<Files>>,
     /// The kernel reports a failed sync only once, so a second one beside it could seem to succeed.
     pub(super) syncing: Mutex<()>,
-    /// Shared by each open [`Section`]. Ending a batch or a segment takes it alone, after `files`.
-    pub(super) sections: RwLock<()>,
+    /// Shared by each open [`Section`]. Ending a batch or a segment takes them all, after `files`.
+    pub(super) sections: Striped<RwLock<()>>,
     pub(super) written: AtomicU64,
     pub(super) synced: AtomicU64,
     pub(super) has_failed: AtomicBool,
@@ -64,21 +68,25 @@ impl Section<'_> {
 }
 
 impl Log {
+    pub(super) fn queue(&self) -> Gathered<'_> {
+        Gathered::new(&self.queue, &self.lanes)
+    }
+
     pub fn section(&self) -> Section<'_> {
-        let _open = self.sections.read();
+        let _open = self.sections.mine().read();
         Section { log: self, _open }
     }
 
     /// For those whose outcomes wait for no write, and who so would never ask for one.
     pub fn write_if_much_is_queued(&self) {
-        if self.queue.lock().batch.len() >= WORTH_WRITING {
+        if self.queue().batch.bytes.len() >= WORTH_WRITING {
             self.wake_writer.raise();
         }
     }
 
     /// `None` if that would take waiting.
     pub fn try_section(&self) -> Option<Section<'_>> {
-        let _open = self.sections.try_read()?;
+        let _open = self.sections.mine().try_read()?;
         Some(Section { log: self, _open })
     }
 
@@ -106,21 +114,38 @@ impl Log {
     /// Fails unless records of this length would be taken now. It sets nothing aside.
     #[inline]
     pub fn check_room(&self, len: usize) -> Attempt<()> {
-        self.queue.lock().check(len as u64, Priority::Write)
+        if self.lanes.mine().lock().has_room_for(len as u64) {
+            return Ok(());
+        }
+        self.queue().check(len as u64, Priority::Write)
     }
 
     pub fn fsync(&self) -> Fsync {
         self.fsync
     }
 
-    /// Queues the records as one atomic change. If this succeeds, the disk already has space set
-    /// aside for them.
-    #[inline]
-    pub fn append(&self, records: &[Encoded], priority: Priority, burden: Burden) -> Attempt<Lsn> {
+    /// Queues a record after all others. If this succeeds, the disk already has space set aside for it.
+    pub fn append(&self, record: &Encoded, priority: Priority, burden: Burden) -> Attempt<Lsn> {
         if self.has_failed() {
             return Err(Refusal::DiskFailed.into());
         }
-        self.queue.lock().push(records, priority, burden)
+        self.queue().push(record, priority, burden)
+    }
+
+    /// The same for a change to one item, whose last change is at `after` or is already safe.
+    #[inline]
+    pub fn append_after(
+        &self,
+        after: Lsn,
+        record: &Encoded,
+        priority: Priority,
+        burden: Burden,
+    ) -> Attempt<Lsn> {
+        let in_lane = || self.lanes.mine().lock().push(record, after, burden);
+        match (!self.has_failed()).then(in_lane).flatten() {
+            Some(lsn) => Ok(lsn),
+            None => self.append(record, priority, burden),
+        }
     }
 
     /// Whether a command that was given [`Ticket::LogRoom`](crate::model::Ticket) in this round
@@ -137,7 +162,7 @@ impl Log {
 
     /// Changes the queue, and wakes the writers that the change may let in.
     pub(super) fn adjust_queue<T>(&self, adjust: impl FnOnce(&mut Queue) -> T) -> T {
-        let mut queue = self.queue.lock();
+        let mut queue = self.queue();
         let before = queue.conditions();
         let outcome = adjust(&mut queue);
         if queue.has_waiters && (queue.conditions() != before || self.has_failed()) {
@@ -151,7 +176,7 @@ impl Log {
 
     /// The last record so far.
     pub fn appended(&self) -> Lsn {
-        self.queue.lock().lsn
+        self.queue().lsn
     }
 
     /// Every record up to this one may be answered or revealed.
@@ -175,7 +200,7 @@ impl Log {
     }
 
     pub fn space(&self) -> Space {
-        self.queue.lock().space
+        self.queue().space
     }
 
     /// Why writes are being refused, if they are.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 use std::{io, mem};
 
-use parking_lot::RwLockWriteGuard;
+use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::disk::is_out_of_space;
 use super::files::{Files, Head, SMALL_BATCH};
@@ -15,6 +15,7 @@ use super::queue::{Lsn, Queue};
 use super::segment::BATCH_HEADER_LEN;
 use super::space::Priority;
 use super::state::{Fsync, Log};
+use crate::storage::stripes::STRIPES;
 
 /// Syncing at least this often keeps the sync that closes a segment short.
 const MAX_UNSYNCED: u64 = 4 << 20;
@@ -25,6 +26,8 @@ const MAX_SPARE_BUFFER: usize = 1 << 20;
 const NEARLY_FULL: u64 = 4;
 /// Until then, only what a checkpoint is likely to need is held, in case the disk fills at once.
 const USUAL_COMPRESSION: u64 = 4;
+
+type BetweenSections<'a> = [RwLockWriteGuard<'a, ()>; STRIPES];
 
 impl Log {
     /// Makes everything that is queued safe, then sets space aside for what comes next.
@@ -83,10 +86,14 @@ impl Log {
     }
 
     /// Stops appends until `set_space_aside`, and sections until the guard is dropped.
-    pub(super) fn pause(&self) -> RwLockWriteGuard<'_, ()> {
-        let between_sections = self.sections.write();
-        self.queue.lock().is_paused = true;
+    pub(super) fn pause(&self) -> BetweenSections<'_> {
+        let between_sections = self.between_sections();
+        self.queue().is_paused = true;
         between_sections
+    }
+
+    fn between_sections(&self) -> BetweenSections<'_> {
+        self.sections.all().map(RwLock::write)
     }
 
     /// Writes what is queued. If the disk is full in spite of the allocation, as can happen where
@@ -96,10 +103,10 @@ impl Log {
         if !is_retry {
             // Whoever has paused the queue already holds it.
             let is_paused = self.queue.lock().is_paused;
-            let _between_sections = (!is_paused).then(|| self.sections.write());
+            let _between_sections = (!is_paused).then(|| self.between_sections());
             self.check_alive()?;
-            let mut queue = self.queue.lock();
-            mem::swap(&mut queue.batch, &mut files.batch);
+            let mut queue = self.queue();
+            mem::swap(&mut queue.batch.bytes, &mut files.batch);
             (files.batch_lsn, queue.in_flight) = (queue.lsn, files.batch.len());
         }
         let mut batch = mem::take(&mut files.batch);
@@ -175,10 +182,10 @@ impl Log {
     /// Allocates ahead of the records to come, and tells the queue what it may promise.
     pub(super) fn set_space_aside(&self, files: &mut Files) -> io::Result<()> {
         let head = |files: &Files, queue: &Queue| {
-            files.written + (files.batch.len() + queue.batch.len()) as u64
+            files.written + (files.batch.len() + queue.batch.bytes.len()) as u64
         };
         let (mut space, wanted, backlog) = {
-            let mut queue = self.queue.lock();
+            let mut queue = self.queue();
             queue.space.head = head(files, &queue);
             (queue.space, queue.wanted, queue.backlog)
         };

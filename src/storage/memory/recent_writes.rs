@@ -1,17 +1,18 @@
 //! A partition's writes that the log has not yet made safe, so that only the replies which would
 //! reveal one have to wait. Positions are those of the log.
 
-use std::collections::VecDeque;
+use smallvec::SmallVec;
 
-const KEPT_CAPACITY: usize = 16;
+/// A partition seldom has more, and looking elsewhere would cost each write a cache miss.
+const INLINE: usize = 3;
 
 #[derive(Default)]
 pub struct RecentWrites {
     latest: u64,
     /// The last change to the whole partition.
     flush: u64,
-    /// Key hashes and positions, oldest first.
-    writes: VecDeque<(u32, u64)>,
+    /// The last position of each key's hash.
+    writes: SmallVec<[(u32, u64); INLINE]>,
 }
 
 impl RecentWrites {
@@ -22,26 +23,21 @@ impl RecentWrites {
     }
 
     /// A position that covers the last write to the key with this hash.
+    #[inline]
     pub fn latest_for(&self, hash: u32) -> u64 {
-        let write = self.writes.iter().rfind(|write| write.0 == hash);
+        let write = self.writes.iter().find(|write| write.0 == hash);
         write.map_or(self.flush, |write| write.1)
     }
 
     /// Also forgets the writes up to `safe`.
     #[inline]
     pub fn note_write(&mut self, hash: u32, position: u64, safe: u64) {
-        if self.latest <= safe {
-            self.writes.clear();
-            self.writes.shrink_to(KEPT_CAPACITY);
+        (self.writes).retain(|write| write.1 > safe && write.0 != hash);
+        if self.writes.is_empty() && self.writes.spilled() {
+            self.writes = SmallVec::new();
         }
-        while self.writes.front().is_some_and(|oldest| oldest.1 <= safe) {
-            self.writes.pop_front();
-        }
-        match self.writes.back_mut() {
-            Some(newest) if newest.0 == hash => newest.1 = position,
-            _ => self.writes.push_back((hash, position)),
-        }
-        self.latest = position;
+        self.writes.push((hash, position));
+        self.latest = self.latest.max(position);
     }
 
     pub fn note_flush(&mut self, position: u64) {

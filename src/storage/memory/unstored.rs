@@ -6,7 +6,7 @@
 //! first sets that version aside, where the checkpoint will find it.
 
 use super::heap::Heap;
-use super::item::Item;
+use super::item::{self, Item};
 use super::partition::Partition;
 use super::table::Position;
 use crate::model::Key;
@@ -20,6 +20,8 @@ pub struct Unstored {
     /// belong to items that have gone again.
     recent: Vec<u32>,
     frozen: Option<Box<Frozen>>,
+    /// Kept here, as each write asks for it.
+    frozen_footprint: usize,
     period: bool,
 }
 
@@ -36,8 +38,18 @@ impl Unstored {
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        let frozen = |f: &Frozen| f.hashes.len() * LISTING_FOOTPRINT + f.replaced.footprint();
-        self.recent.len() * LISTING_FOOTPRINT + self.frozen.as_deref().map_or(0, frozen)
+        self.recent.len() * LISTING_FOOTPRINT + self.frozen_footprint
+    }
+
+    fn weigh_frozen(&mut self) {
+        let weigh = |f: &Frozen| f.hashes.len() * LISTING_FOOTPRINT + f.replaced.footprint();
+        self.frozen_footprint = self.frozen.as_deref().map_or(0, weigh);
+    }
+
+    /// Starts loading the place where the next change will be listed.
+    #[inline]
+    pub fn prefetch_next(&self) {
+        item::prefetch(self.recent.as_ptr_range().end.addr());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,6 +81,7 @@ impl Unstored {
         if let Position::Vacant(index) = replaced.find_by(item.hash(), |_| false) {
             replaced.insert(heap, index, item);
         }
+        self.weigh_frozen();
     }
 
     /// Begins a checkpoint. If the last one failed, this one takes its items over.
@@ -91,6 +104,7 @@ impl Unstored {
         }
         let replaced = Partition::default();
         self.frozen = (!hashes.is_empty()).then(|| Box::new(Frozen { hashes, replaced }));
+        self.weigh_frozen();
     }
 
     /// The frozen version of each item that has one.
@@ -126,6 +140,7 @@ impl Unstored {
         let Some(frozen) = self.frozen.take() else {
             return;
         };
+        self.weigh_frozen();
         prefetch(items, &frozen.hashes);
         for hash in frozen.hashes {
             while let Position::Occupied(index) = items.find_by(hash, |item| self.is_frozen(item)) {

@@ -3,7 +3,8 @@
 pub const ALIGN: usize = 16;
 /// Where a slot has the key's length in one byte, and then the key. A free slot has length 0.
 pub const KEY_OFFSET: usize = 21;
-/// A page starts with its slab's notes, and then has the address of its heap.
+/// A page starts with its slab's notes, and then has that slab's stripe and the address of its heap.
+pub const STRIPE_OFFSET: usize = 20;
 pub const OWNER_OFFSET: usize = 24;
 pub const PAGE_HEADER_LEN: usize = 32;
 

@@ -17,13 +17,14 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 pub(super) use classes::{ALIGN, KEY_OFFSET};
-use classes::{CLASSES, COUNT, OWNER_OFFSET};
+use classes::{CLASSES, COUNT, OWNER_OFFSET, STRIPE_OFFSET};
 use slab::Slab;
 pub use system::allow_huge_pages;
+
+use crate::storage::stripes::{self, Striped};
 
 /// Holes are tolerated while compacting would free less than this share of all pages, or this
 /// many bytes.
@@ -38,7 +39,10 @@ const LARGE_PREFIX: usize = ALIGN;
 /// An item is one word, with no room to say where it came from. So each page and each large block
 /// holds a counted reference to its heap, which also keeps the heap alive for as long as its items.
 pub struct Heap {
-    slabs: [CachePadded<Mutex<Slab>>; COUNT],
+    /// Each worker fills pages of its own.
+    slabs: Striped<[Mutex<Slab>; COUNT]>,
+    /// Only this many of the stripes have ever had a page.
+    stripes_used: AtomicUsize,
     pages: pages::Pages,
     large: large::Blocks,
     /// How much it has grown since [`Heap::take_growth`] was last called.
@@ -71,7 +75,10 @@ pub(super) unsafe fn free(start: *mut u8, len: usize) {
         let class = &CLASSES[index];
         let page = start.addr() & !(class.page - 1);
         let heap = owner_at(page + OWNER_OFFSET).read();
-        let is_empty = (*heap).slabs[index].lock().free_slot(class, start);
+        let stripe = usize::from(stripe_of(page).read());
+        let is_empty = (&(*heap).slabs)[stripe][index]
+            .lock()
+            .free_slot(class, start);
         if is_empty {
             release_page(page, class.page);
         }
@@ -80,6 +87,10 @@ pub(super) unsafe fn free(start: *mut u8, len: usize) {
 
 fn owner_at(address: usize) -> *mut *const Heap {
     ptr::with_exposed_provenance_mut(address)
+}
+
+fn stripe_of(page: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(page + STRIPE_OFFSET)
 }
 
 /// # Safety
@@ -95,7 +106,8 @@ unsafe fn release_page(page: usize, size: usize) {
 impl Heap {
     pub fn new() -> Arc<Heap> {
         Arc::new(Heap {
-            slabs: std::array::from_fn(|_| Default::default()),
+            slabs: Striped::new(|| std::array::from_fn(|_| Default::default())),
+            stripes_used: 0.into(),
             pages: Default::default(),
             large: Default::default(),
             growth: 0.into(),
@@ -118,12 +130,17 @@ impl Heap {
         // SAFETY: the address is aligned, and lies in memory that was just taken.
         let claim = |address| unsafe { owner_at(address).write(Arc::into_raw(self.clone())) };
         if let Some(index) = classes::index_for(len) {
-            let (mut slab, class) = (self.slabs[index].lock(), &CLASSES[index]);
+            let (stripe, class) = (stripes::current(), &CLASSES[index]);
+            let mut slab = self.slabs[stripe][index].lock();
             if slab.is_full() {
                 let page = self.pages.take(class.page);
                 claim(page + OWNER_OFFSET);
                 // SAFETY: the page is fresh, and of the class's size.
-                unsafe { slab.add_page(class, page) };
+                unsafe {
+                    stripe_of(page).write(stripe as u8);
+                    slab.add_page(class, page);
+                }
+                self.stripes_used.fetch_max(stripe + 1, Relaxed);
                 self.growth.fetch_add(class.page, Relaxed);
             }
             return write_key(slab.take_slot(class));
@@ -146,9 +163,15 @@ impl Heap {
 
     /// The bytes in slots that are waiting for an item.
     pub fn hole_bytes(&self) -> usize {
-        let slabs = self.slabs.iter().zip(&CLASSES);
-        let holes = slabs.map(|(slab, class)| slab.lock().free_slots() * class.slot);
-        holes.sum()
+        let holes = |(_, slab, class): Shelf| slab.lock().free_slots() * class.slot;
+        self.shelves().map(holes).sum()
+    }
+
+    fn shelves(&self) -> impl Iterator<Item = Shelf<'_>> {
+        (0..self.stripes_used.load(Relaxed)).flat_map(move |stripe| {
+            let slabs = self.slabs[stripe].iter().zip(&CLASSES);
+            slabs.map(move |(slab, class)| (stripe, slab, class))
+        })
     }
 
     /// Returns what tables, buffers and large items have freed, which would otherwise wait until
@@ -170,25 +193,36 @@ impl Heap {
 
     /// Picks a sparse page to empty, unless there are too few holes to be worth it.
     pub fn begin_evacuation(&self) -> Option<Evacuation<'_>> {
-        let (mut total, mut spare, mut worst) = (0, 0, (0, 0));
-        for (index, class) in CLASSES.iter().enumerate() {
-            let slab = self.slabs[index].lock();
+        let (mut total, mut spare, mut worst, mut spare_in_worst) = (0, 0, None, 0);
+        for shelf @ (_, slab, class) in self.shelves() {
+            let slab = slab.lock();
             let spare_here = slab.spare_pages(class) * class.page;
             total += slab.pages() * class.page;
             spare += spare_here;
-            worst = worst.max((spare_here, index));
+            if spare_here > spare_in_worst {
+                (worst, spare_in_worst) = (Some(shelf), spare_here);
+            }
         }
         if spare <= TOLERATED_BYTES.max(total / TOLERATED_SHARE) {
             return None;
         }
-        let (slab, class) = (&self.slabs[worst.1], &CLASSES[worst.1]);
+        let (stripe, slab, class) = worst?;
         let page = slab.lock().close_sparse_page(class)?;
-        Some(Evacuation { slab, class, page })
+        Some(Evacuation {
+            stripe,
+            slab,
+            class,
+            page,
+        })
     }
 }
 
+/// A slab, with its stripe and its size of slot.
+type Shelf<'a> = (usize, &'a Mutex<Slab>, &'static classes::Class);
+
 /// A page that takes no new items while its own are moved out.
 pub struct Evacuation<'a> {
+    stripe: usize,
     slab: &'a Mutex<Slab>,
     class: &'static classes::Class,
     page: usize,
@@ -206,9 +240,12 @@ impl Evacuation<'_> {
         }
         // `visit` locks a partition, which comes before a slab in the lock order.
         drop(slab);
-        for (address, key) in items {
-            visit(address, &keys[key]);
-        }
+        // The items are to fill the holes of this page's own slab.
+        stripes::on_stripe(self.stripe, || {
+            for (address, key) in items {
+                visit(address, &keys[key]);
+            }
+        });
     }
 
     /// Returns the bytes freed, which is 0 if any item is still in the page.

@@ -5,9 +5,9 @@
 
 use std::{ptr, slice};
 
-use super::classes::{Class, KEY_OFFSET, OWNER_OFFSET, PAGE_HEADER_LEN};
+use super::classes::{Class, KEY_OFFSET, PAGE_HEADER_LEN, STRIPE_OFFSET};
 
-const _: () = assert!(size_of::<Page>() <= OWNER_OFFSET);
+const _: () = assert!(size_of::<Page>() <= STRIPE_OFFSET);
 /// How many pages are compared in looking for a sparse one.
 const CANDIDATES: usize = 32;
 
