@@ -231,8 +231,11 @@ pub async fn read_frame<T: DeserializeOwned>(
 ) -> io::Result<T> {
     let len = reader.read_u32_le().await?;
     check_size(len as usize)?;
-    buffer.reserve(len as usize);
-    reader.take(len.into()).read_to_end(buffer).await?;
+    buffer.reserve(KEPT_BUFFER.min(len as usize));
+    // What is left of a frame may still decode: a catalog that is cut short has no users.
+    if reader.take(len.into()).read_to_end(buffer).await? < len as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     let value = postcard::from_bytes(buffer).map_err(io::Error::other);
     buffer.clear();
     buffer.shrink_to(KEPT_BUFFER);
