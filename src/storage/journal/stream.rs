@@ -70,8 +70,9 @@ impl Stream {
         self.entries.end - self.payloads.len() as u64
     }
 
+    /// No range could end after the highest index.
     pub fn can_continue_at(&self, index: u64) -> bool {
-        self.entries.is_empty() || index == self.entries.end
+        index < u64::MAX && (self.entries.is_empty() || index == self.entries.end)
     }
 
     fn extend_to(&mut self, index: u64) {
