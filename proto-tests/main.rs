@@ -15,6 +15,7 @@ mod crash;
 mod durability;
 mod events;
 mod events_expiry;
+mod fuzz;
 mod http;
 mod http_connections;
 mod ingest;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The fuzz targets still compile. They are not run.
+# The libFuzzer program still compiles. `cargo test` runs its targets.
 source .ci/lib.sh
 
 manifest=proto-tests/fuzz/.package/Cargo.toml

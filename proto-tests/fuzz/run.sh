@@ -1,23 +1,33 @@
 #!/bin/bash
-# Fuzzes one target: run.sh TARGET [SECONDS [OPTION OF CARGO FUZZ...]]
+# Fuzzes under AddressSanitizer: run.sh TARGET|all [SECONDS [OPTION OF LIBFUZZER...]]
 set -euo pipefail
-cd "$(dirname "$0")"
-target=${1:?name one of: $(basename -s .rs targets/* | xargs)}
-corpus=.package/corpus/$target
+cd "$(dirname "$0")/../.."
+wanted=${1:?name a target of proto-tests/fuzz/targets/mod.rs, or all}
+package=proto-tests/fuzz/.package
+host=$(rustc --print host-tuple)
+fuzzer=$package/target/$host/fuzz/tallyd-fuzz
 
-mkdir -p "$corpus"
-case $target in
-text)
-    # A seed for each block of requests.
-    awk -v corpus="$corpus" '
-        /^> / { seed = corpus "/seed-" blocks; printf "%s\r\n", substr($0, 3) > seed }
-        /^---/ { close(seed); blocks++ }' ../scripts/{text,meta,tallyd}/*
-    ;;
-query)
-    find ../queries/scripts -type f -exec sed -n 's/^> //p' {} + |
-        cat statements.sql - | split -l 1 -a 4 - "$corpus/seed-"
-    ;;
-esac
+# Only our own code guides the search.
+coverage="['-Cpasses=sancov-module', '-Cllvm-args=-sanitizer-coverage-level=4',
+    '-Cllvm-args=-sanitizer-coverage-inline-8bit-counters',
+    '-Cllvm-args=-sanitizer-coverage-pc-table', '-Cllvm-args=-sanitizer-coverage-trace-compares']"
+cp Cargo.lock $package
+# The stable toolchain has the sanitizer's runtime, and this variable allows its flag.
+RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zsanitizer=address --cfg address_sanitizer" \
+    cargo build --manifest-path $package/Cargo.toml --target-dir $package/target \
+    --target "$host" --profile fuzz -Zprofile-rustflags \
+    --config "profile.fuzz.package.tallyd.rustflags=$coverage" \
+    --config "profile.fuzz.package.tallyd-fuzz.rustflags=$coverage"
 
-exec cargo fuzz run --fuzz-dir .package --sanitizer none "${@:3}" "$target" -- \
-    -dict="dictionaries/$target.dict" -max_total_time="${2:-60}" -max_len=1024 -timeout=10
+# As for a thread that runs statements.
+ulimit -s 65536
+[[ $wanted != all ]] || wanted=$("$fuzzer")
+for target in $wanted; do
+    corpus=$package/corpus/$target dictionary=proto-tests/fuzz/dictionaries/$target.dict
+    [[ -e $dictionary ]] || dictionary=
+    mkdir -p "$corpus" $package/artifacts
+    # The fake disk and the servers that are kept between inputs would count as leaks.
+    ASAN_OPTIONS=detect_leaks=0 FUZZ_TARGET=$target FUZZ_SEEDS=$corpus "$fuzzer" "$corpus" \
+        ${dictionary:+"-dict=$dictionary"} -artifact_prefix="$package/artifacts/$target-" \
+        -max_total_time="${2:-60}" -max_len=2048 -timeout=20 -malloc_limit_mb=512 "${@:3}"
+done

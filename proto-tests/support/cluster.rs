@@ -1,10 +1,7 @@
 //! A cluster of real processes on loopback.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -12,7 +9,7 @@ use nix::unistd::Pid;
 use tallyd::cluster::{NodeState, NodeStatus, Status};
 use tempfile::TempDir;
 
-use super::{Tallyd, Telnet, eventually, tallyd};
+use super::{Tallyd, Telnet, eventually, free_port, tallyd};
 
 pub const SECRET: &str = "a secret for tests alone";
 
@@ -25,15 +22,6 @@ pub struct Cluster {
     founders: usize,
     flags: Vec<String>,
     folders: TempDir,
-}
-
-/// Below the ports that the system gives out by itself, so that it stays free while a node is down.
-/// No two tests get the same.
-pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
-    let mut ports =
-        std::iter::repeat_with(|| (10_000 + NEXT.fetch_add(1, Relaxed) % 20_000) as u16);
-    (ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())).expect("no end")
 }
 
 /// Runs a node that must be turned away, and returns its log.

@@ -7,8 +7,7 @@ use tallyd::engine::{Config, ManualClock};
 use tallyd::node::{ClusterSetup, ClusterTls, Node, NodeConfig};
 use tempfile::TempDir;
 
-use super::cluster::{SECRET, free_port};
-use super::{eventually, storage_in};
+use super::{SECRET, eventually, free_port, storage_in};
 
 static TLS: LazyLock<ClusterTls> = LazyLock::new(|| ClusterTls::new(SECRET.as_bytes()));
 

@@ -19,7 +19,7 @@ pub mod copy;
 mod handle;
 mod host;
 mod member;
-mod net;
+pub mod net;
 pub mod planner;
 pub mod raft;
 

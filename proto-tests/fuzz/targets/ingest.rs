@@ -2,8 +2,6 @@
 //! key that reads back as its series, and an object is never refused for its syntax. Every other
 //! format makes JSON objects, at rising positions.
 
-#![no_main]
-
 use jiff::Timestamp;
 use tallyd::events::input::{
     Bookmark, Classifier, Decoded, Decoder, Format, Options, Position, Splitter, TypeSource,
@@ -11,7 +9,8 @@ use tallyd::events::input::{
 };
 use tallyd::events::one_line;
 use tallyd::model::event_key::{EventType, Series, split_counter_key};
-use tallyd_fuzz::{is_json, pieces};
+
+use super::shared::{each_of, is_json, pieces};
 
 fn split<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<(Position, Result<Vec<u8>, String>)> {
     let mut splitter = Splitter::default();
@@ -76,8 +75,10 @@ fn decode<'a>(
     records
 }
 
-fn decode_in_each_format(input: &[u8]) {
+/// Returns how many events they made.
+fn decode_in_each_format(input: &[u8]) -> usize {
     use Format::*;
+    let mut made = 0;
     for format in [Json, Csv, Logfmt, Syslog, Access, Text] {
         let options = Options {
             format,
@@ -91,12 +92,14 @@ fn decode_in_each_format(input: &[u8]) {
         let records = decode(&options, input.chunks(usize::MAX));
         assert_eq!(records, decode(&options, pieces(input)));
         let events = records.iter().filter(|(_, event)| event.is_some());
+        made += events.clone().filter(|it| it.1 != Some(Vec::new())).count();
         assert!(events.is_sorted_by(|(a, _), (b, _)| a.offset < b.offset));
     }
+    made
 }
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    decode_in_each_format(input);
+pub fn check(input: &[u8]) -> bool {
+    let events = decode_in_each_format(input);
     let records = split(input.chunks(usize::MAX));
     assert_eq!(records, split(pieces(input)));
     if let Ok(serde_json::Value::Object(_)) = serde_json::from_slice(input) {
@@ -111,4 +114,17 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let record = serde_json::json!({"type": kind, "at": {"time": time}});
         classify(record.to_string().as_bytes());
     }
-});
+    events > 0
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    each_of(&[
+        "{\"type\":\"Boot\",\"at\":{\"time\":1435000000.5}}\n{\"type\":\"a b\",\n \"at.time\":\"x\"}",
+        "[{\"type\":\"A\",\"time\":\"2015-06-22T16:04:00Z\"}, {\"type\":\"\\u0061\"}]",
+        "sep=;\ntype;time;n\r\nA;2015-06-22 16:04:00;\"1\"\"\n2\"\r\n",
+        "level=info time=2015-06-22T16:04:00Z msg=\"a \\\"b\\\"\" n=1\n",
+        "<34>Dec 31 10:00:01 box su[7]: no\n<165>1 2003-10-11T22:14:15Z box app 8 - [a b=\"c\"] up\n",
+        "::1 - - [10/Mar/2024:13:41:20 +0300] \"GET / HTTP/1.1\" 200 5 \"-\" \"curl\"\n",
+        "2015-06-22 16:59:59,747 - ERROR - down\n  at line 1\n",
+    ])
+}

@@ -3,11 +3,9 @@
 //!
 //! A line of the input is a byte that picks the command, the end of its key, and its flags.
 
-#![no_main]
+use super::shared::{assert_same_text, each_of, whole_and_split};
 
-use tallyd_fuzz::{assert_same_text, whole_and_split};
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+pub fn check(input: &[u8]) -> bool {
     let mut requests = Vec::new();
     for line in input.split(|&byte| byte == b'\n') {
         let Some((&verb, rest)) = line.split_first() else {
@@ -29,4 +27,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if !input.windows(5).any(|word| word == b"HTTP/") {
         assert!(whole.ends_with(b"MN\r\n"), "{}", whole.escape_ascii());
     }
-});
+    !whole.starts_with(b"CLIENT_ERROR")
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    each_of(&[
+        "g v f t c s k Oab\ngx N30 R40 v",
+        "s T30 F1 I\ns MA q\nsx ME E7",
+        "a D2 MD v\nax N0 J5 t",
+        "d I T30\ng v\nd x\ne",
+        "gw== b k",
+    ])
+}

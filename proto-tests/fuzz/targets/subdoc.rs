@@ -2,13 +2,12 @@
 //!
 //! The input is a line for the path, one for the value, and optionally a document.
 
-#![no_main]
-
 use tallyd::engine::subdoc::Edited;
 use tallyd::engine::subdoc::{Document, Lookup, Operation::*, Spec, mutate};
-use tallyd_fuzz::{DOCUMENT, is_json};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+use super::shared::{DOCUMENT, each_of, is_json};
+
+pub fn check(input: &[u8]) -> bool {
     let mut lines = input.splitn(3, |&byte| byte == b'\n');
     let (path, value) = (lines.next().unwrap(), lines.next().unwrap_or(b"1"));
     let text = lines.next().unwrap_or(DOCUMENT.as_bytes());
@@ -59,4 +58,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             assert_eq!(document.look_up(Lookup::Get, path), Ok(expected.into()));
         }
     }
-});
+    found.is_ok()
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    each_of(&[
+        "a.b[-1].c\n{\"x\": [true]}",
+        "a.n\n1",
+        "e\n1, \"two\"",
+        "`a.b`\n\"\\u00e9\"",
+        "[0].a\nnull\n[{\"\\u0061\": 1e9}, []]",
+    ])
+}

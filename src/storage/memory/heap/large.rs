@@ -11,7 +11,7 @@ use nix::sys::mman::MmapAdvise;
 use nix::unistd::{SysconfVar, sysconf};
 use parking_lot::Mutex;
 
-use super::system::{CHUNK, Mappings, advise};
+use super::system::{CHUNK, Mappings, advise, mark_usable};
 
 /// The latest freed blocks stay resident up to this many bytes, to save faulting them in again.
 const KEPT_WARM: usize = 4 << 20;
@@ -48,6 +48,13 @@ impl Blocks {
     /// The address of `size_for(len)` writable bytes that nothing else uses.
     pub fn take(&self, len: usize) -> usize {
         let size = size_for(len);
+        let address = self.take_block(size);
+        mark_usable(address, size, true);
+        mark_usable(address + size, (1 << order(size)) - size, false);
+        address
+    }
+
+    fn take_block(&self, size: usize) -> usize {
         let mut pool = self.0.lock();
         let Some(block) = pool.take_warm(size) else {
             return pool.take_cold(order(size));
@@ -65,6 +72,7 @@ impl Blocks {
     /// must not be used again.
     pub unsafe fn give_back(&self, address: usize, len: usize) {
         let size = size_for(len);
+        mark_usable(address, size, false);
         let mut pool = self.0.lock();
         pool.warm.push_back(Block { address, size });
         pool.warm_bytes += size;

@@ -6,6 +6,7 @@
 use std::{ptr, slice};
 
 use super::classes::{Class, KEY_OFFSET, PAGE_HEADER_LEN, STRIPE_OFFSET};
+use super::system::mark_usable;
 
 const _: () = assert!(size_of::<Page>() <= STRIPE_OFFSET);
 /// How many pages are compared in looking for a sparse one.
@@ -63,6 +64,11 @@ impl Slab {
         };
         // SAFETY: the page is fresh, aligned and larger than its header.
         unsafe { at::<Page>(address).write(page) };
+        mark_usable(
+            address + PAGE_HEADER_LEN,
+            class.page - PAGE_HEADER_LEN,
+            false,
+        );
         self.pages += 1;
         self.list(class, address);
     }
@@ -84,6 +90,7 @@ impl Slab {
             self.open.pop();
         }
         self.free_slots -= 1;
+        mark_usable(address + offset, class.slot, true);
         at(address + offset)
     }
 
@@ -100,6 +107,12 @@ impl Slab {
             slot.cast::<u32>().write(page.first_free);
             slot.add(KEY_OFFSET).write(0);
         }
+        // Its link and its key's length are still read.
+        mark_usable(
+            slot.addr() + KEY_OFFSET + 1,
+            class.slot - KEY_OFFSET - 1,
+            false,
+        );
         page.first_free = (slot.addr() - address) as u32;
         page.live -= 1;
         match page.live as usize {

@@ -48,6 +48,24 @@ pub(super) unsafe fn advise(start: usize, len: usize, advice: MmapAdvise) {
     let _ = unsafe { madvise(pointer(start), len, advice) };
 }
 
+/// Tells AddressSanitizer whether the range may be touched, since it takes all of a mapping to be in
+/// use. It does nothing in any build but the fuzzer's.
+#[inline(always)]
+pub(super) fn mark_usable(start: usize, len: usize, is_usable: bool) {
+    #[cfg(address_sanitizer)]
+    {
+        unsafe extern "C" {
+            safe fn __asan_poison_memory_region(start: usize, len: usize);
+            safe fn __asan_unpoison_memory_region(start: usize, len: usize);
+        }
+        match is_usable {
+            true => __asan_unpoison_memory_region(start, len),
+            false => __asan_poison_memory_region(start, len),
+        }
+    }
+    let _ = (start, len, is_usable);
+}
+
 /// Huge pages make a large data set cheaper to fill and to read, but round a small one up by
 /// many megabytes. Only Linux has them, and its switch is for the whole process.
 pub fn allow_huge_pages(allowed: bool) {
