@@ -190,8 +190,9 @@ pub struct Keyed<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     Reads,
-    /// It goes through the log, even on a full disk.
-    Frees,
+    /// It adds nothing, so it goes through the log even on a full disk: a delete, an unlock, or a
+    /// read that the leader cannot answer alone.
+    NeedsLog,
     Writes,
 }
 
@@ -210,7 +211,7 @@ impl Command<'_> {
             }) if lease.is_none_or(|it| it.create.or(it.if_expiring_before).is_none()) => {
                 Effect::Reads
             }
-            Command::Delete(_) | Command::Unlock(_) => Effect::Frees,
+            Command::Delete(_) | Command::Unlock(_) => Effect::NeedsLog,
             _ => Effect::Writes,
         }
     }

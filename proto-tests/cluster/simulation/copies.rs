@@ -101,21 +101,21 @@ impl World {
 
 /// All that a client could learn from the copy, by name.
 fn digest(node: &Node, copy: &std::sync::Arc<Group>) -> BTreeMap<String, String> {
-    let (view, mut handle) = (&copy.view, Handle::new(node.service.engine.clone()));
-    let progress = (view.now(), view.stamp(), view.schema());
+    let (published, mut handle) = (&copy.published, Handle::new(node.service.engine.clone()));
+    let progress = (published.now(), published.stamp(), published.schema());
     let mut facts = BTreeMap::from([
         ("the progress".to_owned(), format!("{progress:?}")),
         (
             "the catalog".to_owned(),
-            format!("{:?}", view.catalog.borrow().clone()),
+            format!("{:?}", published.catalog.borrow().clone()),
         ),
     ]);
-    for (bucket, keyspace) in view.keyspaces() {
+    for (bucket, keyspace) in published.keyspaces() {
         facts.insert(
             format!("the flush of {bucket}"),
             format!("{:?}", keyspace.flush_time()),
         );
-        Replica(&mut handle).enter(&keyspace, view.now());
+        Replica(&mut handle).enter(&keyspace, published.now());
         let (mut scan, mut items) = (Scan::items(Selection::All), Vec::new());
         let mut add = |Scanned { item, .. }: Scanned| {
             let value = (item.value.len(), crc32fast::hash(item.value));

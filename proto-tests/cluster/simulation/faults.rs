@@ -101,7 +101,7 @@ impl Faults {
         }
         let latest = (EPOCH + world.now()).as_secs() + LONGEST_LEAD_SECONDS;
         for copy in world.nodes().flat_map(|node| node.member.groups()) {
-            let is_sane = u64::from(copy.view.now()) <= latest;
+            let is_sane = u64::from(copy.published.now()) <= latest;
             assert!(
                 is_sane,
                 "group {} has taken a wrong clock's time",

@@ -47,7 +47,14 @@ fn has_delivered_all(world: &World) -> bool {
         .members()
         .into_iter()
         .flat_map(|node| node.member.groups());
-    copies.all(|copy| copy.view.outbox.lock().parcels_from(0).next().is_none())
+    copies.all(|copy| {
+        copy.published
+            .outbox
+            .lock()
+            .parcels_from(0)
+            .next()
+            .is_none()
+    })
 }
 
 /// What the clients of a random run have been told.
@@ -163,7 +170,12 @@ fn world_at_a_crossing() -> (World, Groups, usize) {
 
 fn has_parcels(world: &World, at: usize, group: GroupId) -> bool {
     let copy = world.node(at).member.group(group).unwrap();
-    copy.view.outbox.lock().parcels_from(0).next().is_some()
+    copy.published
+        .outbox
+        .lock()
+        .parcels_from(0)
+        .next()
+        .is_some()
 }
 
 #[test]

@@ -60,10 +60,10 @@ fn a_write_that_is_sent_again_counts_once() {
     let (mut world, [leader, asker, _]) = cluster(0);
     let write = world.node(asker).send_text("incr k 1\n");
     let copy = world.node(leader).member.group(1).unwrap();
-    let stamp = copy.view.stamp();
+    let stamp = copy.published.stamp();
     // The answer is lost, but the entry reaches the other follower, and so the next leader.
     (world.network).partition_oneway(format!("n{leader}"), format!("n{asker}"));
-    assert!(world.within(millis(200), |_| copy.view.stamp() > stamp));
+    assert!(world.within(millis(200), |_| copy.published.stamp() > stamp));
     world.cut_power(leader);
 
     assert_eq!(world.finish(write), "1\n");

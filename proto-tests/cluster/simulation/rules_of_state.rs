@@ -147,15 +147,15 @@ fn a_copy_that_cannot_apply_stops_and_never_skips() {
     // Applying a write that changes nothing brings the notes back into memory, and not the item.
     assert_eq!(world.text(leader, "delete other\n"), "NOT_FOUND\n");
     world.pass(millis(150));
-    let stamp = copy.view.stamp();
+    let stamp = copy.published.stamp();
     world.change_disk(at, |faults, _| faults.failing = Some(Operation::Read));
 
     assert_eq!(
         world.text(leader, "incr k 1\nset later 0 0 1\nx\n"),
         "1\nSTORED\n"
     );
-    assert!(world.within(millis(1000), |_| copy.view.is_stuck.load(Relaxed)));
-    assert_eq!(copy.view.stamp(), stamp);
+    assert!(world.within(millis(1000), |_| copy.published.is_stuck.load(Relaxed)));
+    assert_eq!(copy.published.stamp(), stamp);
     world.change_disk(at, |faults, _| faults.failing = None);
     world.compare_copies();
 }

@@ -9,9 +9,9 @@ use bytes::Bytes;
 
 use super::notes::{Mark, Note, Progress, Session};
 use super::post::{PostOffice, Scene};
+use super::published::Published;
 use super::run::{make_way, record, run};
 use super::shelf::{Set, Shelf};
-use super::view::View;
 use crate::cluster::catalog::{BucketId, BucketSpec, Catalog, CopyId, GroupId, NodeId, Schema};
 use crate::cluster::command::{
     Applied, Batch, Command, Effect, Keyed, Motion, Outcome, Outcomes, Part, Proposal, Task, take,
@@ -46,7 +46,7 @@ pub struct Machine {
     pub(super) set: Set,
     pub(super) progress: Progress,
     pub(super) schema: Schema,
-    pub view: Arc<View>,
+    pub published: Arc<Published>,
     sessions: BTreeMap<NodeId, Session>,
     /// When each ends.
     marks: BTreeMap<Stamp, u32>,
@@ -68,7 +68,7 @@ impl Machine {
                 ..Progress::default()
             },
             schema: Schema::default(),
-            view: Arc::default(),
+            published: Arc::default(),
             sessions: BTreeMap::new(),
             marks: BTreeMap::new(),
             post: PostOffice::default(),
@@ -84,12 +84,14 @@ impl Machine {
     pub fn load(&mut self, set: Set, notes: Vec<Note>) -> Result<(), Refusal> {
         let mut marks = Vec::new();
         (self.set, self.schema, self.sessions) = (set, Schema::default(), BTreeMap::new());
-        (self.post, *self.view.outbox.lock()) = PostOffice::restore(&notes);
+        (self.post, *self.published.outbox.lock()) = PostOffice::restore(&notes);
         for note in notes {
             match note {
                 Note::Progress(progress) => self.progress = progress,
                 Note::Schema(schema) => self.schema = schema,
-                Note::Catalog(catalog) => drop(self.view.catalog.send_replace(Arc::new(catalog))),
+                Note::Catalog(catalog) => {
+                    drop(self.published.catalog.send_replace(Arc::new(catalog)))
+                }
                 Note::Session(session) => drop(self.sessions.insert(session.node, session)),
                 Note::Mark(mark) => marks.push(mark),
                 Note::Parcels(_) | Note::Settled(_) | Note::Inbox(_) => {}
@@ -118,7 +120,7 @@ impl Machine {
                 None => {}
             }
         }
-        *self.view.keyspaces.write() = keyspaces;
+        *self.published.keyspaces.write() = keyspaces;
         self.publish();
         Ok(())
     }
@@ -223,7 +225,7 @@ impl Machine {
 
     fn pass_time(&mut self) {
         let now = self.progress.now();
-        for keyspace in self.view.keyspaces.read().values() {
+        for keyspace in self.published.keyspaces.read().values() {
             Replica(&mut self.commands).advance(keyspace, now);
         }
         while let Some(mark) = self.marks.first_entry().filter(|mark| *mark.get() <= now) {
@@ -264,13 +266,13 @@ impl Machine {
         }
         (keyspaces.values())
             .for_each(|keyspace| Replica(&mut self.commands).advance(keyspace, now));
-        for (bucket, keyspace) in self.view.keyspaces() {
+        for (bucket, keyspace) in self.published.keyspaces() {
             if !keyspaces.contains_key(&bucket) {
                 Replica(&mut self.commands).drop_keyspace(&keyspace)?;
             }
         }
         limit_ttls(schema, &keyspaces);
-        (*self.view.keyspaces.write(), self.schema) = (keyspaces, schema.clone());
+        (*self.published.keyspaces.write(), self.schema) = (keyspaces, schema.clone());
         self.note(Note::Schema(schema.clone()));
         Ok(())
     }
@@ -295,7 +297,7 @@ impl Machine {
                 _ if total >= BATCH_OUTCOMES => {}
                 Task::Commands(part) => halt = self.run_part(part, &mut outcomes[ended]).err(),
                 Task::Change(change) => {
-                    let mut catalog = Catalog::clone(&self.view.catalog.borrow());
+                    let mut catalog = Catalog::clone(&self.published.catalog.borrow());
                     let changed = catalog.apply(change.clone(), self.progress.now());
                     outcomes[ended]
                         .push(&changed.map_or_else(Outcome::Refused, |()| Outcome::Done));
@@ -318,7 +320,7 @@ impl Machine {
     }
 
     fn run_part(&mut self, part: &Part, outcomes: &mut Outcomes) -> Attempt<()> {
-        let (keyspace, now) = (self.view.keyspace(part.bucket), self.progress.now());
+        let (keyspace, now) = (self.published.keyspace(part.bucket), self.progress.now());
         if let Some(keyspace) = &keyspace {
             Replica(&mut self.commands).enter(keyspace, now);
         }
@@ -380,7 +382,7 @@ impl Machine {
         let seen = if let Command::Post(post) = *command {
             let scene = Scene {
                 handle: &mut self.commands,
-                view: &self.view,
+                published: &self.published,
                 schema: &self.schema,
                 bucket: part.bucket,
                 stamp,
@@ -430,7 +432,7 @@ impl Machine {
 
     fn set_catalog(&mut self, catalog: Catalog) {
         self.note(Note::Catalog(catalog.clone()));
-        self.view.catalog.send_replace(Arc::new(catalog));
+        self.published.catalog.send_replace(Arc::new(catalog));
     }
 
     fn note(&mut self, note: Note) {
@@ -438,7 +440,7 @@ impl Machine {
     }
 
     fn write_notes(&mut self) -> Result<(), Refusal> {
-        self.post.take_changes(&self.view, &mut self.unwritten);
+        self.post.take_changes(&self.published, &mut self.unwritten);
         self.note(Note::Progress(self.progress.clone()));
         (self.unwritten.drain(..)).try_for_each(|(name, note)| {
             (self.shelf).write(&mut self.notes, self.set, &name, note.as_ref())
@@ -446,9 +448,9 @@ impl Machine {
     }
 
     fn publish(&self) {
-        self.view.schema.store(self.schema.version, Relaxed);
-        self.view.now.store(self.progress.now(), Relaxed);
-        self.view.stamp.store(self.progress.stamp.0, Relaxed);
+        self.published.schema.store(self.schema.version, Relaxed);
+        self.published.now.store(self.progress.now(), Relaxed);
+        self.published.stamp.store(self.progress.stamp.0, Relaxed);
     }
 }
 

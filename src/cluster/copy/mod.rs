@@ -10,16 +10,16 @@ mod machine;
 mod notes;
 mod outbox;
 mod post;
+mod published;
 mod run;
 mod seeding;
 mod shelf;
 mod transfer;
-mod view;
 
 pub use machine::{Machine, Stop};
 pub use notes::Progress;
 pub use outbox::Parcel;
+pub use published::Published;
 pub use seeding::Founder;
 pub use shelf::Shelf;
 pub use transfer::{Piece, Source, Staging};
-pub use view::View;

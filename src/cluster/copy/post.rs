@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::inbox::{Fate, Inbox};
 use super::notes::Note;
 use super::outbox::{Outbox, Parcel, Renumbered, Settled};
-use super::view::View;
+use super::published::Published;
 use crate::cluster::catalog::{BucketId, GroupId, SOURCES_ID, Schema};
 use crate::cluster::command::{Delivery, Label, Numbered, Outcome, Post, Serial};
 use crate::engine::{Handle, Replica, Sources, Views};
@@ -17,7 +17,7 @@ use crate::model::{
     Append, Attempt, Changed, Events, Halt, Key, Refusal, Stamp, Store, StoreMode, Stored, Ttl,
 };
 
-/// With the outbox, which the leader's deliveries read through the copy's [`View`].
+/// With the outbox, which the leader's deliveries read through the copy's [`Published`].
 #[derive(Default)]
 pub struct PostOffice {
     inboxes: BTreeMap<GroupId, Inbox>,
@@ -31,7 +31,7 @@ pub struct PostOffice {
 /// Where and when a command runs. The handle is in its bucket.
 pub struct Scene<'a> {
     pub handle: &'a mut Handle,
-    pub view: &'a View,
+    pub published: &'a Published,
     pub schema: &'a Schema,
     pub bucket: BucketId,
     pub stamp: Stamp,
@@ -58,7 +58,11 @@ impl PostOffice {
     }
 
     /// Gives the notes that have changed, and the names of those that have gone.
-    pub fn take_changes(&mut self, view: &View, changes: &mut Vec<(String, Option<Note>)>) {
+    pub fn take_changes(
+        &mut self,
+        published: &Published,
+        changes: &mut Vec<(String, Option<Note>)>,
+    ) {
         let mut notes = Vec::new();
         if let Some(last) = self.new_parcels.last() {
             self.pages.push_back(last.end());
@@ -66,7 +70,8 @@ impl PostOffice {
         }
         let changed = std::mem::take(&mut self.changed_inboxes).into_iter();
         notes.extend(changed.map(|from| Note::Inbox(self.inboxes[&from].clone())));
-        let settled = std::mem::take(&mut self.has_settled).then(|| view.outbox.lock().settled);
+        let settled =
+            std::mem::take(&mut self.has_settled).then(|| published.outbox.lock().settled);
         notes.extend(settled.map(Note::Settled));
         changes.extend(notes.into_iter().map(|note| (note.name(), Some(note))));
         if let Some(Settled { below, .. }) = settled {
@@ -91,7 +96,7 @@ impl PostOffice {
                 self.renumber(scene, serial, lowest).map(|()| Outcome::Done)
             }
             Post::Settle(below) => {
-                scene.view.outbox.lock().settle(below);
+                scene.published.outbox.lock().settle(below);
                 self.has_settled = true;
                 Ok(Outcome::Done)
             }
@@ -107,7 +112,7 @@ impl PostOffice {
     }
 
     fn append(&mut self, scene: Scene, counter: Key, append: Append) -> Attempt<Numbered> {
-        if scene.view.outbox.lock().is_full() {
+        if scene.published.outbox.lock().is_full() {
             return Err(Refusal::Backlogged.into());
         }
         let series = counter
@@ -117,7 +122,7 @@ impl PostOffice {
         let sources = scene.sources();
         let numbering = Replica(scene.handle).number(series, append, &sources)?;
         let (mut outbox, is_single) = (
-            scene.view.outbox.lock(),
+            scene.published.outbox.lock(),
             matches!(append.events, Events::One(_)),
         );
         if numbering.count > 0 {
@@ -208,7 +213,7 @@ impl PostOffice {
 
     /// It does nothing for an event that is settled, renumbered already, or gone with a flush.
     fn renumber(&mut self, scene: Scene, serial: Serial, lowest: u64) -> Attempt<()> {
-        let outbox = scene.view.outbox.lock();
+        let outbox = scene.published.outbox.lock();
         let old = (outbox.parcels_from(serial).next().cloned())
             .filter(|old| old.serial <= serial && !outbox.is_replaced(serial));
         drop(outbox);
@@ -227,7 +232,7 @@ impl PostOffice {
             .events()
             .find(|event| event.0 == serial)
             .expect("it is in the parcel");
-        let mut outbox = scene.view.outbox.lock();
+        let mut outbox = scene.published.outbox.lock();
         let parcel = Parcel {
             serial: outbox.next_serial(scene.stamp),
             count: 1,
@@ -255,7 +260,7 @@ impl PostOffice {
 impl Scene<'_> {
     fn sources(&self) -> Sources {
         Sources {
-            keyspace: (self.view.keyspace(SOURCES_ID)).expect("a copy with a bucket has it"),
+            keyspace: (self.published.keyspace(SOURCES_ID)).expect("a copy with a bucket has it"),
             bucket: self.bucket,
         }
     }

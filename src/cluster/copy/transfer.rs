@@ -71,7 +71,7 @@ impl Source {
             (
                 machine.shelf.clone(),
                 identify(&machine),
-                machine.view.keyspaces(),
+                machine.published.keyspaces(),
             )
         };
         let mut parts = Vec::from_iter(keyspaces.values().map(|it| (it.clone(), Selection::All)));

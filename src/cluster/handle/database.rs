@@ -79,7 +79,7 @@ impl Database {
         let keyspaces = member
             .groups()
             .into_iter()
-            .flat_map(|group| group.view.keyspaces());
+            .flat_map(|group| group.published.keyspaces());
         by_keyspace(
             member,
             keyspaces.map(|(bucket, keyspace)| (bucket, keyspace.usage())),

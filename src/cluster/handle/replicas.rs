@@ -98,7 +98,8 @@ async fn read_here(
     let catalog = member.catalog();
     let copy = own_copy(member, &catalog, key.partition())?;
     // It may lack the bucket, or hold what has been flushed.
-    if copy.view.schema() < catalog.schema.version || copy.view.keyspace(bucket).is_none() {
+    if copy.published.schema() < catalog.schema.version || copy.published.keyspace(bucket).is_none()
+    {
         return None;
     }
     let (key, command) = (key.bytes(), reading.into());
@@ -109,7 +110,11 @@ async fn read_here(
         largest_first: usize::MAX,
         commands: encode(&Keyed { key, command }).into(),
     };
-    member.read_copy(&copy.view, part).await?.split().next()
+    member
+        .read_copy(&copy.published, part)
+        .await?
+        .split()
+        .next()
 }
 
 async fn observe(copy: &Group, journal: &Journal) -> Observed {
@@ -118,7 +123,7 @@ async fn observe(copy: &Group, journal: &Journal) -> Observed {
     soon(|| copy.standing().applied >= appended).await;
     // What it has applied is queued in the journal by now, but others' syncs may have committed it.
     // The flush that is under way may have begun too early to hold it, and the next cannot have.
-    let (applied, flushes) = (copy.view.stamp(), journal.flushes());
+    let (applied, flushes) = (copy.published.stamp(), journal.flushes());
     let is_flushed = soon(|| !journal.is_waiting() || journal.flushes() >= flushes + 2).await;
     let synced = match is_flushed && !journal.has_failed() {
         true => applied,

@@ -317,7 +317,7 @@ impl Window {
             .iter_mut()
             .filter(|slot| is_written[slot.partition])
         {
-            slot.effect = slot.effect.max(Effect::Frees);
+            slot.effect = slot.effect.max(Effect::NeedsLog);
         }
     }
 
@@ -341,7 +341,7 @@ impl Window {
         }
         // The reads after it go too, so that none of one key overtakes another.
         for &place in slots.filter(|_| needs_log) {
-            self.slots[place].effect = Effect::Frees;
+            self.slots[place].effect = Effect::NeedsLog;
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::state::Member;
 use crate::cluster::catalog::{Catalog, GroupId, NodeId};
 use crate::cluster::command::{Applied, Motion, Outcomes, Part, Proposal};
-use crate::cluster::copy::View;
+use crate::cluster::copy::Published;
 use crate::cluster::net::{Answer, Question};
 use crate::cluster::raft::Group;
 use crate::engine::Handle;
@@ -24,21 +24,21 @@ impl Member {
         let Some(group) = self.group(number).filter(|group| group.is_serving()) else {
             return Answer::NotNow;
         };
-        if group.view.schema() < schema {
+        if group.published.schema() < schema {
             self.bring_schema(&group).await;
         }
         let reads = !matches!(question, Question::Submit(_));
-        if group.view.schema() < schema || reads && !group.may_read().await {
+        if group.published.schema() < schema || reads && !group.may_read().await {
             return Answer::NotNow;
         }
         match question {
             Question::Submit(batch) => self.take_batch(group, batch).await,
-            Question::Read(part) => match self.read_copy(&group.view, part).await {
-                Some(outcomes) => Answer::Outcomes(group.view.schema(), Some(vec![outcomes])),
+            Question::Read(part) => match self.read_copy(&group.published, part).await {
+                Some(outcomes) => Answer::Outcomes(group.published.schema(), Some(vec![outcomes])),
                 None => Answer::NotNow,
             },
             Question::Renew(version) => {
-                let catalog = group.view.catalog.borrow().clone();
+                let catalog = group.published.catalog.borrow().clone();
                 Answer::Renewed((catalog.version > version).then(|| Catalog::clone(&catalog)))
             }
             Question::Follow(bucket, event_type) => {
@@ -47,12 +47,12 @@ impl Member {
             Question::Nothing => Answer::Done,
             Question::Arrival(serials) => self.watch_arrival(&group, &serials).await,
             Question::Usage if self.bring_time(&group).await => {
-                let keyspaces = group.view.keyspaces().into_iter();
+                let keyspaces = group.published.keyspaces().into_iter();
                 let survey = || keyspaces.map(|(bucket, it)| (bucket, it.usage())).collect();
                 Answer::Usage(self.on.host.blocking(survey).await)
             }
             Question::Walk(bucket, walk) if self.bring_time(&group).await => {
-                Answer::Page(self.begin_walk(from, &group.view, bucket, walk).await)
+                Answer::Page(self.begin_walk(from, &group.published, bucket, walk).await)
             }
             Question::Usage | Question::Walk(..) => Answer::NotNow,
         }
@@ -69,7 +69,7 @@ impl Member {
     /// Gives the group this node's version of the schema, if that is later.
     pub(super) async fn bring_schema(&self, group: &Group) {
         let catalog = self.catalog();
-        if group.view.schema() < catalog.schema.version {
+        if group.published.schema() < catalog.schema.version {
             let _ = self
                 .propose(group, Motion::Schema(catalog.schema.clone()))
                 .await;
@@ -78,19 +78,21 @@ impl Member {
 
     /// So that a walk finds nothing that is due to expire.
     async fn bring_time(&self, group: &Group) -> bool {
-        group.view.now() >= self.on.engine.now() || self.propose(group, Motion::Tick).await.is_ok()
+        group.published.now() >= self.on.engine.now()
+            || self.propose(group, Motion::Tick).await.is_ok()
     }
 
     /// Reads this node's copy, however far behind it is. `None` if it was replaced meanwhile.
-    pub async fn read_copy(&self, view: &Arc<View>, part: Part) -> Option<Outcomes> {
+    pub async fn read_copy(&self, published: &Arc<Published>, part: Part) -> Option<Outcomes> {
         let spare = self.spare_handles.lock().pop();
         let mut handle = spare.unwrap_or_else(|| Handle::new(self.on.engine.clone()));
         let (clock, mut outcomes) = (self.on.engine.now(), Outcomes::default());
-        let mut read = view.read(&mut handle, &part, clock, &mut outcomes);
+        let mut read = published.read(&mut handle, &part, clock, &mut outcomes);
         if read == Err(Halt::Waits(Ticket::Disk)) {
-            let view = view.clone();
+            let published = published.clone();
             let read_on = move || {
-                let read = handle.blocking(|handle| view.read(handle, &part, clock, &mut outcomes));
+                let read =
+                    handle.blocking(|handle| published.read(handle, &part, clock, &mut outcomes));
                 handle.stop_waiting_for_disk();
                 (
                     handle,

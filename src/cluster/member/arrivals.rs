@@ -74,7 +74,7 @@ impl Member {
             let round_ended = pin!(arrivals.round_ended.notified());
             let sent = arrivals.sent(group.number);
             if last.is_none_or(|last| {
-                last == 0 || last < group.view.outbox.lock().in_place_below(sent)
+                last == 0 || last < group.published.outbox.lock().in_place_below(sent)
             }) {
                 break;
             }
@@ -89,7 +89,7 @@ impl Member {
                 () = self.pulse.notified() => {}
             }
         }
-        let last_renumbered = group.view.outbox.lock().settled.last_renumbered;
+        let last_renumbered = group.published.outbox.lock().settled.last_renumbered;
         let mut groups = arrivals.groups.lock();
         let landed = &mut groups.entry(group.number).or_default().landed;
         Answer::Arrived(

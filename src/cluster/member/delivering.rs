@@ -65,7 +65,10 @@ impl Member {
 
     /// `None` if it has nothing to deliver or to settle.
     fn load_of(&self, group: Arc<Group>) -> Option<Load> {
-        let (sent, outbox) = (self.arrivals.sent(group.number), group.view.outbox.lock());
+        let (sent, outbox) = (
+            self.arrivals.sent(group.number),
+            group.published.outbox.lock(),
+        );
         let (settled, mut bytes) = (outbox.settled.below, 0);
         let parcels = outbox.parcels_from(sent).take_while(|parcel| {
             let fits = bytes < ROUND_BYTES;
@@ -127,7 +130,7 @@ impl Member {
                             ));
                         }
                         Outcome::Refused(Refusal::Exists)
-                            if !load.group.view.outbox.lock().is_replaced(serial) =>
+                            if !load.group.published.outbox.lock().is_replaced(serial) =>
                         {
                             let (serials, highest) =
                                 taken.entry((parcel.bucket, &parcel.series)).or_default();

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::state::Member;
 use crate::cluster::catalog::{BucketId, IndexSpec};
-use crate::cluster::copy::View;
+use crate::cluster::copy::Published;
 use crate::engine::{Admin, Handle, Index, Keyspace, Replica, Views};
 use crate::model::Refusal;
 
@@ -27,9 +27,9 @@ impl Member {
             self.pulse.notified().await;
             let catalog = self.catalog();
             let groups = self.groups();
-            let lacks_schema = |view: &View| (1..catalog.schema.version).contains(&view.schema());
-            let mut is_done = !groups.iter().any(|group| lacks_schema(&group.view));
-            for (bucket, keyspace) in groups.iter().flat_map(|group| group.view.keyspaces()) {
+            let lacks_schema = |it: &Published| (1..catalog.schema.version).contains(&it.schema());
+            let mut is_done = !groups.iter().any(|group| lacks_schema(&group.published));
+            for (bucket, keyspace) in groups.iter().flat_map(|group| group.published.keyspaces()) {
                 let Some(specs) = catalog.schema.bucket(bucket).map(|it| it.indexes.clone()) else {
                     continue;
                 };

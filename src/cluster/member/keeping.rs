@@ -66,7 +66,7 @@ impl Member {
             .await;
         let (shelf, idle) =
             loaded.map_err(|cause| format!("cannot open this node's copies: {cause}"))?;
-        let (journal, host, post) = (
+        let (journal, host, courier) = (
             self.on.journal.clone(),
             self.on.host.clone(),
             self.peers.clone(),
@@ -76,7 +76,7 @@ impl Member {
                 .get_or_init(|| Surroundings {
                     shelf,
                     journal,
-                    post,
+                    courier,
                     host,
                 })
                 .clone(),
@@ -177,7 +177,7 @@ impl Member {
         let member = self.clone();
         self.spawn(group.watch_leader(move || member.report_wanted.notify_one()));
         if group.number == CATALOG_GROUP {
-            let (member, mut catalogs) = (self.clone(), group.view.catalog.subscribe());
+            let (member, mut catalogs) = (self.clone(), group.published.catalog.subscribe());
             self.spawn(async move {
                 while catalogs.changed().await.is_ok() {
                     let catalog = catalogs.borrow_and_update().clone();

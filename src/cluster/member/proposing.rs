@@ -56,7 +56,7 @@ impl Member {
         let has_parcels = join_all(entries.into_iter().map(|entry| async {
             let group = entry[0].group.clone();
             self.propose_entry(&group, entry).await;
-            group.view.outbox.lock().end() > self.arrivals.sent(group.number)
+            group.published.outbox.lock().end() > self.arrivals.sent(group.number)
         }));
         if has_parcels.await.contains(&true) {
             self.arrivals.wanted.notify_one();
@@ -69,7 +69,7 @@ impl Member {
         match self.propose(group, Motion::Batches(batches)).await {
             Ok(all) => {
                 for (asker, outcomes) in askers.into_iter().zip(all) {
-                    let _ = asker.send(Answer::Outcomes(group.view.schema(), outcomes));
+                    let _ = asker.send(Answer::Outcomes(group.published.schema(), outcomes));
                 }
             }
             Err(Answer::NotNow) => askers

@@ -46,7 +46,7 @@ impl Member {
 
     fn unfitness(&self, groups: &[Arc<Group>], is_stalled: bool) -> Option<Unfit> {
         let (engine, is_stuck) = (&self.on.engine, |it: &Arc<Group>| {
-            it.view.is_stuck.load(Relaxed)
+            it.published.is_stuck.load(Relaxed)
         });
         match () {
             () if self.is_stopping.load(Relaxed) => Some(Unfit::Stopping),
@@ -91,7 +91,7 @@ impl Member {
                 Some((
                     bucket.id,
                     group.number,
-                    group.view.keyspace(bucket.id)?.usage().data_bytes as i64,
+                    group.published.keyspace(bucket.id)?.usage().data_bytes as i64,
                 ))
             }));
             report.copies.push(CopyReport {

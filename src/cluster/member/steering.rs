@@ -69,7 +69,7 @@ impl Member {
     async fn keep_current(&self, group: &Group) {
         if group.number != CATALOG_GROUP {
             self.bring_schema(group).await;
-            if group.view.now() + IDLE_TICK_SECONDS <= self.on.engine.now() {
+            if group.published.now() + IDLE_TICK_SECONDS <= self.on.engine.now() {
                 let _ = self.propose(group, Motion::Tick).await;
             }
         }

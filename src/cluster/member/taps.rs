@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::state::Member;
 use crate::cluster::catalog::BucketId;
-use crate::cluster::copy::View;
+use crate::cluster::copy::Published;
 use crate::cluster::net::{Drawn, Opened};
 use crate::cluster::raft::Group;
 use crate::engine::{Handle, Keyspace, Replica, Subscription};
@@ -27,7 +27,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(120);
 pub struct Taps(Mutex<BTreeMap<u64, (Instant, Arc<Tap>)>>);
 
 struct Tap {
-    view: Arc<View>,
+    published: Arc<Published>,
     bucket: BucketId,
     keyspace: Keyspace,
     subscription: tokio::sync::Mutex<Subscription>,
@@ -43,13 +43,13 @@ impl Member {
         let mut handle = Handle::new(self.on.engine.clone());
         let subscribe = move || {
             // Between two entries, so that a stamp divides the events that it gets from the rest.
-            let (_machine, view) = (group.machine.lock(), group.view.clone());
-            let keyspace = view.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
-            Replica(&mut handle).enter(&keyspace, view.now());
+            let (_machine, published) = (group.machine.lock(), group.published.clone());
+            let keyspace = published.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
+            Replica(&mut handle).enter(&keyspace, published.now());
             let subscription = handle.subscribe(event_type.as_deref().map(str::as_bytes));
-            let after = view.stamp();
+            let after = published.stamp();
             let tap = Tap {
-                view,
+                published,
                 bucket,
                 keyspace,
                 subscription: subscription.into(),
@@ -82,9 +82,9 @@ impl Taps {
         })?;
         let mut subscription = tap.subscription.lock().await;
         subscription.wait(LONGEST_HOLD).await;
-        let applied = tap.view.stamp();
+        let applied = tap.published.stamp();
         // A snapshot moves the stamp on and brings new keyspaces, with no event for either.
-        let is_current = (tap.view.keyspace(tap.bucket)).is_some_and(|it| it == tap.keyspace);
+        let is_current = (tap.published.keyspace(tap.bucket)).is_some_and(|it| it == tap.keyspace);
         let taken = subscription.take().ok()?;
         (is_current || taken.page.events + taken.missed > 0).then(|| Drawn {
             missed: taken.missed,

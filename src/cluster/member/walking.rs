@@ -15,7 +15,7 @@ use super::job::{Job, Records};
 use super::state::Member;
 use crate::cluster::catalog::{BucketId, GroupId, NodeId};
 use crate::cluster::command::append;
-use crate::cluster::copy::View;
+use crate::cluster::copy::Published;
 use crate::cluster::net::{Answer, Page, Question, Request, Response, Walk};
 use crate::engine::{FirstKeys, Handle, Replica, Scan, Views};
 use crate::model::{ItemView, Refusal};
@@ -110,14 +110,14 @@ impl Member {
     pub(super) async fn begin_walk(
         &self,
         reader: NodeId,
-        view: &View,
+        published: &Published,
         bucket: BucketId,
         walk: Walk,
     ) -> Result<Page, Refusal> {
-        let keyspace = view.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
+        let keyspace = published.keyspace(bucket).ok_or(Refusal::NoSuchBucket)?;
         let (cursor, mut pages) = self.cursors.open(reader, matches!(walk, Walk::Job(_)))?;
         let mut handle = Handle::new(self.on.engine.clone());
-        Replica(&mut handle).enter(&keyspace, view.now());
+        Replica(&mut handle).enter(&keyspace, published.now());
         if let Walk::Job(order) = walk {
             (self.on.start_job)(Job {
                 order,

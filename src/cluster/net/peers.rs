@@ -12,7 +12,7 @@ use super::link::{Link, Lost};
 use super::messages::{Request, Response};
 use super::report::Report;
 use crate::cluster::catalog::{CopyId, GroupId, NodeId};
-use crate::cluster::raft::{Letter, Post, Receipt};
+use crate::cluster::raft::{Courier, Letter, Receipt};
 
 /// No request goes to a peer that has been silent this long. So a leader that can send but not
 /// receive falls silent too, and its followers elect another.
@@ -137,7 +137,7 @@ impl Peers {
     }
 }
 
-impl Post for Peers {
+impl Courier for Peers {
     fn send(&self, group: GroupId, to: CopyId, letter: Letter) -> BoxFuture<'_, Option<Receipt>> {
         Box::pin(async move {
             match self

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::types::{Position, Types, read_position, write_position};
 use crate::cluster::catalog::GroupId;
 use crate::cluster::command::{Applied, Proposal, SMALL_ENTRY};
-use crate::cluster::copy::{Machine, Shelf, Source, Staging, Stop, View};
+use crate::cluster::copy::{Machine, Published, Shelf, Source, Staging, Stop};
 use crate::cluster::host::Host;
 use crate::model::Refusal;
 
@@ -31,7 +31,7 @@ pub enum Cargo {
 pub struct Applier {
     group: GroupId,
     machine: Arc<Mutex<Machine>>,
-    view: Arc<View>,
+    published: Arc<Published>,
     shelf: Arc<Shelf>,
     host: Arc<dyn Host>,
     position: Position,
@@ -46,18 +46,18 @@ impl Applier {
         shelf: Arc<Shelf>,
         host: Arc<dyn Host>,
     ) -> Applier {
-        let (position, view) = {
+        let (position, published) = {
             let machine = machine.lock();
             (
                 read_position(&machine.progress().position),
-                machine.view.clone(),
+                machine.published.clone(),
             )
         };
         let snapshot = Arc::default();
         Applier {
             group,
             machine,
-            view,
+            published,
             shelf,
             host,
             position,
@@ -96,7 +96,7 @@ impl Applier {
         loop {
             let outcome;
             (outcome, work) = self.host.blocking(move || (work(), work)).await;
-            let was_stuck = self.view.is_stuck.swap(outcome.is_err(), Relaxed);
+            let was_stuck = self.published.is_stuck.swap(outcome.is_err(), Relaxed);
             match outcome {
                 Ok(outcome) => return Ok(outcome),
                 Err(Stop::Retired) => return Err(io::Error::other("the copy has been stopped")),

@@ -16,13 +16,13 @@ use tokio::time::{Instant, timeout};
 
 use super::applier::{Applier, Cargo};
 use super::intake::Intake;
-use super::letters::{Letter, Post, Receipt, SnapshotStep};
+use super::letters::{Courier, Letter, Receipt, SnapshotStep};
 use super::log::GroupLog;
 use super::network::Network;
 use super::types::{Runtime, Types, first_position, read_position, write_position};
 use crate::cluster::catalog::{Catalog, CopyId, GroupId};
 use crate::cluster::command::{Applied, Proposal};
-use crate::cluster::copy::{Machine, Shelf, Staging, View};
+use crate::cluster::copy::{Machine, Published, Shelf, Staging};
 use crate::cluster::host::Host;
 use crate::storage::journal::Journal;
 
@@ -42,7 +42,7 @@ const LONGEST_STEP: Duration = Duration::from_secs(2);
 pub struct Surroundings {
     pub shelf: Arc<Shelf>,
     pub journal: Arc<Journal>,
-    pub post: Arc<dyn Post>,
+    pub courier: Arc<dyn Courier>,
     pub host: Arc<dyn Host>,
 }
 
@@ -60,7 +60,7 @@ impl Surroundings {
 pub struct Group {
     pub number: GroupId,
     pub id: CopyId,
-    pub view: Arc<View>,
+    pub published: Arc<Published>,
     pub machine: Arc<Mutex<Machine>>,
     raft: Raft<Types, Applier>,
     around: Surroundings,
@@ -95,9 +95,9 @@ impl Group {
         machine: Arc<Mutex<Machine>>,
         around: &Surroundings,
     ) -> io::Result<Group> {
-        let (id, view) = {
+        let (id, published) = {
             let machine = machine.lock();
-            (machine.progress().owner, machine.view.clone())
+            (machine.progress().owner, machine.published.clone())
         };
         let config = Config {
             heartbeat_interval: HEARTBEAT_MILLIS,
@@ -116,12 +116,12 @@ impl Group {
             backoff: Some("20ms 40ms ...100ms".into()),
             ..Config::default()
         };
-        let (post, host) = (around.post.clone(), around.host.clone());
+        let (courier, host) = (around.courier.clone(), around.host.clone());
         let applier = Applier::new(number, machine.clone(), around.shelf.clone(), host.clone());
         let network = Network {
             group: number,
             to: id,
-            post,
+            courier,
             host,
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
@@ -135,7 +135,7 @@ impl Group {
             started: Instant::now(),
             number,
             id,
-            view,
+            published,
             machine,
         })
     }

@@ -38,7 +38,7 @@ pub enum Receipt {
     Installed(SnapshotResponse<Types>),
 }
 
-pub trait Post: Send + Sync {
+pub trait Courier: Send + Sync {
     /// `None` if there is no answer, whether or not it arrived.
     fn send(&self, group: GroupId, to: CopyId, letter: Letter) -> BoxFuture<'_, Option<Receipt>>;
 }

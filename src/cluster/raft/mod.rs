@@ -10,6 +10,6 @@ mod types;
 
 pub use applier::{Applier, Cargo};
 pub use group::{Group, Standing, Surroundings, refound};
-pub use letters::{Letter, Post, Receipt};
+pub use letters::{Courier, Letter, Receipt};
 pub use log::GroupLog;
 pub use types::{Types, first_position};

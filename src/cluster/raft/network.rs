@@ -17,7 +17,7 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::applier::Cargo;
-use super::letters::{Letter, Post, Receipt, SnapshotStep};
+use super::letters::{Courier, Letter, Receipt, SnapshotStep};
 use super::types::Types;
 use crate::cluster::catalog::{CopyId, GroupId};
 use crate::cluster::copy::Source;
@@ -33,7 +33,7 @@ type Appended = Result<AppendResult<Types>, RPCError<Types>>;
 pub struct Network {
     pub group: GroupId,
     pub to: CopyId,
-    pub post: Arc<dyn Post>,
+    pub courier: Arc<dyn Courier>,
     pub host: Arc<dyn Host>,
 }
 
@@ -65,7 +65,7 @@ fn without_needless_notices(
 
 impl Network {
     async fn call(&self, letter: Letter) -> Option<Receipt> {
-        (timeout(LONGEST_CALL, self.post.send(self.group, self.to, letter)).await).ok()?
+        (timeout(LONGEST_CALL, self.courier.send(self.group, self.to, letter)).await).ok()?
     }
 
     async fn ask_for_vote(&self, letter: Letter) -> Result<VoteResponse<Types>, RPCError<Types>> {
@@ -81,7 +81,7 @@ impl Network {
         };
         let number = fastrand::u64(..);
         let send = |step| {
-            self.post
+            self.courier
                 .send(self.group, self.to, Letter::Snapshot(number, step))
         };
         // Opening it takes a checkpoint, so the other copy has to answer first.

@@ -30,15 +30,15 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 pub struct ClusterRuntime {
     runtime: Runtime,
     listeners: Vec<TcpListener>,
-    pub host: Arc<Machine>,
+    pub host: Arc<RealHost>,
 }
 
-pub struct Machine {
+pub struct RealHost {
     pub runtime: runtime::Handle,
     tls: ClusterTls,
 }
 
-impl Host for Machine {
+impl Host for RealHost {
     fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<(Box<dyn Stream>, IpAddr)>> {
         let (address, tls) = (address.to_owned(), self.tls.clone());
         Box::pin(async move {
@@ -75,7 +75,7 @@ impl ClusterRuntime {
             bind_tcp(address).map_err(explain)
         };
         let listeners = addresses.iter().map(bind).collect::<io::Result<_>>()?;
-        let host = Arc::new(Machine {
+        let host = Arc::new(RealHost {
             runtime: runtime.handle().clone(),
             tls,
         });

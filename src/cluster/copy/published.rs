@@ -15,7 +15,7 @@ use crate::engine::{HIDDEN_CAS, Handle, Keyspace, Replica};
 use crate::model::{Attempt, Halt, Key, Refusal, Stamp, Ticket};
 
 #[derive(Default)]
-pub struct View {
+pub struct Published {
     pub(super) keyspaces: RwLock<BTreeMap<BucketId, Keyspace>>,
     pub(super) schema: AtomicU64,
     pub(super) now: AtomicU32,
@@ -27,7 +27,7 @@ pub struct View {
     pub catalog: watch::Sender<Arc<Catalog>>,
 }
 
-impl View {
+impl Published {
     /// The version of the schema that it has applied.
     pub fn schema(&self) -> u64 {
         self.schema.load(Relaxed)
