@@ -1,6 +1,6 @@
 //! Several nodes as one store: three copies of everything, kept alike by Raft.
 //!
-//! Each part imports only from those below it.
+//! Each part imports only from those below it. `docs/cluster-design.md` follows a write through them.
 //!
 //! | Part | Job |
 //! | --- | --- |
@@ -12,6 +12,7 @@
 //! | `command` | What goes into a group's log |
 //! | `catalog` | The nodes, the placement of copies, and the buckets |
 //! | `planner` | Which copies and leaders should move |
+//! | `host` | What a node needs from its machine, which a simulation replaces |
 
 pub mod catalog;
 pub mod command;

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::{derived, setting};
 use super::database::{by_bucket, by_keyspace, listed_for};
-use super::state::{Handle, Routing};
+use super::routing::Routing;
+use super::state::Handle;
 use crate::cluster::catalog::{Change, IndexSpec, SchemaChange};
 use crate::cluster::command::decode;
 use crate::cluster::member::IndexSize;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::audit::of_manifest;
 use super::database::manifests_of;
-use super::state::{Handle, Routing};
+use super::routing::Routing;
+use super::state::Handle;
 use super::window::{Chosen, NO_BUCKET};
 use crate::cluster::catalog::SchemaChange;
 use crate::engine::Admin;

@@ -11,6 +11,7 @@ mod events;
 mod follow;
 mod items;
 mod replicas;
+mod routing;
 mod scans;
 mod state;
 mod views;

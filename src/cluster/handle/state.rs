@@ -1,14 +1,11 @@
 //! One client's way into one bucket, and how it waits.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::database::Database;
-use super::window::{Chosen, Window};
+use super::routing::{Mode, Routing};
+use super::window::Chosen;
 use crate::cluster::catalog::BucketId;
-use crate::cluster::command::{Command, Effect};
 use crate::cluster::member::Member;
 use crate::engine::{self, Barrier, Engine, Stat};
 use crate::model::access::{Actor, Right, Rights};
@@ -16,6 +13,7 @@ use crate::model::{
     Attempt, CollectionId, DEFAULT_BUCKET, Halt, Key, Refusal, Ticket, keyspace_name,
 };
 
+/// What the dialects and queries call. [`engine::Handle`] is the one that reaches the items.
 pub struct Handle {
     /// On a cluster it holds no items, and only keeps the client's time, limits and statistics.
     pub(super) local: engine::Handle,
@@ -25,32 +23,6 @@ pub struct Handle {
     pub(super) rights: Rights,
     /// The id of that keyspace, if it was entered by one.
     pub(super) rights_are_for: Option<CollectionId>,
-}
-
-pub(super) struct Routing {
-    pub member: Arc<Member>,
-    pub chosen: Chosen,
-    /// The id by which that was chosen, if it was since the last tick.
-    pub collection: Option<CollectionId>,
-    /// As in [`Actor::users_seen`].
-    pub users_seen: u64,
-    max_value: usize,
-    window: Window,
-    mode: Mode,
-    /// The request that is running.
-    request: u64,
-    /// The outcomes of inspecting the keys that are expected next.
-    prefetched: VecDeque<(Box<[u8]>, Bytes)>,
-    /// The cluster has failed the request that is running.
-    pub setback: Option<Refusal>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
-    Answering,
-    LookingAhead,
-    /// Each command waits for its outcome.
-    Blocking,
 }
 
 /// For a [`Job`](crate::cluster::Job), which reads one copy as a single node reads a bucket.
@@ -69,21 +41,7 @@ impl From<engine::Handle> for Handle {
 impl Handle {
     /// In the default bucket.
     pub fn new(database: &Database) -> Handle {
-        let routing = |member: &Arc<Member>| Routing {
-            member: member.clone(),
-            chosen: Chosen {
-                name: DEFAULT_BUCKET.into(),
-                id: None,
-            },
-            collection: None,
-            users_seen: database.actor.users_seen,
-            max_value: database.engine.config().max_value,
-            window: Window::default(),
-            mode: Mode::Answering,
-            request: 0,
-            prefetched: VecDeque::new(),
-            setback: None,
-        };
+        let routing = |member| Routing::new(member, database);
         Handle {
             local: engine::Handle::new(database.engine.clone()),
             routing: database.cluster.as_ref().map(routing).map(Box::new),
@@ -213,18 +171,8 @@ impl Handle {
     /// Waits out [`Ticket::Cluster`].
     pub async fn exchange(&mut self) {
         let largest = self.largest_reply();
-        if let Some(Routing {
-            window,
-            member,
-            chosen,
-            users_seen,
-            max_value,
-            ..
-        }) = self.routing.as_deref_mut()
-        {
-            window
-                .exchange((member, *users_seen), chosen, *max_value, largest)
-                .await;
+        if let Some(routing) = &mut self.routing {
+            routing.exchange(largest).await;
         }
     }
 
@@ -233,11 +181,7 @@ impl Handle {
     #[inline]
     pub fn begin_request(&mut self, request: u64) {
         if let Some(routing) = &mut self.routing {
-            (routing.request, routing.setback) = (request, None);
-            if routing.mode == Mode::Answering {
-                routing.window.advance_to(request);
-                routing.prefetched.clear();
-            }
+            routing.begin_request(request);
         }
     }
 
@@ -253,7 +197,7 @@ impl Handle {
     pub fn has_room_ahead(&self) -> bool {
         self.routing
             .as_ref()
-            .is_some_and(|routing| routing.window.takes_more())
+            .is_some_and(|routing| routing.takes_more())
     }
 
     /// Why the cluster failed the request that has just run, if it did.
@@ -357,96 +301,5 @@ impl Handle {
         self.routing
             .as_ref()
             .is_some_and(|routing| routing.mode == Mode::LookingAhead)
-    }
-}
-
-impl Routing {
-    pub fn bucket_id(&self) -> Result<BucketId, Refusal> {
-        Ok(self.chosen.find(&self.member.catalog())?.id)
-    }
-
-    /// Returns the encoded outcome.
-    #[inline]
-    pub fn ask(&mut self, key: Key, command: Command, largest: usize) -> Attempt<Bytes> {
-        match (self.mode, self.window.first()) {
-            (Mode::Blocking, _) => return Ok(self.ask_and_wait(key, command)),
-            (Mode::Answering, Some((request, outcome))) => {
-                debug_assert_eq!(
-                    request, self.request,
-                    "a request has the same command each time"
-                );
-                return outcome
-                    .cloned()
-                    .ok_or_else(|| Halt::Waits(self.window.ticket(largest)));
-            }
-            // It ends the look ahead.
-            _ if !self.window.can_take(key, &command) => return Err(Halt::Waits(Ticket::Disk)),
-            _ => {
-                let keyspace = self.collection.and(self.chosen.id);
-                self.window.push_in(keyspace, self.request, key, command)
-            }
-        }
-        Err(Halt::Waits(Ticket::Cluster))
-    }
-
-    fn ask_and_wait(&mut self, key: Key, command: Command) -> Bytes {
-        let place = self
-            .prefetched
-            .iter()
-            .position(|(other, _)| **other == *key.bytes());
-        match (&command, place) {
-            (Command::Inspect, Some(place)) => {
-                return self.prefetched.remove(place).expect("just found").1;
-            }
-            (_, Some(_)) if command.effect() != Effect::Reads => {
-                self.prefetched.retain(|it| *it.0 != *key.bytes())
-            }
-            _ => {}
-        }
-        let mut window = Window::default();
-        window.push(0, key, command);
-        self.await_first(&mut window)
-    }
-
-    /// Blocks until the window's first command has its outcome.
-    pub fn await_first(&self, window: &mut Window) -> Bytes {
-        let outcome = |window: &Window| window.first().and_then(|(_, outcome)| outcome.cloned());
-        outcome(window).unwrap_or_else(|| {
-            (self.member).block_on(window.exchange(
-                (&self.member, self.users_seen),
-                &self.chosen,
-                self.max_value,
-                usize::MAX,
-            ));
-            outcome(window).expect("it has been answered")
-        })
-    }
-
-    /// For keys that are about to be written.
-    pub fn forget_prefetched<'a>(&mut self, keys: impl Iterator<Item = Key<'a>>) {
-        if !self.prefetched.is_empty() {
-            let keys = BTreeSet::from_iter(keys.map(|key| key.bytes()));
-            self.prefetched.retain(|(key, _)| !keys.contains(&key[..]));
-        }
-    }
-
-    fn prefetch<'a>(&mut self, keys: impl Iterator<Item = Key<'a>> + Clone) {
-        let mut window = Window::default();
-        (0..)
-            .zip(keys.clone())
-            .for_each(|(number, key)| window.push(number, key, Command::Inspect));
-        self.member.block_on(window.exchange(
-            (&self.member, self.users_seen),
-            &self.chosen,
-            self.max_value,
-            usize::MAX,
-        ));
-        self.prefetched.clear();
-        for (number, key) in (0..).zip(keys) {
-            window.advance_to(number);
-            let outcome = window.first().and_then(|(_, outcome)| outcome.cloned());
-            self.prefetched
-                .extend(outcome.map(|outcome| (key.bytes().into(), outcome)));
-        }
     }
 }

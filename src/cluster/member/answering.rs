@@ -6,7 +6,7 @@ use super::state::Member;
 use crate::cluster::catalog::{Catalog, GroupId, NodeId};
 use crate::cluster::command::{Applied, Motion, Outcomes, Part, Proposal};
 use crate::cluster::copy::Published;
-use crate::cluster::net::{Answer, Question};
+use crate::cluster::net::{Answer, Opened, Question};
 use crate::cluster::raft::Group;
 use crate::engine::Handle;
 use crate::model::{Halt, Refusal, Ticket};
@@ -42,7 +42,9 @@ impl Member {
                 Answer::Renewed((catalog.version > version).then(|| Catalog::clone(&catalog)))
             }
             Question::Follow(bucket, event_type) => {
-                Answer::Opened(self.open_tap(group, bucket, event_type).await)
+                let on = (Handle::new(self.on.engine.clone()), &self.on.host);
+                let (node, opened) = (self.id, self.taps.open(on, group, bucket, event_type).await);
+                Answer::Opened(opened.map(|(tap, after)| Opened { node, tap, after }))
             }
             Question::Nothing => Answer::Done,
             Question::Arrival(serials) => self.watch_arrival(&group, &serials).await,

@@ -1,21 +1,14 @@
-//! Waiting until events that have been numbered are in their places.
+//! Which events this node has delivered, for the writers that wait until theirs are in place.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::errands::{Errands, cas_in};
-use super::state::Member;
-use crate::cluster::catalog::{BucketId, GroupId};
-use crate::cluster::command::{Numbered, Serial};
-use crate::cluster::net::{Answer, Question};
-use crate::cluster::raft::Group;
-use crate::model::event_key::KeyMaker;
-use crate::model::{Appended, Changed, Landed, Refusal, Stamp};
+use crate::cluster::catalog::GroupId;
+use crate::cluster::command::Serial;
+use crate::model::Landed;
 
 /// How long a leader keeps the number and CAS of an event that nobody has asked for. Serials follow
 /// the time in nanoseconds.
@@ -26,7 +19,7 @@ const KEPT: Serial = 5_000_000_000;
 pub struct Arrivals {
     groups: Mutex<BTreeMap<GroupId, Delivered>>,
     failed_rounds: AtomicU64,
-    round_ended: Notify,
+    pub round_ended: Notify,
     /// An outbox may have more to deliver.
     pub wanted: Notify,
 }
@@ -59,89 +52,19 @@ impl Arrivals {
         self.round_ended.notify_waiters();
     }
 
+    /// What it knows of each of the group's events, which it then forgets.
+    pub fn take(&self, group: GroupId, serials: &[Serial]) -> Vec<Option<Landed>> {
+        let mut groups = self.groups.lock();
+        let landed = &mut groups.entry(group).or_default().landed;
+        serials.iter().map(|it| landed.remove(it)).collect()
+    }
+
+    pub fn failed_rounds(&self) -> u64 {
+        self.failed_rounds.load(Relaxed)
+    }
+
     pub fn note_failure(&self) {
         self.failed_rounds.fetch_add(1, Relaxed);
         self.round_ended.notify_waiters();
-    }
-}
-
-impl Member {
-    /// On the leader of the group that numbered them.
-    pub(super) async fn watch_arrival(&self, group: &Group, serials: &[Serial]) -> Answer {
-        let (arrivals, last) = (&self.arrivals, serials.iter().max().copied());
-        let failed_rounds = arrivals.failed_rounds.load(Relaxed);
-        loop {
-            let round_ended = pin!(arrivals.round_ended.notified());
-            let sent = arrivals.sent(group.number);
-            if last.is_none_or(|last| {
-                last == 0 || last < group.published.outbox.lock().in_place_below(sent)
-            }) {
-                break;
-            }
-            if !group.is_serving() {
-                return Answer::NotNow;
-            }
-            if arrivals.failed_rounds.load(Relaxed) != failed_rounds {
-                return Answer::Undelivered;
-            }
-            tokio::select! {
-                () = round_ended => {}
-                () = self.pulse.notified() => {}
-            }
-        }
-        let last_renumbered = group.published.outbox.lock().settled.last_renumbered;
-        let mut groups = arrivals.groups.lock();
-        let landed = &mut groups.entry(group.number).or_default().landed;
-        Answer::Arrived(
-            serials.iter().map(|it| landed.remove(it)).collect(),
-            last_renumbered,
-        )
-    }
-
-    /// Each of `waiting` has its series. A refusal is always [`Refusal::OutcomeUnknown`], as the
-    /// events are delivered later all the same.
-    pub async fn await_arrival(
-        self: &Arc<Member>,
-        (group, bucket): (GroupId, BucketId),
-        waiting: &[(&[u8], Numbered)],
-    ) -> Result<Vec<Appended>, Refusal> {
-        let serials = waiting
-            .iter()
-            .map(|(_, numbered)| numbered.serial)
-            .collect();
-        let Ok(Answer::Arrived(mut landed, last_renumbered)) =
-            self.ask(group, Question::Arrival(serials)).await
-        else {
-            return Err(Refusal::OutcomeUnknown);
-        };
-        // What an earlier leader has delivered and settled, this one does not know.
-        let (mut errands, mut unknown) = (Errands::new(self), Vec::new());
-        for (&(series, numbered), landed) in waiting.iter().zip(&mut landed) {
-            match numbered.number.filter(|_| landed.is_none()) {
-                Some(_) if numbered.serial <= last_renumbered => {
-                    return Err(Refusal::OutcomeUnknown);
-                }
-                Some(number) => {
-                    errands.peek(bucket, KeyMaker::new(series)?.event(number));
-                    unknown.push((landed, number, numbered.serial));
-                }
-                None => {}
-            }
-        }
-        let peeked = errands.run(self).await.or(Err(Refusal::OutcomeUnknown))?;
-        for ((landed, number, serial), outcome) in unknown.into_iter().zip(peeked) {
-            // Any CAS will do for an event that has gone already.
-            let cas = cas_in(&outcome).unwrap_or(serial);
-            *landed = Some(Landed {
-                number,
-                change: Changed {
-                    cas,
-                    stamp: Stamp(cas),
-                },
-            });
-        }
-        let appended =
-            |(&(_, Numbered { count, .. }), landed): (&(_, _), _)| Appended { count, landed };
-        Ok(waiting.iter().zip(landed).map(appended).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Asking a group's leader, whoever that is by then, and keeping the lease on the catalog.
+//! Asking a group's leader, whoever that is by then.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -6,26 +6,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::state::{Member, no_majority};
-use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Change, GroupId, NodeId};
+use crate::cluster::catalog::{BucketId, CATALOG_GROUP, GroupId, NodeId};
 use crate::cluster::command::{Outcomes, Part};
 use crate::cluster::net::{Answer, Lost, Question, Request, Response};
 use crate::engine::Usage;
-use crate::model::{Outage, Refusal};
+use crate::model::Refusal;
 
 /// How long a request waits for a group to have a leader. An election takes under half of it.
-const PATIENCE: Duration = Duration::from_secs(4);
+pub const PATIENCE: Duration = Duration::from_secs(4);
 /// How long it waits for a leader that is only slow.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const SLOWEST_RETRY: Duration = Duration::from_millis(50);
-/// Longer than an election, so that one in the catalog's group holds up no other.
-const LEASE: Duration = Duration::from_millis(1800);
-const RENEW_EVERY: Duration = Duration::from_millis(250);
-/// Whoever waits out a lease allows for a clock that runs this much slower.
-const LEASE_MARGIN: Duration = Duration::from_millis(100);
+/// How often a request that has no response checks that its way to the leader is still the same.
+const ROUTE_CHECK: Duration = Duration::from_millis(250);
 
 impl Member {
     /// A batch is sent again until some leader answers, so it ends in
@@ -68,7 +65,7 @@ impl Member {
                 tokio::select! {
                     biased;
                     response = &mut call => break response,
-                    _ = timeout_at(deadline().min(Instant::now() + RENEW_EVERY), leads.changed()) => {}
+                    _ = timeout_at(deadline().min(Instant::now() + ROUTE_CHECK), leads.changed()) => {}
                 }
                 if self.lead(group).node != leader
                     || route() != sent_by
@@ -146,88 +143,5 @@ impl Member {
             _ => unreachable!("it was asked for usage"),
         });
         Ok(usages.collect())
-    }
-
-    pub(super) async fn keep_lease(self: Arc<Member>) {
-        loop {
-            let began = Instant::now();
-            if self.catalog().is_formed() && !self.is_removed() {
-                let _ = self.renew().await;
-            }
-            sleep_until(began + RENEW_EVERY).await;
-        }
-    }
-
-    /// When it returns, the node has every change that was committed before it was called.
-    pub(super) async fn renew(self: &Arc<Member>) -> Result<(), Refusal> {
-        let (asked, version) = (Instant::now(), self.catalog.borrow().version);
-        if let Answer::Renewed(Some(catalog)) =
-            self.ask(CATALOG_GROUP, Question::Renew(version)).await?
-        {
-            self.adopt(&catalog);
-        }
-        self.lease
-            .send_modify(|lease| *lease = Some(asked + LEASE).max(*lease));
-        Ok(())
-    }
-
-    /// Fails unless the node may act on its catalog.
-    pub fn check_lease(&self) -> Result<(), Refusal> {
-        let is_current = self.lease.borrow().is_some_and(|end| Instant::now() < end);
-        let is_listed = self.catalog.borrow().nodes.contains_key(&self.id);
-        Err(Refusal::Unavailable(match () {
-            () if is_listed && is_current => return Ok(()),
-            () if is_listed => Outage::Catalog,
-            () if self.is_removed() => Outage::Removed,
-            () => Outage::NotFormed,
-        }))
-    }
-
-    pub async fn await_lease(&self) -> Result<(), Refusal> {
-        if self.check_lease().is_err() && !self.is_removed() {
-            let (mut renewals, deadline) = (self.lease.subscribe(), Instant::now() + PATIENCE);
-            while self.check_lease().is_err()
-                && timeout_at(deadline, renewals.changed()).await.is_ok()
-            {}
-        }
-        self.check_lease()
-    }
-
-    /// Changes the catalog, and returns once no node can act on the old one and each group has the new.
-    pub async fn change(self: &Arc<Member>, change: Change) -> Result<(), Refusal> {
-        self.await_lease().await?;
-        let is_of_schema = matches!(change, Change::Schema(_));
-        let outcome = self.submit_change(change).await;
-        if let Err(Refusal::Unavailable(_) | Refusal::OutcomeUnknown) = outcome {
-            return outcome;
-        }
-        // Even a refusal tells of the catalog, as that a bucket exists.
-        let leases_end = Instant::now() + LEASE + LEASE_MARGIN;
-        let unfinished = |_| outcome.err().unwrap_or(Refusal::OutcomeUnknown);
-        self.renew().await.map_err(unfinished)?;
-        let catalog = self.catalog();
-        if is_of_schema {
-            let groups = catalog
-                .data_groups()
-                .map(|group| self.ask(group, Question::Nothing));
-            try_join_all(groups).await.map_err(unfinished)?;
-        }
-        let has_spread = || {
-            let reports = self.peers.reports();
-            (catalog.nodes.keys()).all(|node| {
-                reports
-                    .get(node)
-                    .is_some_and(|it| it.1.catalog >= catalog.version)
-            })
-        };
-        let _ = timeout_at(leases_end, self.await_news(has_spread)).await;
-        outcome
-    }
-
-    /// Returns once `is_so`, which depends on the nodes' reports.
-    pub(super) async fn await_news(&self, is_so: impl Fn() -> bool) {
-        while !is_so() {
-            self.news.notified().await;
-        }
     }
 }

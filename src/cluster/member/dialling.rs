@@ -1,4 +1,4 @@
-//! Making and taking connections, and serving what comes over them.
+//! Making and taking connections to the other nodes.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::state::Member;
 use crate::cluster::catalog::{Catalog, NodeId, NodeInfo};
 use crate::cluster::host::Stream;
-use crate::cluster::net::{Answer, Greeting, Hello, Intent, Link, Request, Response, greet};
+use crate::cluster::net::{Greeting, Hello, Intent, Link, Request, greet};
 
 const LONGEST_GREETING: Duration = Duration::from_secs(2);
 const REST_BETWEEN_DIALS: Duration = Duration::from_millis(200);
@@ -124,35 +124,5 @@ impl Member {
         };
         link.run(stream, serve).await;
         self.peers.remove_link(&link);
-    }
-
-    pub(super) async fn serve(self: &Arc<Member>, from: NodeId, request: Request) -> Response {
-        match request {
-            Request::Letter(group, to, letter) => {
-                match self.group(group).filter(|it| it.id == to) {
-                    Some(group) => Response::Receipt(group.receive(letter).await),
-                    None => Response::Receipt(None),
-                }
-            }
-            Request::Ask(group, schema, question) => {
-                Response::Answer(self.answer(from, group, schema, question).await)
-            }
-            Request::Catalog => Response::Catalog(Catalog::clone(&self.catalog())),
-            Request::NextPage(cursor) => Response::Page(self.next_page(cursor).await),
-            Request::CloseCursor(cursor) => {
-                self.cursors.close(cursor);
-                Response::Answer(Answer::Done)
-            }
-            Request::Draw(tap) => Response::Drawn(self.taps.draw(tap).await),
-            Request::CloseTap(tap) => {
-                self.taps.close(tap);
-                Response::Answer(Answer::Done)
-            }
-            Request::Relay(to, request) => match self.peers.link(to) {
-                Some(link) => link.call(&request).await.unwrap_or(Response::Lost),
-                None => Response::Lost,
-            },
-            Request::Report(_) => Response::Lost,
-        }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! One batch at a time is on its way to each group, and what comes meanwhile makes the next. That
 //! keeps the entries full, keeps the writes in order, and leaves a group one batch to remember.
+//!
+//! A write waits twice. A wave gathers the connections, for all groups at once, and gives up on a
+//! slow group. Each group's queue holds what has left meanwhile, and the node's own errands.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,20 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
-use super::state::{MAX_IN_FLIGHT, Member, Queued, no_majority};
-use crate::cluster::catalog::{BucketSpec, CATALOG_GROUP, Change, GroupId, Schema};
+use super::queued::{Departure, Queued};
+use super::state::{MAX_IN_FLIGHT, Member, no_majority};
+use crate::cluster::catalog::{CATALOG_GROUP, Change, GroupId};
 use crate::cluster::command::{Batch, Outcome, Outcomes, Part, Task, decode};
 use crate::cluster::net::Question;
-use crate::engine::ANY_ROOM;
 use crate::model::Refusal;
 
 const BATCH_BYTES: usize = 1 << 20;
-
-/// What one connection writes at once.
-pub struct Departure {
-    parts: Vec<(GroupId, Part)>,
-    done: oneshot::Sender<Vec<Result<Outcomes, Refusal>>>,
-}
 
 impl Member {
     /// Returns once a majority has synced each part and its leader has applied it.
@@ -84,28 +81,6 @@ impl Member {
                 None => {}
             }
         }
-    }
-
-    /// What the bucket's quota has left, by the leaders' last reports and this node's writes since.
-    pub fn room_in(&self, schema: &Schema, bucket: &BucketSpec) -> Option<i64> {
-        let quota = i64::try_from(bucket.quota?)
-            .unwrap_or(i64::MAX)
-            .min(ANY_ROOM);
-        let figures = self.quota_use.lock();
-        let used = (schema.siblings(bucket))
-            .flat_map(|it| figures.range((it.id, 0)..=(it.id, GroupId::MAX)));
-        Some(quota - used.map(|(_, bytes)| bytes).sum::<i64>())
-    }
-
-    /// Fails if too few of the group's voters have disk space for a write to be committed.
-    pub fn check_room(&self, group: GroupId) -> Result<(), Refusal> {
-        let is_full = self.full_groups.read().contains(&group);
-        (!is_full).then_some(()).ok_or(Refusal::DiskFull)
-    }
-
-    /// As [`Member::check_room`], for events, which may go to any group.
-    pub fn check_room_everywhere(&self) -> Result<(), Refusal> {
-        (self.full_groups.read().is_empty().then_some(())).ok_or(Refusal::DiskFull)
     }
 
     /// Queues the task at once.

@@ -1,10 +1,24 @@
-//! One node's life in a cluster. [`Member`] is its state, and each other file adds one duty to it.
+//! One node's life in a cluster. [`Member`] is its state, and most files add one duty to it.
+//! `running` starts the tasks of those that it does unasked.
+//!
+//! | For | Files |
+//! | --- | --- |
+//! | A write, in order | `room`, `forwarding`, `asking`; on the leader `serving`, `answering`, `proposing` |
+//! | An event in one step | `delivering`, `errands`, `awaiting` |
+//! | Scans and queries | `walking`, `gathering`, `job` |
+//! | Following events | `following` |
+//! | Being a member | `founding`, `identity`, `dialling`, `reporting`, `lease`, `users` |
+//! | Its copies | `keeping`, `indexing`, `upkeep` |
+//! | Leading | `steering` for any group, `governing` for the catalog's |
+//! | Operators | `status`, `summary`, `rescue` |
+//! | What those share | `state`, `queued`, `waves`, `arrivals`, `cursors`, `taps`, `known_users` |
 //!
 //! It starts no thread and opens no socket. All its tasks run on the runtime that it is given.
 
 mod answering;
 mod arrivals;
 mod asking;
+mod awaiting;
 mod cursors;
 mod delivering;
 mod dialling;
@@ -18,10 +32,15 @@ mod identity;
 mod indexing;
 mod job;
 mod keeping;
+mod known_users;
+mod lease;
 mod proposing;
+mod queued;
 mod reporting;
 mod rescue;
+mod room;
 mod running;
+mod serving;
 mod state;
 mod status;
 mod steering;

@@ -6,16 +6,11 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
+use super::queued::Submission;
 use super::state::Member;
 use crate::cluster::command::{Batch, Motion, SMALL_ENTRY};
 use crate::cluster::net::Answer;
 use crate::cluster::raft::Group;
-
-pub struct Submission {
-    group: Arc<Group>,
-    batch: Batch,
-    answer: oneshot::Sender<Answer>,
-}
 
 impl Member {
     pub(super) async fn take_batch(&self, group: Arc<Group>, batch: Batch) -> Answer {

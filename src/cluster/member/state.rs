@@ -9,20 +9,18 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::runtime;
-use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
 use super::arrivals::Arrivals;
 use super::cursors::Cursors;
-use super::forwarding::Departure;
 use super::identity::Identity;
 use super::job::StartJob;
-use super::proposing::Submission;
+use super::known_users::KnownUsers;
+use super::queued::{Departure, Queued, Submission};
 use super::taps::Taps;
-use super::users::KnownUsers;
 use super::waves::Waves;
 use crate::cluster::catalog::{BucketId, CATALOG_GROUP, Catalog, GroupId, Level, NodeId, NodeInfo};
-use crate::cluster::command::{Outcomes, Task};
 use crate::cluster::host::Host;
 use crate::cluster::net::{LEVELS, Peers, Unfit};
 use crate::cluster::raft::{Group, Surroundings};
@@ -109,8 +107,6 @@ pub fn no_majority(group: GroupId) -> Refusal {
         _ => Outage::Group(group),
     })
 }
-
-pub type Queued = (Task, oneshot::Sender<Result<Outcomes, Refusal>>);
 
 pub struct Member {
     pub id: NodeId,

@@ -9,13 +9,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::state::Member;
 use crate::cluster::catalog::BucketId;
 use crate::cluster::copy::Published;
-use crate::cluster::net::{Drawn, Opened};
+use crate::cluster::host::Host;
+use crate::cluster::net::Drawn;
 use crate::cluster::raft::Group;
 use crate::engine::{Handle, Keyspace, Replica, Subscription};
-use crate::model::Refusal;
+use crate::model::{Refusal, Stamp};
 
 const MAX_TAPS: usize = 4096;
 /// A request for events is held until there are some, or for this long.
@@ -33,14 +33,15 @@ struct Tap {
     subscription: tokio::sync::Mutex<Subscription>,
 }
 
-impl Member {
-    pub(super) async fn open_tap(
+impl Taps {
+    /// Returns its number, and the stamp after which it has the events.
+    pub async fn open(
         &self,
+        (mut handle, host): (Handle, &Arc<dyn Host>),
         group: Arc<Group>,
         bucket: BucketId,
         event_type: Option<String>,
-    ) -> Result<Opened, Refusal> {
-        let mut handle = Handle::new(self.on.engine.clone());
+    ) -> Result<(u64, Stamp), Refusal> {
         let subscribe = move || {
             // Between two entries, so that a stamp divides the events that it gets from the rest.
             let (_machine, published) = (group.machine.lock(), group.published.clone());
@@ -56,13 +57,10 @@ impl Member {
             };
             Ok::<_, Refusal>((tap, after))
         };
-        let (tap, after) = self.on.host.blocking(subscribe).await?;
-        let (node, tap) = (self.id, self.taps.add(tap)?);
-        Ok(Opened { node, tap, after })
+        let (tap, after) = host.blocking(subscribe).await?;
+        Ok((self.add(tap)?, after))
     }
-}
 
-impl Taps {
     fn add(&self, tap: Tap) -> Result<u64, Refusal> {
         let mut open = self.0.lock();
         if open.len() >= MAX_TAPS {

@@ -1,38 +1,10 @@
 //! The users, as a node of a cluster knows them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::state::Member;
 use crate::model::access::Users;
 use crate::model::{Outage, Refusal};
-
-pub(super) struct KnownUsers {
-    /// From its time as a single node. They stand until it has a catalog.
-    pub own: Arc<Users>,
-    /// How often the catalog's users have changed since the start.
-    changes: AtomicU64,
-    /// The last of those changes that it heard of only after its lease had ended.
-    last_missed: AtomicU64,
-}
-
-impl KnownUsers {
-    pub fn new(own: Users) -> KnownUsers {
-        KnownUsers {
-            own: own.into(),
-            changes: 0.into(),
-            last_missed: 0.into(),
-        }
-    }
-
-    pub fn note_change(&self, had_lease: bool) {
-        let change = self.changes.fetch_add(1, Relaxed) + 1;
-        if !had_lease {
-            self.last_missed.store(change, Relaxed);
-        }
-    }
-}
 
 impl Member {
     /// They are at least as new as an earlier [`Member::user_changes`] says.
@@ -45,7 +17,7 @@ impl Member {
 
     #[inline]
     pub fn user_changes(&self) -> u64 {
-        self.known_users.changes.load(Relaxed)
+        self.known_users.changes()
     }
 
     /// As [`Member::await_lease`], for a request that was admitted after `users_seen` changes.
@@ -59,7 +31,7 @@ impl Member {
 
     /// For a node that has its lease.
     pub fn check_admission(&self, users_seen: u64) -> Result<(), Refusal> {
-        match users_seen < self.known_users.last_missed.load(Relaxed) {
+        match self.known_users.has_missed_since(users_seen) {
             true => Err(Refusal::Unavailable(Outage::Catalog)),
             false => Ok(()),
         }
