@@ -96,11 +96,6 @@ impl<'a> KeyspacePath<'a> {
             && (self.collection.is_none() || self.collection == other.collection)
     }
 
-    /// Whether either lies within the other.
-    pub fn overlaps(self, other: KeyspacePath) -> bool {
-        self.contains(other) || other.contains(self)
-    }
-
     /// Whether the keyspace of that name lies within this.
     pub fn covers(self, keyspace: &str) -> bool {
         self.contains(KeyspacePath::of_keyspace(keyspace))

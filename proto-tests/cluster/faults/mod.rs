@@ -12,6 +12,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use strum::VariantArray;
 
 use counting::{Counting, Ledger};
 use stage::{Fault, NODES, Round, Stage};
@@ -35,7 +36,7 @@ fn answers_stay_true_under_a_few_faults() {
 #[test]
 #[ignore = "slow"]
 fn answers_stay_true_under_each_kind_of_fault() {
-    run(1, |round, _| round < Fault::ALL.len());
+    run(1, |round, _| round < Fault::VARIANTS.len());
 }
 
 /// Of one kind of fault.
@@ -55,7 +56,7 @@ fn run(seed: u64, goes_on: impl Fn(usize, Duration) -> bool) {
     let (began, mut deck) = (Instant::now(), Vec::new());
     for number in (0..).take_while(|&number| goes_on(number, began.elapsed())) {
         if deck.is_empty() {
-            deck.extend(Fault::ALL);
+            deck.extend_from_slice(Fault::VARIANTS);
             random.shuffle(&mut deck);
         }
         let round = stage.plan(deck.pop().unwrap(), &mut random);

@@ -19,7 +19,7 @@ pub const NODES: usize = 4;
 const SILENCE: Duration = Duration::from_secs(60);
 const REST: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub enum Fault {
     Kill,
     Pause,
@@ -36,26 +36,6 @@ pub enum Fault {
     Resize,
     KillWhileResizing,
     KillAll,
-}
-
-impl Fault {
-    pub const ALL: [Fault; 12] = {
-        use Fault::*;
-        [
-            Kill,
-            Pause,
-            Terminate,
-            Isolate,
-            Deafen,
-            Mute,
-            CutPair,
-            CutPairOneWay,
-            EmptyFolder,
-            Resize,
-            KillWhileResizing,
-            KillAll,
-        ]
-    };
 }
 
 #[derive(Debug)]

@@ -13,6 +13,7 @@ use super::published::Published;
 use crate::cluster::catalog::{BucketId, GroupId, SOURCES_ID, Schema};
 use crate::cluster::command::{Delivery, Label, Numbered, Outcome, Post, Serial};
 use crate::engine::{Handle, Replica, Sources, Views};
+use crate::model::event_key::series_of_counter;
 use crate::model::{
     Append, Attempt, Changed, Events, Halt, Key, Refusal, Stamp, Store, StoreMode, Stored, Ttl,
 };
@@ -115,10 +116,7 @@ impl PostOffice {
         if scene.published.outbox.lock().is_full() {
             return Err(Refusal::Backlogged.into());
         }
-        let series = counter
-            .bytes()
-            .strip_suffix(b"counter")
-            .expect("its key is a counter's");
+        let series = series_of_counter(counter.bytes()).expect("its key is a counter's");
         let sources = scene.sources();
         let numbering = Replica(scene.handle).number(series, append, &sources)?;
         let (mut outbox, is_single) = (

@@ -16,7 +16,7 @@ use crate::cluster::command::{
     Command, Effect, Keyed, Outcome, Outcomes, Part, Post, append, decode, encode,
 };
 use crate::cluster::member::Member;
-use crate::model::event_key::hour_of;
+use crate::model::event_key::{hour_of, series_of_counter};
 use crate::model::{Key, PARTITIONS, Refusal, Ticket};
 
 const MAX_COMMANDS: usize = 8192;
@@ -233,7 +233,7 @@ impl Window {
             };
             // A command begins with its key.
             let counter: &[u8] = decode(&self.commands[slot.command.clone()]);
-            Some((place, (counter.strip_suffix(b"counter")?, numbered)))
+            Some((place, (series_of_counter(counter)?, numbered)))
         };
         let waits = parts.into_iter().filter_map(|((group, bucket), slots)| {
             let (places, waiting): (Vec<_>, Vec<_>) =

@@ -200,11 +200,16 @@ pub fn split_next_key(key: &[u8]) -> Option<&[u8]> {
     hour_of_series(series).map(|_| series)
 }
 
+/// A counter's key without its last word.
+#[inline]
+pub fn series_of_counter(key: &[u8]) -> Option<&[u8]> {
+    key.strip_suffix(b"counter")
+}
+
 /// The hour of an event's key or of its counter's.
 #[inline]
 pub fn hour_of(key: &[u8]) -> Option<Hour> {
-    let series = key.strip_suffix(b"counter");
-    hour_of_series(series.or_else(|| Some(split_event_key(key)?.0))?)
+    hour_of_series(series_of_counter(key).or_else(|| Some(split_event_key(key)?.0))?)
 }
 
 /// The hour at the end of `TYPE::YYYYMMDDHH::`.

@@ -193,7 +193,8 @@ impl Journal {
     /// The size of the payloads that are not yet synced.
     pub fn unsynced_bytes(&self) -> usize {
         let memory = self.memory.lock();
-        memory.streams.values().map(|s| s.unsynced_bytes).sum()
+        let unsynced = memory.streams.values().flat_map(Stream::unsynced);
+        unsynced.map(|(_, payload)| payload.len()).sum()
     }
 
     /// How many flushes have succeeded.

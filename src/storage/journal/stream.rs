@@ -39,7 +39,6 @@ pub struct Stream {
     places: VecDeque<Place>,
     /// Of the last entries: at least all that are not synced.
     payloads: VecDeque<Bytes>,
-    pub unsynced_bytes: usize,
     /// Entries from here on are not the ones that the flush under way is writing.
     flushing_end: u64,
 }
@@ -85,7 +84,6 @@ impl Stream {
 
     pub fn push(&mut self, index: u64, payload: Bytes) {
         self.extend_to(index);
-        self.unsynced_bytes += payload.len();
         self.payloads.push_back(payload);
     }
 
@@ -99,10 +97,9 @@ impl Stream {
         self.flushing_end = self.flushing_end.min(index);
         let (old_end, end) = (self.entries.end, index.max(self.entries.start));
         while self.entries.end > end {
-            let payload = self.payloads.pop_back();
-            match self.entries.end > self.synced_end() {
-                true => self.unsynced_bytes -= payload.map_or(0, |payload| payload.len()),
-                false => drop(self.places.pop_back()),
+            self.payloads.pop_back();
+            if self.entries.end <= self.synced_end() {
+                self.places.pop_back();
             }
             self.entries.end -= 1;
         }
@@ -111,18 +108,21 @@ impl Stream {
 
     pub fn drop_before(&mut self, index: u64) {
         while self.entries.start < index.min(self.entries.end) {
-            let is_cached = self.cached_start() == self.entries.start;
-            let payload = is_cached.then(|| self.payloads.pop_front()).flatten();
-            if self.places.pop_front().is_none() {
-                self.unsynced_bytes -= payload.map_or(0, |payload| payload.len());
+            if self.cached_start() == self.entries.start {
+                self.payloads.pop_front();
             }
+            self.places.pop_front();
             self.entries.start += 1;
         }
     }
 
-    /// The entries that are not synced, with their indexes.
     pub fn begin_flush(&mut self) -> impl Iterator<Item = (u64, &Bytes)> {
         self.flushing_end = self.entries.end;
+        self.unsynced()
+    }
+
+    /// The entries that are not synced, with their indexes.
+    pub fn unsynced(&self) -> impl Iterator<Item = (u64, &Bytes)> {
         let synced = (self.synced_end() - self.cached_start()) as usize;
         (self.synced_end()..).zip(self.payloads.range(synced..))
     }
@@ -131,7 +131,6 @@ impl Stream {
     pub fn mark_synced(&mut self, index: u64, place: Place) {
         if index == self.synced_end() && index < self.flushing_end.min(self.entries.end) {
             self.places.push_back(place);
-            self.unsynced_bytes -= place.payload_len as usize;
         }
     }
 
