@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::display::printable;
-use super::error::{Error, Fault};
+use super::error::{Error, Fault, UNKNOWN_COMMAND};
 use super::failover::Link;
 use super::login;
 use super::options::ConnectOptions;
-use super::replies::{UNKNOWN_COMMAND, take_line};
+use super::replies::take_line;
 use crate::model::{DEFAULT_BUCKET, KeyspacePath, Refusal, check_bucket_name, is_named_collection};
 use crate::protocol::binary::wire::{Opcode, Status};
 use crate::protocol::catalog::CatalogEntry;

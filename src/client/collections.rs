@@ -2,8 +2,8 @@
 
 use super::buckets::{Buckets, usage_in};
 use super::connection::Connection;
-use super::error::{Error, Fault};
-use super::replies::{UNKNOWN_COMMAND, take_line};
+use super::error::{Error, Fault, UNKNOWN_COMMAND};
+use super::replies::take_line;
 use crate::model::{KeyspacePath, ManifestChange, MaxTtl};
 use crate::protocol::usage::BucketUsage;
 

@@ -2,9 +2,8 @@
 
 use super::connection::Connection;
 use super::display::printable;
-use super::error::{Error, Fault};
+use super::error::{Error, Fault, UNKNOWN_COMMAND};
 use super::options::ConnectOptions;
-use super::replies::UNKNOWN_COMMAND;
 use super::{cluster, failover, login};
 
 /// It stays with the first server that answers, since no other knows of the run.

@@ -4,7 +4,9 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::display::printable;
-use super::replies::UNKNOWN_COMMAND;
+
+/// memcached's answer to a text command that it does not know.
+pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
 
 /// A failure after which the connection is of no more use.
 #[derive(Debug, thiserror::Error)]

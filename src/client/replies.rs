@@ -12,8 +12,6 @@ pub(super) const MAX_BODY_LEN: u32 = (1 << 30) + 1024;
 const MAX_LINE_LEN: usize = 1 << 20;
 /// A TLS server answers plain text with an alert, which starts with these bytes.
 const TLS_ALERT: &[u8] = b"\x15\x03";
-/// memcached's answer to a text command that it does not know.
-pub(super) const UNKNOWN_COMMAND: &str = "ERROR";
 /// How the message of a node that cannot tell whether a write was made begins.
 const OUTCOME_UNKNOWN: &str = "the outcome is unknown";
 /// How the message of a node that is cut off from its cluster begins.

@@ -6,10 +6,10 @@ use percent_encoding::percent_decode_str;
 
 use super::buckets;
 use super::connection::Connection;
-use super::error::{Error, Fault};
+use super::error::{Error, Fault, UNKNOWN_COMMAND};
 use super::failover::Link;
 use super::options::ConnectOptions;
-use super::replies::{UNKNOWN_COMMAND, take_line};
+use super::replies::take_line;
 use crate::model::event_key::{EventType, Series};
 use crate::model::{Hours, TypeSummary};
 use crate::protocol::printable::printable;

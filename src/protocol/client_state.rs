@@ -1,9 +1,8 @@
 //! What the server remembers about one client between its requests.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::login::LoginState;
 use super::service::Service;
 use crate::cluster::Handle;
 use crate::engine::Stat;
@@ -27,6 +26,31 @@ pub enum Sdk {
     DotNet,
     #[default]
     Other,
+}
+
+/// Whether a connection has ever logged in, or needed not. Clones share the answer, so that the
+/// login deadline can be checked from outside the session.
+#[derive(Clone, Default)]
+pub struct Admission(Arc<AtomicBool>);
+
+impl Admission {
+    pub fn is_granted(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(super) fn grant_if(&self, is_logged_in: bool) {
+        self.0.fetch_or(is_logged_in, Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct LoginState {
+    pub admission: Admission,
+    /// The version of the roster from which the connection has its rights.
+    pub version: u64,
+    pub failures: u8,
+    /// Whom a login has turned out to be, while the answer is held back.
+    pub held: Option<Box<Actor>>,
 }
 
 /// One connection's state, apart from its dialect's.

@@ -1,7 +1,6 @@
 //! Logging in, whichever dialect carries it, and keeping a connection's rights up to date.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::client_state::ClientState;
 use super::pipeline::Next;
@@ -13,27 +12,6 @@ use crate::model::access::{Actor, Right, User};
 /// The most that a request may carry before its client has logged in.
 pub const MAX_LOGIN_LEN: usize = 1024;
 const MAX_FAILURES: u8 = 3;
-
-/// Whether a connection has ever logged in, or needed not. Clones share the answer, so that the
-/// login deadline can be checked from outside the session.
-#[derive(Clone, Default)]
-pub struct Admission(Arc<AtomicBool>);
-
-impl Admission {
-    pub fn is_granted(&self) -> bool {
-        self.0.load(Relaxed)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct LoginState {
-    pub admission: Admission,
-    /// The version of the roster from which the connection has its rights.
-    version: u64,
-    failures: u8,
-    /// Whom a login has turned out to be, while the answer is held back.
-    held: Option<Box<Actor>>,
-}
 
 impl ClientState {
     #[inline(always)]
@@ -57,7 +35,7 @@ impl ClientState {
     pub fn act_for(&mut self, actor: &Actor) {
         self.login.version = self.service.users.version();
         (self.handle).act_for(self.service.users.directory().review(actor));
-        (self.login.admission.0).fetch_or(self.is_logged_in(), Relaxed);
+        self.login.admission.grant_if(self.is_logged_in());
     }
 
     /// As [`ClientState::try_login`], with a plain password.

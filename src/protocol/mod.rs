@@ -19,8 +19,8 @@ mod text;
 pub mod usage;
 pub mod users;
 
+pub use client_state::Admission;
 pub use client_state::Sdk;
-pub use login::Admission;
 pub use pipeline::{Next, RunOutcome};
 pub use service::{MEMCACHED_VERSION, Service, Settings};
 pub use session::Session;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::binary::{Binary, wire::FRAMED_REQUEST_MAGIC, wire::REQUEST_MAGIC};
-use super::client_state::ClientState;
-use super::login::Admission;
+use super::client_state::{Admission, ClientState};
 use super::pipeline::{self, Next, RunOutcome};
 use super::service::Service;
 use super::sockets::{Activity, ListedSocket};

@@ -5,6 +5,7 @@
 mod complaints;
 mod fingerprint;
 mod log_file;
+mod name;
 mod once;
 mod place;
 mod reading;

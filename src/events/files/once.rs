@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use super::Input;
+use super::name::name_of;
 use super::place::Place;
 use super::reading::{PIECE_LEN, Reading, Step, is_readable};
-use super::sink::{Sink, name_of};
+use super::sink::Sink;
 use crate::events::input::{as_utf8, decompressed};
 
 pub const STDIN: &str = "-";

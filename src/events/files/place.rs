@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::fingerprint::Fingerprint;
-use super::sink::name_of;
+use super::name::name_of;
 use crate::events::input::Bookmark;
 use crate::model::Source;
 

@@ -1,7 +1,6 @@
 //! What the reader tells the thread that stores.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -70,9 +69,4 @@ impl Sink {
     pub(super) fn is_stopping(&self) -> bool {
         self.is_stopping.load(Relaxed)
     }
-}
-
-/// A path as messages show it.
-pub(super) fn name_of(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
 }

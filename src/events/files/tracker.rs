@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use super::Input;
 use super::log_file::{FileId, LogFile, STALE};
+use super::name::name_of;
 use super::place::{Place, Stamp, full_path};
 use super::reading::{PIECE_LEN, Reading, Step};
 use super::rotation::Rotation;
-use super::sink::{Sink, Update, name_of};
+use super::sink::{Sink, Update};
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 /// How long a rotated file must be quiet before a last line with no line end counts as complete.

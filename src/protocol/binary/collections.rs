@@ -1,42 +1,19 @@
-//! Couchbase's collections. A client that has agreed to them starts each key with a collection's id.
+//! Couchbase's collections: entering the one that a request names, and telling their ids.
 
 use serde_json::json;
 
 use super::decode::{ItemPacket, Packet};
+use super::prefix;
 use super::reply::Reply;
-use super::table::{Command, Row};
-use super::wire::{Header, Status};
+use super::table::Row;
+use super::wire::Status;
 use crate::model::access::Right;
 use crate::model::{
-    Attempt, CollectionId, DEFAULT_COLLECTION_ID, DEFAULT_NAME, Key, KeyspacePath, MAX_KEY_LEN,
-    Refusal, Ticket, bucket_of,
+    Attempt, CollectionId, DEFAULT_COLLECTION_ID, DEFAULT_NAME, KeyspacePath, Refusal, Ticket,
+    bucket_of,
 };
 use crate::protocol::client_state::ClientState;
 use crate::protocol::manifest;
-
-const MAX_PREFIX_LEN: usize = 5;
-
-/// As [`Row::fits`], for a key that only its prefix makes too long.
-#[cold]
-pub fn fits(row: &Row, header: Header, value_len: usize) -> bool {
-    let key_len = MAX_KEY_LEN as u16;
-    matches!(row.command, Command::OnItem(_))
-        && (MAX_KEY_LEN..=MAX_KEY_LEN + MAX_PREFIX_LEN).contains(&header.key_len.into())
-        && row.fits(&Header { key_len, ..header }, value_len)
-}
-
-/// The id is in LEB128, in its shortest form.
-fn split(key: &[u8]) -> Option<(CollectionId, &[u8])> {
-    let last = (key.iter().take(MAX_PREFIX_LEN)).position(|byte| byte & 0x80 == 0)?;
-    let (prefix, rest) = key.split_at(last + 1);
-    let id = (prefix.iter().rev()).fold(0, |id, byte| id << 7 | u64::from(byte & 0x7f));
-    let is_shortest = last == 0 || prefix[last] != 0;
-    Some((id.try_into().ok().filter(|_| is_shortest)?, rest))
-}
-
-pub fn without_prefix(key: &[u8]) -> Option<Key<'_>> {
-    Key::new(split(key)?.1)
-}
 
 /// Moves to the collection that the packet's key names. If it cannot, the packet has been answered.
 #[inline(never)]
@@ -45,7 +22,7 @@ pub fn enter_for(
     client: &mut ClientState,
     out: &mut Vec<u8>,
 ) -> Result<bool, Ticket> {
-    let (id, _) = split(packet.parts().1).expect("it has been decoded");
+    let (id, _) = prefix::split(packet.parts().1).expect("it has been decoded");
     let mut reply = Reply::to(&packet, out);
     Ok(enter(id, client, &mut reply)? && is_allowed(&packet, client, &mut reply))
 }

@@ -1,7 +1,7 @@
 //! Cutting the input into packets, and checking each against its opcode's row.
 
-use super::collections;
 use super::frames::Frames;
+use super::prefix;
 use super::table::{Command, ItemCommand, Row, ServerCommand};
 use super::wire::{FRAMED_REQUEST_MAGIC, HEADER_LEN, Header, REQUEST_MAGIC, Status};
 use crate::model::access::Right;
@@ -106,7 +106,7 @@ pub fn decode<'a>(
         return reject(Rejection::UnknownOpcode, HEADER_LEN);
     };
     let has_prefix = client.features.collections;
-    if !(row.fits(&header, value_len) || has_prefix && collections::fits(row, header, value_len)) {
+    if !(row.fits(&header, value_len) || has_prefix && prefix::fits(row, header, value_len)) {
         // Couchbase's clients send overlong keys unchecked, and closing the connection would fail
         // every other request that they have in flight.
         if client.features.said_hello && client.is_logged_in() {
@@ -155,7 +155,7 @@ pub fn decode<'a>(
                 body,
             };
             let key = match has_prefix {
-                true => collections::without_prefix(packet.parts().1),
+                true => prefix::without_prefix(packet.parts().1),
                 false => Key::new(packet.parts().1),
             };
             match key {

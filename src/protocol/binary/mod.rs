@@ -8,6 +8,7 @@ mod frames;
 mod hello;
 mod items;
 pub mod map;
+mod prefix;
 mod push;
 mod replicas;
 mod reply;

@@ -8,18 +8,13 @@ use std::sync::Arc;
 
 use super::error::Result;
 use super::layout::{self, EVENTS, Place};
-use super::summary;
+use super::summary::{self, TellingDigits};
 use super::tree::{Bytes, Entries, KeyRange, Snapshot, Walk};
 use crate::model::event_key::{Event, EventType, HOUR_DIGITS, digits_after_colons};
 use crate::model::{EventRanges, Names, union};
 
 /// A leap searches every layer of files, so a few entries are stepped over first.
 const STEPS_BEFORE_LEAP: usize = 4;
-
-/// How many of an hour's digits it takes for `TYPE::DIGITS` to begin no series of another type.
-/// With none known, a leap passes just one series.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TellingDigits(pub Option<usize>);
 
 impl TellingDigits {
     /// Once these series have been added to those of `before`.

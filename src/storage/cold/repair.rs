@@ -6,12 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::error::{ColdError, InFile, Result};
-use super::event_walk::TellingDigits;
 use super::item;
 use super::layout::{self, COUNTERS, EVENTS, EXPIRIES, INDEXES, Place, RunId};
 use super::lsm::{LsmTrees, Repair};
 use super::run::{self, Run, Values};
-use super::summary::{self, Summary};
+use super::summary::{self, Summary, TellingDigits};
 use super::tree::{Bytes, Snapshot, Tree, Trees, Walk};
 use crate::model::Expiry;
 

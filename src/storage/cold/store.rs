@@ -12,13 +12,12 @@ use super::changes::Changes;
 use super::checkpoint::Checkpoint;
 use super::derived::{Derived, DerivedChange};
 use super::error::Result;
-use super::event_walk::TellingDigits;
 use super::expiry::ExpiryCursor;
 use super::fetch::{Fetch, Fetcher};
 use super::layout::{self, EVENTS, INDEXES, Place, index_key};
 use super::run::Values;
 use super::scan::Scan;
-use super::summary::{self, Summary};
+use super::summary::{self, Summary, TellingDigits};
 use super::tree::{Progress, Tree, Trees, Walk};
 use crate::model::{Expiry, Selection};
 

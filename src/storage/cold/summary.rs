@@ -3,7 +3,6 @@
 use bytes::Buf;
 
 use super::error::{InFile, Result};
-use super::event_walk::TellingDigits;
 use super::layout::SUMMARY;
 use super::tree::{Ingestion, Snapshot};
 use super::varint;
@@ -28,6 +27,11 @@ pub struct Summary {
     /// that of an earlier checkpoint, or zero.
     pub needs_recount: bool,
 }
+
+/// How many of an hour's digits it takes for `TYPE::DIGITS` to begin no series of another type.
+/// With none known, a leap passes just one series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TellingDigits(pub Option<usize>);
 
 /// The summary, and the first expiry in the store.
 pub fn read(snapshot: &dyn Snapshot) -> Result<(Summary, Expiry)> {

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::chart::{Bar, chart};
 use super::heat_map::{column_label, column_time, heat_map, this_view};
 use super::layout::Page;
-use super::search::over;
+use super::search_link::over;
 use super::widgets::{button, counted, form, live, number};
 use crate::events::step::Step;
 use crate::model::DEFAULT_BUCKET;

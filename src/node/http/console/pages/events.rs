@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::layout::Page;
-use super::search::over;
+use super::search_link::over;
 use super::value;
 use super::widgets::{button, counted, form, live, number, size, with_type};
 use crate::model::Hours;

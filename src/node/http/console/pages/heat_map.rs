@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::search::over;
+use super::search_link::over;
 use super::widgets::{button, compact_among, counted, form, number, with_type};
 use crate::events::period::whole_day;
 use crate::events::step::Step;

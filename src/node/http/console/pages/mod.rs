@@ -10,6 +10,7 @@ mod layout;
 mod query;
 mod result_chart;
 mod search;
+mod search_link;
 mod status;
 mod value;
 mod widgets;

@@ -7,8 +7,9 @@ use strum::IntoEnumIterator;
 use super::chart::{Bar, chart};
 use super::events::folded_event;
 use super::layout::Page;
+use super::search_link::over;
 use super::widgets::{button, counted, form, number, with_type};
-use crate::events::period::{self, end_of, start_of};
+use crate::events::period::{self, end_of};
 use crate::events::step::Step;
 use crate::model::Hours;
 use crate::model::event_key::Hour;
@@ -50,15 +51,6 @@ pub fn search(visit: &Visit, SearchPage(outcome): &SearchPage) -> (StatusCode, M
 /// The same search, from the start.
 fn again(visit: &Visit) -> Link {
     visit.same("/search").without("hour").without("seconds")
-}
-
-/// `link` with a period that reads well in the form.
-pub fn over(link: Link, hours: Hours) -> Link {
-    let (first, last) = (hours.first.day(), hours.last.day());
-    match hours == Hours::of_days(first, last) {
-        true => link.with("since", first).with("until", last),
-        false => (link.with("since", start_of(hours.first))).with("until", end_of(hours.last)),
-    }
 }
 
 fn question(visit: &Visit, is_blank: bool) -> Markup {
