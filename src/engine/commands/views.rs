@@ -129,11 +129,8 @@ impl Views<'_> {
         view: &View,
         mut may_go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
-        let (engine, bucket, live_id) = (
-            self.0.engine.clone(),
-            self.0.bucket.clone(),
-            self.0.new_derived_id(),
-        );
+        let (engine, bucket) = (self.0.engine.clone(), self.0.bucket.clone());
+        let live_id = self.0.new_derived_id();
         let checkpoint = || Checkpointer::new(&engine).map_or(Ok(()), |it| it.run());
         let check_listed = || bucket.views.with_id(view.id).map(drop);
         // The rows of items that only memory has cannot leave it until all of them are counted.
@@ -143,61 +140,12 @@ impl Views<'_> {
         let no_checkpoint = engine.cold.as_ref().map(|cold| cold.checkpoint.lock());
         view.begin_build(live_id, &engine.memory);
         check_listed()?;
-        let (mut counted, mut shares, mut goes_on) = (KeySet::default(), Vec::new(), true);
-        for partition in 0..PARTITIONS {
-            may_go_on()?;
-            let shard = bucket.lock(partition);
-            if no_checkpoint.is_some() {
-                for item in shard.unstored.changed(&shard.items) {
-                    counted.insert(item.key());
-                    summarize(
-                        view,
-                        item.key(),
-                        (!item.is_tombstone()).then(|| item.value()),
-                        &mut shares,
-                    );
-                }
-            } else {
-                let mut from = Some(0);
-                while let Some((items, next)) =
-                    from.map(|hash| shard.items.scan(hash, Partition::SCAN_STEP))
-                {
-                    items.filter(|item| !item.is_tombstone()).for_each(|item| {
-                        summarize(view, item.key(), Some(item.value()), &mut shares)
-                    });
-                    from = next;
-                }
-            }
-            goes_on &= view.count(&shares, partition + 1, &engine.memory);
-            shares.clear();
-            drop(shard);
-            if no_checkpoint.is_none() {
-                self.make_room()?;
-            } else if view.footprint() > (engine.memory.limit() / 2).max(LEAST_BUILD_ROOM) {
-                return Err(Refusal::OutOfMemory.into());
-            }
-        }
-        let mut scan = bucket
-            .cold
-            .files()
-            .map(|files| files.store.scan(Selection::All, Values::Wanted));
+        let counted = self.count_in_memory(view, &mut may_go_on)?;
+        let files = bucket.cold.files();
+        let scan = files.map(|files| files.store.scan(Selection::All, Values::Wanted));
         drop(no_checkpoint);
-        while goes_on && scan.is_some() {
-            may_go_on()?;
-            let read = summarize_some(view, &mut scan, &counted, &mut shares);
-            read.map_err(|error| engine.cold_refusal(error))?;
-            let before = view.footprint();
-            goes_on = view.count(&shares, PARTITIONS, &engine.memory);
-            shares.clear();
-            let bytes = view.footprint().saturating_sub(before) as u64;
-            (engine.log()).inspect(|log| {
-                log.add_burden(Burden {
-                    bytes,
-                    nanos: 1,
-                    ..Burden::default()
-                })
-            });
-            self.make_room()?;
+        if let Some(counted) = counted {
+            self.count_stored(view, scan, &counted, may_go_on)?;
         }
         view.end_filling();
         // Until it is stored, its layers need not each be a state that the items have had.
@@ -205,6 +153,64 @@ impl Views<'_> {
         checkpoint()?;
         view.mark_ready();
         Ok(check_listed()?)
+    }
+
+    /// Returns the keys whose stored items are out of date, unless the view wants no more rows.
+    fn count_in_memory<E: From<Refusal>>(
+        &mut self,
+        view: &View,
+        mut may_go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<Option<KeySet>, E> {
+        let (engine, bucket) = (self.0.engine.clone(), self.0.bucket.clone());
+        let (mut counted, mut shares, mut goes_on) = (KeySet::default(), Vec::new(), true);
+        for partition in 0..PARTITIONS {
+            may_go_on()?;
+            let shard = bucket.lock(partition);
+            if engine.cold.is_some() {
+                for item in shard.unstored.changed(&shard.items) {
+                    counted.insert(item.key());
+                    let value = (!item.is_tombstone()).then(|| item.value());
+                    summarize(view, item.key(), value, &mut shares);
+                }
+            } else {
+                summarize_all(view, &shard.items, &mut shares);
+            }
+            goes_on &= view.count(&shares, partition + 1, &engine.memory);
+            shares.clear();
+            drop(shard);
+            if engine.cold.is_none() {
+                self.make_room()?;
+            } else if view.footprint() > (engine.memory.limit() / 2).max(LEAST_BUILD_ROOM) {
+                return Err(Refusal::OutOfMemory.into());
+            }
+        }
+        Ok(goes_on.then_some(counted))
+    }
+
+    fn count_stored<E: From<Refusal>>(
+        &mut self,
+        view: &View,
+        mut scan: Option<Scan>,
+        counted: &KeySet,
+        mut may_go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (engine, mut shares, mut goes_on) = (self.0.engine.clone(), Vec::new(), true);
+        while goes_on && scan.is_some() {
+            may_go_on()?;
+            let read = summarize_some(view, &mut scan, counted, &mut shares);
+            read.map_err(|error| engine.cold_refusal(error))?;
+            let before = view.footprint();
+            goes_on = view.count(&shares, PARTITIONS, &engine.memory);
+            shares.clear();
+            let burden = Burden {
+                bytes: view.footprint().saturating_sub(before) as u64,
+                nanos: 1,
+                ..Burden::default()
+            };
+            engine.log().inspect(|log| log.add_burden(burden));
+            self.make_room()?;
+        }
+        Ok(())
     }
 
     fn writer(&mut self) -> (KeyspaceWriter<'_>, &Bucket) {
@@ -276,6 +282,16 @@ fn summarize(view: &View, key: &[u8], value: Option<&[u8]>, all: &mut Vec<Share>
     let mut shares = Shares::new();
     view.summarize(key, value, &mut shares);
     all.extend(shares);
+}
+
+fn summarize_all(view: &View, partition: &Partition, shares: &mut Vec<Share>) {
+    let mut from = Some(0);
+    while let Some((items, next)) = from.map(|hash| partition.scan(hash, Partition::SCAN_STEP)) {
+        for item in items.filter(|item| !item.is_tombstone()) {
+            summarize(view, item.key(), Some(item.value()), shares);
+        }
+        from = next;
+    }
 }
 
 /// It takes the scan away at its end.
