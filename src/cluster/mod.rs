@@ -25,8 +25,7 @@ pub mod planner;
 pub mod raft;
 
 pub use handle::{
-    Chosen, Database, FirstKeys, Handle, IndexInfo, Observed, Scan, ViewInfo, Window, Write,
-    Written, by_bucket,
+    Database, FirstKeys, Handle, IndexInfo, Observed, Scan, ViewInfo, Write, Written, by_bucket,
 };
 pub use host::{Host, Stream};
 pub use member::{

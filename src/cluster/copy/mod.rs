@@ -17,7 +17,6 @@ mod shelf;
 mod transfer;
 
 pub use machine::{Machine, Stop};
-pub use notes::Progress;
 pub use outbox::Parcel;
 pub use published::Published;
 pub use seeding::Founder;

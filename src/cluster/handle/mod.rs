@@ -24,4 +24,3 @@ pub use replicas::Observed;
 pub use scans::{FirstKeys, Scan};
 pub use state::Handle;
 pub use views::ViewInfo;
-pub use window::{Chosen, Window};

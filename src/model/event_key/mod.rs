@@ -98,15 +98,6 @@ pub struct Series {
 }
 
 impl Series {
-    /// The type's 24 series on that day, earliest first.
-    pub fn of_day(event_type: &EventType, day: Day) -> Vec<Series> {
-        let series = |hour| Series {
-            event_type: event_type.clone(),
-            hour,
-        };
-        day.hours().map(series).collect()
-    }
-
     pub fn keys(&self) -> Keys {
         Keys(format!(
             "{}::{}{COUNTER_SUFFIX}",

@@ -456,11 +456,6 @@ impl<'a> Records<'a> {
         }
         Some((keyspace, window))
     }
-
-    /// Of those still to come.
-    pub fn size(&self) -> usize {
-        self.0.len()
-    }
 }
 
 impl<'a> Iterator for Records<'a> {

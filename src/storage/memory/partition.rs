@@ -29,10 +29,6 @@ impl Partition {
         self.item_bytes
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.table.shrink_to_fit();
-    }
-
     /// The memory that its items and table take.
     #[inline]
     pub fn footprint(&self) -> usize {
