@@ -2,7 +2,7 @@
 //! the reservations of writes in progress.
 //!
 //! Each worker draws on a credit of its own. Credits are called in before anything is refused, so
-//! the limit stays exact.
+//! only a race can move the limit, and only by one credit.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -90,7 +90,7 @@ impl Memory {
     #[cold]
     fn take_beyond_credit(&self, bytes: usize) -> bool {
         if self.take_from_total(bytes + CREDIT) {
-            self.credits.mine().fetch_add(CREDIT, Relaxed);
+            self.give_back(CREDIT);
             return true;
         }
         self.take_from_total(bytes) || {

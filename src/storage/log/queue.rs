@@ -79,7 +79,8 @@ impl Queue {
     }
 
     pub fn allowance(&self) -> Allowance {
-        if self.is_paused || self.space.is_tight || self.backlog.failure.is_some() {
+        let is_held = self.backlog.failure.is_some() || self.backlog.holds_clients_back();
+        if self.is_paused || self.space.is_tight || is_held {
             return Allowance::default();
         }
         let kept = (self.space).needed_for(BATCH_HEADER_LEN as u64, Priority::Write);

@@ -31,6 +31,8 @@ use crate::storage::stripes::{self, Striped};
 const TOLERATED_SHARE: usize = 16;
 const TOLERATED_BYTES: usize = 1 << 20;
 const RELEASE_AFTER: usize = 2 << 20;
+/// Workers share the slabs of larger slots, as each slab can keep a page nearly empty.
+const STRIPED_UP_TO: usize = 512;
 /// A large item follows the address of its heap.
 const LARGE_PREFIX: usize = ALIGN;
 
@@ -39,7 +41,7 @@ const LARGE_PREFIX: usize = ALIGN;
 /// An item is one word, with no room to say where it came from. So each page and each large block
 /// holds a counted reference to its heap, which also keeps the heap alive for as long as its items.
 pub struct Heap {
-    /// Each worker fills pages of its own.
+    /// Each worker fills pages of its own with small items.
     slabs: Striped<[Mutex<Slab>; COUNT]>,
     /// Only this many of the stripes have ever had a page.
     stripes_used: AtomicUsize,
@@ -130,7 +132,8 @@ impl Heap {
         // SAFETY: the address is aligned, and lies in memory that was just taken.
         let claim = |address| unsafe { owner_at(address).write(Arc::into_raw(self.clone())) };
         if let Some(index) = classes::index_for(len) {
-            let (stripe, class) = (stripes::current(), &CLASSES[index]);
+            let class = &CLASSES[index];
+            let stripe = stripes::current() * usize::from(class.slot <= STRIPED_UP_TO);
             let mut slab = self.slabs[stripe][index].lock();
             if slab.is_full() {
                 let page = self.pages.take(class.page);
