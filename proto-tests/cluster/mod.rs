@@ -1,4 +1,5 @@
 pub mod common;
+mod copies;
 mod couchbase;
 mod failover;
 #[cfg(target_os = "linux")]

@@ -8,4 +8,6 @@ mod schema;
 
 pub use change::{Change, Decision};
 pub use map::{CATALOG_GROUP, Catalog, CopyId, GroupId, Level, NodeId, NodeInfo, Placement, Seat};
-pub use schema::{BucketId, BucketSpec, IndexSpec, SOURCES_ID, Schema, SchemaChange, ViewSpec};
+pub use schema::{
+    BucketId, BucketSpec, IndexSpec, SOURCES_ID, Schema, SchemaChange, ViewSpec, came_between,
+};

@@ -85,6 +85,11 @@ pub enum SchemaChange {
     FlushBucket(String),
 }
 
+/// Whether a delayed flush has come between that version and time, and `now`.
+pub fn came_between((ordered, due): (u64, Expiry), (version, time): (u64, u32), now: u32) -> bool {
+    due.has_passed(now) && (ordered > version || !due.has_passed(time))
+}
+
 impl BucketSpec {
     fn new(name: String, version: u64) -> BucketSpec {
         BucketSpec {
@@ -102,10 +107,8 @@ impl BucketSpec {
 
     /// Whether a flush has come between that version and time, and `now`.
     pub fn was_flushed_since(&self, (version, time): (u64, u32), now: u32) -> bool {
-        let came_between = |(ordered, due): (u64, Expiry)| {
-            due.has_passed(now) && (ordered > version || !due.has_passed(time))
-        };
-        self.flushed_in > version || self.delayed_flush.is_some_and(came_between)
+        self.flushed_in > version
+            || (self.delayed_flush).is_some_and(|it| came_between(it, (version, time), now))
     }
 
     /// Whether a delayed flush had come by that version and time, but has not by `now`.

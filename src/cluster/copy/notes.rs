@@ -1,5 +1,6 @@
 //! What a copy stores besides items.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use super::inbox::Inbox;
 use super::outbox::{Parcel, Settled};
 use crate::cluster::catalog::{BucketId, Catalog, CopyId, NodeId, Schema};
 use crate::cluster::command::Outcomes;
-use crate::model::Stamp;
+use crate::model::{Expiry, Stamp};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Note {
@@ -23,7 +24,11 @@ pub enum Note {
     Parcels(Vec<Arc<Parcel>>),
     Settled(Settled),
     Inbox(Inbox),
+    PastFlushes(PastFlushes),
 }
+
+/// Each bucket's last delayed flush that was carried out and has since left the schema.
+pub type PastFlushes = BTreeMap<BucketId, (u64, Expiry)>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -73,6 +78,7 @@ impl Note {
             Note::Parcels(parcels) => Parcel::page_name(parcels.last().map_or(0, |it| it.end())),
             Note::Settled(_) => "settled".into(),
             Note::Inbox(inbox) => format!("inbox/{}", inbox.from),
+            Note::PastFlushes(_) => "flushes".into(),
         }
     }
 }

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::inbox::{Fate, Inbox};
-use super::notes::Note;
+use super::notes::{Note, PastFlushes};
 use super::outbox::{Outbox, Parcel, Renumbered, Settled};
 use super::published::Published;
-use crate::cluster::catalog::{BucketId, GroupId, SOURCES_ID, Schema};
+use crate::cluster::catalog::{BucketId, BucketSpec, GroupId, SOURCES_ID, Schema, came_between};
 use crate::cluster::command::{Delivery, Label, Numbered, Outcome, Post, Serial};
 use crate::engine::{Handle, Replica, Sources, Views};
 use crate::model::event_key::series_of_counter;
@@ -27,6 +27,8 @@ pub struct PostOffice {
     new_parcels: Vec<Arc<Parcel>>,
     changed_inboxes: BTreeSet<GroupId>,
     has_settled: bool,
+    past_flushes: PastFlushes,
+    has_new_flushes: bool,
 }
 
 /// Where and when a command runs. The handle is in its bucket.
@@ -47,6 +49,7 @@ impl PostOffice {
             match note {
                 Note::Inbox(inbox) => drop(office.inboxes.insert(inbox.from, inbox.clone())),
                 Note::Settled(found) => settled = *found,
+                Note::PastFlushes(found) => office.past_flushes = found.clone(),
                 Note::Parcels(page) => {
                     office.pages.extend(page.last().map(|last| last.end()));
                     parcels.extend_from_slice(page);
@@ -74,6 +77,9 @@ impl PostOffice {
         let settled =
             std::mem::take(&mut self.has_settled).then(|| published.outbox.lock().settled);
         notes.extend(settled.map(Note::Settled));
+        if std::mem::take(&mut self.has_new_flushes) {
+            notes.push(Note::PastFlushes(self.past_flushes.clone()));
+        }
         changes.extend(notes.into_iter().map(|note| (note.name(), Some(note))));
         if let Some(Settled { below, .. }) = settled {
             let gone = self
@@ -81,6 +87,29 @@ impl PostOffice {
                 .drain(..self.pages.partition_point(|&end| end <= below));
             changes.extend(gone.map(|end| (Parcel::page_name(end), None)));
         }
+    }
+
+    /// A schema has only the latest delayed flush, but an event from before an earlier one may still
+    /// be on its way.
+    pub fn remember_flushes(&mut self, old: &Schema, new: &Schema, now: u32) {
+        let replaced = old.buckets.iter().filter_map(|bucket| {
+            let flush = bucket.delayed_flush.filter(|it| it.1.has_passed(now))?;
+            (new.bucket(bucket.id)?.delayed_flush != Some(flush)).then_some((bucket.id, flush))
+        });
+        let mut flushes = self.past_flushes.clone();
+        flushes.retain(|&id, _| new.bucket(id).is_some());
+        flushes.extend(replaced);
+        self.has_new_flushes |= flushes != self.past_flushes;
+        self.past_flushes = flushes;
+    }
+
+    fn was_flushed(&self, bucket: &BucketSpec, label: Label, now: u32) -> bool {
+        let (numbered, past) = (
+            (label.schema, label.time),
+            self.past_flushes.get(&bucket.id),
+        );
+        bucket.was_flushed_since(numbered, now)
+            || past.is_some_and(|&flush| came_between(flush, numbered, now))
     }
 
     /// `buffer` holds what the outcome borrows.
@@ -165,7 +194,7 @@ impl PostOffice {
             .bucket(scene.bucket)
             .expect("it has a keyspace");
         let (numbered, now) = ((label.schema, label.time), scene.handle.now());
-        if bucket.was_flushed_since(numbered, now) || bucket.retention.has_removed(key.bytes()) {
+        if self.was_flushed(bucket, label, now) || bucket.retention.has_removed(key.bytes()) {
             return Ok(Outcome::Done);
         }
         // That flush would remove the event and leave its number.
@@ -220,9 +249,7 @@ impl PostOffice {
             .bucket(scene.bucket)
             .expect("it has a keyspace");
         let now = scene.handle.now();
-        let Some(old) =
-            old.filter(|old| !bucket.was_flushed_since((old.label.schema, old.label.time), now))
-        else {
+        let Some(old) = old.filter(|old| !self.was_flushed(bucket, old.label, now)) else {
             return Ok(());
         };
         let first_number = Replica(scene.handle).renumber(&old.series, old.label.expiry, lowest)?;

@@ -1,5 +1,6 @@
 //! Making a single node's buckets the first copies of a cluster.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -80,13 +81,21 @@ impl Founder {
     }
 
     /// Blocks. Deals the items out to new copies of `groups`, each with its owner and its first
-    /// position. After a crash it is done again for those that were not finished.
+    /// position, unless `copies` has them all.
+    ///
+    /// After a crash all are made again. The kept rows of a view are of one moment, and a copy made
+    /// at a later one would lack the items that have lapsed between.
     pub fn deal(
         &mut self,
         shelf: &Arc<Shelf>,
         catalog: &Catalog,
         groups: Vec<(GroupId, CopyId, Bytes)>,
-    ) -> Result<Vec<Machine>, Refusal> {
+        copies: &mut BTreeMap<GroupId, Machine>,
+    ) -> Result<(), Refusal> {
+        if groups.iter().all(|it| copies.contains_key(&it.0)) {
+            return Ok(());
+        }
+        tracing::info!("dealing this node's data out to the cluster's groups");
         let mut stagings = Vec::from_iter(groups.iter().map(|it| Staging::new(shelf, it.0)));
         for spec in &catalog.schema.buckets {
             if self.handle.select(spec.name.as_bytes()).is_err() {
@@ -114,7 +123,7 @@ impl Founder {
             self.deal_views(spec.id, &mut stagings, keeper)?;
         }
         let stamp = Replica(&mut self.handle).last_stamp();
-        let install = |((group, owner, position), mut staging): ((_, _, _), Staging)| {
+        for ((group, owner, position), mut staging) in groups.into_iter().zip(stagings) {
             let progress = Progress {
                 owner,
                 position,
@@ -126,9 +135,12 @@ impl Founder {
                 Note::Schema(catalog.schema.clone()),
             ];
             let mut machine = Machine::empty(shelf, group, owner);
-            staging.install(&mut machine).map(|()| machine)
-        };
-        groups.into_iter().zip(stagings).map(install).collect()
+            staging.install(&mut machine)?;
+            if let Some(mut earlier) = copies.insert(group, machine) {
+                earlier.delete();
+            }
+        }
+        Ok(())
     }
 
     /// What has lapsed by now is in the kept rows, so the copies keep only what lapses later.
@@ -138,7 +150,7 @@ impl Founder {
         stagings: &mut [Staging],
         keeper: Option<usize>,
     ) -> Result<(), Refusal> {
-        self.handle.read_clock();
+        Replica(&mut self.handle).stop_time();
         for view in self.handle.views() {
             let begun = Begun::of(&view, Views(&mut self.handle).present());
             (stagings.iter_mut())

@@ -86,37 +86,25 @@ impl Member {
 
     fn load_copies(&self, catalog: &Catalog) -> Result<(Arc<Shelf>, Idle), Refusal> {
         let (shelf, stock) = Shelf::open(self.on.engine.clone())?;
-        let mut idle = Idle::new();
+        let mut copies = BTreeMap::new();
         for (group, (set, notes)) in stock {
             let mut machine = Machine::empty(&shelf, group, CopyId::default());
             machine.load(set, notes)?;
-            idle.insert(group, Arc::new(machine.into()));
+            copies.insert(group, machine);
         }
         if self.has_data {
             let mut founder = Founder::new(&self.on.engine);
             // The catalog's group starts only after this, so until then its version is the first.
-            let undealt = catalog
-                .placements()
-                .skip(1)
-                .filter(|it| catalog.version == 1 && !idle.contains_key(&it.0));
-            let seeds = undealt.filter_map(|(group, it)| {
+            let groups = (catalog.placements().skip(1)).filter(|_| catalog.version == 1);
+            let seeds = groups.filter_map(|(group, it)| {
                 Some((group, it.copy_on(self.id)?, first_position(&it.voters)))
             });
-            let seeds = Vec::from_iter(seeds);
-            let groups = Vec::from_iter(seeds.iter().map(|seed| seed.0));
-            if !groups.is_empty() {
-                tracing::info!("dealing this node's data out to the cluster's groups");
-                let machines = founder.deal(&shelf, catalog, seeds)?;
-                idle.extend(
-                    groups
-                        .into_iter()
-                        .zip(machines.into_iter().map(|it| Arc::new(it.into()))),
-                );
-            }
+            founder.deal(&shelf, catalog, seeds.collect(), &mut copies)?;
             founder.clear()?;
             (USERS_FILE.erase(&*self.on.disk)).map_err(|_| Refusal::DiskFailed)?;
         }
-        Ok((shelf, idle))
+        let idle = (copies.into_iter()).map(|(group, machine)| (group, Arc::new(machine.into())));
+        Ok((shelf, idle.collect()))
     }
 
     async fn keep_copy(

@@ -125,6 +125,18 @@ impl Replica<'_> {
         catch_up(&self.0.engine, bucket, &mut self.0.caller);
     }
 
+    /// From here on nothing more lapses in the handle's keyspace, and the handle has its time.
+    pub fn stop_time(&mut self) {
+        loop {
+            self.0.read_clock();
+            self.0.bucket.set_time_limit(self.0.now());
+            // Otherwise a sweep may have begun with a later time.
+            if self.0.engine.now() == self.0.now() {
+                return;
+            }
+        }
+    }
+
     /// The commands that follow run in the keyspace, as of `now`.
     #[inline]
     pub fn enter(&mut self, Keyspace(bucket): &Keyspace, now: u32) {

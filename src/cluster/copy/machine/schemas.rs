@@ -41,6 +41,7 @@ impl Machine {
             }
         }
         limit_ttls(schema, &keyspaces);
+        self.post.remember_flushes(&self.schema, schema, now);
         (*self.published.keyspaces.write(), self.schema) = (keyspaces, schema.clone());
         self.note(Note::Schema(schema.clone()));
         Ok(())

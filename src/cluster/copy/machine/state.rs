@@ -84,7 +84,7 @@ impl Machine {
                 }
                 Note::Session(session) => drop(self.sessions.insert(session.node, session)),
                 Note::Mark(mark) => marks.push(mark),
-                Note::Parcels(_) | Note::Settled(_) | Note::Inbox(_) => {}
+                Note::Parcels(_) | Note::Settled(_) | Note::Inbox(_) | Note::PastFlushes(_) => {}
             }
         }
         let (mut keyspaces, now) = (BTreeMap::new(), self.progress.now());
