@@ -60,6 +60,10 @@ pub enum Stat {
     AccessDenied,
     /// Tombstones whose extended attributes were dropped, for their age or for room in a cache.
     TombstonesPurged,
+    /// Pieces of views that were read from their totals.
+    ViewReads,
+    /// Reads of views that had to run the view's query instead.
+    ViewScans,
 }
 
 #[derive(Clone, Copy)]

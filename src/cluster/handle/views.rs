@@ -1,5 +1,6 @@
 //! A bucket's views. On a cluster each copy has the totals of its own items, and a read adds them up.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::audit::derived;
@@ -9,7 +10,7 @@ use crate::cluster::catalog::{BucketSpec, SchemaChange, ViewSpec};
 use crate::cluster::command::{Command, Outcome, Post, decode};
 use crate::cluster::member::Errands;
 use crate::cluster::net::Walk;
-use crate::engine::{Summarizer, Views};
+use crate::engine::{Stat, Summarizer, Views};
 use crate::model::access::Right;
 use crate::model::totals::{Groups, Rows};
 use crate::model::{Attempt, Key, Refusal};
@@ -31,6 +32,15 @@ impl Database {
         let mut views = self.all_views();
         views.retain(|view| self.actor.has_in(Right::Read, &view.bucket));
         views
+    }
+
+    /// By the view's name. On a cluster it is that of this node's copies together.
+    pub fn view_memory_here(&self) -> BTreeMap<String, usize> {
+        let mut memory = BTreeMap::new();
+        for (_, view) in self.engine.views() {
+            *memory.entry(view.name.clone()).or_default() += view.footprint();
+        }
+        memory
     }
 
     fn all_views(&self) -> Vec<ViewInfo> {
@@ -115,6 +125,22 @@ impl Handle {
 
     /// As [`Views::read`].
     pub fn read_view(
+        &mut self,
+        id: u64,
+        span: &Range<Vec<u8>>,
+        rows: Rows,
+    ) -> Attempt<Option<Groups>> {
+        let groups = self.add_up_view(id, span, rows)?;
+        if rows == Rows::All {
+            self.note(match groups {
+                Some(_) => Stat::ViewReads,
+                None => Stat::ViewScans,
+            });
+        }
+        Ok(groups)
+    }
+
+    fn add_up_view(
         &mut self,
         id: u64,
         span: &Range<Vec<u8>>,

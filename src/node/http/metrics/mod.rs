@@ -5,5 +5,6 @@ mod collections;
 mod events;
 mod page;
 mod server;
+mod views;
 
 pub use server::serve;

@@ -108,6 +108,7 @@ impl Collector for Metrics {
         page.resources(service, &usage)?;
         page.buckets(&here.buckets)?;
         page.collections(&here.collections)?;
+        page.views(&service.database, &totals)?;
         page.events(&self.0)?;
         if let Some(member) = &service.database.cluster {
             page.cluster(member)?;
