@@ -211,8 +211,8 @@ impl Accumulator {
                 low.arithmetic(high, exact, f64::midpoint)
             }
             Aggregate::Percentile(share) => cells::percentile(self.cells.all(), share).into(),
-            Aggregate::Variance(spread) => self.variance(spread).into(),
-            Aggregate::Deviation(spread) => self.variance(spread).map(f64::sqrt).into(),
+            Aggregate::Variance(spread) => self.variance(spread, memory)?.into(),
+            Aggregate::Deviation(spread) => self.variance(spread, memory)?.map(f64::sqrt).into(),
         })
     }
 
@@ -226,17 +226,19 @@ impl Accumulator {
         }
     }
 
-    fn variance(&self, spread: Spread) -> Option<f64> {
+    fn variance(&mut self, spread: Spread, memory: &mut Account) -> Result<Option<f64>> {
+        // Rounding would otherwise depend on the order of the rows.
+        memory.budget().sort(&mut self.kept, Value::cmp)?;
         let numbers = || self.kept.iter().filter_map(Value::as_f64);
         let count = self.count as f64;
         let mean = numbers().sum::<f64>() / count;
         let squares: f64 = numbers().map(|number| (number - mean).powi(2)).sum();
-        match spread {
+        Ok(match spread {
             Spread::Sample if self.count == 1 => None,
             Spread::Sample | Spread::SampleOrZero if self.count > 1 => {
                 Some(squares / (count - 1.0))
             }
             _ => Some(squares / count),
-        }
+        })
     }
 }
