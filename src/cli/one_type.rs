@@ -8,6 +8,7 @@ use super::streams::note;
 use crate::client::display::printable;
 use crate::events::directory::Directory;
 use crate::events::period::{self, Period};
+use crate::events::reader::readable_extents;
 use crate::model::Hours;
 use crate::model::event_key::{EventType, Series};
 
@@ -31,27 +32,25 @@ impl OneType {
         connect: &BucketArgs,
     ) -> anyhow::Result<OneType> {
         let now = Timestamp::now();
+        let period = period.period(now)?;
+        let mut directory = Directory::connect(&connect.options()?)?;
         Ok(OneType {
-            period: period.period(now)?,
-            directory: Directory::connect(&connect.options()?)?,
-            event_type,
+            event_type: spelling_in_use(&mut directory, event_type, period.hours(now))?,
+            period,
+            directory,
             now,
         })
     }
 
     pub fn name(&self) -> String {
-        printable(&self.event_type.name())
+        printable(&self.event_type.label())
     }
 
     /// The series of the period that may have events, earliest first.
     pub fn series(&mut self) -> anyhow::Result<Vec<Series>> {
         let hours = self.period.hours(self.now);
-        if hours.count() <= MAX_GUESSED_HOURS {
-            let series = hours.iter().map(|hour| Series {
-                event_type: self.event_type.clone(),
-                hour,
-            });
-            return Ok(series.collect());
+        if let Some(series) = guessed_series(&self.event_type, hours) {
+            return Ok(series);
         }
         let onwards = Hours {
             last: self.period.last.unwrap_or(Hours::all().last),
@@ -89,17 +88,40 @@ impl OneType {
                 .any(|it| self.period.hours(self.now).contains(it.hour));
             return Ok(is_elsewhere.then(|| format!("it has some {}", period::describe(found))));
         }
-        let types = self.directory.types(Hours::all())?;
-        let names = types
-            .keys()
-            .filter(|it| it.follows_escape())
-            .map(EventType::name);
-        Ok(Some(match &alike(&self.event_type.name(), names)[..] {
+        let types = self.directory.type_names()?;
+        let names = types.iter().map(EventType::label);
+        Ok(Some(match &alike(&self.event_type.label(), names)[..] {
             [] if types.is_empty() => "this bucket has no events at all".to_owned(),
             [] => "`tallyd types` lists those that there are".to_owned(),
             names => format!("did you mean {}?", printable(&names.join(" or "))),
         }))
     }
+}
+
+fn guessed_series(event_type: &EventType, hours: Hours) -> Option<Vec<Series>> {
+    let series = |hour| Series {
+        event_type: event_type.clone(),
+        hour,
+    };
+    (hours.count() <= MAX_GUESSED_HOURS).then(|| hours.iter().map(series).collect())
+}
+
+/// A writer may have put a name such as `100%` in its keys without the escape.
+fn spelling_in_use(
+    directory: &mut Directory,
+    escaped: EventType,
+    hours: Hours,
+) -> anyhow::Result<EventType> {
+    let mut has_events = |event_type: &EventType| {
+        let Some(series) = guessed_series(event_type, hours) else {
+            return anyhow::Ok(!directory.series(Some(event_type), hours)?.is_empty());
+        };
+        let extents = readable_extents(&mut directory.client, &series)?;
+        Ok(extents.iter().flatten().any(|it| it.count() > 0))
+    };
+    let verbatim = EventType::verbatim(&escaped.name());
+    let is_meant = !verbatim.follows_escape() && !has_events(&escaped)? && has_events(&verbatim)?;
+    Ok(if is_meant { verbatim } else { escaped })
 }
 
 /// The names that differ from `wanted` only in case, or else those most like it.

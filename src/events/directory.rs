@@ -8,10 +8,6 @@ use crate::client::{BinaryClient, ConnectOptions, Listing, SeriesClient, with_fa
 use crate::model::event_key::{EventType, Series, split_counter_key};
 use crate::model::{Hours, TypeSummary};
 
-/// Looking for event 0 costs a read for each series. In a summary of more series than this, it is
-/// done only for the types whose first or last hour has one.
-pub const MAX_PROBED_SERIES: u64 = 20_000;
-
 pub type Types = BTreeMap<EventType, TypeSummary>;
 
 pub struct Directory {
@@ -50,23 +46,7 @@ impl Directory {
 
     /// Each type that has events in those hours.
     pub fn types(&mut self, hours: Hours) -> Result<Types, Error> {
-        let mut types = match self.lister()?.types(hours)? {
-            Some(mut types)
-                if types.values().map(|it| it.series).sum::<u64>() > MAX_PROBED_SERIES =>
-            {
-                for event_type in self.numbered_from_zero(&types)? {
-                    types.extend(self.add_up(Some(&event_type), hours)?);
-                }
-                types
-            }
-            _ => self.add_up(None, hours)?,
-        };
-        types.retain(|_, summary| summary.count > 0);
-        Ok(types)
-    }
-
-    fn add_up(&mut self, only: Option<&EventType>, hours: Hours) -> Result<Types, Error> {
-        let (series, mut types) = (self.series(only, hours)?, Types::new());
+        let (series, mut types) = (self.series(None, hours)?, Types::new());
         let extents = reader::readable_extents(&mut self.client, &series)?;
         for (Series { event_type, hour }, extent) in series.into_iter().zip(extents) {
             let count = extent.map_or(0, Extent::count);
@@ -79,17 +59,11 @@ impl Directory {
         Ok(types)
     }
 
-    fn numbered_from_zero(&mut self, types: &Types) -> Result<BTreeSet<EventType>, Error> {
-        let ends = Vec::from_iter(types.iter().flat_map(|(event_type, summary)| {
-            [summary.hours.first, summary.hours.last].map(|hour| Series {
-                event_type: event_type.clone(),
-                hour,
-            })
-        }));
-        let extents = reader::readable_extents(&mut self.client, &ends)?;
-        let with_zero = (ends.into_iter().zip(extents))
-            .filter(|(_, extent)| extent.is_some_and(|it| it.has_event_zero));
-        Ok(with_zero.map(|(series, _)| series.event_type).collect())
+    /// Each type that has a counter. Unlike [`Directory::types`], it does not look for each event 0.
+    pub fn type_names(&mut self) -> Result<Vec<EventType>, Error> {
+        let listed = self.lister()?.types(Hours::all())?;
+        let types = listed.map_or_else(|| self.types(Hours::all()), Ok)?;
+        Ok(types.into_keys().collect())
     }
 
     fn lister(&mut self) -> Result<&mut SeriesClient, Error> {

@@ -132,7 +132,7 @@ impl Counts {
             count: self.by_hour.get(&hour).copied().unwrap_or(0),
         };
         Report {
-            r#type: event_type.name(),
+            r#type: event_type.label(),
             day: period::whole_day(self.hours).map(|day| day.to_string()),
             total: self.sum(self.hours),
             first_hour: self.hours.first.to_string(),

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::engine::Grant;
-use crate::events::directory::MAX_PROBED_SERIES;
 use crate::events::step::Step;
 use crate::model::event_key::{Day, EventType, Hour, Series};
 use crate::model::{Hours, Selection};
@@ -88,31 +87,15 @@ impl Survey {
     /// Adds the events that are numbered 0, which no counter counts.
     pub fn add_event_zeros(&mut self, visit: &Visit) -> Result<(), Problem> {
         let all = Vec::from_iter(self.hours.iter());
-        let mut types = Vec::from_iter(
+        let types = Vec::from_iter(
             self.tallies
                 .iter()
                 .map(|(name, it)| (name.clone(), it.counted)),
         );
-        let bits = types.iter().flat_map(|(_, counted)| counted);
-        let series: u64 = bits.map(|bits| u64::from(bits.count_ones())).sum();
         let hours = |counted: [u32; MAX_COLUMNS]| {
             let has_counter = move |place: &usize| counted[place / 24] >> (place % 24) & 1 == 1;
             (0..all.len()).filter(has_counter).map(|place| all[place])
         };
-        if self.span != Step::Day && series > MAX_PROBED_SERIES {
-            let ends = types.iter().flat_map(|(spelling, counted)| {
-                let ends = [hours(*counted).next(), hours(*counted).next_back()];
-                ends.into_iter()
-                    .flatten()
-                    .map(move |hour| (&spelling[..], hour))
-            });
-            let mut from_zero = BTreeSet::new();
-            find_event_zeros(visit, ends, |spelling, _| {
-                from_zero.insert(spelling.to_owned());
-                Ok(())
-            })?;
-            types.retain(|(spelling, _)| from_zero.contains(spelling));
-        }
         let series = (types.iter())
             .flat_map(|(spelling, counted)| hours(*counted).map(move |hour| (&spelling[..], hour)));
         find_event_zeros(visit, series, |spelling, hour| self.add(spelling, hour, 1))
