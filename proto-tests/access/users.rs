@@ -20,6 +20,17 @@ fn run_as(server: &Tallyd, name: &str, command: &str, input: &str) -> Ran {
 }
 
 #[test]
+fn a_byte_order_mark_is_no_part_of_a_new_password() {
+    let marked = format!("\u{feff}{LINE}");
+    let utf16 = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+    for input in [marked.into_bytes(), utf16] {
+        let server = Tallyd::start(&[]);
+        run(&server, "user add root --role admin", input).expect(0, &[]);
+        run_as(&server, "root", "user list", "").expect(0, &[]);
+    }
+}
+
+#[test]
 fn a_server_gets_its_first_user_and_keeps_an_admin() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["--data-dir", folder.path().to_str().unwrap()];

@@ -1,7 +1,7 @@
 //! `tallyd user`: lists, adds, changes, drops and backs up the users of a running server.
 
 use std::fs::File;
-use std::io::{self, BufRead, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -161,7 +161,8 @@ impl Settings {
                 first
             }
             None => {
-                let mut lines = io::stdin().lock().take(2 * User::MAX_LEN as u64).lines();
+                let input = as_utf8(io::stdin(), None).take(2 * User::MAX_LEN as u64);
+                let mut lines = BufReader::new(input).lines();
                 let first = lines
                     .next()
                     .transpose()
