@@ -198,9 +198,8 @@ fn run(seed: u64, faults: Faults) -> Result<Image, String> {
 
 #[test]
 fn a_crash_at_any_step_keeps_all_that_was_synced() {
-    let seeds = std::env::var("JOURNAL_SEEDS").map_or(3, |count| count.parse().unwrap());
     let mut has_deleted = false;
-    for seed in 0..seeds {
+    for seed in crate::support::counted_seeds("JOURNAL_SEEDS", 3) {
         let image = run(seed, Faults::default()).unwrap_or_else(|e| panic!("seed {seed}: {e}"));
         let names = FakeDisk::new(image, Faults::default()).list().unwrap();
         has_deleted |= !names.contains(&"raft-0000000001".to_owned());

@@ -18,6 +18,7 @@ use tallyd::engine::Handle;
 use tallyd::model::{Halt, Key, Refusal, Store, Ttl};
 use tallyd::storage::log::{self, Fsync, Lsn};
 
+use crate::support::counted_seeds;
 use fake_disk::{FakeDisk, Faults, Image};
 use workload::{Items, Model, START, Workload, items_in, recover};
 
@@ -26,8 +27,7 @@ const MODES: [Fsync; 2] = [Fsync::Always, Fsync::EverySecond];
 const CRASHES_PER_CRASHED_RECOVERY: u32 = 12;
 
 fn seeds() -> impl Iterator<Item = (u64, Fsync)> {
-    let count = std::env::var("CRASH_SEEDS").map_or(2, |count| count.parse().unwrap());
-    (0..count).map(|seed| (seed, MODES[seed as usize % 2]))
+    counted_seeds("CRASH_SEEDS", 2).map(|seed| (seed, MODES[seed as usize % 2]))
 }
 
 /// Recovers `image`, and returns its items and the disk after each step of that recovery.

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::MODES;
 use super::folder::Folder;
 use super::indexes::rows;
-use crate::support::{Tallyd, Telnet};
+use crate::support::{Tallyd, Telnet, first_seed};
 
 const KEYS: usize = 2000;
 const REQUESTS_PER_LIFE: usize = 2500;
@@ -115,10 +115,10 @@ fn kill_repeatedly(seed: u64, mode: &[&str]) {
 
 #[test]
 fn every_answer_holds_by_default() {
-    kill_repeatedly(0, MODES[0]);
+    kill_repeatedly(first_seed(), MODES[0]);
 }
 
 #[test]
 fn every_answer_holds_with_everysec() {
-    kill_repeatedly(1, MODES[1]);
+    kill_repeatedly(first_seed() + 1, MODES[1]);
 }

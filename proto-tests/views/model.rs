@@ -229,8 +229,7 @@ impl World {
 
 #[test]
 fn a_view_equals_its_query_whatever_happens() {
-    let seeds = std::env::var("VIEW_SEEDS").map_or(3, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in crate::support::counted_seeds("VIEW_SEEDS", 3) {
         let mut world = World {
             folder: (seed % 3 > 0).then(|| TempDir::new().unwrap()),
             clock: Arc::new(ManualClock::new(START)),
