@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -19,6 +18,7 @@ use super::routes::router;
 use super::site::Site;
 use super::slots::Slots;
 use crate::node::net::{ACCEPT_PAUSE, STOP_GRACE, bind_tcp};
+use crate::node::threads::runtime_with_pool;
 use crate::protocol::Service;
 
 pub const MAX_CONNECTIONS: usize = 512;
@@ -39,10 +39,7 @@ impl HttpPort {
         allowed_hosts: Vec<String>,
         tls: Option<TlsAcceptor>,
     ) -> io::Result<HttpPort> {
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .thread_name("http-work")
-            .build()?;
+        let runtime = runtime_with_pool("http-work").enable_all().build()?;
         let site = Arc::new(Site::new(service.clone(), allowed_hosts)?);
         let shared = Arc::new(Shared {
             router: router(site.clone()),

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::cluster_tls::ClusterTls;
 use super::listener::{ACCEPT_PAUSE, bind_tcp};
 use crate::cluster::{Host, Member, Stream};
+use crate::node::threads::runtime_with_pool;
 
 /// Until they have proved the secret, only this many connections are held, for this long.
 const MAX_STRANGERS: usize = 64;
@@ -59,8 +60,7 @@ impl Host for RealHost {
 
 impl ClusterRuntime {
     pub fn bind(addresses: &[SocketAddr], tls: ClusterTls) -> io::Result<ClusterRuntime> {
-        let runtime = runtime::Builder::new_current_thread()
-            .thread_name("cluster-work")
+        let runtime = runtime_with_pool("cluster-work")
             .event_interval(TASKS_IN_A_TURN)
             .enable_all()
             .build()?;

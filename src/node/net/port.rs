@@ -10,13 +10,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tokio::runtime;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::dispatcher::Dispatcher;
 use super::listener::{Endpoint, Listener};
 use super::log_notifier::LogNotifier;
+use crate::node::threads::runtime_with_pool;
 use crate::protocol::Service;
 use crate::storage::stripes::on_stripe;
 
@@ -42,11 +42,10 @@ impl DataPort {
     ) -> io::Result<DataPort> {
         let runtimes = (0..service.settings.threads)
             .map(|_| {
-                let mut builder = runtime::Builder::new_current_thread();
-                builder
-                    .thread_name("cold-reader")
-                    .max_blocking_threads(COLD_READERS_PER_WORKER);
-                builder.enable_all().build()
+                runtime_with_pool("cold-reader")
+                    .max_blocking_threads(COLD_READERS_PER_WORKER)
+                    .enable_all()
+                    .build()
             })
             .collect::<io::Result<Vec<_>>>()?;
         let listeners = {

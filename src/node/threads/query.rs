@@ -2,9 +2,10 @@
 
 use std::{io, thread};
 
-use tokio::runtime::{self, Runtime};
+use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
+use super::pool::runtime_with_pool;
 use crate::cluster::{MAX_CURSORS, StartJob};
 use crate::query;
 
@@ -18,9 +19,8 @@ pub struct QueryThreads(Option<Runtime>);
 impl QueryThreads {
     /// Each is started when it is needed, and ends when it has been idle for a while.
     pub fn new(most: usize) -> io::Result<QueryThreads> {
-        let threads = runtime::Builder::new_current_thread()
+        let threads = runtime_with_pool("query")
             .max_blocking_threads(most)
-            .thread_name("query")
             .thread_stack_size(query::STACK_SIZE)
             .on_thread_start(give_way_to_other_threads)
             .build()?;
