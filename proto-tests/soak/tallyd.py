@@ -1,77 +1,48 @@
-"""The server under test, and its two ports."""
+"""Clients of a server's two ports."""
 
 import http.client
 import json
-import os
-import re
 import socket
-import subprocess
-import time
+import struct
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple, Self
+
+from verdicts import Unavailable, expect
 
 HOST = "127.0.0.1"
 PATIENCE = 60
 KEYS_PER_GET = 500
-# Well below the data, so that most reads go to the cold files.
-MEMORY_MIB = 2
+HEADER = struct.Struct(">BBHBxHIxxxxQ")
+REQUEST, GET_REPLICA, SUCCESS, NOT_FOUND = 0x80, 0x83, 0, 1
+PASSING_QUERY_ERRORS = (
+    "no majority",
+    "a node failed or a copy moved",
+    # While a new copy is building its part of the view.
+    "documents kept expiring while the view",
+)
 
 
-class Failure(Exception):
-    """The server broke a promise."""
+class Item(NamedTuple):
+    value: str
+    cas: int
 
 
-def expect(holds: bool, complaint: str) -> None:
-    if not holds:
-        raise Failure(complaint)
+class Refused(Unavailable):
+    """Nothing was done."""
 
 
-class Server:
-    """tallyd in its default mode, with its data and its log under `scratch`."""
+def batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
+    for start in range(0, len(keys), KEYS_PER_GET):
+        yield keys[start : start + KEYS_PER_GET]
 
-    def __init__(self, binary: Path, scratch: Path) -> None:
-        self.folder = scratch / "data"
-        self.log = scratch / "log"
-        flags = ["-l", f"{HOST}:0", "-m", str(MEMORY_MIB)]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [binary, *flags, "--data-dir", self.folder], stderr=log
-            )
-        self.port = self._logged_port("listening on")
-        self.http_port = self._logged_port("serving HTTP on")
 
-    def _logged_port(self, announcement: str) -> int:
-        pattern = re.compile(rf"{announcement} {HOST}:(\d+)\s")
-        while not (found := pattern.search(self.log.read_text())):
-            expect(self.process.poll() is None, f"no start: {self.log.read_text()}")
-            time.sleep(0.02)
-        return int(found[1])
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def resident_bytes(self) -> int:
-        command = ["ps", "-o", "rss=", "-p", str(self.process.pid)]
-        return int(subprocess.check_output(command)) * 1024
-
-    def folder_bytes(self) -> int:
-        total = 0
-        for folder, _, names in os.walk(self.folder):
-            for name in names:
-                # A checkpoint or a merge may have just deleted it.
-                with suppress(FileNotFoundError):
-                    total += Path(folder, name).stat().st_size
-        return total
-
-    def checkpoints(self) -> int:
-        oldest = min(self.folder.glob("segment-*.log"))
-        return int(oldest.stem.removeprefix("segment-")) - 1
+class Web:
+    def __init__(self, port: int) -> None:
+        self.port = port
 
     def fetch(self, path: str, body: str | None = None) -> bytes:
-        web = http.client.HTTPConnection(HOST, self.http_port, timeout=PATIENCE)
+        web = http.client.HTTPConnection(HOST, self.port, timeout=PATIENCE)
         with closing(web):
             if body is None:
                 web.request("GET", path)
@@ -79,22 +50,34 @@ class Server:
                 web.request("POST", path, body, {"Content-Type": "application/json"})
             response = web.getresponse()
             content = response.read()
-        expect(response.status == 200, f"{path}: {response.status} {content[:300]!r}")
+        if response.status == 503:
+            raise Unavailable("HTTP 503")
+        expect(response.status == 200, f"{path}: {response.status} {content[:600]!r}")
         return content
 
     def query(self, statement: str, *args: object) -> list[Any]:
         request = json.dumps({"statement": statement, "args": args})
         reply = json.loads(self.fetch("/query/service", request))
+        for error in reply.get("errors", []):
+            if error["msg"].startswith(PASSING_QUERY_ERRORS):
+                raise Unavailable(error["msg"])
         expect(reply["status"] == "success", f"{statement}: {reply.get('errors')}")
         return list(reply["results"])
 
 
 class Connection:
-    """A pipelining client of the text protocol."""
+    """A pipelining client. Its first request settles whether it is text or binary."""
 
-    def __init__(self, server: Server) -> None:
-        self.socket = socket.create_connection((HOST, server.port), PATIENCE)
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection((HOST, port), PATIENCE)
         self.replies = self.socket.makefile("rb")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.replies.close()
+        self.socket.close()
 
     def send(self, requests: Sequence[str]) -> None:
         self.socket.sendall("".join(f"{line}\r\n" for line in requests).encode())
@@ -103,20 +86,50 @@ class Connection:
         line = self.replies.readline()
         if not line.endswith(b"\r\n"):
             raise ConnectionError("the server closed the connection")
+        if line.startswith(b"SERVER_ERROR"):
+            error = Unavailable if b"the outcome is unknown" in line else Refused
+            raise error(line[:-2].decode())
         return line[:-2].decode()
 
-    def expect(self, start: str) -> None:
+    def expect(self, *starts: str) -> str:
         line = self.line()
-        expect(line.startswith(start), f"expected {start}, got {line}")
+        expect(line.startswith(starts), f"expected {' or '.join(starts)}, got {line}")
+        return line
 
-    def get(self, keys: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-        """Each key with its value, which must be one line."""
-        for start in range(0, len(keys), KEYS_PER_GET):
-            batch = keys[start : start + KEYS_PER_GET]
-            self.send(["get " + " ".join(batch)])
-            found = {head.split()[1]: self.line() for head in iter(self.line, "END")}
-            yield from ((key, found.get(key)) for key in batch)
+    def get(self, keys: Sequence[str]) -> dict[str, Item]:
+        """Each value must be one line."""
+        found = {}
+        for batch in batches(keys):
+            self.send(["gets " + " ".join(batch)])
+            while (head := self.expect("VALUE", "END")) != "END":
+                _, key, _, _, cas = head.split()
+                found[key] = Item(self.line(), int(cas))
+        return found
+
+    def get_replicas(self, keys: Sequence[str]) -> dict[str, Item]:
+        """Reads the node's own copies, in the binary protocol."""
+        found = {}
+        for batch in batches(keys):
+            requests = (
+                HEADER.pack(REQUEST, GET_REPLICA, len(key), 0, 0, len(key), 0) + key
+                for key in map(str.encode, batch)
+            )
+            self.socket.sendall(b"".join(requests))
+            for key in batch:
+                *_, extras, status, length, cas = HEADER.unpack(self.read(HEADER.size))
+                value = self.read(length)[extras:].decode()
+                if status == SUCCESS:
+                    found[key] = Item(value, cas)
+                elif status != NOT_FOUND:
+                    raise Unavailable(f"a replica's {key}: {status:#x} {value}")
+        return found
+
+    def read(self, length: int) -> bytes:
+        content = self.replies.read(length)
+        if len(content) < length:
+            raise ConnectionError("the server closed the connection")
+        return content
 
     def stats(self) -> dict[str, str]:
         self.send(["stats"])
-        return dict(line.split()[1:] for line in iter(self.line, "END"))
+        return dict(line.split(maxsplit=2)[1:] for line in iter(self.line, "END"))

@@ -1,199 +1,305 @@
-"""The clients. Each does a step at a time, and remembers what it was promised."""
+"""The clients. Each does a step at a time through any node, and checks the answers."""
 
+import itertools
 import json
+import math
 import random
-import threading
 import time
-import zlib
-from collections import Counter, deque
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from tallyd import Connection, Server, expect
+from documents import (
+    EITHER_WAY,
+    EVENT_TYPES,
+    HEARTBEAT,
+    ONE_STEP,
+    PROFILE,
+    ROUTERS,
+    TWO_STEPS,
+    document,
+    router_of,
+)
+from ledger import Hour, Ledger
+from nodes import Nodes
+from tallyd import Connection, Item, Refused
+from verdicts import expect, patiently
 
-STEPS_PER_SECOND = 20
-PERMANENT, FLEETING = "Fault", "Heartbeat"
-PERMANENT_SHARE = 0.02
-ROUTERS = 200
+T = TypeVar("T")
+
 PROFILES = 2000
-OVERWRITES_PER_STEP = 20
 INDEX = "by_type_and_router"
+TOTALS = "COUNT(*) AS n, SUM(ms) AS total, MAX(ms) AS worst"
+SCHEMA = (
+    f"CREATE INDEX IF NOT EXISTS {INDEX} ON default(type, router)",
+    (
+        f"CREATE MATERIALIZED VIEW IF NOT EXISTS by_router AS SELECT type, router,"
+        f" {TOTALS} FROM default WHERE ms >= 0 GROUP BY type, router"
+    ),
+    (
+        'CREATE MATERIALIZED VIEW IF NOT EXISTS hourly WITH {"keep_expired": true} AS'
+        f" SELECT META().event.type, META().event.hour, {TOTALS} FROM default"
+        " WHERE META().event IS VALUED GROUP BY META().event.type, META().event.hour"
+    ),
+)
 COUNT = "SELECT RAW COUNT(*) FROM default WHERE type = $1 AND router = $2"
+IN_SERIES = "FROM default WHERE META().event.type = $1 AND META().event.hour = $2"
 
 
-def router_of(key: str) -> int:
-    return zlib.crc32(key.encode()) % ROUTERS
+def create_schema(nodes: Nodes) -> None:
+    for statement in SCHEMA:
+        nodes.ask(statement)
+    plan = nodes.ask(f"EXPLAIN {COUNT}", "", 0)
+    expect(INDEX in json.dumps(plan), "the index is not used")
 
 
-def event(key: str) -> str:
-    kind, _, number = key.split("::")
-    detail = "x" * (int(number) % 97)
-    return (
-        f'{{"type":"{kind}","router":{router_of(key)},"n":{number},'
-        f'"key":"{key}","detail":"{detail}"}}'
-    )
+def storing(verb: str, key: str, value: str, expiry: int = 0) -> str:
+    return f"{verb} {key} 0 {expiry} {len(value)}\r\n{value}"
 
 
-def profile(key: str, version: int) -> str:
-    """Its size changes with each version, so it cannot be overwritten in place."""
-    notes = key * (zlib.crc32(f"{key}{version}".encode()) % 600)
-    return f'{{"version":{version},"notes":"{notes}"}}'
+def replies(
+    connection: Connection, sent: Sequence[T], *starts: str
+) -> Iterator[tuple[T, str | None]]:
+    """Each write with its reply, or with None if it was refused."""
+    refusal = None
+    for write in sent:
+        try:
+            reply = connection.expect(*starts)
+        except Refused as error:
+            reply, refusal = None, error
+        yield write, reply
+    if refusal:
+        raise refusal
 
 
 class Events:
-    """Takes numbers from the hour's counters, and adds an event under each."""
+    """Stores events in one step and in two. One type gets both kinds of writer."""
 
-    def __init__(self, server: Server, rate: int, ttl: int) -> None:
-        self.connection = Connection(server)
-        self.random = random.Random(1)
-        self.per_step = max(1, rate // STEPS_PER_SECOND)
+    def __init__(self, nodes: Nodes, ledger: Ledger, per_step: int) -> None:
+        self.nodes = nodes
+        self.ledger = ledger
+        self.per_step = per_step
+
+    def one_step(self) -> None:
+        self.write(self.add_next, ONE_STEP)
+
+    def two_steps(self) -> None:
+        self.write(self.count_and_add, TWO_STEPS)
+
+    def write(
+        self, way: Callable[[Connection, Hour, list[str]], None], kind: str
+    ) -> None:
+        kinds = random.choices([kind, EITHER_WAY], [2, 1], k=self.per_step)
+        hour = self.ledger.begin_writing()
+        try:
+            with self.nodes.any().connect() as connection:
+                way(connection, hour, kinds)
+        finally:
+            self.ledger.end_writing(hour)
+
+    def add_next(self, connection: Connection, hour: Hour, kinds: list[str]) -> None:
+        events = [(kind, self.ledger.send(hour, kind)) for kind in kinds]
+        values = [(hour.series[k].key("next"), document(k, id)) for k, id in events]
+        connection.send([f"ms {k} {len(v)} ME k\r\n{v}" for k, v in values])
+        for (kind, id), reply in replies(connection, events, "HD k"):
+            if reply:
+                number = int(reply.rpartition("::")[2])
+                self.ledger.give(hour.series[kind], number)
+                self.ledger.answer(hour, kind, id, number)
+            else:
+                self.ledger.refuse(hour, kind, id)
+
+    def count_and_add(
+        self, connection: Connection, hour: Hour, kinds: list[str]
+    ) -> None:
+        connection.send([f"ma {hour.series[k].key('counter')} N0 J1 v" for k in kinds])
+        numbered = []
+        for kind, reply in replies(connection, kinds, "VA"):
+            if reply:
+                numbered.append((kind, int(connection.line())))
+                self.ledger.give(hour.series[kind], numbered[-1][1])
+        events = [(kind, self.ledger.send(hour, kind), n) for kind, n in numbered]
+        values = [(hour.series[k].key(n), document(k, id)) for k, id, n in events]
+        connection.send([storing("add", key, value) for key, value in values])
+        for (kind, id, number), reply in replies(connection, events, "STORED"):
+            if reply:
+                self.ledger.answer(hour, kind, id, number)
+            else:
+                self.ledger.refuse(hour, kind, id)
+
+
+@dataclass
+class Beats:
+    expiry: int
+    sent: dict[str, str]
+    answered: list[str] = field(default_factory=list)
+
+
+class Heartbeats:
+    """Events that expire. Each is read half-way through its life, and again after it."""
+
+    def __init__(self, nodes: Nodes, per_step: int, ttl: int) -> None:
+        self.nodes = nodes
+        self.per_step = per_step
         self.ttl = ttl
-        self.lock = threading.Lock()
-        self.answered = 0
-        self.counters: dict[str, int] = {}
-        self.permanent: list[str] = []
-        # The expiry of each step's events, kept until a `ttl` after it.
-        self.fleeting: deque[tuple[int, list[str]]] = deque()
-        # Permanent events by router.
-        self.sent_to: Counter[int] = Counter()
-        self.stored_at: Counter[int] = Counter()
+        self.ids = itertools.count(1)
+        self.young: deque[Beats] = deque()
+        self.old: deque[Beats] = deque()
+        self.answered = self.unrefused = 0
 
     def step(self) -> None:
-        shares = [PERMANENT_SHARE, 1 - PERMANENT_SHARE]
-        kinds = self.random.choices([PERMANENT, FLEETING], shares, k=self.per_step)
-        keys = self.take_numbers(kinds)
-        permanent = [key for key in keys if key.startswith(PERMANENT)]
-        fleeting = [key for key in keys if key.startswith(FLEETING)]
-        now = int(time.time())
-        self.sent_to.update(map(router_of, permanent))
-        self.add(permanent, 0)
-        self.add(fleeting, now + self.ttl)
-        with self.lock:
-            self.answered += len(keys)
-            self.stored_at.update(map(router_of, permanent))
-            self.permanent += permanent
-            self.fleeting.append((now + self.ttl, fleeting))
-            while self.fleeting[0][0] < now - self.ttl:
-                self.fleeting.popleft()
-
-    def take_numbers(self, kinds: list[str]) -> list[str]:
+        self.read_back()
         hour = time.strftime("%Y%m%d%H", time.gmtime())
-        counters = [f"{kind}::{hour}::counter" for kind in kinds]
-        self.connection.send([f"ma {counter} N0 J1 v" for counter in counters])
-        keys = []
-        for counter in counters:
-            self.connection.expect("VA")
-            number = int(self.connection.line())
-            expect(number == self.counters.get(counter, 0) + 1, f"{counter} jumped")
-            self.counters[counter] = number
-            keys.append(counter.replace("counter", str(number)))
-        return keys
-
-    def add(self, keys: list[str], expiry: int) -> None:
-        pairs = zip(keys, map(event, keys))
-        self.connection.send([f"add {k} 0 {expiry} {len(v)}\r\n{v}" for k, v in pairs])
-        for _ in keys:
-            self.connection.expect("STORED")
-
-    def check_count(self, server: Server, router: int) -> None:
-        least = self.stored_at[router]
-        [count] = server.query(COUNT, PERMANENT, router)
-        most = self.sent_to[router]
-        expect(least <= count <= most, f"counted {count}, not {least} to {most}")
-
-    def audit(self, server: Server) -> str:
-        with self.lock:
-            groups = [*self.fleeting, (2**32, self.permanent.copy())]
-            counters = self.counters.copy()
-        connection = Connection(server)
-        present = gone = 0
-        for expiry, keys in groups:
-            asked = time.time()
-            for key, value in connection.get(keys):
-                if value is None:
-                    expect(time.time() >= expiry, f"{key} is lost")
-                    gone += 1
+        ids = itertools.islice(self.ids, self.per_step)
+        sent = {f"{HEARTBEAT}::{hour}::{id}": document(HEARTBEAT, id) for id in ids}
+        beats = Beats(math.ceil(time.time()) + self.ttl, sent)
+        with self.nodes.any().connect() as connection:
+            self.young.append(beats)
+            self.unrefused += len(sent)
+            connection.send([storing("add", *it, beats.expiry) for it in sent.items()])
+            for key, reply in replies(connection, list(sent), "STORED"):
+                if reply:
+                    beats.answered.append(key)
+                    self.answered += 1
                 else:
-                    expect(asked < expiry, f"{key} has outlived its expiry")
-                    expect(value == event(key), f"{key} has changed")
-                    present += 1
-        for key, value in connection.get(list(counters)):
-            expect(int(value or 0) >= counters[key], f"{key} has gone back")
-        expect(INDEX in json.dumps(server.query(f"EXPLAIN {COUNT}", "", 0)), "no index")
-        for router in range(ROUTERS):
-            self.check_count(server, router)
-        return f"all {present} unexpired events are there, and {gone} expired are not"
+                    self.unrefused -= 1
+
+    def read_back(self) -> None:
+        for queue, lead in (self.young, self.ttl / 2), (self.old, 0):
+            while queue and queue[0].expiry - lead <= time.time():
+                asked = time.time()
+                with self.nodes.any().connect() as connection:
+                    found = connection.get(list(queue[0].sent))
+                beats = queue.popleft()
+                if queue is self.young:
+                    self.old.append(beats)
+                for key, item in found.items():
+                    expect(asked < beats.expiry, f"{key} has outlived its expiry")
+                    expect(item.value == beats.sent[key], f"{key} has changed")
+                lost = [key for key in beats.answered if key not in found]
+                expect(not lost or time.time() >= beats.expiry, f"lost: {lost}")
+
+    def see_out(self) -> None:
+        while self.young or self.old:
+            time.sleep(0.2)
+            patiently(self.read_back)
 
 
 class Overwrites:
-    """Rewrites a fixed set of documents, which keeps compaction going."""
+    """Rewrites and deletes a fixed set of documents, which keeps merges going."""
 
-    def __init__(self, server: Server) -> None:
-        self.connection = Connection(server)
-        self.random = random.Random(2)
-        self.steps = 0
-        self.versions: dict[str, int] = {}
+    KEYS = tuple(f"user::{number}" for number in range(PROFILES))
+
+    def __init__(self, nodes: Nodes, per_step: int) -> None:
+        self.nodes = nodes
+        self.per_step = min(per_step, PROFILES)
+        self.ids = itertools.count(1)
+        self.answered = 0
+        # The id of a key's document, or None for none.
+        self.current: dict[str, int | None] = dict.fromkeys(self.KEYS)
+        # A write that got no answer may take effect at any later time.
+        self.in_doubt: defaultdict[str, list[int | None]] = defaultdict(list)
 
     def step(self) -> None:
-        self.steps += 1
-        numbers = self.random.sample(range(PROFILES), OVERWRITES_PER_STEP)
-        values = {f"user::{n}": profile(f"user::{n}", self.steps) for n in numbers}
-        self.connection.send(
-            [f"set {k} 0 0 {len(v)}\r\n{v}" for k, v in values.items()]
-        )
-        for key in values:
-            self.connection.expect("STORED")
-            self.versions[key] = self.steps
+        keys = random.sample(self.KEYS, self.per_step)
+        self.read_back(keys)
+        writes = [(k, next(self.ids) if random.random() < 0.9 else None) for k in keys]
+        requests = [
+            storing("set", key, document(PROFILE, id)) if id else f"delete {key}"
+            for key, id in writes
+        ]
+        with self.nodes.any().connect() as connection:
+            for key, id in writes:
+                self.in_doubt[key].append(id)
+            connection.send(requests)
+            answers = replies(connection, writes, "STORED", "DELETED", "NOT_FOUND")
+            for (key, id), reply in answers:
+                self.in_doubt[key].pop()
+                if reply:
+                    self.current[key] = id
+                    self.answered += 1
 
-    def audit(self, server: Server) -> str:
-        versions = self.versions.copy()
-        for key, value in Connection(server).get(list(versions)):
-            version = json.loads(value)["version"] if value else 0
-            expect(version >= versions[key], f"{key} is lost or has gone back")
-            expect(value == profile(key, version), f"{key} has changed")
-        return f"all {len(versions)} overwritten documents are current"
+    def read_back(self, keys: Sequence[str]) -> dict[str, Item]:
+        with self.nodes.any().connect() as connection:
+            found = connection.get(keys)
+        for key in keys:
+            id = json.loads(found[key].value)["id"] if key in found else None
+            if id != (last := self.current[key]):
+                self.current[key] = id
+                expect(id in self.in_doubt[key], f"{key} has {id} and not {last}")
+                self.in_doubt[key].remove(id)
+            if id:
+                expect(found[key].value == document(PROFILE, id), f"{key} has changed")
+        return found
 
 
 class Readers:
-    """SQL++ through the index and without it, and the console's pages in turn."""
+    """SQL++ through the index, the views and scans, and the console's pages in turn."""
 
-    REPORTS = (
-        (
-            f"SELECT n, detail FROM default WHERE type = '{FLEETING}' AND router = $1"
-            " ORDER BY n DESC LIMIT 10"
-        ),
-        (
-            f"SELECT router, COUNT(*) AS events FROM default WHERE type = '{FLEETING}'"
-            " AND router BETWEEN $1 AND $1 + 5 GROUP BY router"
-        ),
-    )
-    FULL_SCAN = "SELECT type, COUNT(*) AS items, MAX(n) AS n FROM default GROUP BY type"
-    STEPS_PER_FULL_SCAN = 40
+    STEPS_PER_RANGE = 10
+    STEPS_PER_FULL_SCAN = 120
     PAGES = (
         "/",
-        f"/events?type={FLEETING}",
-        f"/events?type={PERMANENT}",
+        f"/events?type={ONE_STEP}",
+        f"/events?type={TWO_STEPS}",
         "/keys?prefix=user::",
         "/status",
         "/api/counts",
-        f"/api/events?type={FLEETING}",
+        f"/api/events?type={EITHER_WAY}",
         "/metrics",
     )
 
-    def __init__(self, server: Server, events: Events) -> None:
-        self.server = server
-        self.events = events
-        self.steps = self.queries = self.pages = 0
-        server.query(f"CREATE INDEX {INDEX} ON default(type, router)")
+    def __init__(self, nodes: Nodes, ledger: Ledger) -> None:
+        self.nodes = nodes
+        self.ledger = ledger
+        self.steps = itertools.count()
+        self.paths = itertools.cycle(self.PAGES)
+        self.queries = self.pages = 0
 
     def query(self) -> None:
-        router = self.steps % ROUTERS
-        self.events.check_count(self.server, router)
-        self.server.query(self.REPORTS[self.steps % len(self.REPORTS)], router)
-        self.queries += 2
-        if self.steps % self.STEPS_PER_FULL_SCAN == 0:
-            self.server.query(self.FULL_SCAN)
-            self.queries += 1
-        self.steps += 1
+        step, kind = next(self.steps), random.choice(EVENT_TYPES)
+        router, hour = random.randrange(ROUTERS), random.choice(self.ledger.hours[:])
+        view = "SELECT RAW n FROM {} WHERE type = $1 AND {} = $2"
+        self.count(view.format("by_router", "router"), kind, router=router)
+        self.count(view.format("hourly", "hour"), kind, hour=hour)
+        if step % 2:
+            self.count(COUNT, kind, router=router)
+        else:
+            self.newest(kind, router)
+        if step % self.STEPS_PER_RANGE == 0:
+            self.count(f"SELECT RAW COUNT(detail) {IN_SERIES}", kind, hour=hour)
+        if step % self.STEPS_PER_FULL_SCAN == 1:
+            self.count("SELECT RAW COUNT(*) FROM default WHERE TRIM(type) = $1", kind)
+
+    def count(
+        self,
+        statement: str,
+        kind: str,
+        router: int | None = None,
+        hour: Hour | None = None,
+    ) -> None:
+        node = self.nodes.any()
+        args = (kind, hour.name if hour else router)
+        self.ledger.check_count(
+            f"{statement} with {args} on {node.name}",
+            (kind, router),
+            lambda: sum(node.web.query(statement, *args)),
+            hour,
+        )
+        self.queries += 1
+
+    def newest(self, kind: str, router: int) -> None:
+        statement = (
+            "SELECT RAW d FROM default d WHERE type = $1 AND router = $2"
+            " ORDER BY id DESC LIMIT 10"
+        )
+        rows = self.nodes.any().web.query(statement, kind, router)
+        ids = sorted({row["id"] for row in rows}, reverse=True)
+        right = [json.loads(document(kind, i)) for i in ids if router_of(i) == router]
+        expect(rows == right, f"the newest of {kind} at router {router} are {rows}")
+        self.queries += 1
 
     def browse(self) -> None:
-        self.server.fetch(self.PAGES[self.pages % len(self.PAGES)])
+        self.nodes.any().web.fetch(next(self.paths))
         self.pages += 1
