@@ -36,6 +36,8 @@ PROGRESS_LINES = 30
 KEPT_OVER_MEMORY = 14
 # Until then merges have not settled.
 SHORTEST_JUDGED_RUN = 480
+# Seconds. On a slow machine, faults can take up most of a short run.
+GRACE_FOR_A_LAPSE = 30
 
 
 class Soak:
@@ -102,6 +104,9 @@ class Soak:
         time.sleep(seconds)
         is_due.set()
         faults.join()
+        for _ in range(GRACE_FOR_A_LAPSE):
+            if not self.auditor.done["hours lapsed"]:
+                time.sleep(1)
         say("kill -9 of every node, and the last audit")
         self.faults.is_calm = False
         self.nodes.kill_all()
