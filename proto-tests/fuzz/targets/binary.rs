@@ -51,6 +51,10 @@ fn replies(mut output: &[u8]) -> Vec<Packet> {
         if matches!(&*reply.name(), "stat" | "sasl_auth" | "0x91") {
             reply.value.clear();
         }
+        // A mutation token starts with that id too.
+        if reply.extras.len() == 16 {
+            reply.extras[..8].fill(0);
+        }
         replies.push(reply);
     }
     replies

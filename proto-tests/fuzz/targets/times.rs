@@ -29,7 +29,8 @@ pub fn check(input: &[u8]) -> bool {
     };
     assert_eq!(instant_of(&instant.to_string(), None), Ok(instant));
     if let (Ok(expected), None) = (text.parse::<Timestamp>(), &format) {
-        assert_eq!(instant.as_second(), expected.as_second());
+        // An offset that has a fraction of a second may be rounded either way.
+        assert!(instant.as_second().abs_diff(expected.as_second()) <= 1);
     }
     true
 }
