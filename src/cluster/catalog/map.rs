@@ -117,27 +117,7 @@ pub struct Catalog {
     /// By [`GroupId`].
     pub groups: Vec<Placement>,
     pub schema: Schema,
-    #[serde(with = "trailing")]
     pub users: Arc<Users>,
-}
-
-/// A catalog that was stored before there were users ends where they would start. They are wrapped
-/// in a string of bytes, so that users who cannot be read are not taken for none.
-mod trailing {
-    use serde::{Deserializer, Serializer, de, ser};
-
-    use super::{Arc, Users};
-
-    pub fn serialize<S: Serializer>(users: &Users, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(&postcard::to_stdvec(users).map_err(ser::Error::custom)?)
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Arc<Users>, D::Error> {
-        match serde_bytes::deserialize::<Vec<u8>, _>(from) {
-            Ok(bytes) => postcard::from_bytes(&bytes).map_err(de::Error::custom),
-            Err(_) => Ok(Arc::default()),
-        }
-    }
 }
 
 impl Catalog {

@@ -2,7 +2,6 @@
 //! These are plain values. Group 0 replicates them.
 
 mod change;
-mod layout;
 mod map;
 mod schema;
 

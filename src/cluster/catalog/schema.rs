@@ -19,7 +19,6 @@ pub const SOURCES_ID: BucketId = BucketId::MAX - 1;
 
 /// Each group keeps the version that it has applied, and moves to the next at one point in its log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
 pub struct Schema {
     pub version: u64,
     /// One for each keyspace. Those of a bucket all have its quota and its retention's period.
