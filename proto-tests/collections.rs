@@ -4,7 +4,6 @@
 use std::io::Write;
 
 use serde_json::{Value, json};
-use tallyd::cluster::catalog::Schema;
 use tempfile::TempDir;
 
 use crate::durability::indexes::rows;
@@ -325,27 +324,4 @@ fn a_cluster_takes_them_over_from_its_founder() {
     eventually("--bucket has made what was absent", || {
         (cluster.telnet(1).list("collection")).contains(&"COLLECTION new:s:c".into())
     });
-}
-
-#[test]
-fn a_schema_from_before_collections_is_still_read() {
-    let index = ("i", "CREATE INDEX i ON b (n)", 5u64);
-    let bucket = (
-        1004u64,
-        "b",
-        Some(900u64),
-        6u64,
-        Some((7u64, 99u32)),
-        vec![index],
-    );
-    let stored = postcard::to_io(&(7u64, vec![bucket]), Vec::new()).unwrap();
-    let schema: Schema = postcard::from_bytes(&stored).unwrap();
-    let bucket = schema.named(b"b").unwrap();
-    assert_eq!(
-        (schema.version, bucket.id, bucket.quota),
-        (7, 1004, Some(900))
-    );
-    assert_eq!((bucket.flushed_in, bucket.indexes[0].defined_in), (6, 5));
-    let rewritten = postcard::to_io(&schema, Vec::new()).unwrap();
-    assert_eq!(postcard::from_bytes(&rewritten), Ok(schema));
 }

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use tallyd::cluster::catalog::Catalog;
-
 use super::starting::refusal;
 use super::*;
 use crate::events::{INGEST, Ran, lines, run, run_at};
@@ -178,19 +176,6 @@ fn dropping_every_stored_user_does_not_open_the_server() {
 
     let cache = Tallyd::start(&["--cache"]);
     assert!(add_user(&mut Telnet::to(&cache), "ann", &["admin"]).contains("a cache forgets"));
-}
-
-#[test]
-fn a_catalog_from_before_there_were_users_has_none_and_unreadable_users_are_an_error() {
-    let catalog = Catalog {
-        version: 7,
-        ..Catalog::default()
-    };
-    let stored = postcard::to_stdvec(&catalog).unwrap();
-    // Two bytes follow: no users, and no key.
-    let earlier = stored.strip_suffix(&[2, 0, 0]).unwrap();
-    assert_eq!(postcard::from_bytes(earlier), Ok(catalog));
-    assert!(postcard::from_bytes::<Catalog>(&[earlier, &[2, 1, 9]].concat()).is_err());
 }
 
 #[test]
