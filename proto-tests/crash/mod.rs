@@ -7,6 +7,7 @@
 mod collections;
 mod delayed_flush;
 pub mod fake_disk;
+mod filling;
 mod migration;
 mod records;
 mod revealing;
@@ -15,7 +16,7 @@ pub mod workload;
 use std::sync::{Arc, Mutex};
 
 use tallyd::engine::Handle;
-use tallyd::model::{Halt, Key, Refusal, Store, Ttl};
+use tallyd::model::{Key, Refusal, Store, Ttl};
 use tallyd::storage::log::{self, Fsync, Lsn};
 
 use crate::support::counted_seeds;
@@ -153,53 +154,6 @@ fn after_a_failed_sync_nothing_more_is_safe() {
             assert!(recovered(image, now, Faults::default()).unwrap().0 == served);
         }
     }
-}
-
-#[test]
-fn a_disk_that_fills_and_empties_loses_nothing() {
-    for (seed, fsync) in seeds() {
-        let mut workload = Workload::new(seed, fsync, Faults::default());
-        for free in [Some(20_000), Some(500), Some(0), None] {
-            let used = workload.disk.state().image.used();
-            let taken = free.map_or(0, |free| FakeDisk::CAPACITY - used - free);
-            workload.disk.state().faults.taken = taken;
-            assert_eq!(run(&mut workload, 30), Ok(()), "seed {seed}");
-        }
-        workload.catch_up();
-        assert_eq!(workload.blocking(|w| w.set("k", 100, Ttl(0))), Ok(()));
-    }
-}
-
-#[test]
-fn a_full_disk_can_be_emptied_by_deleting() {
-    let mut workload = Workload::new(0, Fsync::Always, Faults::default());
-    let with_retries = |workload: &mut Workload, command: &dyn Fn(&mut Workload) -> _| loop {
-        workload.history.drain(..workload.history.len() - 1);
-        match command(workload) {
-            Err(Halt::Waits(_)) => workload.catch_up(),
-            outcome => return outcome,
-        }
-    };
-    let fill = |workload: &mut Workload, prefix: &str| {
-        let set = |n| with_retries(workload, &|w| w.set(&format!("{prefix}{n}"), 300, Ttl(0)));
-        let outcomes = (0..)
-            .map(set)
-            .enumerate()
-            .find(|(_, outcome)| outcome.is_err());
-        let (stored, outcome) = outcomes.unwrap();
-        assert_eq!(outcome, Err(Refusal::DiskFull.into()));
-        stored
-    };
-    let stored = fill(&mut workload, "old");
-    assert!(stored * 300 > FakeDisk::CAPACITY / 3);
-    for n in stored / 2..stored {
-        assert_eq!(
-            with_retries(&mut workload, &|w| w.delete(&format!("old{n}"))),
-            Ok(())
-        );
-    }
-    workload.catch_up();
-    assert!(fill(&mut workload, "new") > stored / 5);
 }
 
 #[test]

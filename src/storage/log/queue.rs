@@ -56,7 +56,7 @@ pub struct Queue {
     /// instead of waiting for the next.
     pub refuses_writes: bool,
     refuses_deletes: bool,
-    /// The last checkpoint left the disk tight.
+    /// The last checkpoint left the disk tight, and so it has stayed.
     ended_tight: bool,
     pub is_paused: bool,
 }
@@ -198,7 +198,14 @@ impl Queue {
         (self.space.head, self.space.room) = (head, room);
         (self.space.is_tight, self.is_paused) = (is_tight, false);
         self.refuses_writes &= is_tight;
+        self.ended_tight &= is_tight;
         self.refuses_deletes &= self.lacks_room_to_delete();
+    }
+
+    /// The room that this checkpoint makes is judged at its end. A write that came in before then
+    /// would call for another, just as others are refused.
+    pub fn is_coming_to_rest(&self) -> bool {
+        self.ended_tight && self.backlog.is_running
     }
 
     pub fn end_checkpoint(&mut self, failure: Option<Refusal>) {

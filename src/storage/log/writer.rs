@@ -227,6 +227,7 @@ impl Log {
             let room = files.allocated.saturating_sub(head);
             queue.space.held = space.held;
             queue.space.wanted_free = NEARLY_FULL * for_checkpoint;
+            is_tight |= files.is_nearly_full && queue.is_coming_to_rest();
             queue.resume(head, if is_stalled { 0 } else { room }, is_tight);
             queue.backlog.bytes_that_fit = (available / NEARLY_FULL).max(space.unit / 8);
             // Deletes take a full disk in and out of this state, which is news only to a writer.
