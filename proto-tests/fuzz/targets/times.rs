@@ -29,10 +29,16 @@ pub fn check(input: &[u8]) -> bool {
     };
     assert_eq!(instant_of(&instant.to_string(), None), Ok(instant));
     if let (Ok(expected), None) = (text.parse::<Timestamp>(), &format) {
-        // An offset that has a fraction of a second may be rounded either way.
-        assert!(instant.as_second().abs_diff(expected.as_second()) <= 1);
+        let rounding = u64::from(has_fraction_in_offset(&text));
+        assert!(instant.as_second().abs_diff(expected.as_second()) <= rounding);
     }
     true
+}
+
+fn has_fraction_in_offset(time: &str) -> bool {
+    let before_zone = time.split_once('[').map_or(time, |(before, _)| before);
+    let after_sign = before_zone.rsplit_once(['+', '-']);
+    after_sign.is_some_and(|(_, rest)| rest.contains(['.', ',']) && !rest.contains(['Z', 'z']))
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
