@@ -286,6 +286,14 @@ impl<'p> Document<'p> {
         Event::of(&self.key).map_or(Value::Missing, |event| part_of(&event, part))
     }
 
+    /// Unlike the whole of `META()`, it takes no look at the text.
+    pub fn cas(&self) -> Value {
+        match self.key.is_empty() {
+            true => Value::Missing,
+            false => self.attributes.cas.into(),
+        }
+    }
+
     pub fn meta(&self) -> Result<Value> {
         if self.key.is_empty() {
             return Ok(Value::Missing);
@@ -296,12 +304,10 @@ impl<'p> Document<'p> {
         } else {
             "base64"
         };
-        let Attributes {
-            cas, flags, expiry, ..
-        } = self.attributes;
+        let Attributes { flags, expiry, .. } = self.attributes;
         Ok(Value::from(Object::from_iter([
             ("id", self.id()),
-            ("cas", cas.into()),
+            ("cas", self.cas()),
             ("flags", i64::from(flags).into()),
             ("expiration", expiry.unix_time().map_or(0, i64::from).into()),
             ("type", kind.into()),

@@ -9,7 +9,7 @@ use super::machine::KnownArray;
 use super::{Flow, Machine};
 use crate::query::budget::table_entry;
 use crate::query::op::{Op, like};
-use crate::query::plan::{Expr, Subquery};
+use crate::query::plan::{Expr, Part, Subquery, Var};
 use crate::query::value::{check_weight, total_weight};
 use crate::query::{Account, Result, Value};
 
@@ -91,6 +91,12 @@ impl<'p> Machine<'p> {
         }
         if let Some(value) = self.eval_from_text(expr, made)? {
             return Ok(value);
+        }
+        if let (Expr::Apply(Op::Member(name), _), &[Expr::Var(Var::Of(document, Part::Meta))]) =
+            (expr, expr.operands())
+            && name == "cas"
+        {
+            return Ok(self.documents[document].cas());
         }
         match expr {
             Expr::Apply(Op::And, operands) => self.connect(operands, false, Ord::min),

@@ -24,6 +24,7 @@ mod machine;
 mod matcher;
 mod merge;
 mod merge_runs;
+mod needles;
 mod peek;
 mod read;
 mod select;

@@ -38,6 +38,7 @@ pub use array::{memory_to_transpose, transpose};
 pub use date::parse_duration;
 pub use function::{Function, MANY, Moment};
 pub use pattern::{like, like_literals, like_prefix};
+pub use string::{lower, upper};
 
 static FAMILIES: &[&[Function]] = &[
     array::FUNCTIONS,

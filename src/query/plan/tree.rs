@@ -132,15 +132,25 @@ impl Expr {
         }
     }
 
-    /// Whether it is known to give no error of its own, so that leaving it out hides none.
+    /// Whether it is known to give no error but a limit's, so that leaving it out hides none.
     pub fn cannot_fail(&self) -> bool {
         use Op::*;
         let is_harmless = match self {
             Expr::Constant(_) | Expr::Var(_) => true,
             Expr::Apply(Like, operands) => operands.len() == 2,
             Expr::Apply(Member(_) | Element | Equal | Less | LessOrEqual | Between | In, _) => true,
-            Expr::Apply(IsNull | IsMissing | IsValued | Not | And | Or, _) => true,
-            Expr::Call(function, _) => function.name() == "contains",
+            Expr::Apply(IsNull | IsMissing | IsValued | Not | And | Or | Array, _) => true,
+            Expr::Loop(LoopKind::Any | LoopKind::AnyAndEvery, ..) => true,
+            Expr::Call(function, _) => matches!(
+                function.name(),
+                "contains"
+                    | "position"
+                    | "lower"
+                    | "upper"
+                    | "to_string"
+                    | "to_array"
+                    | "ifmissing"
+            ),
             _ => false,
         };
         is_harmless && self.operands().iter().all(Expr::cannot_fail)
