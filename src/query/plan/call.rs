@@ -1,13 +1,14 @@
 //! Resolving calls: aggregates, META, operators spelt as functions, and the scalar functions.
 
 use std::ops::RangeInclusive;
+use std::slice;
 
 use super::{AggregateCall, Binder, Expr, Part, Var};
 use crate::query::aggregate::Aggregate;
-use crate::query::functions::{Function, MANY};
+use crate::query::functions::{Function, MANY, Moment};
 use crate::query::op::Op;
 use crate::query::syntax::ast::{Call, Kind};
-use crate::query::{Code, Error, Result, cells};
+use crate::query::{Code, Error, Result, Value, cells};
 
 /// How a function is written with an operator.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +75,14 @@ pub(super) fn check_constants(function: &Function, arguments: &[Expr]) -> Result
     Ok(())
 }
 
+/// These make a search's text ready for comparing. They are quick and cannot fail, and a scan can
+/// sieve by the result.
+fn is_worked_out_early(function: &Function, argument: &Value) -> bool {
+    const LONGEST_TEXT: usize = 256;
+    matches!(function.name(), "lower" | "upper" | "to_number")
+        && argument.as_str().is_some_and(|it| it.len() <= LONGEST_TEXT)
+}
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expr> {
         // A call may become several nodes, or an aggregate or window call beside its node.
@@ -125,7 +134,20 @@ impl Binder<'_> {
         if !self.is_in_definition {
             check_constants(function, &arguments)?;
         }
-        Ok(Expr::Call(function, arguments.into()))
+        match &arguments[..] {
+            [Expr::Constant(text)] if is_worked_out_early(function, text) => {
+                let (started, budget) = (self.source.now(), self.budget);
+                let mut memory = budget.account();
+                let value = function.call(
+                    slice::from_ref(text),
+                    &Moment { started, budget },
+                    &mut memory,
+                )?;
+                memory.keep();
+                Ok(Expr::Constant(value))
+            }
+            _ => Ok(Expr::Call(function, arguments.into())),
+        }
     }
 
     fn meta(&mut self, call: &Call) -> Result<Expr> {
