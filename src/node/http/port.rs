@@ -14,6 +14,8 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::{self, Shared};
+use super::events::Followers;
+use super::query::Statements;
 use super::routes::router;
 use super::site::Site;
 use super::slots::Slots;
@@ -40,9 +42,13 @@ impl HttpPort {
         tls: Option<TlsAcceptor>,
     ) -> io::Result<HttpPort> {
         let runtime = runtime_with_pool("http-work").enable_all().build()?;
-        let site = Arc::new(Site::new(service.clone(), allowed_hosts)?);
+        let site = Site {
+            service: service.clone(),
+            allowed_hosts,
+        };
+        let (statements, followers) = (Arc::new(Statements::new()?), Arc::new(Followers::new()?));
         let shared = Arc::new(Shared {
-            router: router(site.clone()),
+            router: router(site.into(), statements.clone(), followers.clone()),
             tls,
             slots: Slots::new(MAX_CONNECTIONS).into(),
             reserve: service.engine.reserve().clone(),
@@ -65,8 +71,8 @@ impl HttpPort {
             runtime.block_on(async move {
                 let _ = stopping.changed().await;
                 drop(stopping);
-                site.followers.stop();
-                let finished = async { tokio::join!(site.statements.stop(), sender.closed()) };
+                followers.stop();
+                let finished = async { tokio::join!(statements.stop(), sender.closed()) };
                 let _ = timeout(STOP_GRACE, finished).await;
             });
             runtime.shutdown_timeout(Duration::from_secs(1));

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 
+use super::events::{Followers, Intake};
 use super::guarded::Routes;
+use super::query::Statements;
 use super::site::Site;
 use super::{buckets, console, events, guard, management, metrics, query};
 use crate::model::access::Right;
@@ -27,9 +29,12 @@ pub fn http_paths() -> Vec<String> {
     routes().paths().to_vec()
 }
 
-pub fn router(site: Arc<Site>) -> Router {
+pub fn router(site: Arc<Site>, statements: Arc<Statements>, followers: Arc<Followers>) -> Router {
     routes()
         .into_router()
+        .layer(Extension(statements))
+        .layer(Extension(followers))
+        .layer(Extension(Arc::new(Intake::default())))
         .fallback((StatusCode::NOT_FOUND, "No such page.\n"))
         // A layer covers only the routes above it, so /health needs no login.
         .layer(middleware::from_fn_with_state(site.clone(), guard::admit))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{Method, StatusCode};
@@ -14,6 +15,7 @@ use super::problem::Problem;
 use super::visit::{Audience, Visit};
 use crate::engine::{Grant, paid_for};
 use crate::node::http::login::Login;
+use crate::node::http::query::Statements;
 use crate::node::http::query::{Failure, receive};
 use crate::node::http::site::Site;
 use crate::query::value::total_weight;
@@ -41,6 +43,7 @@ pub fn route() -> MethodRouter<Arc<Site>> {
 
 async fn serve(
     State(site): State<Arc<Site>>,
+    Extension(statements): Extension<Arc<Statements>>,
     mut login: Login,
     method: Method,
     RawQuery(query): RawQuery,
@@ -75,7 +78,7 @@ async fn serve(
             may_write: method == Method::POST,
         };
         let request = QueryRequest {
-            names: site.statements.names.of_user(login.name().as_bytes()),
+            names: statements.names.of_user(login.name().as_bytes()),
             read_only: !asked.may_write,
             context: Some(visit.bucket.clone()),
             ..QueryRequest::new(&asked.statement)
@@ -83,7 +86,7 @@ async fn serve(
         let answer = match asked.statement.trim() {
             "" => None,
             _ => Some(
-                run((&site, &login), request, budget, &mut grants)
+                run((&statements, &login), request, budget, &mut grants)
                     .await
                     .unwrap_or_else(|failure| Answer {
                         failure: Some(failure),
@@ -103,7 +106,7 @@ async fn serve(
 
 /// Adds to `grants` what pays for the rows and their part of the page.
 async fn run(
-    (site, login): (&Site, &Login),
+    (statements, login): (&Arc<Statements>, &Login),
     request: QueryRequest,
     budget: Budget,
     grants: &mut Vec<Grant>,
@@ -126,8 +129,7 @@ async fn run(
             })
         })
     };
-    let mut running = site
-        .statements
+    let mut running = statements
         .start(&login.database, request, budget, keep_shown)
         .await?;
     let mut answer = Answer {

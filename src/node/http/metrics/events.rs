@@ -7,17 +7,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use prometheus_client::metrics::MetricType::Counter;
 
 use super::page::Page;
+use crate::cluster::Database;
 use crate::engine::MAX_COUNTED_TYPES;
 use crate::model::event_key::EventType;
-use crate::node::http::site::Site;
+use crate::node::http::events::{Followers, Intake};
 
 const OTHER_TYPES: &str = "__other__";
 
 impl Page<'_> {
-    pub(super) fn events(&mut self, site: &Site) -> fmt::Result {
+    pub(super) fn events(
+        &mut self,
+        database: &Database,
+        intake: &Intake,
+        followers: &Followers,
+    ) -> fmt::Result {
         // Two spellings can have one name, and a series must not be given twice.
         let mut counts = BTreeMap::<_, u64>::new();
-        for it in site.service.database.events_counted_here() {
+        for it in database.events_counted_here() {
             let name = (it.event_type).map(|spelling| EventType::verbatim(&spelling).name());
             let labels = (it.bucket, name.unwrap_or(OTHER_TYPES.into()));
             *counts.entry(labels).or_default() += it.count;
@@ -28,7 +34,6 @@ impl Page<'_> {
             let labels = [("bucket", bucket.as_str()), ("type", name)];
             family.encode_family(&labels)?.encode_gauge(count)?;
         }
-        let intake = &site.intake;
         let outcomes = [
             ("success", &intake.succeeded),
             ("error", &intake.failed),
@@ -51,7 +56,6 @@ impl Page<'_> {
             ),
             intake.rejected_records.load(Relaxed),
         )?;
-        let followers = &site.followers;
         self.gauge(
             "tail_followers",
             "Clients that follow events live.",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, slice};
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -14,6 +15,7 @@ use prometheus_client::registry::Registry;
 
 use super::page::Page;
 use crate::engine::{Scratch, SpareCores, Stat, Totals, Usage};
+use crate::node::http::events::{Followers, Intake};
 use crate::node::http::query::Statements;
 use crate::node::http::site::Site;
 use crate::protocol::Service;
@@ -71,9 +73,19 @@ const COUNTERS: [(&str, Stat, &str); 7] = [
     ),
 ];
 
-pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
+pub async fn serve(
+    State(site): State<Arc<Site>>,
+    Extension(statements): Extension<Arc<Statements>>,
+    Extension(intake): Extension<Arc<Intake>>,
+    Extension(followers): Extension<Arc<Followers>>,
+) -> impl IntoResponse {
     let mut registry = Registry::with_prefix("tallyd");
-    registry.register_collector(Box::new(Metrics(site)));
+    registry.register_collector(Box::new(Metrics {
+        site,
+        statements,
+        intake,
+        followers,
+    }));
     let mut page = String::new();
     text::encode_registry(&mut page, &registry).expect("a string takes any text");
     (
@@ -82,7 +94,12 @@ pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
     )
 }
 
-struct Metrics(Arc<Site>);
+struct Metrics {
+    site: Arc<Site>,
+    statements: Arc<Statements>,
+    intake: Arc<Intake>,
+    followers: Arc<Followers>,
+}
 
 impl fmt::Debug for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -93,14 +110,14 @@ impl fmt::Debug for Metrics {
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
-        let (service, engine) = (&self.0.service, &self.0.service.engine);
+        let (service, engine) = (&self.site.service, &self.site.service.engine);
         let (totals, here) = (
             engine.totals_since_start(),
             UsageHere::new(&service.database),
         );
         let usage = here.total;
         page.operations(service, &totals)?;
-        page.statements(&self.0.statements)?;
+        page.statements(&self.statements)?;
         page.scans(engine.spare_cores())?;
         if let Some(scratch) = engine.scratch() {
             page.spilling(scratch)?;
@@ -109,7 +126,7 @@ impl Collector for Metrics {
         page.buckets(&here.buckets)?;
         page.collections(&here.collections)?;
         page.views(&service.database, &totals)?;
-        page.events(&self.0)?;
+        page.events(&service.database, &self.intake, &self.followers)?;
         if let Some(member) = &service.database.cluster {
             page.cluster(member)?;
         }

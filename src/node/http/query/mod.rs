@@ -10,9 +10,10 @@ mod statements;
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{RawQuery, State};
+use axum::extract::RawQuery;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::{any, get};
@@ -20,7 +21,6 @@ use serde_json::json;
 
 use super::guarded::Routes;
 use super::login::Login;
-use super::site::Site;
 use crate::model::access::Right;
 use crate::query::{Budget, Error};
 pub use body::receive;
@@ -51,13 +51,13 @@ pub fn login_refusal() -> Response {
 }
 
 async fn serve(
-    State(site): State<Arc<Site>>,
+    Extension(statements): Extension<Arc<Statements>>,
     mut login: Login,
     method: Method,
     RawQuery(url_fields): RawQuery,
     body: Body,
 ) -> Response {
-    let (statements, mut envelope) = (&site.statements, Envelope::default());
+    let mut envelope = Envelope::default();
     let start = async {
         if method != Method::GET && method != Method::POST {
             let message = format!("Unsupported http method: {method}; use GET or POST");

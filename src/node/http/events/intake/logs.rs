@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::{RawQuery, Request, State};
+use axum::Extension;
+use axum::extract::{RawQuery, Request};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -12,26 +13,26 @@ use serde_json::json;
 use super::order::{Format, Order, media_type, type_source};
 use super::otlp::{Encoding, bytes_field, number_field};
 use super::report::Report;
+use super::turns::Intake;
 use super::turns::take;
 use crate::events::input::Classifier;
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::events::parameters;
 use crate::node::http::events::problem::Problem;
 use crate::node::http::login::Login;
-use crate::node::http::site::Site;
 
 pub const PATH: &str = "/v1/logs";
 /// A sender logs the message, so it names only this many rejected records.
 const MAX_NAMED: usize = 10;
 
 pub async fn serve(
-    State(site): State<Arc<Site>>,
+    Extension(intake): Extension<Arc<Intake>>,
     login: Login,
     RawQuery(query): RawQuery,
     request: Request,
 ) -> Response {
     let encoding = encoding(request.headers());
-    let outcome = take(&site.intake, login, request, order(query, encoding)).await;
+    let outcome = take(&intake, login, request, order(query, encoding)).await;
     let encoding = encoding.unwrap_or(Encoding::Json);
     let response = match outcome {
         Ok(Report {
@@ -41,7 +42,7 @@ pub async fn serve(
         | Err(problem) => refuse(&problem, encoding),
         Ok(report) => labelled(success(&report, encoding), encoding).into_response(),
     };
-    site.intake.count(response.status());
+    intake.count(response.status());
     response
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::Json;
-use axum::extract::{RawQuery, Request, State};
+use axum::extract::{RawQuery, Request};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use jiff::tz::TimeZone;
@@ -11,13 +12,13 @@ use serde::Serialize;
 
 use super::order::{Format, Order, media_type, type_source};
 use super::report::Report;
+use super::turns::Intake;
 use super::turns::take;
 use crate::events::input::{Classifier, parse_zone};
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::events::parameters;
 use crate::node::http::events::problem::Problem;
 use crate::node::http::login::Login;
-use crate::node::http::site::Site;
 
 #[derive(Serialize)]
 struct Reply<'a> {
@@ -28,17 +29,17 @@ struct Reply<'a> {
 }
 
 pub async fn serve(
-    State(site): State<Arc<Site>>,
+    Extension(intake): Extension<Arc<Intake>>,
     login: Login,
     RawQuery(query): RawQuery,
     request: Request,
 ) -> Response {
     let order = order(query, request.headers());
-    let response = match take(&site.intake, login, request, order).await {
+    let response = match take(&intake, login, request, order).await {
         Ok(report) => reply(report),
         Err(problem) => problem.into_response(),
     };
-    site.intake.count(response.status());
+    intake.count(response.status());
     response
 }
 

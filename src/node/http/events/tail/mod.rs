@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::body::{Body, Bytes};
-use axum::extract::{RawQuery, State};
+use axum::extract::RawQuery;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
@@ -21,7 +22,6 @@ use super::problem::Problem;
 use crate::cluster::News;
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::login::Login;
-use crate::node::http::site::Site;
 use crate::node::threads::QueryThreads;
 use lines::{Notice, Printer};
 
@@ -71,7 +71,7 @@ impl Followers {
 }
 
 pub async fn serve(
-    State(site): State<Arc<Site>>,
+    Extension(followers): Extension<Arc<Followers>>,
     login: Login,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
@@ -87,7 +87,7 @@ pub async fn serve(
         );
         return Err(Problem::bad_request(message));
     }
-    let place = site.followers.places.clone().try_acquire_owned();
+    let place = followers.places.clone().try_acquire_owned();
     let place = place.map_err(|_| {
         Problem::unavailable(format!(
             "this node has {MAX_FOLLOWERS} followers, which is its limit"
@@ -99,10 +99,10 @@ pub async fn serve(
         move || Printer::new(database, bucket, condition.as_deref())
     };
     let follower = Follower {
-        printer: Some(site.followers.run(condition_len, prepare).await??),
+        printer: Some(followers.run(condition_len, prepare).await??),
         news: database.follow(&bucket, event_type.as_ref()).await?,
         condition_len,
-        site,
+        followers,
         login,
         bucket,
         _place: place,
@@ -123,7 +123,7 @@ pub async fn serve(
 }
 
 struct Follower {
-    site: Arc<Site>,
+    followers: Arc<Followers>,
     login: Login,
     bucket: String,
     news: mpsc::Receiver<News>,
@@ -135,7 +135,7 @@ struct Follower {
 
 impl Follower {
     async fn next(&mut self) -> Result<Bytes, Problem> {
-        let followers = &self.site.followers;
+        let followers = &self.followers;
         let (mut stopping, heartbeat) =
             (followers.stopping.subscribe(), Instant::now() + HEARTBEAT);
         loop {
