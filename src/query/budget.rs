@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 use super::error::{Code, Error, Result};
 use crate::engine::{Exhausted, Grant, Reserve, Scratch, ScratchError, ScratchFile};
 
+/// A thread that runs statements needs this much stack for the deepest that is allowed.
+pub const STACK_SIZE: usize = 64 << 20;
 /// How much work is done between two looks at the clock. A row or an operator is one unit.
 const WORK_PER_CHECK: usize = 1024;
 const BYTES_PER_UNIT: usize = 64;

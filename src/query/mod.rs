@@ -26,7 +26,7 @@ mod system;
 pub mod value;
 mod views;
 
-pub use budget::{Account, Budget, table_entry};
+pub use budget::{Account, Budget, STACK_SIZE, table_entry};
 pub use columns::{Column, Columns};
 pub use compile::compile_definition;
 pub use error::{Code, Error, Position, Result};
@@ -34,7 +34,7 @@ pub use execute::{Matcher, run_job};
 pub use names::Names;
 pub use plan::Condition;
 pub use request::{DEFAULT_TIMEOUT, QueryRequest};
-pub use run::{Outcome, STACK_SIZE, run, run_with_columns};
+pub use run::{Outcome, run, run_with_columns};
 pub use source::Source;
 pub use syntax::{IndexDefinition, ViewDefinition};
 pub use value::Value;

@@ -12,8 +12,6 @@ use super::{
 };
 use crate::model::ManifestChange;
 
-/// A thread that runs statements needs this much stack for the deepest that is allowed.
-pub const STACK_SIZE: usize = 64 << 20;
 /// What EXPLAIN takes to describe one step or sort key.
 const EXPLAINED_STEP: usize = 4096;
 /// Results are passed on in batches of about this weight.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::peek::{Place, value_of};
+use super::peek::value_of;
 use crate::model::Attributes;
 use crate::model::event_key::Event;
 use crate::model::json::{self, Leads, Outline, Quoted, Span};
@@ -36,6 +36,13 @@ pub struct Document<'p> {
     memory: Account<'p>,
 }
 
+/// Where a value is.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    InText(&'a Document<'a>, Span),
+    Value(&'a Value),
+}
+
 /// A document that is kept to be put back.
 #[derive(Serialize, Deserialize)]
 pub struct SavedDocument {
@@ -46,6 +53,23 @@ pub struct SavedDocument {
     fields: Box<[Value]>,
     unparsed: Box<[(Part, Range<usize>)]>,
     whole: Option<Value>,
+}
+
+/// The value of a variable, kept to be put back.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Saved {
+    Value(Value),
+    Document(Box<SavedDocument>),
+}
+
+impl Saved {
+    pub fn weight(&self) -> usize {
+        size_of::<Saved>()
+            + match self {
+                Saved::Value(value) => value.weight(),
+                Saved::Document(document) => document.weight(),
+            }
+    }
 }
 
 impl SavedDocument {

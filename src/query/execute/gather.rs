@@ -2,47 +2,13 @@
 //! part of the bucket, and on a single node to [helpers](super::helpers).
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::group::Partial;
 use super::join::Run;
+use super::records::{Order, Record};
 use super::{Flow, Machine, SetAside};
-use crate::model::Attributes;
-use crate::query::plan::{Expr, Layout, Share, Sharer, Work};
+use crate::query::plan::{Expr, Share, Sharer};
 use crate::query::source::{Piece, decode_next, encode};
-use crate::query::{Code, Error, Result, Value};
-
-/// All that a part needs to run a share.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Order<'a> {
-    /// When the statement began, in Unix nanoseconds.
-    pub started: i128,
-    pub time_left: Duration,
-    /// Of the work's constants.
-    pub weight: usize,
-    pub layout: Cow<'a, Layout>,
-    pub work: Work,
-}
-
-/// What a part sends back. A new kind goes at the end.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Record<'a> {
-    Failed(Error),
-    /// The key of a document that was too large to work on there.
-    SetAside(#[serde(with = "serde_bytes")] &'a [u8]),
-    Document {
-        #[serde(with = "serde_bytes")]
-        key: &'a [u8],
-        #[serde(with = "serde_bytes")]
-        value: &'a [u8],
-        attributes: Attributes,
-    },
-    /// After its sort keys.
-    Result(Cow<'a, [Value]>, Value),
-    Group(Partial),
-}
+use crate::query::{Code, Result, Value};
 
 /// Takes each record but those that report a failure or set a document aside.
 pub(super) type Take<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>, Record) -> Result<Flow>;

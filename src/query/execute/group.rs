@@ -113,7 +113,7 @@ impl<'g, 'p> Groups<'g, 'p> {
         }
         let number = match keys.is_empty() && self.keys.len() > 0 {
             true => 0,
-            false => match self.keys.find_in_place(keys, machine)? {
+            false => match machine.find_in_place(keys, &self.keys)? {
                 Some(Ok(number)) => number,
                 _ => self.find_or_begin(machine)?,
             },

@@ -9,14 +9,15 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 use std::{mem, thread};
 
-use super::gather::{Record, Take};
+use super::gather::Take;
 use super::job::Outlet;
 use super::join_table::Rows;
 use super::read::Reading;
+use super::records::Record;
 use super::{Flow, Machine, SetAside};
 use crate::query::functions::Moment;
 use crate::query::plan::{Var, Work};
-use crate::query::source::{Scan, encode};
+use crate::query::source::encode;
 use crate::query::{Account, Budget, Code, Error, Result, STACK_SIZE};
 
 /// A statement's helpers get one part in this many of the reserve that is free.
@@ -28,15 +29,6 @@ const FIRST_PAGE: usize = 2 << 10;
 const LARGEST_PAGE: usize = 64 << 10;
 /// How often a statement that only waits looks at its clock.
 const PATIENCE: Duration = Duration::from_millis(10);
-
-/// What is to become of a scan.
-#[derive(Default)]
-pub struct Relay {
-    /// Whether helpers could take it over.
-    pub may_pause: bool,
-    /// If it has begun, and is to go on from there.
-    pub paused: Option<Box<Scan>>,
-}
 
 /// Whole records on their way to the statement.
 struct Pages<'b> {

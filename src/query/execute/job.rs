@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::distinct::Distinct;
-use super::gather::{Order, Record};
 use super::group::Groups;
 use super::join::Run;
+use super::records::{Order, Record};
 use super::{Flow, Machine, SetAside};
 use crate::query::functions::Moment;
 use crate::query::plan::{Access, Grouping, Join, Select, Step, Var, Work};

@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 
-use super::gather::Record;
-use super::join_table::{Rows, Table};
-use super::peek::{Place, value_of};
+use super::document::Place;
+use super::hash_join::Table;
+use super::join_table::Rows;
+use super::peek::value_of;
 use super::read::Reading;
+use super::records::Record;
 use super::{Flow, Machine, Next, SetAside, each};
 use crate::query::plan::{Access, Expr, Join, RowSource, Share, Step, Var};
 use crate::query::{Result, Value};

@@ -7,14 +7,9 @@ use std::mem;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::Machine;
 use super::peek::Peek;
 use crate::query::budget::table_entry;
-use crate::query::plan::Expr;
 use crate::query::{Account, Result, Value};
-
-/// A key of more parts is always evaluated.
-const MOST_PEEKED: usize = 4;
 
 #[derive(Default)]
 pub struct KeyTable {
@@ -45,21 +40,6 @@ impl KeyTable {
         self.find_by(key.len(), |place| Peek::of(&key[place]))
     }
 
-    /// Looks for the value that `key` has now, unless that has to be evaluated.
-    #[inline]
-    pub fn find_in_place(&self, key: &[Expr], machine: &Machine) -> Result<Option<Found>> {
-        let (mut parts, mut weight) = ([Peek::Int(0); MOST_PEEKED], 0);
-        for (place, expr) in key.iter().enumerate() {
-            let (Some(part), Some(peeked)) = (parts.get_mut(place), machine.peek(expr)) else {
-                return Ok(None);
-            };
-            *part = peeked;
-            weight += peeked.weight();
-        }
-        machine.budget.work_on(weight)?;
-        Ok(Some(self.find_by(key.len(), |place| parts[place])))
-    }
-
     /// Brings what finding these keys will read into the cache. Its loop is short enough for the
     /// processor to wait for many of them at once.
     pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [Value]>) {
@@ -79,7 +59,7 @@ impl KeyTable {
     }
 
     #[inline(always)]
-    fn find_by<'k>(&self, width: usize, part: impl Fn(usize) -> Peek<'k>) -> Found {
+    pub fn find_by<'k>(&self, width: usize, part: impl Fn(usize) -> Peek<'k>) -> Found {
         let hash = self.hash_of((0..width).map(&part));
         let found = self.numbers.find(hash, |&(known, number)| {
             let is_same = |place| part(place) == Peek::of(&self.parts[number * width + place]);

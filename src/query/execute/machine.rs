@@ -1,23 +1,15 @@
 //! The state of a running statement: its variables, its buckets and its limits.
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
-use super::document::{Document, SavedDocument};
-use super::helpers::Relay;
+use super::document::{Document, Saved};
+use super::flow::Flow;
 use super::join_table::Rows;
 use crate::query::functions::Moment;
 use crate::query::plan::{Layout, Part, Var};
-use crate::query::source::{Bucket, Pace};
+use crate::query::source::{Bucket, Pace, Scan};
 use crate::query::value::Identity;
 use crate::query::{Account, Budget, Code, Error, Result, Value};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flow {
-    Go,
-    /// Enough rows have been seen.
-    Stop,
-}
 
 /// Takes each result of a query.
 pub type Sink<'s, 'p> = &'s mut dyn FnMut(&mut Machine<'p>, Value) -> Result<Flow>;
@@ -54,6 +46,15 @@ pub struct Machine<'p> {
     pub(super) rows_sorted: usize,
 }
 
+/// What is to become of a scan.
+#[derive(Default)]
+pub struct Relay {
+    /// Whether helpers could take it over.
+    pub may_pause: bool,
+    /// If it has begun, and is to go on from there.
+    pub paused: Option<Box<Scan>>,
+}
+
 /// The last array that one IN was given and, once it has been given that twice, its items.
 pub(super) struct KnownArray<'p> {
     pub array: Identity,
@@ -76,23 +77,6 @@ impl<'p> SetAside<'p> {
     pub fn add(&mut self, key: &[u8]) -> Result<()> {
         self.memory.charge(key.len())?;
         self.memory.push(&mut self.keys, key.to_vec())
-    }
-}
-
-/// The value of a variable, kept to be put back.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Saved {
-    Value(Value),
-    Document(Box<SavedDocument>),
-}
-
-impl Saved {
-    pub fn weight(&self) -> usize {
-        size_of::<Saved>()
-            + match self {
-                Saved::Value(value) => value.weight(),
-                Saved::Document(document) => document.weight(),
-            }
     }
 }
 
@@ -215,18 +199,4 @@ impl<'p> Machine<'p> {
             Var::Local(local) => self.locals[local] = Value::Missing,
         }
     }
-}
-
-/// Calls `visit` on each item until it says to stop.
-#[inline]
-pub(super) fn each<T>(
-    items: impl IntoIterator<Item = T>,
-    mut visit: impl FnMut(T) -> Result<Flow>,
-) -> Result<Flow> {
-    for item in items {
-        if visit(item)? == Flow::Stop {
-            return Ok(Flow::Stop);
-        }
-    }
-    Ok(Flow::Go)
 }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::extract::IRREGULAR;
-use super::helpers::Relay;
+use super::machine::Relay;
 use super::sieve::Sieve;
 use super::{Flow, Machine, Next, each};
 use crate::model::json::Leads;

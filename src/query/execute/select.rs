@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::distinct::Distinct;
-use super::gather::Record;
 use super::group::Groups;
 use super::join::Run;
+use super::records::Record;
 use super::sort::Sorter;
 use super::{Flow, Machine, Next, Sink};
 use crate::query::budget::table_entry;

@@ -5,6 +5,7 @@ mod calendar;
 mod duration;
 mod layout;
 mod names;
+mod notations;
 mod read;
 mod shape;
 mod time;
