@@ -26,13 +26,20 @@ const READS: [&str; 3] = [
     "counts RouterErr07 --since 2015-06-01",
     "last RouterErr07",
 ];
-const PAGES: [(&str, Page); 2] = [
+const PAGES: [(&str, Page); 3] = [
     (
         "the console's month",
         ("/?day=2015-06-22&span=month", "RouterErr07"),
     ),
     (
-        "its search of all events",
+        "its search for a text that a hundredth have",
+        (
+            "/search?text=Peer+00&since=2015-06-01&until=2015-08-01",
+            "RouterErr",
+        ),
+    ),
+    (
+        "its search for a text that all have",
         (
             "/search?text=gone&since=2015-06-01&until=2015-08-01",
             "RouterErr",
