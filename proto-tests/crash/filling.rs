@@ -73,3 +73,22 @@ fn a_disk_is_at_rest_when_it_refuses_writes_though_each_checkpoint_makes_room_fo
     assert_eq!(workload.log().check_writable(), Err(Refusal::DiskFull));
     assert!(!workload.log().wants_checkpoint());
 }
+
+#[test]
+fn a_write_that_cannot_fit_is_refused_though_small_ones_come_in_each_checkpoint() {
+    let mut workload = Workload::new(0, Fsync::Always, Faults::default());
+    let try_large = |workload: &Workload| {
+        let outcome = workload.log().check_room(FakeDisk::CAPACITY / 2);
+        workload.log().write().unwrap();
+        outcome
+    };
+    for _ in 0..2 {
+        assert!(matches!(try_large(&workload), Err(Halt::Waits(_))));
+        workload.log().begin_checkpoint(|_| ()).unwrap();
+        workload.log().tick().unwrap();
+        assert_eq!(workload.set("small", 5, Ttl(0)), Ok(()));
+        assert!(matches!(try_large(&workload), Err(Halt::Waits(_))));
+        workload.log().end_checkpoint(None, 0);
+    }
+    assert_eq!(try_large(&workload), Err(Refusal::DiskFull.into()));
+}

@@ -56,7 +56,7 @@ pub struct Queue {
     /// instead of waiting for the next.
     pub refuses_writes: bool,
     refuses_deletes: bool,
-    /// The last checkpoint left the disk tight, and so it has stayed.
+    /// The last checkpoint left the disk tight.
     ended_tight: bool,
     pub is_paused: bool,
 }
@@ -198,7 +198,6 @@ impl Queue {
         (self.space.head, self.space.room) = (head, room);
         (self.space.is_tight, self.is_paused) = (is_tight, false);
         self.refuses_writes &= is_tight;
-        self.ended_tight &= is_tight;
         self.refuses_deletes &= self.lacks_room_to_delete();
     }
 
