@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -241,7 +243,9 @@ fn indexed_events_give_their_space_back_when_deleted_or_expired() {
 
     let expiry = unix_time() + 2 * filling_time + 2;
     fill(2, expiry);
-    eventually("they have expired", || unix_time() > expiry);
+    sleep(Duration::from_secs(
+        (expiry + 1).saturating_sub(unix_time()).into(),
+    ));
     live += await_room_for(whole / 16, 3);
     drop(server);
 
