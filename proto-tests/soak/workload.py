@@ -24,7 +24,7 @@ from documents import (
 from ledger import Hour, Ledger
 from nodes import Nodes
 from tallyd import Connection, Item, Refused
-from verdicts import expect, patiently
+from verdicts import Failure, Unavailable, expect, patiently
 
 T = TypeVar("T")
 
@@ -262,7 +262,13 @@ class Readers:
         router, hour = random.randrange(ROUTERS), random.choice(self.ledger.hours[:])
         view = "SELECT RAW n FROM {} WHERE type = $1 AND {} = $2"
         self.count(view.format("by_router", "router"), kind, router=router)
-        self.count(view.format("hourly", "hour"), kind, hour=hour)
+        try:
+            self.count(view.format("hourly", "hour"), kind, hour=hour)
+        except Failure as failure:
+            # With `keep_expired`, it needs room to remove what has lapsed.
+            if "the disk is full" not in str(failure):
+                raise
+            raise Unavailable("a view's disk is full") from failure
         if step % 2:
             self.count(COUNT, kind, router=router)
         else:

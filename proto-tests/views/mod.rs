@@ -1,6 +1,7 @@
 //! Materialized views. The script `queries/scripts/views` has the language.
 
 mod dumps;
+mod full_disk;
 mod metrics;
 mod model;
 mod on_a_cluster;

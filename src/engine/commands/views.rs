@@ -11,7 +11,7 @@ use crate::engine::commit::KeyspaceWriter;
 use crate::engine::derived::{Shares, Summarizer, View};
 use crate::engine::maintenance::{Checkpointer, Maintenance, reap_all};
 use crate::model::totals::{Groups, Rows, Share, Since};
-use crate::model::{Attempt, MAX_VIEWS, PARTITIONS, Refusal, Selection, Ticket};
+use crate::model::{Attempt, Halt, MAX_VIEWS, PARTITIONS, Refusal, Selection, Ticket};
 use crate::storage::cold::{ColdError, Derived, Scan, Values};
 use crate::storage::log::{Burden, Log};
 use crate::storage::memory::Partition;
@@ -93,7 +93,8 @@ impl Views<'_> {
     }
 
     /// The first groups in `span`, which must not be empty. `None` if all rows are wanted and have to
-    /// be worked out from the items: the view is not built, or has had to leave some item out.
+    /// be worked out from the items: the view is not built, has had to leave some item out, or
+    /// counts lapsed items that a full disk has no room to remove.
     pub fn read(&mut self, id: u64, span: &Range<Vec<u8>>, rows: Rows) -> Attempt<Option<Groups>> {
         if self.0.engine.cold.is_some() {
             self.0.wait_on(Ticket::Disk);
@@ -104,14 +105,19 @@ impl Views<'_> {
             bucket,
             ..
         } = &mut *self.0;
-        let is_ready = bucket.views.with_id(id)?.is_ready();
-        reap_all(engine, bucket, caller)?;
+        let view = bucket.views.with_id(id)?;
+        let mut is_current = view.is_ready();
+        match reap_all(engine, bucket, caller) {
+            // A scan passes over what has lapsed, but cannot tell how much of that is to be kept.
+            Err(Halt::Refused(Refusal::DiskFull)) if !view.keeps_lapsed() => is_current = false,
+            outcome => outcome?,
+        }
         let no_flush_meanwhile = bucket.lock(0);
         // A view that is dropped is also emptied.
         let reading = (bucket.views.with_id(id)?).begin_reading(span, || derived(bucket));
         drop(no_flush_meanwhile);
         caller.barrier.depend_on_everything();
-        match is_ready || rows == Rows::Kept {
+        match is_current || rows == Rows::Kept {
             true => Ok(reading
                 .finish(span, rows)
                 .map_err(|error| engine.cold_refusal(error))?),
