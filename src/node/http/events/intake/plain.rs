@@ -12,8 +12,7 @@ use serde::Serialize;
 
 use super::order::{Format, Order, media_type, type_source};
 use super::report::Report;
-use super::turns::Intake;
-use super::turns::take;
+use super::turns::{Intake, take};
 use crate::events::input::{Classifier, parse_zone};
 use crate::model::DEFAULT_BUCKET;
 use crate::node::http::events::parameters;
